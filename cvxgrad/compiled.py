@@ -1,0 +1,18 @@
+"""Compilation of numerical kernels. Importing this module imports numba, so do it late."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Reordering lets sums vectorise. The flags that assume away NaN and infinity are left out.
+FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` on its first call, and keep the machine code on disk."""
+    options: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
+        return numba.njit(**options)(function)
