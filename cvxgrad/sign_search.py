@@ -1,0 +1,148 @@
+"""The search for the signs under which a positive model fits best.
+
+The family supplies `relax(signs, near, floor)`. Its `signs` hold +1, −1, or 0 for undecided, and
+it returns an upper bound on the objective of every way to decide the rest: infinity if it knows
+none, and the optimum itself when all are decided. It may stop early at any upper bound that is
+at most `floor`. `near` is its own answer for a parent or neighbour, to start from.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.signs import spanning_tree, tree_signs
+
+# Up to this many variables even a search that prunes nothing has only 2,048 leaves.
+ALWAYS_PROVEN = 12
+
+# Objectives are means over rows, solved to about 1e-10. Closer than this, two of them tie.
+TIE = 1e-8
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An upper bound on the objective, and whatever lets the family start nearby."""
+
+    value: float
+    state: Any = None
+
+
+Relax: TypeAlias = Callable[[Array, Bound | None, float], Bound]
+
+
+@dataclass(frozen=True)
+class SignSearch:
+    """The best signs found (the first is +1), and whether no others can be better."""
+
+    signs: Array
+    value: float
+    optimal: bool
+    evaluations: int
+    state: Any = None
+
+
+def search_signs(association: Array, relax: Relax, budget: int) -> SignSearch:
+    """Improve on the Chow-Liu signs by local search, then by branch and bound.
+
+    `association` (p, p) is signed, and its size ranks the pairs. Up to `ALWAYS_PROVEN` variables
+    the search runs to a proof. Beyond, it calls `relax` about `budget` times at most.
+    """
+    association = association - np.diag(np.diag(association))
+    search = _Search(association, relax, np.inf if len(association) <= ALWAYS_PROVEN else budget)
+    if len(association) > ALWAYS_PROVEN:
+        search.climb()
+    optimal = search.branch_and_bound()
+    signs = search.signs * search.signs[0]
+    return SignSearch(signs, search.best.value, optimal, search.evaluations, search.best.state)
+
+
+class _Search:
+    """The best signs so far, and the two ways of looking for better ones."""
+
+    def __init__(self, association: Array, relax: Relax, budget: float) -> None:
+        self.association = association
+        self.relax = relax
+        self.budget = budget
+        self.signs = tree_signs(association)
+        self.best = relax(self.signs, None, -np.inf)
+        self.evaluations = 1
+
+    def evaluate(self, signs: Array, near: Bound | None) -> Bound:
+        """The bound for `signs`, which are kept if they are complete and the best so far."""
+        self.evaluations += 1
+        bound = self.relax(signs, near, self.best.value + TIE)
+        if signs.all() and bound.value > self.best.value + TIE:
+            self.signs, self.best = signs, bound
+        return bound
+
+    def climb(self) -> None:
+        """Take the most promising flip that helps, until none does. Failed flips wait a round."""
+        failed: set[bytes] = set()
+        settled = True
+        while self.evaluations < self.budget:
+            before = self.signs
+            for flip in _flips(self.association * np.outer(before, before)):
+                if self.signs is not before or self.evaluations >= self.budget:
+                    break
+                if flip.tobytes() not in failed:
+                    failed.add(flip.tobytes())
+                    self.evaluate(np.where(flip, -before, before), self.best)
+            if self.signs is not before:
+                settled = False
+            elif settled:
+                return
+            else:
+                failed, settled = set(), True
+
+    def branch_and_bound(self) -> bool:
+        """Decide the signs depth first. Returns whether every branch was closed in the budget."""
+        order = _strongest_first(np.abs(self.association))
+        root = np.zeros(len(order), dtype=int)
+        root[order[0]] = self.signs[order[0]]
+        pending: list[tuple[Array, Bound | None]] = [(root, None)]
+        while pending:
+            signs, parent = pending.pop()
+            if parent is not None and parent.value <= self.best.value + TIE:
+                continue
+            if self.evaluations >= self.budget:
+                return False
+            bound = self.evaluate(signs, parent)
+            if not signs.all():
+                column = order[np.count_nonzero(signs)]
+                likely = -1 if self.association[column] @ signs < 0 else 1
+                for sign in (-likely, likely):
+                    child = signs.copy()
+                    child[column] = sign
+                    pending.append((child, bound))
+        return True
+
+
+def _flips(agreement: Array) -> Array:
+    """Sets of variables to flip, as boolean rows, starting with those that agree least.
+
+    They are the single variables, and the branches of the tree of strongest agreement: a tight
+    cluster with the wrong sign cannot be put right one variable at a time.
+    """
+    p = len(agreement)
+    branches = np.eye(p, dtype=bool)
+    for parent, child in reversed(spanning_tree(agreement)):
+        branches[parent] |= branches[child]
+    sizes = branches.sum(axis=1)
+    flips = np.vstack([np.eye(p, dtype=bool), branches[(sizes > 1) & (sizes < p - 1)]])
+    across = ((flips @ agreement) * ~flips).sum(axis=1)
+    total = ((flips @ np.abs(agreement)) * ~flips).sum(axis=1)
+    return flips[np.argsort(across / np.maximum(total, np.finfo(float).tiny), kind="stable")]
+
+
+def _strongest_first(strength: Array) -> list[int]:
+    """Order the variables so that each is tied most to those before it, which prunes early."""
+    order = [int(strength.sum(axis=1).argmax())]
+    ties = np.zeros(len(strength))
+    for _ in range(len(strength) - 1):
+        ties += strength[order[-1]]
+        ties[order[-1]] = -np.inf
+        order.append(int(ties.argmax()))
+    return order
