@@ -1,0 +1,1 @@
+"""The search for three-way interactions among all triplets of columns."""

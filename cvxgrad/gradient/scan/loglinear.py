@@ -1,0 +1,88 @@
+"""The test for a three-way interaction among three columns that each have few levels.
+
+Such columns have no density to differentiate, but their table of counts can be fitted exactly by
+the log-linear model with all pairwise terms. This is the score test of adding x₁x₂x₃ to it, shrunk
+by √(n / (n + k)) for the k parameters fitted, which matters in a sparse table.
+"""
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gradient.scan.scores import Scores
+
+# In rows. The statistic's error is the product of the errors of the two fits below.
+MARGIN_TOLERANCE = 1e-2
+# Where fitted cells tend to zero, the margins' error falls only as 1/sweeps.
+MAX_SWEEPS = 200
+# With less variance than this left, the pairwise margins all but fix the table.
+MIN_VARIANCE = 1e-2
+
+CELLS = (1, 2, 3)
+
+
+def loglinear_statistics(scores: Scores, first: int, second: int, thirds: Array) -> Array:
+    """The statistic of each triplet (first, second, third): standard normal if it is pairwise."""
+    counts, products = _tables(scores.values[first], scores.values[second], scores.values[thirds])
+    fitted = _match_pairwise_margins(counts)
+    contrast = _without_pairwise_part(products, fitted)
+    score = np.sum((counts - fitted) * contrast, axis=CELLS)
+    variance = np.sum(fitted * contrast**2, axis=CELLS)
+    n = scores.values.shape[1]
+    inflation = (n + _parameters(counts > 0)) / n
+    return (variance > MIN_VARIANCE) * score / np.sqrt(inflation * variance.clip(MIN_VARIANCE))
+
+
+def _tables(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+    """Each triplet's counts and x₁x₂x₃, as (triplets, levels, levels, levels), padded with 0."""
+    coded = [np.unique(column, return_inverse=True) for column in (x, y, *z)]
+    (x_levels, x_codes), (y_levels, y_codes), *thirds = coded
+    shape = (len(z), len(x_levels), len(y_levels), max(len(levels) for levels, _ in thirds))
+    counts, products = np.zeros((2, *shape))
+    for table, product, (levels, codes) in zip(counts, products, thirds, strict=True):
+        np.add.at(table, (x_codes, y_codes, codes), 1)
+        product[..., : len(levels)] = np.einsum("i,j,k->ijk", x_levels, y_levels, levels)
+    return counts, products
+
+
+def _parameters(seen: Array) -> Array:
+    """How many parameters the pairwise model has, counting only margins that are not empty."""
+    pairs = sum(seen.any(axis=axis).sum(axis=(1, 2)) for axis in CELLS)
+    singles = sum(seen.any(axis=axes).sum(axis=1) for axes in ((1, 2), (1, 3), (2, 3)))
+    return np.maximum(pairs - singles, 0)
+
+
+def _ratio(top: Array, bottom: Array, axis: int) -> Array:
+    """The ratio of two tables' sums along an axis, and 0 where the second is empty."""
+    top, bottom = top.sum(axis, keepdims=True), bottom.sum(axis, keepdims=True)
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+
+
+def _unsettled(residual: Array) -> Array:
+    """Which tables still miss the margin that a sweep fits first."""
+    return np.abs(residual.sum(axis=1)).max(axis=(1, 2)) > MARGIN_TOLERANCE
+
+
+def _match_pairwise_margins(counts: Array) -> Array:
+    """The pairwise model's fitted counts, by iterative proportional fitting."""
+    fitted, live = np.ones_like(counts), np.arange(len(counts))
+    for _ in range(MAX_SWEEPS):
+        part, target = fitted[live], counts[live]
+        for axis in CELLS:
+            part *= _ratio(target, part, axis)
+        fitted[live] = part
+        if not len(live := live[_unsettled(target - part)]):
+            break
+    return fitted
+
+
+def _without_pairwise_part(tables: Array, weights: Array) -> Array:
+    """The residuals of the weighted least-squares fits by pairwise terms, by backfitting."""
+    residuals, live = tables.copy(), np.arange(len(tables))
+    for _ in range(MAX_SWEEPS):
+        part, weight = residuals[live], weights[live]
+        for axis in CELLS:
+            part -= _ratio(weight * part, weight, axis)
+        residuals[live] = part
+        if not len(live := live[_unsettled(weight * part)]):
+            break
+    return residuals

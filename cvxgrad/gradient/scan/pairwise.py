@@ -1,0 +1,33 @@
+"""The pairwise-null test: is log p(x₁, x₂, x₃) a sum of functions of two columns each?"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from cvxgrad.aliases import Array
+from cvxgrad.gradient.scan.loglinear import loglinear_statistics
+from cvxgrad.gradient.scan.matching import matching_statistics
+from cvxgrad.gradient.scan.scores import Scores
+
+
+def pairwise_null_statistics(scores: Scores, first: int, second: int, thirds: Array) -> Array:
+    """For each triplet (first, second, third), a statistic that is standard normal if it is."""
+    smooth = scores.smooth[first] | scores.smooth[second] | scores.smooth[thirds]
+    statistics = np.empty(len(thirds))
+    if smooth.any():
+        statistics[smooth] = matching_statistics(scores, first, second, thirds[smooth])
+    if not smooth.all():
+        statistics[~smooth] = loglinear_statistics(scores, first, second, thirds[~smooth])
+    return statistics
+
+
+def two_sided(statistics: Array) -> Array:
+    """The p-values of standard normal statistics."""
+    return 2 * ndtr(-np.abs(statistics))
+
+
+def holm(pvalues: Array) -> Array:
+    """Holm's adjustment. It bounds the chance of any false finding, however the tests depend."""
+    order = np.argsort(pvalues)
+    adjusted = np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+    return np.minimum(adjusted, 1)
