@@ -52,9 +52,7 @@ def search_signs(association: Array, relax: Relax, budget: int) -> SignSearch:
     """
     association = association - np.diag(np.diag(association))
     search = _Search(association, relax, np.inf if len(association) <= ALWAYS_PROVEN else budget)
-    if len(association) > ALWAYS_PROVEN:
-        search.climb()
-    optimal = search.branch_and_bound()
+    optimal = search.run()
     signs = search.signs * search.signs[0]
     return SignSearch(signs, search.best.value, optimal, search.evaluations, search.best.state)
 
@@ -74,9 +72,23 @@ class _Search:
         """The bound for `signs`, which are kept if they are complete and the best so far."""
         self.evaluations += 1
         bound = self.relax(signs, near, self.best.value + TIE)
-        if signs.all() and bound.value > self.best.value + TIE:
+        if signs.all() and not self.closes(bound):
             self.signs, self.best = signs, bound
         return bound
+
+    def run(self) -> bool:
+        """Search, and return whether the best signs are proven."""
+        order = _strongest_first(np.abs(self.association))
+        root = np.zeros(len(order), dtype=int)
+        root[order[0]] = 1
+        bound = self.evaluate(root, self.best)
+        if len(order) > ALWAYS_PROVEN and not self.closes(bound):
+            self.climb()
+        return self.branch_and_bound(order, root, bound)
+
+    def closes(self, bound: Bound) -> bool:
+        """Whether `bound` leaves no room to beat the best signs."""
+        return bound.value <= self.best.value + TIE
 
     def climb(self) -> None:
         """Take the most promising flip that helps, until none does. Failed flips wait a round."""
@@ -97,26 +109,19 @@ class _Search:
             else:
                 failed, settled = set(), True
 
-    def branch_and_bound(self) -> bool:
-        """Decide the signs depth first. Returns whether every branch was closed in the budget."""
-        order = _strongest_first(np.abs(self.association))
-        root = np.zeros(len(order), dtype=int)
-        root[order[0]] = self.signs[order[0]]
-        pending: list[tuple[Array, Bound | None]] = [(root, None)]
+    def branch_and_bound(self, order: list[int], root: Array, bound: Bound) -> bool:
+        """Decide the signs in `order`, depth first. Returns whether every branch was closed."""
+        pending = [(root, bound)]
         while pending:
-            signs, parent = pending.pop()
-            if parent is not None and parent.value <= self.best.value + TIE:
+            signs, bound = pending.pop()
+            if self.closes(bound):
                 continue
-            if self.evaluations >= self.budget:
+            if self.evaluations + 2 > self.budget:
                 return False
-            bound = self.evaluate(signs, parent)
-            if not signs.all():
-                column = order[np.count_nonzero(signs)]
-                likely = -1 if self.association[column] @ signs < 0 else 1
-                for sign in (-likely, likely):
-                    child = signs.copy()
-                    child[column] = sign
-                    pending.append((child, bound))
+            children = np.array([signs, signs])
+            children[:, order[np.count_nonzero(signs)]] = 1, -1
+            bounded = [(child, self.evaluate(child, bound)) for child in children]
+            pending += sorted(bounded, key=lambda node: node[1].value)
         return True
 
 

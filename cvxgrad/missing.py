@@ -1,0 +1,62 @@
+"""The EM loop behind `missing="em"`, for any family."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.errors import CvxgradError
+
+STATIONARY_CLAIM = (
+    "The fit is a stationary point of the likelihood of the observed values. That likelihood is "
+    "not concave, so this does not prove that the fit is its maximum."
+)
+
+# The longest extrapolation allowed grows by this factor when it succeeds, and shrinks if not.
+REACH_FACTOR = 4.0
+
+# Near the limit, values differ by rounding alone, which must not veto an extrapolation.
+ROUNDING = 1e-11
+
+Step: TypeAlias = Callable[[Array], tuple[Array, float]]
+
+
+def expectation_maximisation(
+    step: Step, start: Array, *, tol: float, max_steps: int = 2000
+) -> tuple[Array, list[float]]:
+    """Iterate `step` until it moves no coordinate by more than `tol`, or `max_steps` are spent.
+
+    `step(point)` returns the next point and the objective at `point`. Each pair of steps is
+    extrapolated as in Varadhan and Roland's SQUAREM. The extrapolated point is dropped if its
+    objective is lower, or if `step` raises there, so the objective never falls.
+
+    Returns the last point and the objective by iteration. The caller checks convergence.
+    """
+    point, reach = start, 1.0
+    first, value = step(point)
+    values = [value]
+    for _ in range(max_steps // 2):
+        if np.abs(first - point).max() <= tol:
+            break
+        second, value = step(first)
+        move, bend = first - point, second - 2 * first + point
+        curvature = max(np.linalg.norm(bend), np.linalg.norm(move) / reach)
+        length = max(float(np.linalg.norm(move) / curvature), 1.0)
+        point = point + 2 * length * move + length**2 * bend
+        first, leap_value = _attempt(step, point)
+        if leap_value >= value - ROUNDING:
+            reach = max(reach, length * REACH_FACTOR)
+        else:
+            point, reach = second, max(length / REACH_FACTOR, 1.0)
+            first, leap_value = step(point)
+        values.append(leap_value)
+    return point, values
+
+
+def _attempt(step: Step, point: Array) -> tuple[Array, float]:
+    """A step from an extrapolated point, which may lie outside the model."""
+    try:
+        return step(point)
+    except (CvxgradError, np.linalg.LinAlgError):
+        return point, -np.inf
