@@ -1,0 +1,1 @@
+"""g-models: densities given by the gradient of a convex potential."""
