@@ -1,0 +1,111 @@
+"""The cones that CVXPY reduces convex expressions to, in Clarabel's layout."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+
+# The shifts tried for cones that have no formula for the distance to them.
+SHIFTS = np.concatenate([[0.0], np.logspace(-16, 16, 129)])
+
+# Interior-point answers reach about 1e-12 in the product of a slack and its multiplier.
+NEGLIGIBLE = 1e-6
+
+
+@cache
+def _triangle(order: int) -> tuple[Array, Array, Array]:
+    rows, columns = np.tril_indices(order)
+    return rows, columns, np.where(rows == columns, 1.0, math.sqrt(2))
+
+
+def pack(matrices: Array) -> Array:
+    """Symmetric matrices (..., k, k) as vectors (..., k(k+1)/2) with the same inner products."""
+    rows, columns, scale = _triangle(matrices.shape[-1])
+    return matrices[..., rows, columns] * scale
+
+
+def unpack(vectors: Array) -> Array:
+    """The inverse of `pack`."""
+    order = math.isqrt(2 * vectors.shape[-1])
+    rows, columns, scale = _triangle(order)
+    matrices = np.empty((*vectors.shape[:-1], order, order))
+    matrices[..., rows, columns] = matrices[..., columns, rows] = vectors / scale
+    return matrices
+
+
+@dataclass(frozen=True)
+class Cone:
+    """A cone of vectors s with `size` entries.
+
+    zero          s = 0
+    nonnegative   s ≥ 0
+    second_order  ‖s[1:]‖ ≤ s[0]
+    psd           unpack(s) ⪰ 0
+    exponential   s[1] exp(s[0] / s[1]) ≤ s[2]
+    power         |s[-1]| ≤ Π s[i] ^ exponents[i]
+    """
+
+    kind: Literal["zero", "nonnegative", "second_order", "psd", "exponential", "power"]
+    size: int
+    exponents: tuple[float, ...] = ()
+
+    def violation(self, s: Array) -> float:
+        """How far s must move toward the cone's middle to be in it; 0 if it is."""
+        if not np.isfinite(s).all():
+            return math.inf
+        match self.kind:
+            case "zero":
+                return float(np.abs(s).max(initial=0.0))
+            case "nonnegative":
+                return -float(s.min(initial=0.0))
+            case "second_order":
+                return max(0.0, float(np.linalg.norm(s[1:]) - s[0]))
+            case "psd":
+                return max(0.0, -float(np.linalg.eigvalsh(unpack(s))[0]))
+        with np.errstate(all="ignore"):
+            if self.kind == "exponential":
+                x, y, z = s[0] - SHIFTS, s[1] + SHIFTS, s[2] + SHIFTS
+                inside = (y > 0) & (x <= y * np.log(z / y))
+            else:
+                bases = s[:-1] + SHIFTS[:, None]
+                inside = np.prod(bases ** np.array(self.exponents), axis=1) >= abs(s[-1])
+        return float(SHIFTS[inside].min(initial=math.inf))
+
+    def from_dual(self) -> Array | None:
+        """The matrix that maps the dual cone onto this one; None if they are the same."""
+        if self.kind == "exponential":
+            return np.array([[0, -1, 0], [-1, 0, 0], [0, 0, math.e]])
+        if self.kind == "power":
+            return np.diag(1 / np.array([*self.exponents, 1.0]))
+        return None
+
+    def dual_violation(self, y: Array) -> float:
+        """`violation` for the dual cone. That of the zero cone holds every vector."""
+        if self.kind == "zero":
+            return 0.0
+        matrix = self.from_dual()
+        return self.violation(y if matrix is None else matrix @ y)
+
+    def normals(self, s: Array, y: Array) -> Array:
+        """Rows that span the directions in which the multiplier y holds the slack s in place.
+
+        At an optimum one of a slack and its multiplier vanishes, so the larger tells which.
+        """
+        if self.kind == "zero":
+            return np.eye(self.size)
+        if self.kind == "nonnegative":
+            return (np.flatnonzero(y > s)[:, None] == np.arange(self.size)).astype(float)
+        if self.kind == "psd":
+            values, vectors = np.linalg.eigh(unpack(y - s))
+            U = vectors[:, values > 0].T
+            i, j = np.tril_indices(len(U))
+            products = U[i, :, None] * U[j, None, :]
+            return pack(products + products.transpose(0, 2, 1))
+        slack, pull = np.linalg.norm(s), np.linalg.norm(y)
+        if pull <= NEGLIGIBLE * slack:
+            return np.empty((0, self.size))
+        return np.eye(self.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull

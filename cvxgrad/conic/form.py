@@ -1,0 +1,169 @@
+"""A convex function of the parameters θ as conic data, and its check in numpy.
+
+With z = (θ, t), where t are auxiliary variables, the function is
+
+    r(θ) = min over t of   ½ zᵀPz + cᵀz + d   subject to   b − Az ∈ K,
+
+and is infinite where no t will do: so it holds constraints and penalties alike. Multipliers y in
+the dual cone, and a point a at which Pa + c + Aᵀy vanishes on t, prove that for every θ
+
+    r(θ) ≥ tiltᵀθ − offset,     tilt = (Pa + c + Aᵀy) on θ,     offset = bᵀy + ½ aᵀPa − d.
+
+So max f − r ≤ offset + max (f(θ) − tiltᵀθ): to a family's dual, r is a linear tilt and a constant.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.certificate import Condition, Rule
+from cvxgrad.conic.cones import Cone
+
+FEASIBILITY = Rule("feasibility", "b − Az ∈ cone", r"b - Az \in \mathcal{K}")
+MULTIPLIERS = Rule("multipliers", "y ∈ dual cone", r"y \in \mathcal{K}^*")
+BALANCE = Rule("auxiliaries", "Pz + c + Aᵀy = 0 on t", r"(Pz + c + A^\top y)_t = 0")
+SLACKNESS = Rule("slackness", "yᵀ(b − Az) = 0", r"y^\top (b - Az) = 0")
+
+NOTE = (
+    "Your constraints and penalties are covered. CVXPY wrote them as a cost ½zᵀPz + cᵀz with "
+    "b − Az in a cone, where z holds the parameters and auxiliary variables t. The rows above "
+    "check that data and its multipliers y in numpy, and both enter the duality gap."
+)
+
+# A constraint's normal counts as new when this much of it is independent of the others.
+RANK_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Witness:
+    """What proves a form's part of an answer: t, y and a of the module's docstring."""
+
+    auxiliaries: Array
+    multipliers: Array
+    anchor: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ConicForm:
+    """The data of r. `A` and `P` are dense or scipy sparse; None stands for zeros.
+
+    Attributes:
+        size: the length of θ.
+        name: how its conditions start in a certificate.
+        lift: optionally θ → a t that is feasible if any is, which lets Newton's method try the
+            plain step first. Only for a form without costs.
+    """
+
+    size: int
+    A: Any
+    b: Array
+    cones: tuple[Cone, ...]
+    c: Array | None = None
+    P: Any = None
+    d: float = 0.0
+    name: str = "user"
+    lift: Callable[[Array], Array] | None = None
+
+    @property
+    def auxiliary_count(self) -> int:
+        return self.A.shape[1] - self.size
+
+    @property
+    def has_cost(self) -> bool:
+        return self.c is not None or self.P is not None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return rules(self.name)
+
+    def blocks(self) -> Iterator[tuple[Cone, slice]]:
+        """Each cone with its rows."""
+        start = 0
+        for cone in self.cones:
+            yield cone, slice(start, start + cone.size)
+            start += cone.size
+
+    def slack(self, theta: Array, auxiliaries: Array) -> Array:
+        return self.b - self.A @ np.concatenate([theta, auxiliaries])
+
+    def violation(self, theta: Array, auxiliaries: Array) -> float:
+        s = self.slack(theta, auxiliaries)
+        return max((cone.violation(s[rows]) for cone, rows in self.blocks()), default=0.0)
+
+    def idle_witness(self, theta: Array) -> Witness | None:
+        """The witness with no multipliers, if θ is plainly feasible and costs nothing."""
+        if self.has_cost or (self.auxiliary_count and self.lift is None):
+            return None
+        t = np.empty(0) if self.lift is None else self.lift(theta)
+        if self.violation(theta, t) > 0:
+            return None
+        return Witness(t, np.zeros(len(self.b)), np.concatenate([theta, t]))
+
+    def cost_gradient(self, z: Array) -> Array:
+        linear = np.zeros(len(z)) if self.c is None else self.c
+        return linear if self.P is None else linear + self.P @ z
+
+    def cost(self, theta: Array, witness: Witness) -> float:
+        """The penalty at θ, to be taken off the primal objective."""
+        z = np.concatenate([theta, witness.auxiliaries])
+        return self._curved(z) + (0.0 if self.c is None else float(self.c @ z)) + self.d
+
+    def tilt(self, witness: Witness) -> Array:
+        """At the optimum, the gradient of the rest of the objective equals this."""
+        return self._pull(witness)[: self.size]
+
+    def offset(self, witness: Witness) -> float:
+        """What to add to the dual objective."""
+        return float(self.b @ witness.multipliers) + self._curved(witness.anchor) - self.d
+
+    def conditions(self, theta: Array, witness: Witness) -> tuple[Condition, ...]:
+        """The residuals of `rules`. Stationarity in θ, with the tilt, is the family's to check."""
+        s, y = self.slack(theta, witness.auxiliaries), witness.multipliers
+        residuals = (
+            self.violation(theta, witness.auxiliaries),
+            max((cone.dual_violation(y[rows]) for cone, rows in self.blocks()), default=0.0),
+            np.abs(self._pull(witness)[self.size :]).max(initial=0.0),
+            abs(y @ s),
+        )
+        return tuple(rule.measured(r) for rule, r in zip(self.rules, residuals, strict=True))
+
+    def _curved(self, z: Array) -> float:
+        return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2
+
+    def _pull(self, witness: Witness) -> Array:
+        return self.cost_gradient(witness.anchor) + self.A.T @ witness.multipliers
+
+
+def rules(name: str = "user") -> tuple[Rule, ...]:
+    """The optimality conditions of a form called `name`."""
+    generic = (FEASIBILITY, MULTIPLIERS, BALANCE, SLACKNESS)
+    return tuple(Rule(f"{name} {rule.name}", rule.formula, rule.latex) for rule in generic)
+
+
+def degrees_of_freedom(
+    theta: Array,
+    forms: Sequence[ConicForm],
+    witnesses: Sequence[Witness],
+    held: Array | None = None,
+) -> int:
+    """In how many directions θ can move while every binding constraint stays binding.
+
+    `held` masks coordinates that the family itself holds at a bound.
+    """
+    free = np.ones(len(theta), dtype=bool) if held is None else ~held
+    normals = [np.empty((0, int(free.sum())))]
+    for form, witness in zip(forms, witnesses, strict=True):
+        s, y = form.slack(theta, witness.auxiliaries), witness.multipliers
+        if not y.any() and all(cone.kind != "zero" for cone in form.cones):
+            continue
+        N = np.vstack([cone.normals(s[k], y[k]) @ form.A[k] for cone, k in form.blocks()])
+        N /= np.maximum(np.linalg.norm(N, axis=1, keepdims=True), np.finfo(float).tiny)
+        # Whatever the auxiliaries can absorb does not hold θ.
+        U, values, _ = np.linalg.svd(N[:, form.size :], full_matrices=False)
+        U, on_theta = U[:, values > RANK_TOLERANCE], N[:, : form.size][:, free]
+        normals.append(on_theta - U @ (U.T @ on_theta))
+    values = np.linalg.svd(np.vstack(normals), compute_uv=False)
+    return int(free.sum() - (values > RANK_TOLERANCE).sum())

@@ -1,0 +1,106 @@
+"""One Newton step over conic forms: a small quadratic cone program, solved by Clarabel."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
+
+# Clarabel stops where it can get no further, and the check then judges its answer.
+ACCURACY = 1e-13
+
+
+def conic_step(
+    theta: Array, gradient: Array, curvature: Array, forms: Sequence[ConicForm]
+) -> tuple[Array, tuple[Witness, ...]]:
+    """The Δ that minimises ½ ΔᵀHΔ − gᵀΔ + Σ r(θ + Δ), and each form's witness at θ + Δ.
+
+    Raises:
+        InputError: if the constraints contradict each other.
+        NoMLEError: if a penalty falls without bound.
+    """
+    size = len(theta)
+    starts = np.cumsum([size, *(form.auxiliary_count for form in forms)])
+    P = sparse.block_diag([curvature, sparse.csc_array((starts[-1] - size,) * 2)], format="csc")
+    q = np.concatenate([-gradient, np.zeros(starts[-1] - size)])
+    rows, bounds, columns = [], [], []
+    for form, start in zip(forms, starts, strict=False):
+        own = np.concatenate([np.arange(size), start + np.arange(form.auxiliary_count)])
+        place = sparse.csr_array(
+            (np.ones(len(own)), own, np.arange(len(own) + 1)), (len(own), len(q))
+        )
+        origin = np.zeros(form.auxiliary_count)
+        q[own] += form.cost_gradient(np.concatenate([theta, origin]))
+        if form.P is not None:
+            P = P + place.T @ sparse.csr_array(form.P) @ place
+        rows.append(sparse.csr_array(form.A) @ place)
+        bounds.append(form.slack(theta, origin))
+        columns.append(own)
+    cones = [cone for form in forms for cone in form.cones]
+    status, x, y = _solve(P, q, sparse.vstack(rows), np.concatenate(bounds), cones)
+    if "PrimalInfeasible" in status:
+        raise InputError(
+            "No parameters satisfy all the constraints, the model's own among them. "
+            "Remove or loosen one of yours."
+        )
+    if "DualInfeasible" in status:
+        raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
+    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+        raise NotCertifiedError(f"Clarabel broke down on a Newton step, with the status {status}.")
+    target = np.concatenate([theta + x[:size], x[size:]])
+    pulls = np.split(y, np.cumsum([len(form.b) for form in forms])[:-1])
+    return x[:size], tuple(
+        Witness(target[own[size:]], pull, target[own])
+        for own, pull in zip(columns, pulls, strict=True)
+    )
+
+
+def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Witness:
+    """`witness` with the auxiliaries that are best for θ itself, if θ is feasible."""
+    if not form.auxiliary_count:
+        return witness
+    if form.lift is not None:
+        return replace(witness, auxiliaries=form.lift(theta))
+    size, origin = form.size, np.zeros(form.auxiliary_count)
+    P = sparse.csr_array((form.A.shape[1],) * 2 if form.P is None else form.P)[size:, size:]
+    q = form.cost_gradient(np.concatenate([theta, origin]))[size:]
+    status, t, _ = _solve(P, q, form.A[:, size:], form.slack(theta, origin), form.cones)
+    better = form.violation(theta, t) <= max(form.violation(theta, witness.auxiliaries), 1e-10)
+    return replace(witness, auxiliaries=t) if "Solved" in status and better else witness
+
+
+def _solve(P: Any, q: Array, A: Any, b: Array, cones: Sequence[Cone]) -> tuple[str, Array, Array]:
+    """Minimise ½ xᵀPx + qᵀx subject to b − Ax in the cones: the status, x and the multipliers."""
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
+    settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
+    upper = sparse.triu(P, format="csc")
+    native = [_clarabel_cone(cone) for cone in cones]
+    solution = clarabel.DefaultSolver(upper, q, sparse.csc_array(A), b, native, settings).solve()
+    return str(solution.status), np.array(solution.x), np.array(solution.z)
+
+
+def _clarabel_cone(cone: Cone) -> Any:
+    match cone.kind:
+        case "zero":
+            return clarabel.ZeroConeT(cone.size)
+        case "nonnegative":
+            return clarabel.NonnegativeConeT(cone.size)
+        case "second_order":
+            return clarabel.SecondOrderConeT(cone.size)
+        case "psd":
+            return clarabel.PSDTriangleConeT(math.isqrt(2 * cone.size))
+        case "exponential":
+            return clarabel.ExponentialConeT()
+    if cone.size == 3:
+        return clarabel.PowerConeT(cone.exponents[0])
+    return clarabel.GenPowerConeT(list(cone.exponents), 1)

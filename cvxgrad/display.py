@@ -1,0 +1,143 @@
+"""Reports that print on a terminal and render in a notebook, with users' text kept as text."""
+
+import html
+import numbers
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+WIDTH = 96
+
+
+def printable(text: object) -> str:
+    """`text` with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """Names for a message: "'a', 'b' and 'c'", shortened beyond `most` of them."""
+    words = [repr(str(name)) if isinstance(name, str) else str(name) for name in names]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        return f"{float(value):.6g}"
+    return "" if value is None else printable(value)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table. Columns of numbers align right; only the first `most` rows are shown."""
+
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
+    most: int = 40
+
+    def _cells(self) -> list[list[str]]:
+        return [[_cell(value) for value in row] for row in [self.header, *self.rows[: self.most]]]
+
+    def _numeric(self) -> list[bool]:
+        shown = self.rows[: self.most]
+        return [
+            any(isinstance(row[j], numbers.Real) for row in shown) for j in range(len(self.header))
+        ]
+
+    def _rest(self) -> list[str]:
+        hidden = len(self.rows) - self.most
+        return [f"... and {hidden} more"] if hidden > 0 else []
+
+    def text(self) -> str:
+        cells, numeric = self._cells(), self._numeric()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        lines = [
+            "  ".join(
+                cell.rjust(width) if right else cell.ljust(width)
+                for cell, width, right in zip(row, widths, numeric, strict=True)
+            ).rstrip()
+            for row in cells
+        ]
+        return textwrap.indent("\n".join(lines + self._rest()), "  ")
+
+    def html(self) -> str:
+        sides = ["right" if right else "left" for right in self._numeric()]
+
+        def line(tag: str, row: list[str]) -> str:
+            cells = (
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for cell, side in zip(row, sides, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        header, *rows = self._cells()
+        body = "".join(line("td", row) for row in rows)
+        rest = "".join(f"<p>{note}</p>" for note in self._rest())
+        return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>{rest}"
+
+
+Block: TypeAlias = "str | Grid | Report"
+
+
+@dataclass(frozen=True)
+class Report:
+    """A title, then paragraphs, tables and further reports."""
+
+    title: str
+    blocks: Sequence[Block]
+
+    def text(self) -> str:
+        parts = [
+            textwrap.fill(printable(block), WIDTH, break_on_hyphens=False, break_long_words=False)
+            if isinstance(block, str)
+            else block.text()
+            for block in self.blocks
+        ]
+        return "\n\n".join([printable(self.title), *parts])
+
+    def html(self) -> str:
+        parts = [
+            f"<p>{html.escape(printable(block))}</p>" if isinstance(block, str) else block.html()
+            for block in self.blocks
+        ]
+        title = f"<p><strong>{html.escape(printable(self.title))}</strong></p>"
+        # The classes stop a notebook from typesetting a name such as $x$.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{title}{"".join(parts)}</div>'
+
+
+class Summary(str):
+    """A report's text, which shows itself without quotes at a prompt or in a notebook."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Displayed:
+    """Gives a result `summary()`, `print`, notebook output and `plot()`, from its `report()`."""
+
+    def report(self) -> Report:
+        raise NotImplementedError
+
+    def summary(self) -> str:
+        """The result as readable text."""
+        return Summary(self.report().text())
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the result's usual picture, and return the matplotlib figure."""
+        from cvxgrad.plots import draw
+
+        return draw(self, **options)
+
+    def __str__(self) -> str:
+        return self.report().text()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return self.report().html()

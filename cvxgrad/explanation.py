@@ -1,0 +1,68 @@
+"""What `model.explain()` returns: a model's primal, dual and optimality conditions."""
+
+from dataclasses import dataclass
+
+from cvxgrad.certificate import Rule
+from cvxgrad.display import Displayed, Grid, Report
+
+_SPECIAL = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim "}
+
+
+def latex_text(text: str) -> str:
+    """`text` as upright words inside a formula, whatever characters it holds."""
+
+    def escaped(c: str) -> str:
+        if c in _SPECIAL or c in "#$%&_{}<>":
+            symbol = _SPECIAL.get(c, c if c in "<>" else "\\" + c)
+            return "}" + symbol + r"\text{"
+        return c
+
+    return (r"\text{" + "".join(map(escaped, text)) + "}").replace(r"\text{}", "")
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Displayed):
+    """A model's mathematics. `print` it for text; `latex()` gives it for slides.
+
+    In `primal` and `dual` a rule's name is the word on the left: "maximise", "subject to" or "".
+    `conditions` are the very rules that the certificate measures; `symbols` define the letters.
+    """
+
+    title: str
+    primal: tuple[Rule, ...]
+    dual: tuple[Rule, ...]
+    conditions: tuple[Rule, ...]
+    symbols: tuple[Rule, ...] = ()
+
+    def _sections(self) -> list[tuple[str, tuple[Rule, ...]]]:
+        sections = [
+            ("Primal", self.primal),
+            ("Dual", self.dual),
+            ("Optimality", self.conditions),
+            ("Where", self.symbols),
+        ]
+        return [(heading, rules) for heading, rules in sections if rules]
+
+    def report(self) -> Report:
+        tables = [
+            Grid((heading, ""), [(rule.name, rule.formula) for rule in rules], most=len(rules))
+            for heading, rules in self._sections()
+        ]
+        return Report(self.title, tables)
+
+    def latex(self) -> str:
+        """One `aligned` environment, to be placed in display mathematics."""
+        lines = []
+        for heading, rules in self._sections():
+            lines.append(rf"&\textbf{{{heading}}} &&")
+            lines += [rf"&\quad {latex_text(rule.name)} && {rule.latex}" for rule in rules]
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def _repr_html_(self) -> None:  # type: ignore[override]
+        """Notebooks prefer HTML when there is any, and would not show the LaTeX."""
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def __repr__(self) -> str:
+        return str(self)

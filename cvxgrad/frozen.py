@@ -1,0 +1,29 @@
+"""Read-only arrays and dictionaries, so that a fit cannot drift from its certificate."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+
+class FrozenDict(dict[Any, Any]):
+    """A dictionary that refuses changes. Unlike a mapping proxy, it pickles and prints plainly."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("A fit cannot be changed. Take a copy with dict(...).")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+def freeze(value: Any) -> Any:
+    """A read-only view of an array or a dictionary of arrays; anything else as it is."""
+    if isinstance(value, np.ndarray):
+        view = value.view()
+        view.flags.writeable = False
+        return view
+    if isinstance(value, dict):
+        return FrozenDict({key: freeze(item) for key, item in value.items()})
+    return value

@@ -1,0 +1,209 @@
+"""The path from data to certified fit, which every convex model shares."""
+
+import numbers
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+
+from cvxgrad.certificate import DEFAULT_TOL, Certificate
+from cvxgrad.errors import InputError, NotCertifiedError
+from cvxgrad.explanation import Explanation
+from cvxgrad.extension import Extension, Statement
+from cvxgrad.fit import Fit, SolverStats
+from cvxgrad.solvers import Settings, solve_program
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+Point = TypeVar("Point")
+FitType = TypeVar("FitType", bound=Fit, covariant=True)
+
+
+class Instance(Protocol[Point, FitType]):
+    """A model together with its data. A `Point` is a family's candidate answer."""
+
+    def require_maximum(self) -> None:
+        """Raise `NoMLEError` if the objective has no maximum."""
+
+    def primal(self) -> "cp.Problem": ...
+
+    def dual(self) -> "cp.Problem": ...
+
+    def read(self, problem: "cp.Problem") -> Point:
+        """The answer in a solved primal (which maximises) or dual (which minimises)."""
+
+    def given(self, params: Mapping[str, Any]) -> Point:
+        """The answer that a user passed to `certify`."""
+
+    def resume(self, fit: Any) -> Point:
+        """A starting point from an earlier fit on the same columns."""
+
+    def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
+        """The native solver's last point, and its objective step by step.
+
+        `start` may be infeasible, or outside the objective's domain.
+        """
+
+    def check(self, point: Point, tol: float) -> Certificate: ...
+
+    def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> FitType: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Model(ABC, Generic[FitType]):
+    """An immutable description of a concave likelihood. It holds no data."""
+
+    extension: Extension = field(default=Extension(), kw_only=True, repr=False)
+
+    @abstractmethod
+    def bind(
+        self, data: Any, missing: str = "raise", weights: Any = None
+    ) -> Instance[Any, FitType]:
+        """Validate `data`, and pair it with this model."""
+
+    @abstractmethod
+    def explain(self) -> Explanation:
+        """The primal, the dual and the optimality conditions, as text and as LaTeX."""
+
+    def subject_to(self, constraints: Statement) -> Self:
+        """This model with `constraints(p)`: convex CVXPY constraints on the parameters `p`."""
+        return replace(self, extension=self.extension.with_constraints(constraints))
+
+    def penalized(self, penalty: Statement) -> Self:
+        """This model with the convex CVXPY expression `penalty(p)` taken off its objective."""
+        return replace(self, extension=self.extension.with_penalty(penalty))
+
+    def primal(self, data: Any, *, missing: str = "raise", weights: Any = None) -> "cp.Problem":
+        """The maximum-likelihood problem, as an unsolved CVXPY program."""
+        return self.bind(data, missing, weights).primal()
+
+    def dual(self, data: Any, *, missing: str = "raise", weights: Any = None) -> "cp.Problem":
+        """The dual of `primal`, as an unsolved CVXPY program with the same optimal value."""
+        return self.bind(data, missing, weights).dual()
+
+    def certify(
+        self,
+        data: Any,
+        *,
+        tol: float = DEFAULT_TOL,
+        missing: str = "raise",
+        weights: Any = None,
+        **params: Any,
+    ) -> Certificate:
+        """Check anybody's answer `params` against the data."""
+        instance = self.bind(data, missing, weights)
+        return instance.check(instance.given(params), _valid(tol))
+
+    def from_solution(
+        self,
+        problem: "cp.Problem",
+        data: Any,
+        *,
+        tol: float = DEFAULT_TOL,
+        missing: str = "raise",
+        weights: Any = None,
+    ) -> FitType:
+        """The fit in a solved `primal` or `dual`: unpolished, whatever its certificate says."""
+        instance = self.bind(data, missing, weights)
+        instance.require_maximum()
+        return _unpolished(instance, problem, _valid(tol))[1]
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        solver: str = "auto",
+        solver_options: Mapping[str, Any] | None = None,
+        tol: float = DEFAULT_TOL,
+        missing: str = "raise",
+        weights: Any = None,
+        start: Fit | None = None,
+        polish: bool = True,
+    ) -> FitType:
+        """Fit the model, and prove that the answer is the maximum.
+
+        Args:
+            data: an array of rows, a pandas or polars frame, or the result of `read_table`.
+            solver: "auto" for the native solver, or a CVXPY solver such as "CLARABEL" or "SCS".
+            solver_options: passed to the CVXPY solver. The native one takes `max_iter`.
+            tol: the certificate's tolerance.
+            missing: "raise", or "drop" to leave out incomplete rows.
+            weights: frequencies, one for each row: a weight of 2 is the row twice.
+            start: an earlier fit on the same columns, for the native solver to start from.
+            polish: False returns a CVXPY solver's own answer, whatever its certificate says.
+
+        Raises:
+            InputError: if the data or the model is bad.
+            NoMLEError: if the likelihood has no maximum.
+            NotCertifiedError: if the check fails.
+        """
+        began, tol = time.perf_counter(), _valid(tol)
+        instance = self.bind(data, missing, weights)
+        instance.require_maximum()
+        if solver == "auto":
+            settings = Settings.from_options(tol, solver_options)
+            point, values = instance.solve(_resumed(instance, start), settings)
+            stats = SolverStats("native", "optimal", len(values), 0.0)
+        else:
+            problem = solve_program(instance.primal(), solver, solver_options)
+            point, rough = _unpolished(instance, problem, tol)
+            if not polish:
+                return rough
+            point, values = instance.solve(point, Settings(tol))
+            stats = rough.solver_stats
+        certificate = instance.check(point, tol)
+        stats = replace(
+            stats,
+            status=stats.status if certificate.ok else "not certified",
+            seconds=time.perf_counter() - began,
+            values=tuple(map(float, values)),
+        )
+        return certified(instance.report(point, certificate, stats))
+
+
+def certified(fit: FitType) -> FitType:  # type: ignore[misc]
+    """`fit` if its certificate passes. Otherwise raises `NotCertifiedError`, which holds it."""
+    if failures := fit.certificate.failures:
+        first = failures[0]
+        where = f" at {first.where}" if first.where else ""
+        raise NotCertifiedError(
+            f"The answer failed its check of {first.name}: {first.formula} is off by "
+            f"{first.residual:.1e}{where}, and the tolerance is {fit.certificate.tol:g}. "
+            "The attempt is in this error's `fit`.",
+            fit,
+        )
+    return fit
+
+
+def _valid(tol: Any) -> float:
+    if not isinstance(tol, numbers.Real) or not 0 < float(tol) < 1:
+        raise InputError(f"tol must be a number between 0 and 1, such as 1e-7; got {tol!r}.")
+    return float(tol)
+
+
+def _resumed(instance: Instance[Point, Fit], start: Fit | None) -> Point | None:
+    if start is None:
+        return None
+    if not isinstance(start, Fit):
+        raise InputError(f"start must be an earlier fit; got a {type(start).__name__}.")
+    return instance.resume(start)
+
+
+def _unpolished(
+    instance: Instance[Point, FitType], problem: "cp.Problem", tol: float
+) -> tuple[Point, FitType]:
+    """The answer in a solved program, as a point and as a fit."""
+    status = getattr(problem, "status", None)
+    if status is None:
+        raise InputError("The problem is not solved yet. Call problem.solve() first.")
+    if all(variable.value is None for variable in problem.variables()):
+        raise NotCertifiedError(f"The solver ended with the status {status!r}, and gave no answer.")
+    point = instance.read(problem)
+    certificate = instance.check(point, tol)
+    own = problem.solver_stats
+    stats = SolverStats(
+        own.solver_name, status, int(own.num_iters or 0), own.solve_time or 0.0, certificate.gap
+    )
+    return point, instance.report(point, certificate, stats)

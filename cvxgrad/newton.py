@@ -1,0 +1,177 @@
+"""Damped Newton ascent of a smooth concave function, less convex constraints and penalties."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.errors import NotCertifiedError
+from cvxgrad.quadratic import bounded_step, solve_psd
+from cvxgrad.solvers import Settings
+
+MAX_STEPS = 200
+
+# A full step leaves residuals of about its decrement ΔᵀHΔ, so stop at this share of `tol`.
+MARGIN = 1e-3
+
+# The share of the predicted gain that a step must deliver.
+ARMIJO = 0.01
+
+# Values are sums of many terms: changes below this share of them are rounding.
+ROUNDING = 1e-13
+
+SHORTEST_STEP = 1e-12
+
+# An interior-point answer leaves about this much where the optimum has an exact zero.
+ZERO = 1e-9
+
+
+class Expansion(Protocol):
+    """A concave function near a point. The derivatives may be computed lazily.
+
+    They are read only at accepted points. `curvature` is minus the Hessian.
+    """
+
+    @property
+    def value(self) -> float:
+        """−inf outside the function's domain."""
+
+    @property
+    def gradient(self) -> Array: ...
+
+    @property
+    def curvature(self) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """An `Expansion` whose parts were computed together."""
+
+    value: float
+    gradient: Array
+    curvature: Array
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """Where Newton's method ended, with a witness for each form.
+
+    `values` is the objective before each step. `converged` is no proof: run the check.
+    """
+
+    theta: Array
+    witnesses: tuple[Witness, ...]
+    values: tuple[float, ...]
+    converged: bool
+
+
+def maximize(
+    expand: Callable[[Array], Expansion],
+    start: Array,
+    settings: Settings,
+    *,
+    nonnegative: Array | None = None,
+    forms: Sequence[ConicForm] = (),
+) -> Ascent:
+    """Maximise f(θ) − Σ r(θ) over θ[nonnegative] ≥ 0, where each form is an r.
+
+    `start` must be in the domain of f, but may break the constraints: a step of length α
+    removes that share of the violation. The last step is too small to need testing, so `expand`
+    is not called at the answer.
+    """
+    theta, local = start, expand(start)
+    if not math.isfinite(local.value):
+        raise NotCertifiedError("The objective is not finite at the solver's starting point.")
+    values: list[float] = []
+    previous, cost = math.inf, None
+    for _ in range(settings.max_iter or MAX_STEPS):
+        step, witnesses = newton_step(theta, local, nonnegative, forms)
+        target_cost = sum(f.cost(theta + step, w) for f, w in zip(forms, witnesses, strict=True))
+        cost = target_cost if cost is None else cost
+        values.append(local.value - cost)
+        decrement = float(step @ local.curvature @ step)
+        at_noise = settings.tol >= decrement > previous / 4
+        if decrement <= MARGIN * settings.tol or at_noise:
+            end = theta + step
+            if any(witness.multipliers.any() for witness in witnesses):
+                end[np.abs(end) * np.maximum(local.curvature.diagonal(), 1) < ZERO] = 0.0
+            return Ascent(end, witnesses, tuple(values), True)
+        length, local = _line_search(expand, theta, local, step, decrement)
+        if not length:
+            break
+        theta, cost = theta + length * step, cost + length * (target_cost - cost)
+        previous = decrement
+    return Ascent(theta, witnesses, tuple(values), False)
+
+
+def newton_step(
+    theta: Array, local: Expansion, nonnegative: Array | None, forms: Sequence[ConicForm]
+) -> tuple[Array, tuple[Witness, ...]]:
+    """The best step for the quadratic model `local`, and the forms' witnesses at its end."""
+    g, H = local.gradient, local.curvature
+    if nonnegative is not None and not nonnegative.any():
+        nonnegative = None
+    if not any(form.has_cost for form in forms):
+        step = solve_psd(H, g) if nonnegative is None else bounded_step(H, g, theta, nonnegative)
+        idle = [w for form in forms if (w := form.idle_witness(theta + step)) is not None]
+        if len(idle) == len(forms):
+            return step, tuple(idle)
+
+    from cvxgrad.conic.step import conic_step
+
+    if nonnegative is None:
+        return conic_step(theta, g, H, forms)
+    step, (*witnesses, signs) = conic_step(theta, g, H, [*forms, _orthant(nonnegative)])
+    # Of a coordinate and its multiplier, the smaller is the one that is really zero.
+    index = np.flatnonzero(nonnegative)
+    held = index[(theta + step)[index] * H.diagonal()[index] < np.minimum(signs.multipliers, ZERO)]
+    step[held] = -theta[held]
+    return step, tuple(witnesses)
+
+
+def witnesses_at(
+    theta: Array, local: Expansion, forms: Sequence[ConicForm], nonnegative: Array | None = None
+) -> tuple[Witness, ...]:
+    """Witnesses for an answer that came without any, for the check to judge."""
+    if not forms:
+        return ()
+    from cvxgrad.conic.step import with_own_auxiliaries
+
+    _, witnesses = newton_step(theta, local, nonnegative, forms)
+    return tuple(with_own_auxiliaries(f, theta, w) for f, w in zip(forms, witnesses, strict=True))
+
+
+def _line_search(
+    expand: Callable[[Array], Expansion],
+    theta: Array,
+    local: Expansion,
+    step: Array,
+    decrement: float,
+) -> tuple[float, Expansion]:
+    """A step length, 0 if none will do, and the expansion there.
+
+    To first order the step gains at least its decrement, penalties included. So Armijo's rule
+    holds if f falls below its tangent by less than that, and the penalties need no evaluating.
+    """
+    slope = float(local.gradient @ step) - (1 - ARMIJO) * decrement
+    floor = local.value - ROUNDING * (1 + abs(local.value))
+    length = 1.0
+    while length > SHORTEST_STEP:
+        trial = expand(theta + length * step)
+        if trial.value >= floor + length * slope:
+            return length, trial
+        length /= 2
+    return 0.0, local
+
+
+def _orthant(mask: Array) -> ConicForm:
+    from scipy import sparse
+
+    rows = -sparse.eye_array(len(mask), format="csr")[np.flatnonzero(mask)]
+    count = rows.shape[0]
+    return ConicForm(len(mask), rows, np.zeros(count), (Cone("nonnegative", count),))

@@ -1,0 +1,53 @@
+"""Repeated work through joblib, with a progress bar and seeds that ignore the workers."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cvxgrad.aliases import Seed
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Seconds before a bar appears, so that quick calls print nothing.
+BAR_DELAY = 0.5
+
+
+def spawn(rng: Seed, count: int) -> list[np.random.SeedSequence]:
+    """One independent seed for each task, so that results do not depend on who runs which."""
+    return np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(count)
+
+
+def progress_bar(total: float | None, description: str, show: bool = True) -> Any:
+    """A tqdm bar on standard error, shown on a terminal or in a notebook and nowhere else."""
+    from tqdm import tqdm
+
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    hidden = not (show and watched)
+    return tqdm(total=total, desc=description, disable=hidden, leave=False, delay=BAR_DELAY)
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    description: str,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> list[Result]:
+    """`function` of each item, in order.
+
+    `n_jobs` is joblib's: None is one process unless a `joblib.parallel_config` block says
+    otherwise, and -1 is every core. joblib shares the BLAS threads out among its workers.
+    """
+    from joblib import Parallel, delayed
+
+    results = []
+    with progress_bar(len(items), description, progress) as bar:
+        tasks = (delayed(function)(item) for item in items)
+        for result in Parallel(n_jobs=n_jobs, return_as="generator")(tasks):
+            results.append(result)
+            bar.update()
+    return results

@@ -1,0 +1,84 @@
+"""Choosing a solver: the native one's settings, or any of CVXPY's."""
+
+import numbers
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cvxgrad.certificate import DEFAULT_TOL
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError, NotCertifiedError
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a native solver is told. With `max_iter` None it uses its own limit."""
+
+    tol: float = DEFAULT_TOL
+    max_iter: int | None = None
+
+    @classmethod
+    def from_options(cls, tol: float, options: Mapping[str, Any] | None) -> "Settings":
+        options = dict(options or {})
+        max_iter = options.pop("max_iter", None)
+        if options:
+            raise InputError(
+                f"The native solver's only option is 'max_iter'; got {listing(options)}. "
+                "For a CVXPY solver's options, name it with solver=."
+            )
+        if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and max_iter > 0):
+            raise InputError(f"max_iter must be a positive whole number; got {max_iter!r}.")
+        return cls(tol, None if max_iter is None else int(max_iter))
+
+
+def solve_program(
+    problem: "cp.Problem", solver: str, options: Mapping[str, Any] | None = None
+) -> "cp.Problem":
+    """Solve `problem` in place, and return it.
+
+    Raises:
+        InputError: if the solver is absent, lacks the cones, or refuses the options.
+        NotCertifiedError: if it breaks down.
+    """
+    import cvxpy as cp
+
+    name = str(solver).upper()
+    if name not in cp.installed_solvers():
+        raise _unsuitable(problem, f"The solver {solver!r} is not installed")
+    try:
+        with warnings.catch_warnings():
+            # The certificate measures what this warning guesses at.
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            problem.solve(solver=name, **(options or {}))
+    except cp.SolverError as error:
+        if not _accepts(name, problem):
+            raise _unsuitable(problem, f"{name} lacks the cones that this model needs") from None
+        raise NotCertifiedError(
+            f"{name} broke down without an answer. Try solver='auto'."
+        ) from error
+    except (TypeError, ValueError, OverflowError) as error:
+        if not options:
+            raise
+        raise InputError(f"{name} refused the options {dict(options)}: {error}") from error
+    return problem
+
+
+def _accepts(solver: str, problem: "cp.Problem") -> bool:
+    import cvxpy as cp
+
+    try:
+        problem.get_problem_data(solver)
+    except cp.SolverError:
+        return False
+    return True
+
+
+def _unsuitable(problem: "cp.Problem", reason: str) -> InputError:
+    import cvxpy as cp
+
+    working = [name for name in cp.installed_solvers() if _accepts(name, problem)]
+    return InputError(f"{reason}. These solvers work: {listing(['auto', *working], 20)}.")

@@ -1,0 +1,61 @@
+"""What the benchmarks share. Import it before numpy: it limits every library to one thread."""
+
+import argparse
+import os
+import time
+import tracemalloc
+from pathlib import Path
+from statistics import geometric_mean
+
+for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+    os.environ[f"{variable}_NUM_THREADS"] = "1"
+
+__all__ = ["arguments", "best_time", "geometric_mean", "peak_memory", "show"]
+
+
+def arguments(description, parts):
+    """Parse the command line: `.parts` to run (all by default) and `.data`, a folder or None."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
+    parser.add_argument("--data", type=Path, help="a folder of real data sets")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+    options.parts = options.parts or list(parts)
+    return options
+
+
+def best_time(call, budget=1.0, most=50):
+    """The shortest time of `call` in seconds, and its result.
+
+    It is repeated until `budget` seconds are spent, or `most` times. A first call that may
+    compile is the caller's to make.
+    """
+    times = []
+    while sum(times) < budget and len(times) < most:
+        began = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - began)
+    return min(times), result
+
+
+def peak_memory(call):
+    """The most bytes that `call` holds at once, as Python and numpy report them."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def show(title, header, rows):
+    """Print a Markdown table, each row as soon as `rows` yields it."""
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (_figure(cell) if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _figure(number):
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.3g}"
