@@ -1,3 +1,4 @@
+from .data.table import Table as Table
 from .errors import CvxgradError as CvxgradError
 from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
