@@ -1,4 +1,4 @@
-from .data import datasets as datasets
+from . import datasets as datasets
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
 from .data.table import Table as Table
