@@ -49,7 +49,7 @@ def bounded_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
         step = np.where(held, -x, 0.0)
         step[free] = solve_psd(H[free][:, free], (g - H @ step)[free])
         wrong = np.where(held, H @ step < g, nonnegative & (x + step < 0))
-        count = np.count_nonzero(wrong)
+        count = int(np.count_nonzero(wrong))
         if not count:
             return step
         fewest, patience = (count, PATIENCE) if count < fewest else (fewest, patience - 1)

@@ -1,10 +1,11 @@
 """Choosing a solver: the native one's settings, or any of CVXPY's."""
 
-import numbers
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.display import listing
@@ -30,7 +31,7 @@ class Settings:
                 f"The native solver's only option is 'max_iter'; got {listing(options)}. "
                 "For a CVXPY solver's options, name it with solver=."
             )
-        if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and max_iter > 0):
+        if max_iter is not None and not (isinstance(max_iter, int | np.integer) and max_iter > 0):
             raise InputError(f"max_iter must be a positive whole number; got {max_iter!r}.")
         return cls(tol, None if max_iter is None else int(max_iter))
 

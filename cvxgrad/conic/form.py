@@ -126,7 +126,7 @@ class ConicForm:
             self.violation(theta, witness.auxiliaries),
             max((cone.dual_violation(y[rows]) for cone, rows in self.blocks()), default=0.0),
             np.abs(self._pull(witness)[self.size :]).max(initial=0.0),
-            abs(y @ s),
+            abs(float(y @ s)),
         )
         return tuple(rule.measured(r) for rule, r in zip(self.rules, residuals, strict=True))
 

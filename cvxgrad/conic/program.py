@@ -10,29 +10,32 @@ from cvxgrad.conic.cones import Cone, unpack
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.errors import InputError
 
+# CVXPY does not say where it puts a variable. Equating θ to this number marks a row for each of
+# its entries, and those rows show the columns.
+MARK = 1.2345678901234567e17
+
 
 def compile_form(
     theta: cp.Variable, constraints: list[cp.Constraint], penalty: cp.Expression
 ) -> ConicForm:
     """The conic data of `penalty` on `constraints`, with θ's columns first."""
-    # Equalities come first and in order, so this one's rows show where CVXPY put θ.
-    marker = theta == 0
-    problem = cp.Problem(cp.Minimize(penalty), [marker, *constraints])
+    problem = cp.Problem(cp.Minimize(penalty), [theta == MARK, *constraints])
     try:
         data, _, inverse = problem.get_problem_data(cp.CLARABEL)
     except (cp.SolverError, cp.error.ParameterError, ValueError) as error:
         raise InputError(f"CVXPY cannot compile your constraints and penalties: {error}") from error
     A, size = sparse.csr_array(data["A"]), theta.size
     A.eliminate_zeros()
-    own = A[:size].indices
+    marked = np.abs(data["b"]) == MARK
+    own = A[marked].indices
     order = np.concatenate([own, np.setdiff1d(np.arange(A.shape[1]), own)])
     P = sparse.csr_array(data["P"])[order][:, order] if "P" in data else None
-    b = data["b"][size:]
+    b = data["b"][~marked]
     if not np.isfinite(b).all():
         raise InputError("A constraint has an infinite bound. Leave such entries out of it.")
     return ConicForm(
         size=size,
-        A=A[size:][:, order],
+        A=A[~marked][:, order],
         b=b,
         cones=_cones(data["dims"], size),
         c=data["c"][order] if data["c"].any() else None,
