@@ -1,4 +1,6 @@
 from . import datasets as datasets
+from .certificate import Certificate as Certificate
+from .certificate import Condition as Condition
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
 from .data.table import Table as Table
