@@ -8,3 +8,4 @@ from .errors import CvxgradError as CvxgradError
 from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
+from .fit import Fit as Fit
