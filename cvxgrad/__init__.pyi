@@ -9,3 +9,4 @@ from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
+from .model import Model as Model
