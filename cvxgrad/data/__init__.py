@@ -1,0 +1,1 @@
+"""Arrays, frames and files, as the `Table`, `Covariance` and `Counts` that models read."""

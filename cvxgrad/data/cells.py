@@ -1,0 +1,111 @@
+"""The arrays inside `Counts`: exact cell counts, and rows of integer codes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.convert import as_levels
+from cvxgrad.data.levels import Label, Levels, level_codes
+from cvxgrad.data.names import positions
+from cvxgrad.data.table import Table
+from cvxgrad.errors import InputError
+
+MOST_LEVELS = 1000  # A column with more distinct values is a measurement, not an item.
+LARGEST_TOTAL = 2.0**62  # Below this, no sum of int64 counts overflows.
+LARGEST_EXACT_FLOAT = 2.0**53
+
+
+def as_cells(counts: Any) -> Array:
+    """Non-negative counts: int64 if whole, Python ints if whole and huge, and otherwise floats."""
+    try:
+        cells = np.asarray(counts)
+        if (
+            not isinstance(counts, np.ndarray)
+            and cells.dtype.kind == "f"
+            and (cells > LARGEST_EXACT_FLOAT).any()
+        ):
+            cells = np.array(
+                counts, dtype=object
+            )  # numpy rounds a list of ints on both sides of 2⁶³.
+        exact = cells.dtype.kind == "O" and all(isinstance(c, int | np.integer) for c in cells.flat)
+        if cells.dtype.kind not in "iu" and not exact:
+            cells = cells.astype(
+                float, casting="unsafe" if cells.dtype.kind == "O" else "same_kind", copy=False
+            )
+    except (TypeError, ValueError):
+        raise InputError(
+            "A table of counts must be a rectangular array of numbers, with no text."
+        ) from None
+    if cells.ndim == 0 or cells.size == 0:
+        raise InputError(
+            f"A table of counts needs an axis for each item, not the shape {cells.shape}."
+        )
+    if not (cells.min() >= 0 and cells.max() < np.inf):
+        place = tuple(np.argwhere(~((cells >= 0) & (cells < np.inf)))[0].tolist())
+        raise InputError(
+            f"The cell {place} holds {cells[place]}. Counts are finite, and not negative."
+        )
+    if cells.max() == 0:
+        raise InputError("The table has no rows: all its counts are 0.")
+    if cells.dtype.kind == "f" and (
+        cells.max() > LARGEST_EXACT_FLOAT or (cells != np.floor(cells)).any()
+    ):
+        return cells
+    if cells.max() < LARGEST_TOTAL and cells.sum(dtype=float) < LARGEST_TOTAL:
+        return cells.astype(np.int64, copy=False)
+    return np.frompyfunc(int, 1, 1)(cells)
+
+
+def code_items(
+    table: Table, given: Mapping[Name, Sequence[Label]]
+) -> tuple[Array, tuple[Levels, ...]]:
+    """The codes (n, p) of a table, −1 where missing, and each item's levels, `given` or found."""
+    orders = dict(zip(positions(table.names, given), given.values(), strict=True))
+    codes = np.empty(table.shape, np.int16, order="F")
+    levels = []
+    for j, name in enumerate(table.names):
+        column = np.ascontiguousarray(table.values[:, j])
+        values = np.unique(column)
+        values = values[~np.isnan(values)]
+        if len(values) > MOST_LEVELS:
+            raise InputError(
+                f"Column {name!r} has over {MOST_LEVELS} distinct values, too many for an item. "
+                "Leave it out, or group its values."
+            )
+        labels: Sequence[Label] = [int(v) if v.is_integer() else v for v in values.tolist()]
+        if name in table.levels:
+            labels = [table.levels[name][int(code)] for code in values]
+        levels.append(as_levels(orders.get(j, table.levels.get(name, labels))))
+        # NaN sorts last, and so meets the code that is appended.
+        codes[:, j] = np.append(level_codes(labels, levels[j], name), -1)[
+            values.searchsorted(column)
+        ]
+    return _narrow(codes, levels), tuple(levels)
+
+
+def recode(
+    codes: Array, old: Sequence[Levels], new: Sequence[Levels], names: Sequence[Name]
+) -> Array:
+    """The same labels under other levels. Only the labels that occur need be among them."""
+    result = codes.astype(np.int16)
+    for j, name in enumerate(names):
+        if old[j] != new[j]:
+            used = np.setdiff1d(codes[:, j], [-1])
+            lookup = np.full(len(old[j]) + 1, -1)
+            lookup[used] = level_codes([old[j][code] for code in used], new[j], name)
+            result[:, j] = lookup[codes[:, j]]
+    return _narrow(result, new)
+
+
+def _narrow(codes: Array, levels: Sequence[Levels]) -> Array:
+    return np.ascontiguousarray(codes, np.min_scalar_type(-max(map(len, levels)) - 1))
+
+
+def distinct(codes: Array, counts: Array) -> tuple[Array, Array]:
+    """The distinct rows of `codes` in lexicographic order, with their summed counts."""
+    order = np.lexsort(codes.T[::-1])
+    codes = codes[order]
+    starts = np.flatnonzero(np.append(True, (codes[1:] != codes[:-1]).any(axis=1)))
+    return codes[starts], np.add.reduceat(counts[order], starts)

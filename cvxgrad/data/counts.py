@@ -1,0 +1,276 @@
+"""`Counts`: a contingency table of ordered items, held densely or by its observed patterns."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.cells import as_cells, code_items, distinct, recode
+from cvxgrad.data.convert import as_levels, column_names
+from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
+from cvxgrad.data.names import as_names, positions, quoted
+from cvxgrad.data.table import Table, aligned_table, finish, prepare, to_table
+from cvxgrad.errors import InputError
+
+MOST_CELLS = 2**26  # Half a gigabyte of counts.
+COUNT_COLUMNS = ("count", "counts", "freq", "frequency", "n")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts:
+    """How often each combination of levels occurs.
+
+    `Counts(array)` has an axis for each item, running from its lowest level to its highest, and
+    holds counts or probabilities. Whole numbers stay exact at any size. If `codes` (k, p) is given,
+    `cells` (k,) counts those patterns only, and so any number of items can be held.
+    """
+
+    cells: Array
+    names: tuple[Name, ...] = ()
+    levels: tuple[Levels, ...] = ()
+    codes: Array | None = None
+    notices: tuple[str, ...] = ()
+    dropped: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.cells, Table) or column_names(self.cells) is not None:
+            raise InputError(
+                "Counts(array) takes an array with an axis for each item. For a frame, use "
+                "Counts.from_rows(frame), or Counts.from_long(frame, count=...) if it has counts."
+            )
+        cells = as_cells(self.cells)
+        p = cells.ndim if self.codes is None else self.codes.shape[1]
+        names = as_names(None if self.names is None or not len(self.names) else self.names, p)
+        levels = self.levels or {}
+        if isinstance(levels, Mapping):
+            given = dict(zip(positions(names, levels), levels.values(), strict=True))
+            levels = tuple(given.get(j, range(size)) for j, size in enumerate(cells.shape))
+        vars(self).update(cells=cells, names=names, levels=tuple(map(as_levels, levels)))
+        if self.codes is None and tuple(len(set(item)) for item in self.levels) != cells.shape:
+            raise InputError(
+                f"The levels must be distinct, and match the table's shape {cells.shape}."
+            )
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Any,
+        *,
+        weights: Any = None,
+        missing: str = "raise",
+        levels: Mapping[Name, Sequence[Label]] | None = None,
+    ) -> "Counts":
+        """Count rows of items, coded as numbers, booleans, words or ordered categories.
+
+        `levels` gives an item's labels from low to high where they imply no order, or another.
+        With `missing="em"` a missing answer is kept, as the code −1.
+        """
+        table = finish(prepare(to_table(rows, levels or {}), missing, weights, items=True), missing)
+        return _count(levels or {}, table)._trimmed(keep=levels or {})
+
+    @classmethod
+    def from_long(cls, rows: Any, count: Name = "count", **options: Any) -> "Counts":
+        """From a row for each cell, with its count in the column `count`. Options as in `from_rows`."""
+        table = to_table(rows, options.get("levels") or {})
+        (j,) = positions(table.names, [count])
+        if isinstance(table.names[j], str):
+            return cls.from_rows(table, weights=table.names[j], **options)
+        items = table.select(table.names[:j] + table.names[j + 1 :])
+        return cls.from_rows(items, weights=table.values[:, j], **options)
+
+    @classmethod
+    def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Counts":
+        raise NotImplementedError
+
+    @property
+    def p(self) -> int:
+        return len(self.names)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.levels))
+
+    @cached_property
+    def n(self) -> float:
+        return np.sum(self.cells, keepdims=True).item()
+
+    @cached_property
+    def patterns(self) -> Array:
+        """(k, p): the combinations that occur, as codes; 0 is the lowest level and −1 is missing."""
+        if self.codes is not None:
+            return self.codes
+        index = np.flatnonzero(self.cells)
+        patterns = np.empty((len(index), self.p), np.min_scalar_type(-max(self.shape) - 1))
+        for j in reversed(range(self.p)):
+            index, patterns[:, j] = np.divmod(index, self.shape[j])
+        return patterns
+
+    @cached_property
+    def counts(self) -> Array:
+        """(k,): how often each of `patterns` occurs."""
+        return self.cells if self.codes is not None else self.cells[self.cells != 0]
+
+    @cached_property
+    def table(self) -> Array:
+        """The dense array, with an axis for each item. Raises InputError if it is too large."""
+        if self.codes is None:
+            return self.cells
+        if math.prod(self.shape) > MOST_CELLS:
+            raise InputError(
+                f"A table of these {self.p} items has more than {MOST_CELLS:,} cells. "
+                "Choose fewer items, or use Ising(method='pseudo')."
+            )
+        if (self.codes < 0).any():
+            raise InputError('A table has no cell for a missing answer. Use missing="drop".')
+        table = np.zeros(self.shape, self.cells.dtype)
+        table[tuple(self.codes.T)] = self.cells
+        return table
+
+    def marginal(self, *names: Any) -> "Counts":
+        """The table of these items, summed over the others. Takes names, or one list of them."""
+        chosen = positions(self.names, names[0] if len(names) == 1 else names)
+        kept = as_names([self.names[j] for j in chosen], len(chosen))
+        if not kept:
+            raise InputError("A table needs at least one item.")
+        levels = tuple(self.levels[j] for j in chosen)
+        if self.codes is None:
+            summed = self.cells.sum(axis=tuple(set(range(self.p)) - set(chosen)))
+            return Counts(summed.transpose(np.argsort(np.argsort(chosen))), kept, levels)
+        codes, cells = distinct(self.codes[:, chosen], self.cells)
+        return replace(self, cells=cells, names=kept, levels=levels, codes=codes)
+
+    def conditional(self, given: Mapping[Name, Label] | None = None, /, **more: Label) -> "Counts":
+        """The counts of the other items, among the rows that have the `given` labels."""
+        given = {**(given or {}), **more}
+        matches = np.ones(len(self.counts), bool)
+        fixed = positions(self.names, given)
+        for j, label in zip(fixed, given.values(), strict=True):
+            matches &= self.patterns[:, j] == level_codes([label], self.levels[j], self.names[j])
+        if not matches.any():
+            raise InputError(f"No row has {given}, so there is no conditional table.")
+        rows = replace(self, cells=self.counts[matches], codes=self.patterns[matches])
+        return rows.marginal([name for j, name in enumerate(self.names) if j not in fixed])
+
+    def reorder(self, orders: Mapping[Name, Sequence[int]] | Sequence[Sequence[int]]) -> "Counts":
+        """The same table with levels permuted: each order lists an item's codes from low to high."""
+        by_name = (
+            orders if isinstance(orders, Mapping) else dict(zip(self.names, orders, strict=True))
+        )
+        full = [list(range(size)) for size in self.shape]
+        for j, order in zip(positions(self.names, by_name), by_name.values(), strict=True):
+            if sorted(order) != full[j]:
+                raise InputError(
+                    f"The order of {self.names[j]!r} must be a permutation of {full[j]}."
+                )
+            full[j] = list(order)
+        levels = tuple(
+            tuple(item[k] for k in order) for item, order in zip(self.levels, full, strict=True)
+        )
+        if self.codes is None:
+            return replace(self, cells=self.cells[np.ix_(*full)], levels=levels)
+        return replace(self, codes=self._codes_for(levels), levels=levels)
+
+    def merge(self, other: "Counts") -> "Counts":
+        """The counts of both sets of rows. Items match by name, and levels by label."""
+        if set(self.names) != set(other.names):
+            raise InputError(
+                f"Cannot merge counts of {quoted(self.names)} with those of {quoted(other.names)}."
+            )
+        other = other if other.names == self.names else other.marginal(self.names)
+        levels = tuple(map(joint_order, self.levels, other.levels, self.names))
+        patterns = np.concatenate([self._codes_for(levels), other._codes_for(levels)])
+        codes, cells = distinct(patterns, as_cells(np.concatenate([self.counts, other.counts])))
+        notices = tuple(dict.fromkeys(self.notices + other.notices))
+        return Counts(cells, self.names, levels, codes, notices, self.dropped + other.dropped)
+
+    __add__ = merge
+
+    def _codes_for(self, levels: Sequence[Levels]) -> Array:
+        return recode(self.patterns, self.levels, levels, self.names)
+
+    def _trimmed(self, keep: Iterable[Name]) -> "Counts":
+        """Without the levels that no row has, except in the items to `keep`."""
+        kept = positions(self.names, keep)
+        levels = list(self.levels)
+        for j, codes in enumerate(self.patterns.T):
+            seen = np.flatnonzero(np.bincount(codes + 1)[1:])
+            if not len(seen):
+                raise InputError(f"Column {self.names[j]!r} has only missing values. Leave it out.")
+            if j not in kept:
+                levels[j] = tuple(levels[j][code] for code in seen)
+        return replace(self, levels=tuple(levels), codes=self._codes_for(levels))
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each pattern that occurs, and its count."""
+        values = np.where(self.patterns < 0, np.nan, self.patterns)
+        frame = Table(
+            values, self.names, levels=dict(zip(self.names, self.levels, strict=True))
+        ).to_frame()
+        frame.insert(self.p, "count", self.counts, allow_duplicates=True)
+        return frame
+
+    def __repr__(self) -> str:
+        items = [
+            f"  {name!r}: {' < '.join(map(repr, item))}"
+            for name, item in zip(self.names, self.levels, strict=True)
+        ]
+        return "\n".join([f"Counts with total {self.n}", *items, *self.notices])
+
+
+def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Counts:
+    """What a discrete model fits. A bare array means rows.
+
+    A column named like "count" or "Freq" beside rows that are all different holds their counts.
+    """
+    if isinstance(data, Counts):
+        if weights is not None:
+            raise InputError("Weights belong to rows. Use Counts.from_rows(rows, weights=...).")
+        return _complete(data, missing)
+    if hasattr(type(data), "from_chunks"):
+        raise InputError(
+            f"A discrete model needs rows of items or Counts, not a {type(data).__name__}."
+        )
+    table = to_table(data, {})
+    if weights is None and (count := count_column(table)) is not None:
+        notice = f"Column {count!r} was taken as the count of each row."
+        table, weights = replace(table, notices=(*table.notices, notice)), count
+    return Counts.from_rows(table, weights=weights, missing=missing)
+
+
+def count_column(table: Table) -> Name | None:
+    """The column that makes `table` a long table of counts, if there is one."""
+    for name in table.names:
+        if str(name).casefold() in COUNT_COLUMNS and name not in table.levels and table.p > 1:
+            items = table.select([other for other in table.names if other != name])
+            if table[name].max(initial=0) > 1 and len(np.unique(items.values, axis=0)) == len(
+                table
+            ):
+                return name
+    return None
+
+
+def encode(
+    rows: Any, names: Sequence[Name], levels: Sequence[Levels], missing: str = "raise"
+) -> Array:
+    """The codes (n, p) of new rows, matched as in `align`. An unknown label is an InputError."""
+    given = dict(zip(names, levels, strict=True))
+    return code_items(aligned_table(rows, names, missing, given), given)[0]
+
+
+def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> Counts:
+    codes, found = code_items(table, levels)
+    codes, cells = distinct(codes, as_cells(table.frequencies))
+    return Counts(cells, table.names, found, codes, table.notices, table.dropped)
+
+
+def _complete(counts: Counts, missing: str) -> Counts:
+    """Apply the rule for missing answers to counts that were made with them."""
+    if counts.codes is None or missing in ("em", "keep") or (counts.codes >= 0).all():
+        return counts
+    values = np.where(counts.codes < 0, np.nan, counts.codes)
+    levels = dict(zip(counts.names, counts.levels, strict=True))
+    return Counts.from_rows(Table(values, counts.names, counts.cells, levels), missing=missing)

@@ -1,0 +1,255 @@
+"""`Covariance`: all that a Gaussian model needs of the data."""
+
+import functools
+import numbers
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data import matrices, ranks
+from cvxgrad.data.convert import column_names, convert
+from cvxgrad.data.moments import Moments
+from cvxgrad.data.names import as_names, positions, quoted
+from cvxgrad.data.rows import whole
+from cvxgrad.data.table import Table, align, as_rows, as_table
+from cvxgrad.errors import InputError
+
+MOST_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
+RANK_METHODS = {
+    "kendall": (ranks.kendall, "sin(πτ/2) of Kendall's τ"),
+    "spearman": (ranks.spearman, "2 sin(πρ/6) of Spearman's ρ"),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Covariance:
+    """A covariance or correlation matrix (p, p), used as given.
+
+    `matrix` is an array, a frame, one triangle of either, or a `scipy.stats.Covariance`. `n` is
+    the number of rows behind it, without which a fit has no log-likelihood. An indefinite matrix
+    raises InputError, unless `repair` allows its negative eigenvalues to be set to 0.
+    `mean_remainder` is what rounding took from `mean`, so that merging loses no digits.
+    """
+
+    matrix: Array
+    n: float | None
+    names: tuple[Name, ...]
+    mean: Array | None
+    notices: tuple[str, ...]
+    mean_remainder: Array | None
+
+    def __init__(
+        self,
+        matrix: Any,
+        n: float | None = None,
+        names: Iterable[Name] | None = None,
+        mean: Any = None,
+        *,
+        repair: bool = False,
+        notices: tuple[str, ...] = (),
+        mean_remainder: Array | None = None,
+    ) -> None:
+        S, own_names = _square(matrix)
+        names = own_names if names is None else as_names(names, len(S))
+        if n is not None and not (isinstance(n, numbers.Real) and 0 < float(n) < np.inf):
+            raise InputError(f"n is the number of rows behind the matrix, and cannot be {n!r}.")
+        S, mirrored = matrices.symmetric(S, names)
+        S, repaired = matrices.semidefinite(S, names, repair=repair)
+        self._set(S, n, names, _as_mean(mean, names), notices + mirrored + repaired, mean_remainder)
+
+    def _set(self, matrix: Array, n: float | None, *rest: Any) -> None:
+        values = (matrix, n and whole(n), *rest)
+        vars(self).update(zip(self.__dataclass_fields__, values, strict=True))
+
+    @classmethod
+    def unchecked(
+        cls,
+        matrix: Array,
+        n: float | None = None,
+        names: tuple[Name, ...] | None = None,
+        mean: Array | None = None,
+        notices: tuple[str, ...] = (),
+        mean_remainder: Array | None = None,
+    ) -> "Covariance":
+        """With no copy and no checks, for a matrix that is semidefinite by construction."""
+        self = object.__new__(cls)
+        self._set(matrix, n, names or as_names(None, len(matrix)), mean, notices, mean_remainder)
+        return self
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Any,
+        method: str = "pearson",
+        *,
+        weights: Any = None,
+        mean: Any = None,
+        missing: str = "raise",
+    ) -> "Covariance":
+        """The covariance with divisor n, about `mean` if that is known.
+
+        "kendall" and "spearman" give the correlation matrix of a Gaussian copula instead, which
+        heavy tails do not disturb. If that is indefinite it is repaired, and `notices` says so.
+        """
+        if method != "pearson" and method not in RANK_METHODS:
+            raise InputError(f"method= is 'pearson', 'kendall' or 'spearman', not {method!r}.")
+        if missing not in ("raise", "drop"):
+            raise InputError(f"For a covariance, missing= is 'raise' or 'drop', not {missing!r}.")
+        source = (as_rows if method == "pearson" else as_table)(
+            rows, missing=missing, weights=weights
+        )
+        if source.p > MOST_COLUMNS:
+            raise InputError(f"The data has {source.p:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if method == "pearson":
+            moments = source.moments(full=True)
+            return _from_moments(
+                moments, source.names, source.notices, _as_mean(mean, source.names)
+            )
+        if mean is not None:
+            raise InputError("Rank correlations have no use for a known mean. Leave mean= out.")
+        assert isinstance(source, Table)
+        estimate, formula = RANK_METHODS[method]
+        R, repaired = matrices.semidefinite(estimate(source), source.names, repair=True)
+        notice = f"The matrix holds the correlations {formula}; it describes normal scores."
+        return cls.unchecked(R, source.n, source.names, None, (*source.notices, notice, *repaired))
+
+    def merge(self, *others: "Covariance") -> "Covariance":
+        """The covariance of all the rows. Each part needs its `n` and `mean`, and divisor n."""
+        parts = [self, *(other._matching(self.names) for other in others)]
+        moments = functools.reduce(Moments.merge, (part._moments() for part in parts))
+        return _from_moments(moments, self.names, sum((part.notices for part in parts), ()))
+
+    __add__ = merge
+
+    def _matching(self, names: tuple[Name, ...]) -> "Covariance":
+        if set(names) != set(self.names):
+            odd = [name for name in names + self.names if (name in names) != (name in self.names)]
+            raise InputError(f"Only one of the parts to merge has the column {quoted(odd)}.")
+        return self.select(names)
+
+    def _moments(self) -> Moments:
+        if self.n is None or self.mean is None:
+            raise InputError("To be merged, each Covariance needs its n and its mean.")
+        remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
+        return Moments(self.n, self.mean, remainder, self.n * self.matrix)
+
+    def select(self, names: Iterable[Name]) -> "Covariance":
+        """The covariance of these columns, in this order."""
+        chosen = positions(self.names, names)
+        kept = as_names([self.names[j] for j in chosen], len(chosen))
+        mean, remainder = (
+            None if v is None else v[chosen] for v in (self.mean, self.mean_remainder)
+        )
+        S = self.matrix[np.ix_(chosen, chosen)]
+        return self.unchecked(S, self.n, kept, mean, self.notices, remainder)
+
+    @property
+    def p(self) -> int:
+        return len(self.names)
+
+    @property
+    def scale(self) -> Array:
+        """The standard deviations."""
+        return np.sqrt(self.matrix.diagonal())
+
+    @property
+    def constant(self) -> tuple[Name, ...]:
+        """The names of the columns with no variance."""
+        return tuple(self.names[j] for j in np.flatnonzero(self.matrix.diagonal() == 0))
+
+    def correlation(self) -> Array:
+        """The correlations, as a new array. The row and column of a constant are zero."""
+        return matrices.correlation(self.matrix)
+
+    def to_frame(self) -> Any:
+        import pandas as pd
+
+        return pd.DataFrame(self.matrix, index=list(self.names), columns=list(self.names))
+
+    def __repr__(self) -> str:
+        rows = "" if self.n is None else f" from {self.n} rows"
+        return "\n".join(
+            [f"Covariance of {quoted(self.names)}{rows}", *self.notices, str(self.matrix)]
+        )
+
+    @classmethod
+    def from_chunks(
+        cls, chunks: Iterable[Any], *, missing: str = "raise", mean: Any = None
+    ) -> "Covariance":
+        raise NotImplementedError
+
+
+def is_covariance(data: Any) -> bool:
+    """Whether `data` is our Covariance or scipy's."""
+    stats = sys.modules.get("scipy.stats")
+    return isinstance(data, Covariance) or isinstance(data, getattr(stats, "Covariance", ()))
+
+
+def as_covariance(
+    data: Any, *, missing: str = "raise", weights: Any = None, mean: Any = None
+) -> Covariance:
+    """What a Gaussian model fits: a Covariance as given, or that of rows, about a known `mean`."""
+    if not is_covariance(data):
+        return Covariance.from_rows(data, weights=weights, mean=mean, missing=missing)
+    if weights is not None:
+        raise InputError("Weights belong to rows. Use Covariance.from_rows(rows, weights=...).")
+    given = data if isinstance(data, Covariance) else Covariance(data)
+    known = _as_mean(mean, given.names)
+    if known is None:
+        return given
+    S = given.matrix
+    if given.mean is not None:
+        shift = given.mean - known + (0 if given.mean_remainder is None else given.mean_remainder)
+        S = S + np.outer(shift, shift)
+    return Covariance.unchecked(S, given.n, given.names, known, given.notices)
+
+
+def _from_moments(
+    moments: Moments, names: tuple[Name, ...], notices: tuple[str, ...], known: Array | None = None
+) -> Covariance:
+    """Takes over `moments.scatter`."""
+    constant, S, mean = moments.scale == 0, moments.scatter, moments.mean
+    S /= moments.n
+    S[constant] = S[:, constant] = 0.0
+    remainder = (moments.origin - mean) + moments.offset
+    notices = tuple(dict.fromkeys(notices))
+    return as_covariance(
+        Covariance.unchecked(S, moments.n, names, mean, notices, remainder), mean=known
+    )
+
+
+def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
+    """The entries and the names of a matrix, with a frame's rows put in the order of its columns."""
+    if isinstance(matrix, Covariance):
+        return matrix.matrix, matrix.names
+    if isinstance(matrix, Table):
+        S, names = matrix.values, matrix.names
+    else:
+        S, names, _ = convert(
+            matrix.covariance if is_covariance(matrix) else matrices.padded(matrix)
+        )
+    if len(S) != len(names) or not names:
+        raise InputError(
+            f"A covariance matrix is square, but this has shape {S.shape}. "
+            "For rows of data, use Covariance.from_rows(rows)."
+        )
+    if column_names(matrix) and set(labels := list(getattr(matrix, "index", ()))) == set(names):
+        S = S[positions(labels, names)]
+    return S, names
+
+
+def _as_mean(mean: Any, names: tuple[Name, ...]) -> Array | None:
+    """A mean (p,) from a number, a sequence, or a mapping by name."""
+    if mean is None:
+        return None
+    try:
+        (row,) = align([[mean] * len(names)] if np.isscalar(mean) else mean, names)
+    except ValueError as error:
+        raise InputError(
+            f"The mean must be one finite number for each of {quoted(names)}."
+        ) from error
+    return row.copy()

@@ -1,0 +1,138 @@
+"""Covariance matrices as people print them: in one triangle, rounded, or not quite definite."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.errors import InputError
+
+# On the correlation scale. Single precision, or inverting a matrix, leaves this much asymmetry.
+ASYMMETRY = 1e-6
+# Rounding moves a correlation matrix's eigenvalues by about p eps; this is a wide margin on that.
+NEGATIVE_EIGENVALUE_PER_COLUMN = 1e-13
+MOST_PRINTED_DIGITS = 8
+# A printed matrix may differ from its transpose in the last digit, but not by more than this
+# correlation: whole numbers that differ by 1 are different numbers.
+LARGEST_ROUNDING = 0.011
+
+
+def looks_like_covariance(values: Array) -> bool:
+    """Whether `values` is square and symmetric, or one triangle, with correlations in [−1, 1]."""
+    p = len(values)
+    if p < 2 or values.shape != (p, p) or not (values.diagonal() > 0).all():
+        return False
+    scale = np.sqrt(values.diagonal())
+    with np.errstate(invalid="ignore", over="ignore"):
+        R = values / scale / scale[:, None]
+        gaps = np.isnan(R)
+        if gaps.any() and (p < 3 or not (_is_triangle(gaps) or _is_triangle(gaps.T))):
+            return False
+        R = np.where(gaps, R.T, R)
+        return bool(np.abs(R - R.T).max() <= LARGEST_ROUNDING and np.abs(R).max() <= 1 + ASYMMETRY)
+
+
+def _is_triangle(mask: Array) -> bool:
+    return np.array_equal(mask, np.tri(len(mask), k=-1, dtype=bool))
+
+
+def padded(matrix: Any) -> Any:
+    """A triangle typed as rows of growing or shrinking length, filled with NaN to a square."""
+    if not isinstance(matrix, list | tuple) or not all(hasattr(row, "__len__") for row in matrix):
+        return matrix
+    p, lengths = len(matrix), [len(row) for row in matrix]
+    if lengths == list(range(1, p + 1)):
+        return [[*row, *[np.nan] * (p - len(row))] for row in matrix]
+    if lengths == list(range(p, 0, -1)):
+        return [[*[np.nan] * (p - len(row)), *row] for row in matrix]
+    return matrix
+
+
+def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
+    """A finite, exactly symmetric copy of the square `S`, and notices of what that took."""
+    S, notices = _mirrored(S)
+    if not np.isfinite(S).all():
+        i, j = np.argwhere(~np.isfinite(S))[0]
+        raise InputError(
+            f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}). Entries must be finite."
+        )
+    if (S.diagonal() < 0).any():
+        j = S.diagonal().argmin()
+        raise InputError(f"The variance of {names[j]!r} is negative: {S[j, j]:g}.")
+    if np.array_equal(S, S.T):
+        return S.copy(), notices
+    scale = np.outer(np.sqrt(S.diagonal()), np.sqrt(S.diagonal()))
+    difference = np.abs(S - S.T)
+    if (difference > ASYMMETRY * scale).any():
+        allowed = np.clip(1.001 * _last_digit(S), ASYMMETRY * scale, LARGEST_ROUNDING * scale)
+        if (difference > allowed).any():
+            i, j = np.argwhere(difference > allowed)[0]
+            raise InputError(
+                f"The matrix is not symmetric: ({names[i]!r}, {names[j]!r}) is {S[i, j]:g} but "
+                f"({names[j]!r}, {names[i]!r}) is {S[j, i]:g}. Correct it, or give one triangle only."
+            )
+        notices += ("The two triangles differ in their last digit, and were averaged.",)
+    return S / 2 + S.T / 2, notices
+
+
+def _mirrored(S: Array) -> tuple[Array, tuple[str, ...]]:
+    blank = np.isnan(S) | (S == 0)
+    below = np.tri(len(S), k=-1, dtype=bool)
+    for side, other, name in ((below.T, below, "lower"), (below, below.T, "upper")):
+        empty = blank[side].all() and not blank[other].all()
+        if empty or (side.any() and np.isnan(S[side]).all()):
+            return np.where(side, S.T, S), (
+                f"Only the {name} triangle was given, and it was mirrored.",
+            )
+    return S, ()
+
+
+def _last_digit(S: Array) -> float:
+    """The unit to which every entry is rounded, or 0."""
+    for digits in range(MOST_PRINTED_DIGITS + 1):
+        if np.allclose(S, S.round(digits), rtol=1e-12, atol=0):
+            return 10.0**-digits
+    return 0.0
+
+
+def correlation(S: Array) -> Array:
+    """A new, exactly symmetric array. The row and column of a constant are zero."""
+    scale = np.sqrt(S.diagonal())
+    inverse = np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > 0)
+    R = np.outer(inverse, inverse)
+    R *= S
+    np.fill_diagonal(R, scale > 0)
+    return R
+
+
+def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
+    """`S` if it is positive semidefinite. Otherwise its repair, with a notice, or an InputError.
+
+    The repair sets the negative eigenvalues of the correlation matrix to 0, and then rescales to
+    the given variances.
+    """
+    for j in np.flatnonzero(S.diagonal() == 0):
+        if S[j].any():
+            raise InputError(f"The variance of {names[j]!r} is 0, but its covariances are not.")
+    shifted = correlation(S)
+    shifted.flat[:: len(S) + 1] += NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        eigenvalues, vectors = np.linalg.eigh(correlation(S))
+    else:
+        return S, ()
+    if not repair:
+        raise InputError(
+            f"The matrix is not positive semidefinite: its correlations have the eigenvalue "
+            f"{eigenvalues[0]:.3g}, so no data has them. Check the entries, or set the negative "
+            "eigenvalues to 0 with Covariance(matrix, repair=True)."
+        )
+    root = vectors * np.sqrt(eigenvalues.clip(0))
+    scale = np.sqrt(S.diagonal())
+    notice = (
+        f"The correlations were indefinite (eigenvalue {eigenvalues[0]:.3g}). To repair them, the "
+        "negative eigenvalues were set to 0 and the diagonal was rescaled."
+    )
+    return correlation(root @ root.T) * np.outer(scale, scale), (notice,)

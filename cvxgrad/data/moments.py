@@ -1,0 +1,61 @@
+"""Means and second moments that merge without losing digits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+
+# A spread of a few units in the last place of the mean is what rounding leaves of a constant.
+ROUNDING_NOISE = 4 * np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The total weight, mean and scatter Σ w (x − mean)(x − mean)ᵀ of some rows.
+
+    The mean is kept as `origin + offset`, a point near the data and a small correction, so that
+    the difference of two means near 1e9 is still exact. `scatter` is (p, p), or its diagonal.
+    """
+
+    n: float
+    origin: Array
+    offset: Array
+    scatter: Array
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, *, full: bool) -> "Moments":
+        """From a block of at least one row. Overflow is left for the caller to find."""
+        n, origin = float(weights.sum()), values[weights.argmax()].copy()
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = values - origin
+            offset = weights @ centred / n
+            centred -= offset
+            if (weights != 1).any():
+                centred *= np.sqrt(weights)[:, None]
+            scatter = centred.T @ centred if full else np.einsum("ij,ij->j", centred, centred)
+        return cls(n, origin, offset, scatter)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
+        n = self.n + other.n
+        with np.errstate(over="ignore", invalid="ignore"):
+            step = (other.origin - self.origin) + (other.offset - self.offset)
+            between = step * np.sqrt(self.n / n * other.n)
+            scatter = np.outer(between, between) if self.scatter.ndim == 2 else between**2
+            scatter += self.scatter
+            scatter += other.scatter
+            return Moments(n, self.origin, self.offset + step * (other.n / n), scatter)
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.offset
+
+    @property
+    def scale(self) -> Array:
+        """Standard deviations with divisor n; exactly 0 where they are only rounding noise."""
+        scale = np.sqrt(
+            (self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter) / self.n
+        )
+        scale[scale <= ROUNDING_NOISE * np.abs(self.origin)] = 0.0
+        return scale

@@ -1,0 +1,130 @@
+"""`Rows`: what a model may ask of its data, whether or not that fits in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.moments import Moments
+from cvxgrad.data.names import quoted
+from cvxgrad.errors import InputError
+
+if TYPE_CHECKING:
+    from cvxgrad.data.table import Table
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 4096  # Temporaries of a few columns then stay in the cache.
+# Variances, and their inverses, must leave room in double precision for sums over many rows.
+SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
+
+
+def add(a: Any, b: Any) -> Any:
+    """The sum of two arrays, numbers, or tuples of them."""
+    return tuple(map(add, a, b)) if isinstance(a, tuple) else a + b
+
+
+class Rows(ABC):
+    """Weighted rows, seen only through passes over their blocks."""
+
+    names: tuple[Name, ...]
+    notices: tuple[str, ...]
+
+    @abstractmethod
+    def reduce_tables(self, function: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
+        """Apply `function` to each part that fits in memory, and merge the results in order."""
+
+    @abstractmethod
+    def select(self, names: Iterable[Name]) -> Self:
+        """These columns, in this order."""
+
+    @abstractmethod
+    def thinned(self, size: int) -> "Table":
+        """About `size` evenly spaced rows with their weights, in memory; all, if there are fewer."""
+
+    def reduce(
+        self,
+        function: Callable[[Array, Array], T],
+        merge: Callable[[T, T], T] = add,
+        size: int = BLOCK_ROWS,
+    ) -> T:
+        """Merge `function(values, weights)` over blocks of 1 to `size` rows."""
+        return self.reduce_tables(partial(_reduce_blocks, function, merge, size), merge)
+
+    @property
+    def p(self) -> int:
+        return len(self.names)
+
+    @property
+    def n(self) -> float:
+        """The sum of the weights: the number of rows, if there are none."""
+        return whole(self._marginal_moments.n)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._marginal_moments.mean
+
+    @cached_property
+    def scale(self) -> Array:
+        """Standard deviations with divisor n; exactly 0 for a constant column."""
+        return self._marginal_moments.scale
+
+    @property
+    def constant(self) -> tuple[Name, ...]:
+        """The names of the constant columns."""
+        return tuple(self.names[j] for j in np.flatnonzero(self.scale == 0))
+
+    def moments(self, *, full: bool) -> Moments:
+        """The mean and the scatter matrix, or its diagonal, in one pass.
+
+        Raises InputError for a column whose variance double precision cannot hold.
+        """
+        size = max(BLOCK_ROWS, self.p)
+        moments = self.reduce(partial(Moments.of, full=full), Moments.merge, size)
+        scale = moments.scale
+        extreme = ~((scale >= SMALLEST_SCALE) & (scale <= LARGEST_SCALE))
+        if extreme.any():
+            extreme &= (scale != 0) | self._underflows(moments.origin, scale)
+        if extreme.any():
+            raise InputError(
+                f"The spread of {quoted(self.names[j] for j in np.flatnonzero(extreme))} is outside "
+                f"{SMALLEST_SCALE:g} to {LARGEST_SCALE:g}, too extreme to square. Change its units."
+            )
+        return moments
+
+    def _underflows(self, origin: Array, scale: Array) -> Array:
+        """Which columns vary, though so near 0 that their squares vanish."""
+        suspect = (scale == 0) & (np.abs(origin) < SMALLEST_SCALE)
+        if not suspect.any():
+            return suspect
+        return suspect & self.reduce(
+            lambda values, _: (values != origin).any(axis=0), np.logical_or
+        )
+
+    @cached_property
+    def _marginal_moments(self) -> Moments:
+        return self.moments(full=False)
+
+
+def whole(n: float) -> float:
+    """`n` as an int if it is one, so that it prints as a count."""
+    return int(n) if float(n).is_integer() else float(n)
+
+
+def _reduce_blocks(
+    function: Callable[[Array, Array], T], merge: Callable[[T, T], T], size: int, table: "Table"
+) -> T:
+    def result(start: int) -> T:
+        values = table.values[start : start + size]
+        weights = (
+            np.ones(len(values)) if table.weights is None else table.weights[start : start + size]
+        )
+        return function(values, weights)
+
+    total = result(0)
+    for start in range(size, len(table.values), size):
+        total = merge(total, result(start))
+    return total
