@@ -53,5 +53,5 @@ def gram(A: Array) -> Array:
 
 
 def sandwich(A: Array, B: Array) -> Array:
-    """ABAᵀ."""
-    return np.einsum("ikn,jkn->ijn", np.einsum("ikn,kjn->ijn", A, B), A)
+    """ABAᵀ. B may have leading axes."""
+    return np.einsum("...ikn,jkn->...ijn", np.einsum("ikn,...kjn->...ijn", A, B), A)

@@ -1,0 +1,56 @@
+"""The log-density log q(g(x)) + log det G(x) on a block of rows, and its derivatives in θ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gradient import stacked
+from cvxgrad.gradient.information import information
+from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.references.base import Reference
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A potential with a reference density. Blocks are (columns, n), on the standardised scale."""
+
+    potential: Potential
+    reference: Reference
+
+    def push(self, theta: Array, block: Array) -> tuple[Array, Array]:
+        """g(xᵢ), of shape (m, n), and log det G(xᵢ): NaN where G is not positive definite."""
+        basis = self.potential.basis(block)
+        return basis.gradient(theta), stacked.log_det(stacked.cholesky(basis.hessian(theta)))
+
+    def logpdf(self, theta: Array, block: Array) -> Array:
+        """The log-density of each row."""
+        g, log_det = self.push(theta, block)
+        return log_det - self.reference.energy(g)
+
+    def scores(self, theta: Array, block: Array) -> Array:
+        """The gradient in θ of each row's log-density, of shape (P, n)."""
+        basis = self.potential.basis(block)
+        A = stacked.gram(stacked.inverse_factor(stacked.cholesky(basis.hessian(theta))))
+        return basis.pull_rows(self.reference.slope(basis.gradient(theta)), A)
+
+    def sums(
+        self, theta: Array, block: Array, weights: Array, order: int = 2
+    ) -> tuple[float | Array, ...]:
+        """The weighted sums of the log-density, its gradient, and minus its Hessian, up to `order`.
+
+        If some G(xᵢ) is not positive definite they are −∞, and zeros.
+        """
+        basis, size = self.potential.basis(block), self.potential.size
+        g, L = basis.gradient(theta), stacked.cholesky(basis.hessian(theta))
+        value = float(weights @ (stacked.log_det(L) - self.reference.energy(g)))
+        if not np.isfinite(value):
+            return (-np.inf, np.zeros(size), np.zeros((size, size)))[: order + 1]
+        if order == 0:
+            return (value,)
+        root = stacked.inverse_factor(L)
+        A = stacked.gram(root)
+        gradient = basis.pull(self.reference.slope(g), A, weights)
+        if order == 1:
+            return value, gradient
+        return value, gradient, information(basis, self.reference.curvature(g), root, A, weights)

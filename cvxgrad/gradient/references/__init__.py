@@ -1,0 +1,1 @@
+"""The densities q onto which a gradient map carries the data."""

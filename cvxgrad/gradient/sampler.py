@@ -1,0 +1,103 @@
+"""The inverse of a gradient map: x minimises ψ(x) − yᵀx. Exact draws are the inverses of q's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.errors import InputError
+from cvxgrad.gradient import stacked
+from cvxgrad.gradient.potential import Potential
+
+# A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when Newton's
+# step is lost in the rounding of x, as it is first where the map is very steep.
+ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 1e-11, 1e-14
+ROUNDING = 8 * np.finfo(float).eps
+
+# Shrinking by at most the first factor keeps a tenth of an exact line search's decrease.
+SHRINK_LIMITS = (0.1, 0.9)
+
+# The flattest maps that a fit allows need about a hundred evaluations at their worst points.
+MAX_EVALUATIONS = 2000
+
+
+@dataclass
+class _Search:
+    """The points that are still moving, each with its own line search. Points are the last axis."""
+
+    index: Array
+    y: Array
+    z: Array
+    x: Array
+    step: Array
+    descent: Array  # −(∇ψ(x) − y)ᵀstep, which is positive.
+    best: Array  # The smallest squared residual so far.
+
+    def keep(self, points: Array) -> "_Search":
+        return _Search(*(values.take(points, axis=-1) for values in vars(self).values()))
+
+
+def invert(potential: Potential, theta: Array, y: Array, covariates: Array | None = None) -> Array:
+    """The x with ∇ψ(x) = y, both (m, n), for covariates of shape (q, n).
+
+    Raises InputError if Newton's method fails, which means that a term's derivatives or curvature
+    bounds are wrong.
+    """
+    z = y[:0] if covariates is None else covariates
+    x = np.empty(y.shape)
+    for rows in potential.blocks(y.shape[1]):
+        x[:, rows] = _invert_block(potential, theta, np.ascontiguousarray(y[:, rows]), z[:, rows])
+    return x
+
+
+def _invert_block(potential: Potential, theta: Array, y: Array, z: Array) -> Array:
+    """Damped Newton, with one evaluation of the potential's derivatives for each trial.
+
+    A trial is accepted if ψ(x) − yᵀx is still falling there, or if it halves the smallest residual
+    so far. Either rule alone gives convergence, and neither needs ψ itself.
+    """
+    n, solved = y.shape[1], np.empty_like(y)
+    search = _Search(np.arange(n), y, z, y, np.zeros_like(y), np.ones(n), np.full(n, np.inf))
+    for _ in range(MAX_EVALUATIONS):
+        trial = search.x + search.step
+        basis = potential.basis_at(trial, search.z)
+        residual = basis.gradient(theta) - search.y
+        error = _dot(residual, residual)
+        allowed = ABSOLUTE_TOLERANCE**2 + RELATIVE_TOLERANCE**2 * _dot(search.y, search.y)
+        done = error <= allowed
+        if not done.all():
+            _advance(search, trial, residual, error, basis.hessian(theta))
+            done |= (np.abs(search.step) <= ROUNDING * np.abs(search.x)).all(axis=0)
+        if done.any():
+            finished = np.flatnonzero(done)
+            solved[:, search.index[finished]] = trial.take(finished, axis=1)
+            if len(finished) == len(done):
+                return solved
+            search = search.keep(np.flatnonzero(~done))
+    raise InputError(
+        f"The gradient map could not be inverted at y = {search.y[:, 0]}. If the potential has a "
+        "term of your own, test it with check_term."
+    )
+
+
+def _advance(search: _Search, trial: Array, residual: Array, error: Array, G: Array) -> None:
+    """Take a new Newton step from each accepted trial, and shorten the step of each other one."""
+    ascent = _dot(residual, search.step)
+    accepted = (ascent <= 0) | (4 * error <= search.best)
+    step = -stacked.solve(stacked.cholesky(G), residual)
+    descent = -_dot(residual, step)
+    if not accepted.all():
+        with np.errstate(invalid="ignore", divide="ignore"):
+            secant = np.clip(
+                np.nan_to_num(search.descent / (search.descent + ascent)), *SHRINK_LIMITS
+            )
+        trial = np.where(accepted, trial, search.x)
+        step = np.where(accepted, step, secant * search.step)
+        descent = np.where(accepted, descent, secant * search.descent)
+        error = np.where(accepted, error, np.inf)
+    search.x, search.step, search.descent = trial, step, descent
+    search.best = np.minimum(search.best, error)
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return np.einsum("jn,jn->n", a, b)
