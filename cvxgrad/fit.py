@@ -123,7 +123,7 @@ class Fit(Displayed, ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as versioned JSON, which `cvxgrad.load` reads."""
-        from cvxgrad.saving import save
+        from cvxgrad.saving.files import save
 
         save(self, path)
 

@@ -83,6 +83,7 @@ def _solve(P: Any, q: Array, A: Any, b: Array, cones: Sequence[Cone]) -> tuple[s
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
     settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
+    settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
     upper = sparse.triu(P, format="csc")
     native = [_clarabel_cone(cone) for cone in cones]
     solution = clarabel.DefaultSolver(upper, q, sparse.csc_array(A), b, native, settings).solve()

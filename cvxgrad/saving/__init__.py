@@ -1,0 +1,1 @@
+"""Fits as versioned JSON. docs/saving.md describes the format."""
