@@ -10,3 +10,4 @@ from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
 from .model import Model as Model
+from .saving.files import load as load
