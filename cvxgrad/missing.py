@@ -8,9 +8,10 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.errors import CvxgradError
 
-STATIONARY_CLAIM = (
-    "The fit is a stationary point of the likelihood of the observed values. That likelihood is "
-    "not concave, so this does not prove that the fit is its maximum."
+STATIONARY_CLAIM = "this is a stationary point only, not proven to be the maximum"
+STATIONARY_NOTE = (
+    "With values missing the likelihood is not concave. The conditions are those of the data as "
+    "the fit itself would complete them, and the duality gap is that of the completed data."
 )
 
 # The longest extrapolation allowed grows by this factor when it succeeds, and shrinks if not.

@@ -1,0 +1,148 @@
+"""Several fits in one table."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.display import Block, Displayed, Grid, Report, listing
+from cvxgrad.errors import InputError
+from cvxgrad.fit import Fit, frame
+
+HEADINGS = {"aic": "AIC", "bic": "BIC", "held_out": "held-out", "held_out_error": "± vs best"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One fit's figures, each None where it does not apply.
+
+    `held_out` is the mean log-density of the test rows. `held_out_error` is the standard error
+    of its difference from the best fit's, paired by row.
+    """
+
+    model: str
+    edges: int | None
+    df: int
+    loglik: float | None
+    aic: float | None
+    bic: float | None
+    held_out: float | None
+    held_out_error: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    """Fits by label, and an `Entry` for each. Index it by label or by position."""
+
+    fits: Mapping[str, Any]
+    entries: tuple[Entry, ...]
+    notes: tuple[str, ...] = ()
+
+    def __getitem__(self, key: int | str) -> Entry:
+        if isinstance(key, str):
+            return {entry.model: entry for entry in self.entries}[key]
+        return self.entries[key]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def best(self, by: str = "bic") -> Any:
+        """The fit with the lowest "aic" or "bic", or the highest "held_out" score."""
+        return self.fits[self._winner(by)]
+
+    def _winner(self, by: str) -> str:
+        if by not in self._criteria():
+            raise InputError(f"These fits can be ranked by {self._criteria()}, not by {by!r}.")
+        choose = max if by == "held_out" else min
+        return choose(self.entries, key=lambda entry: getattr(entry, by)).model
+
+    def _criteria(self) -> list[str]:
+        same_rows = len({fit.nobs for fit in self.fits.values()}) == 1
+        candidates = ("aic", "bic", "held_out") if same_rows else ("held_out",)
+        return [by for by in candidates if all(getattr(e, by) is not None for e in self.entries)]
+
+    def _columns(self) -> dict[str, list[Any]]:
+        rows = [asdict(entry) for entry in self.entries]
+        columns = {key: [row[key] for row in rows] for key in rows[0]}
+        return {key: cells for key, cells in columns.items() if set(cells) != {None}}
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """A row for each fit."""
+        return frame(self._columns(), backend)
+
+    def report(self) -> Report:
+        columns = self._columns()
+        header = [HEADINGS.get(key, key) for key in columns]
+        blocks: list[Block] = [Grid(header, list(zip(*columns.values(), strict=True)), len(self))]
+        if winners := [f"by {HEADINGS[by]}, {self._winner(by)}" for by in self._criteria()]:
+            blocks.append(f"Best {'; '.join(winners)}.")
+        return Report("Comparison of fits", [*blocks, *self.notes])
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def compare(fits: Iterable[Fit] | Mapping[str, Fit], test: Any = None) -> Comparison:
+    """Tabulate edges, log-likelihood, AIC, BIC and, given `test` rows, the held-out score.
+
+    `fits` is a list, or a dictionary by label. Raises `InputError` unless they are fits to the
+    same columns.
+    """
+    labelled = _labelled(fits)
+    scores = {} if test is None else _scores(labelled, test)
+    best = max(scores.values(), key=np.mean, default=None)
+    entries = tuple(
+        Entry(
+            label,
+            len(fit.edges) if hasattr(fit, "edges") else None,
+            fit.df,
+            fit.loglik,
+            fit.aic,
+            fit.bic,
+            float(scores[label].mean()) if scores else None,
+            _paired_error(scores[label], best) if scores else None,
+        )
+        for label, fit in labelled.items()
+    )
+    notes = []
+    if len({fit.nobs for fit in labelled.values()}) > 1:
+        notes.append("The fits saw different numbers of rows, so only held-out scores compare.")
+    return Comparison(labelled, entries, tuple(notes))
+
+
+def _labelled(fits: Any) -> dict[str, Any]:
+    given = list(fits.values() if isinstance(fits, Mapping) else fits if np.iterable(fits) else [])
+    if not given or not all(isinstance(fit, Fit) for fit in given):
+        raise InputError("compare takes a list of fits, or a dictionary of them by label.")
+    for fit in given[1:]:
+        if odd := set(fit.names) ^ set(given[0].names):
+            raise InputError(
+                f"Only some of the fits have {listing(sorted(odd, key=str))}. "
+                "Likelihoods compare only on the same columns."
+            )
+    if isinstance(fits, Mapping):
+        return {str(label): fit for label, fit in fits.items()}
+    labels = [type(getattr(fit, "search", fit.model)).__name__ for fit in given]
+    repeats = Counter(labels)
+    return {
+        label if repeats[label] == 1 else f"{label} #{k}": fit
+        for k, (label, fit) in enumerate(zip(labels, given, strict=True), start=1)
+    }
+
+
+def _scores(fits: Mapping[str, Fit], test: Any) -> dict[str, Any]:
+    if getattr(test, "weights", None) is not None and not hasattr(test, "columns"):
+        raise InputError("The test rows must be unweighted.")
+    scores = {label: np.atleast_1d(fit.logpdf(test)) for label, fit in fits.items()}
+    if not all(map(len, scores.values())):
+        raise InputError("The test data has no rows.")
+    return scores
+
+
+def _paired_error(scores: Any, best: Any) -> float | None:
+    if scores is best or len(scores) < 2 or not np.isfinite(scores + best).all():
+        return None
+    return float(np.std(scores - best, ddof=1)) / math.sqrt(len(scores))

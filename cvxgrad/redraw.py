@@ -1,0 +1,68 @@
+"""New data like the given data: rows and counts with replacement, a covariance from a Wishart."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.data.counts import Counts
+from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.table import Table
+from cvxgrad.errors import InputError
+
+# numpy's multinomial counts in 64-bit integers.
+MOST_ROWS = 2**62
+
+
+def redrawer(data: Table | Counts | Covariance) -> Callable[[np.random.Generator], Any]:
+    """A function that draws one bootstrap sample, of the same type and size as `data`."""
+    if data.n is None:
+        raise InputError("To be resampled, a Covariance needs its n: Covariance(matrix, n=...).")
+    if not 2 <= data.n <= MOST_ROWS:
+        raise InputError(
+            f"The data stands for {data.n:g} rows, which cannot be resampled. Weights and counts "
+            "are frequencies, so their sum is the size of the sample."
+        )
+    if isinstance(data, Covariance):
+        eigenvalues, vectors = np.linalg.eigh(data.correlation())
+        root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
+        return partial(_redraw_covariance, data, root, data.n)
+    return partial(_redraw_counts if isinstance(data, Counts) else _redraw_rows, data)
+
+
+def scatter(root: Array, degrees: float, rng: np.random.Generator) -> Array:
+    """The sum of xxᵀ over `degrees` draws of N(0, root rootᵀ), by Bartlett's decomposition."""
+    p = len(root)
+    rank = min(p, int(np.ceil(degrees)))
+    triangle = np.tril(rng.standard_normal((p, rank)), -1)
+    np.fill_diagonal(triangle, np.sqrt(rng.chisquare(degrees - np.arange(rank))))
+    factor = root @ triangle
+    return factor @ factor.T
+
+
+def _redraw_covariance(
+    data: Covariance, root: Array, n: float, rng: np.random.Generator
+) -> Covariance:
+    S = scatter(root, n - 1, rng) / n
+    mean = None if data.mean is None else data.mean + root @ rng.normal(size=data.p) / np.sqrt(n)
+    return Covariance.unchecked(S, n, data.names, mean)
+
+
+def _redraw_rows(table: Table, rng: np.random.Generator) -> Table:
+    if table.weights is None:
+        return table.take(rng.integers(len(table), size=len(table)))
+    weights = _multinomial(table.weights, rng)
+    return replace(table, weights=weights.astype(float)).take(weights > 0)
+
+
+def _redraw_counts(counts: Counts, rng: np.random.Generator) -> Counts:
+    cells = _multinomial(counts.counts.astype(float), rng)
+    return replace(counts, cells=cells[cells > 0], codes=counts.patterns[cells > 0])
+
+
+def _multinomial(frequencies: Array, rng: np.random.Generator) -> Array:
+    total = frequencies.sum()
+    return rng.multinomial(round(total), frequencies / total)
