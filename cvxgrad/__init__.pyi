@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from .certificate import Certificate as Certificate
 from .certificate import Condition as Condition
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
 from .data.table import Table as Table
