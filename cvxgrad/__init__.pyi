@@ -15,3 +15,5 @@ from .model import Model as Model
 from .resampling import Bootstrap as Bootstrap
 from .resampling import bootstrap as bootstrap
 from .saving.files import load as load
+from .verdict import Verdict as Verdict
+from .verdict import Violation as Violation
