@@ -12,6 +12,7 @@ from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
 from .model import Model as Model
+from .ratio_test import RatioTest as RatioTest
 from .resampling import Bootstrap as Bootstrap
 from .resampling import bootstrap as bootstrap
 from .saving.files import load as load
