@@ -1,0 +1,168 @@
+"""Monotone maps of single columns."""
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.errors import InputError
+from cvxgrad.gradient.terms.bound import Bound
+from cvxgrad.gradient.terms.ridge import RidgeTerm
+
+# Rows left beyond each outer knot, so that the slope of a tail never rests on a single one.
+TAIL_ROWS = 3
+# In standard deviations: where the knots end when there is no data to place them.
+DEFAULT_REACH = 2.5
+# Far more than any table can estimate; the cost of a fit grows as the square of the number.
+MAX_KNOTS = 200
+
+
+class Hats(NamedTuple):
+    """For each knot: its column, and as (R, 1) its place and the gaps to its neighbours."""
+
+    column: Array
+    place: Array
+    left: Array
+    right: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Spline(RidgeTerm):
+    """An increasing map s(x) of each column, with s(0) = 0. `Linear` frees that value.
+
+    The weights are the slopes s′ at the knots, column after column. The slope is linear between
+    knots and constant beyond the outer ones, so it is never below the column's smallest weight.
+
+    `knots` of them are put on values of the data, at quantiles whose normal scores are evenly
+    spaced. A column with fewer distinct values gets fewer. To place them yourself, give `places`:
+    an increasing sequence for each column, on the standardised scale.
+    """
+
+    knots: int = 8
+    places: tuple[Array, ...] | None = None
+
+    domain = "nonnegative"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.knots, numbers.Integral) or not 1 <= self.knots <= MAX_KNOTS:
+            raise InputError(
+                f"knots is a whole number from 1 to {MAX_KNOTS}, not {self.knots!r}. "
+                "To choose where they go, use places=."
+            )
+        if self.places is not None:
+            vars(self)["places"] = tuple(_increasing(column) for column in self.places)
+
+    def __repr__(self) -> str:
+        return f"Spline(knots={self.knots})"
+
+    def adapt(self, x: Array) -> "Spline":
+        if self.places is not None:
+            return self
+        return self._with(places=tuple(_quantile_knots(column, self.knots) for column in x))
+
+    def shape(self, m: int) -> tuple[int, ...]:
+        if self.places is None:
+            return (m * self.knots,)
+        if len(self.places) != m:
+            raise InputError(
+                f"The term {self.label!r} has places for {len(self.places)} columns, but is on {m}."
+            )
+        return (sum(map(len, self.places)),)
+
+    def directions(self, m: int) -> Array:
+        return np.eye(m)[self._hats(m).column]
+
+    def bends(self, m: int) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def bound(self, m: int) -> Bound:
+        """diag(minₖ θⱼₖ), as each slope is a convex combination of its column's weights."""
+        column, size = self._hats(m).column, self.size(m)
+        own = [np.flatnonzero(column == j) for j in range(m)]
+        pieces = np.eye(size)[[np.resize(knots, max(map(len, own))) for knots in own]]
+        return Bound(np.zeros((size, m, m)), pieces, np.eye(m)[:, None] * np.eye(m)[:, :, None])
+
+    def start(self, x: Array) -> Array:
+        """The slopes of the map from each column to its normal scores."""
+        places = self._places(len(x))
+        return np.concatenate([_score_slopes(*pair) for pair in zip(x, places, strict=True)])
+
+    def profile(self, t: Array) -> tuple[Array, Array]:
+        hats = self._hats(len(t) // self.knots)
+        _, hat, area = _hat(hats, t)
+        area -= _hat(hats, np.zeros(1))[2]
+        return area, hat
+
+    def primitive(self, t: Array) -> Array:
+        hats = self._hats(len(t) // self.knots)
+        inside, hat, area = _hat(hats, t)
+        beyond = t - hats.place - inside
+        return inside**2 * (2 + hat) / 6 + beyond * area - t * _hat(hats, np.zeros(1))[2]
+
+    def _places(self, m: int) -> tuple[Array, ...]:
+        return self.places or (np.linspace(-DEFAULT_REACH, DEFAULT_REACH, self.knots),) * m
+
+    def _hats(self, m: int) -> Hats:
+        """The hats on m columns. Once the knots are placed, m is not needed."""
+        return _hats_at(self._places(m)) if self.places is None else self._placed_hats
+
+    @cached_property
+    def _placed_hats(self) -> Hats:
+        return _hats_at(self.places or ())
+
+
+def _hats_at(places: tuple[Array, ...]) -> Hats:
+    column = np.repeat(np.arange(len(places)), [len(knots) for knots in places])
+    gaps = [np.diff(knots, prepend=-np.inf, append=np.inf) for knots in places]
+    parts = places, [gap[:-1] for gap in gaps], [gap[1:] for gap in gaps]
+    return Hats(column, *(np.concatenate(part)[:, None] for part in parts))
+
+
+def _hat(hats: Hats, t: Array) -> tuple[Array, Array, Array]:
+    """t less the knot, clipped to the hat's support; the hat there; its area from the knot."""
+    inside = np.minimum(np.maximum(t - hats.place, -hats.left), hats.right)
+    hat = 1 - np.maximum(inside / hats.right, inside / -hats.left)
+    return inside, hat, inside * (0.5 + 0.5 * hat)
+
+
+def _quantile_knots(column: Array, count: int) -> Array:
+    """Knots on distinct values of the column, so that no gap is narrower than its rounding."""
+    values, repeats = np.unique(column, return_counts=True)
+    if len(values) <= count:
+        return values
+    normal = NormalDist()
+    reach = -normal.inv_cdf(min(TAIL_ROWS / len(column), 1 / (count + 2)))
+    ranks = [len(column) * normal.cdf(score) for score in np.linspace(-reach, reach, count)]
+    # Where ties put two knots on one value, the later moves on to the next.
+    order = np.arange(count)
+    slack = np.maximum.accumulate(np.searchsorted(np.cumsum(repeats), ranks) - order)
+    return values[order + np.clip(slack, 0, len(values) - count)]
+
+
+def _score_slopes(column: Array, knots: Array) -> Array:
+    if len(knots) == 1:
+        return np.ones(1)
+    ordered = np.sort(column)
+    ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, side="right") + 1
+    scores = np.array([NormalDist().inv_cdf(rank / (2 * len(column) + 2)) for rank in ranks])
+    # Over both neighbouring gaps, so that a wide gap is not given the slope of a narrow one.
+    slopes = np.gradient(scores) / np.gradient(knots)
+    return np.where(slopes > 0, slopes, 1.0)
+
+
+def _increasing(knots: Array) -> Array:
+    knots = np.array(knots, dtype=float)
+    if (
+        knots.ndim != 1
+        or not knots.size
+        or not np.isfinite(knots).all()
+        or (np.diff(knots) <= 0).any()
+    ):
+        raise InputError(
+            "places holds one increasing sequence of knots for each column, as in [[-1, 0, 1]]."
+        )
+    return knots
