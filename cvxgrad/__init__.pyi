@@ -11,6 +11,7 @@ from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
+from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
 from .gradient.model import GModel as GModel
 from .gradient.quantiles import quantile_quantile as quantile_quantile
