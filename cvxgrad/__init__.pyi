@@ -16,6 +16,7 @@ from .gradient.fit import GFit as GFit
 from .gradient.model import GModel as GModel
 from .gradient.quantiles import quantile_quantile as quantile_quantile
 from .gradient.terms.base import Term as Term
+from .gradient.terms.bound import Bound as Bound
 from .gradient.terms.check_term import check_term as check_term
 from .gradient.terms.log_sum_exp import LogSumExp as LogSumExp
 from .gradient.terms.radial import Radial as Radial
