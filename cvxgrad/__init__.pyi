@@ -22,6 +22,8 @@ from .gradient.terms.log_sum_exp import LogSumExp as LogSumExp
 from .gradient.terms.quadratic import Linear as Linear
 from .gradient.terms.quadratic import Quadratic as Quadratic
 from .gradient.terms.radial import Radial as Radial
+from .gradient.terms.ridge import Ridge as Ridge
+from .gradient.terms.ridge import RidgeTerm as RidgeTerm
 from .gradient.terms.spline import Spline as Spline
 from .model import Model as Model
 from .ratio_test import RatioTest as RatioTest
