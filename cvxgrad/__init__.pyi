@@ -26,6 +26,7 @@ from .gradient.terms.radial import Radial as Radial
 from .gradient.terms.ridge import Ridge as Ridge
 from .gradient.terms.ridge import RidgeTerm as RidgeTerm
 from .gradient.terms.spline import Spline as Spline
+from .gradient.terms.three_way import ThreeWay as ThreeWay
 from .model import Model as Model
 from .ratio_test import RatioTest as RatioTest
 from .resampling import Bootstrap as Bootstrap
