@@ -19,6 +19,7 @@ from .gradient.terms.base import Term as Term
 from .gradient.terms.bound import Bound as Bound
 from .gradient.terms.check_term import check_term as check_term
 from .gradient.terms.curtain import Curtain as Curtain
+from .gradient.terms.fixed import Fixed as Fixed
 from .gradient.terms.log_sum_exp import LogSumExp as LogSumExp
 from .gradient.terms.profiles import Profile as Profile
 from .gradient.terms.quadratic import Linear as Linear
