@@ -14,6 +14,9 @@ from .fit import Fit as Fit
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
 from .gradient.model import GModel as GModel
+from .gradient.penalties import GroupPenalty as GroupPenalty
+from .gradient.penalties import LassoPenalty as LassoPenalty
+from .gradient.penalties import RidgePenalty as RidgePenalty
 from .gradient.quantiles import quantile_quantile as quantile_quantile
 from .gradient.terms.base import Term as Term
 from .gradient.terms.bound import Bound as Bound
