@@ -18,6 +18,7 @@ from .gradient.penalties import GroupPenalty as GroupPenalty
 from .gradient.penalties import LassoPenalty as LassoPenalty
 from .gradient.penalties import RidgePenalty as RidgePenalty
 from .gradient.quantiles import quantile_quantile as quantile_quantile
+from .gradient.references.base import Reference as Reference
 from .gradient.terms.base import Term as Term
 from .gradient.terms.bound import Bound as Bound
 from .gradient.terms.check_term import check_term as check_term
