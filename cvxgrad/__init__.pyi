@@ -19,6 +19,9 @@ from .gradient.penalties import LassoPenalty as LassoPenalty
 from .gradient.penalties import RidgePenalty as RidgePenalty
 from .gradient.quantiles import quantile_quantile as quantile_quantile
 from .gradient.references.base import Reference as Reference
+from .gradient.references.products import HyperbolicSecant as HyperbolicSecant
+from .gradient.references.products import Logistic as Logistic
+from .gradient.references.products import Normal as Normal
 from .gradient.terms.base import Term as Term
 from .gradient.terms.bound import Bound as Bound
 from .gradient.terms.check_term import check_term as check_term
