@@ -36,9 +36,11 @@ class Atoms:
         self.size = slots[-1].span.stop if slots else 0
         self.ridge_runs: list[Run] = []
         self.dense_runs: list[Run] = []
+        self.curved: list[Slot] = []
         counts, directions, bends = [0, 0, 0, 0], [np.zeros((0, m))], [np.zeros(0)]
         for kind, slot in sorted(((_kind(s, m), s) for s in slots), key=lambda pair: pair[0]):
             first, term = sum(counts), slot.term
+            self.curved += [] if kind == FLAT else [slot]
             if isinstance(term, RidgeTerm):
                 directions.append(term.directions(slot.m) @ np.eye(m)[slot.columns])
                 counts[kind] += len(directions[-1])

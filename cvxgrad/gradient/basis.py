@@ -55,7 +55,7 @@ class Basis:
         return G
 
     def pull(self, u: Array, Z: Array, weights: Array) -> Array:
-        """Σᵢ wᵢ [tr(Zᵢ Gₐ(xᵢ)) − uᵢᵀgₐ(xᵢ)] for each weight a: the two sides of Stein's identity."""
+        """Σᵢ wᵢ [tr(Zᵢ Gₐ(xᵢ)) − uᵢᵀgₐ(xᵢ)] for each weight a, as in Stein's identity."""
         return self.atoms.gather(self.pull_atoms(u[None], Z[None], weights)[0])
 
     def pull_atoms(self, u: Array, Z: Array, weights: Array) -> Array:

@@ -6,16 +6,23 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.names import quoted
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.atoms import Atoms
 from cvxgrad.gradient.basis import Basis
-from cvxgrad.gradient.slots import place
+from cvxgrad.gradient.slots import Slot, place
 from cvxgrad.gradient.terms.base import Term
 
 # A block's arrays hold about this many numbers each, so that they stay in the processor's cache.
 # The limits keep numpy's overhead small beside its work.
 BLOCK_NUMBERS = 2**16
 BLOCK_ROWS = (512, 4096)
+
+# Far below the margin by which a potential is kept convex.
+PARTITION_TOLERANCE = 1e-10
+
+# The curvature is a dense matrix over the weights. This allows a Quadratic on 76 columns.
+MAX_WEIGHTS = 3000
 
 
 class Potential:
@@ -39,10 +46,22 @@ class Potential:
         self.slots = place([t for t in terms if t.held is None], self.variables, self.covariates)
         self.held = place([t for t in terms if t.held is not None], self.variables, self.covariates)
         self.size = self.slots[-1].span.stop if self.slots else 0
+        if (count := sum(s.span.stop - s.span.start for s in self.slots + self.held)) > MAX_WEIGHTS:
+            raise InputError(
+                f"The potential has {count} weights on {self.m} columns, and the limit is "
+                f"{MAX_WEIGHTS}. Put its terms on blocks of columns with .on(...)."
+            )
         self.held_theta = _joined([slot.pack(np.asarray(slot.term.held)) for slot in self.held])
         self.atoms = Atoms(self.slots, self.m)
         self.held_atoms = Atoms(self.held, self.m) if self.held else None
         self._require_distinct_names()
+
+    def adapted(self, block: Array) -> "Potential":
+        """This potential after each term has taken what it needs from a sample of the rows."""
+        x, free, held = self.split(block)[0], iter(self.slots), iter(self.held)
+        slots = (next(free if term.held is None else held) for term in self.terms)
+        terms = tuple(t.adapt(x[slot.columns]) for t, slot in zip(self.terms, slots, strict=True))
+        return self if terms == self.terms else Potential(terms, self.names)
 
     @property
     def block_rows(self) -> int:
@@ -72,6 +91,27 @@ class Potential:
         held = Basis(self.held_atoms, x, z)
         offset = held.gradient(self.held_theta), held.hessian(self.held_theta)
         return Basis(self.atoms, x, z, offset)
+
+    def require_covariates(self, z: Array) -> None:
+        """Raise InputError unless the covariates z (q, n) keep the potential convex."""
+        curved = {slot.covariate for slot in self.curved_slots}
+        shaping = sorted(k for k in curved if k is not None)
+        if not shaping:
+            return
+        total = z[shaping].sum(axis=0)
+        shared = None in curved
+        valid = np.abs(total - 1) < PARTITION_TOLERANCE if shared else total > 0
+        if (z[shaping] < 0).any() or not valid.all():
+            raise InputError(
+                f"The covariates {quoted(self.covariates[k] for k in shaping)} multiply curved "
+                "terms, so in each row they must be non-negative, with a sum that is "
+                f"{'1' if shared else 'positive'}. Only Linear() takes any covariate."
+            )
+
+    @property
+    def curved_slots(self) -> list[Slot]:
+        """The terms, held or not, whose Hessian is not zero."""
+        return self.atoms.curved + (self.held_atoms.curved if self.held_atoms else [])
 
     def value(self, theta: Array, block: Array) -> Array:
         """ψ(xᵢ), of shape (n,)."""

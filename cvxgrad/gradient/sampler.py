@@ -20,6 +20,9 @@ SHRINK_LIMITS = (0.1, 0.9)
 # The flattest maps that a fit allows need about a hundred evaluations at their worst points.
 MAX_EVALUATIONS = 2000
 
+# In one dimension, this many points are solved first and the others start between them.
+TABLE_POINTS = 1000
+
 
 @dataclass
 class _Search:
@@ -44,20 +47,24 @@ def invert(potential: Potential, theta: Array, y: Array, covariates: Array | Non
     bounds are wrong.
     """
     z = y[:0] if covariates is None else covariates
-    x = np.empty(y.shape)
+    x = np.array(y, order="C")
+    if len(y) == 1 and not len(z) and y.size > 4 * TABLE_POINTS:
+        knots = np.unique(y[0, :: y.size // TABLE_POINTS])
+        x[0] = np.interp(y[0], knots, invert(potential, theta, knots[None])[0])
     for rows in potential.blocks(y.shape[1]):
-        x[:, rows] = _invert_block(potential, theta, np.ascontiguousarray(y[:, rows]), z[:, rows])
+        targets = np.ascontiguousarray(y[:, rows])
+        x[:, rows] = _invert_block(potential, theta, x[:, rows], targets, z[:, rows])
     return x
 
 
-def _invert_block(potential: Potential, theta: Array, y: Array, z: Array) -> Array:
-    """Damped Newton, with one evaluation of the potential's derivatives for each trial.
+def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Array) -> Array:
+    """Damped Newton from x, with one evaluation of the potential's derivatives for each trial.
 
     A trial is accepted if ψ(x) − yᵀx is still falling there, or if it halves the smallest residual
     so far. Either rule alone gives convergence, and neither needs ψ itself.
     """
     n, solved = y.shape[1], np.empty_like(y)
-    search = _Search(np.arange(n), y, z, y, np.zeros_like(y), np.ones(n), np.full(n, np.inf))
+    search = _Search(np.arange(n), y, z, x, np.zeros_like(y), np.ones(n), np.full(n, np.inf))
     for _ in range(MAX_EVALUATIONS):
         trial = search.x + search.step
         basis = potential.basis_at(trial, search.z)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.quadratic import upper_triangle
@@ -83,7 +84,7 @@ def place(
     for term in terms:
         if term.columns is None:
             term = term.on(*variables)
-        columns = [position(name, variables, term) for name in term.columns or ()]
+        columns = positions(variables, term.columns or ())
         if len(set(columns)) < len(columns):
             raise InputError(f"The term {term.label!r} is on the same column twice.")
         covariate = None if term.covariate is None else covariates.index(term.covariate)
@@ -91,15 +92,3 @@ def place(
         slots.append(Slot(term, term.label, columns, covariate, term.shape(len(columns)), span))
         used = span.stop
     return tuple(slots)
-
-
-def position(column: Name, names: tuple[Name, ...], term: Term) -> int:
-    """Where a column is, given its name or, failing that, its number."""
-    if column in names:
-        return names.index(column)
-    if isinstance(column, int) and 0 <= column < len(names):
-        return column
-    raise InputError(
-        f"The term {term.label!r} is on the column {column!r}, which is not one of "
-        f"{', '.join(map(repr, names))}."
-    )

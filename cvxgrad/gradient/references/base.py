@@ -1,6 +1,7 @@
 """What a reference density must supply."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -96,6 +97,7 @@ def _transport(y: Array, source: Reference, target: Reference, spherical: bool) 
     return y * np.exp(np.interp(odds, _log_odds(target, m), LOG_RADII[1:-1]) - log_radius)
 
 
+@lru_cache(maxsize=16)
 def _log_odds(reference: Reference, m: int) -> Array:
     """The log-odds of ‖Y‖ ≤ r at the inner radii, for a log-density linear between them."""
     points = np.zeros((m, len(LOG_RADII)))

@@ -66,7 +66,7 @@ class Term:
 
     def bound(self, m: int) -> Bound:
         """The lower bound on the Hessian of the whole term. Override it to give a sharper one."""
-        lower, upper = (_as_matrices(limit, self.size(m), m) for limit in self.curvature(m))
+        lower, upper = (as_matrices(limit, self.size(m), m) for limit in self.curvature(m))
         signed = self.weight_domain in ("free", "psd")
         if not np.isfinite(lower).all() or (signed and not np.isfinite(upper).all()):
             raise InputError(
@@ -83,6 +83,10 @@ class Term:
     def adapt(self, x: Array) -> "Term":
         """This term with whatever it takes from the data, such as knots, set from a sample x."""
         return self
+
+    def entry(self, index: tuple[Any, ...], names: list[Name]) -> str:
+        """How a summary labels the parameter's entry `index`, given the term's columns."""
+        return ", ".join(map(str, index))
 
     def on(self, *columns: Name) -> Self:
         """This term as a function of the given columns only."""
@@ -174,7 +178,7 @@ def as_terms(terms: Any) -> tuple[Term, ...]:
     raise InputError(f"Expected terms such as Quadratic() + ThreeWay(), not {terms!r}.")
 
 
-def _as_matrices(limit: ArrayLike, p: int, m: int) -> Array:
+def as_matrices(limit: ArrayLike, p: int, m: int) -> Array:
     limit = np.asarray(limit, dtype=float)
     if limit.ndim < 2:
         limit = np.where(np.eye(m, dtype=bool), limit[..., None, None], 0.0)

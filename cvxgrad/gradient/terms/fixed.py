@@ -40,6 +40,7 @@ class Fixed(Term):
         vars(self).update(potentials=sums)
 
     def shape(self, m: int) -> tuple[int, ...]:
+        self._parts(m)  # This raises if m does not suit one of the terms.
         return (len(self.potentials),) if len(self.potentials) > 1 else ()
 
     def potential(self, x: Array) -> Array:

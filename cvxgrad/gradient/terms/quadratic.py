@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.aliases import Array, Name
 from cvxgrad.gradient.terms.profiles import PROFILES, Profile
 from cvxgrad.gradient.terms.ridge import RidgeTerm
 
@@ -28,6 +28,9 @@ class Quadratic(RidgeTerm):
 
     def shape(self, m: int) -> tuple[int, ...]:
         return (m, m)
+
+    def entry(self, index: tuple[Any, ...], names: list[Name]) -> str:
+        return ", ".join(str(names[j]) for j in index)
 
     def directions(self, m: int) -> Array:
         return _atoms(m)[0]
@@ -52,6 +55,9 @@ class Linear(RidgeTerm):
 
     def shape(self, m: int) -> tuple[int, ...]:
         return (m,)
+
+    def entry(self, index: tuple[Any, ...], names: list[Name]) -> str:
+        return ", ".join(str(names[j]) for j in index)
 
     def directions(self, m: int) -> Array:
         return np.eye(m)

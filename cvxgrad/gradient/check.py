@@ -1,0 +1,137 @@
+"""The optimality conditions of a g-model, recomputed from the rows and the weights alone.
+
+For any uᵢ and Zᵢ ≻ 0, Fenchel's inequality bounds each row's log-density by a linear function of θ:
+
+    −h(g) + log det G  ≤  h*(uᵢ) − log det Zᵢ − m + tr(Zᵢ G) − uᵢᵀg.
+
+If the mean of the linear parts is cancelled by the multipliers, which is Stein's identity on the
+sample, the rest bounds the objective for every θ. The check proposes uᵢ and Zᵢ from one Newton
+step, and a second pass over the rows tests the identity and adds up the bound.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.certificate import Certificate, Condition, Rule
+from cvxgrad.conic.form import NOTE
+from cvxgrad.gradient import stacked
+from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.quadratic import bounded_step
+
+CONVEXITY = Rule("convexity", "M(θ) ⪰ floor · I", r"M(\theta) \succeq \mathrm{floor} \cdot I")
+WEIGHTS = Rule("weights", "θ in its terms' domains", r"\theta \in \Theta")
+STATIONARITY = Rule(
+    "stationarity",
+    "∇ mean log p + multipliers = 0",
+    r"\nabla_\theta \operatorname{mean}_i \log p(x_i) + \text{multipliers} = 0",
+)
+MULTIPLIERS = Rule("multipliers", "Λ ⪰ 0", r"\Lambda \succeq 0")
+SLACKNESS = Rule(
+    "slackness",
+    "tr(Λ (M(θ) − floor · I)) = 0",
+    r"\operatorname{tr}\bigl(\Lambda (M(\theta) - \mathrm{floor} \cdot I)\bigr) = 0",
+)
+STEIN = Rule(
+    "Stein's identity",
+    "mean[tr(ZGₐ) − uᵀgₐ] + multipliers = 0",
+    r"\operatorname{mean}_i [\operatorname{tr}(Z_i G_a(x_i)) - u_i^\top g_a(x_i)]"
+    r" + \text{multipliers} = 0",
+)
+RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
+
+CLAIM = "this is the maximum, and a true density"
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A certificate, with the mean log-density and the multipliers of θ ≥ 0 found on the way."""
+
+    certificate: Certificate
+    mean_logpdf: float
+    signs: Array
+
+
+def check(problem: Problem, point: Point, tol: float) -> Verdict:
+    """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
+    theta, penalty, nonnegative = point.theta, problem.penalty, problem.domain.nonnegative
+    witnessed = list(zip(problem.forms, point.witnesses, strict=True))
+    value, gradient, curvature = problem.means(theta)
+    primal = value - penalty.value(theta) - sum(form.cost(theta, w) for form, w in witnessed)
+    tilt = sum((form.tilt(w) for form, w in witnessed), np.zeros(len(theta)))
+    excess = gradient - penalty.gradient(theta) - tilt
+    curvature = curvature + np.diag(penalty.diagonal)
+    units = np.sqrt(np.maximum(curvature.diagonal(), 1.0))
+
+    moved = np.where(nonnegative, np.maximum(excess / units, -theta * units), excess / units)
+    stationarity, stein = _worst(STATIONARITY, problem, moved), STEIN.measured(math.inf)
+    dual = math.inf
+    if math.isfinite(value):
+        step = bounded_step(curvature, excess, theta, nonnegative)
+        sums = partial(_dual_sums, problem.likelihood, theta, step)
+        dual, linear = problem.sample.mean(sums, problem.potential.block_rows)
+        dual += penalty.diagonal @ (theta + step) ** 2 / 2 + sum(f.offset(w) for f, w in witnessed)
+        left = (linear - penalty.gradient(theta + step) - tilt) / units
+        stein = _worst(STEIN, problem, np.where(nonnegative, np.maximum(left, 0.0), left))
+    else:
+        stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
+
+    feasibility, multipliers, slackness = _domain_conditions(problem, point)
+    user = () if problem.user is None else problem.user.conditions(theta, point.witnesses[-1])
+    if max(condition.residual for condition in (stein, multipliers, *user[1:3])) > tol:
+        dual = math.inf
+    conditions = (*feasibility, stationarity, multipliers, slackness, stein, *user)
+    dual = math.inf if math.isnan(dual) else float(dual)
+    certificate = Certificate(conditions, float(primal), dual, tol, CLAIM, (NOTE,) if user else ())
+    return Verdict(
+        certificate, value, np.where(nonnegative & (theta <= 0), np.maximum(-excess, 0), 0)
+    )
+
+
+def _dual_sums(
+    likelihood: Likelihood, theta: Array, step: Array, block: Array, weights: Array
+) -> tuple[float, Array]:
+    """The constant and the linear part of Fenchel's bound, at ∇h and G⁻¹ moved by `step`."""
+    basis, reference = likelihood.potential.basis(block), likelihood.reference
+    g = basis.gradient(theta)
+    A = stacked.gram(stacked.inverse_factor(stacked.cholesky(basis.hessian(theta))))
+    u = reference.slope(g) + reference.curvature(g).times(basis.gradient(step, held=False))
+    Z = A - stacked.sandwich(A, basis.hessian(step, held=False))
+    bound = reference.conjugate(u) - stacked.log_det(stacked.cholesky(Z)) - basis.m
+    if basis.offset is not None:
+        bound += np.einsum("jkn,jkn->n", Z, basis.offset[1]) - (u * basis.offset[0]).sum(axis=0)
+    return float(weights @ bound), basis.pull(u, Z, weights)
+
+
+def _domain_conditions(
+    problem: Problem, point: Point
+) -> tuple[tuple[Condition, Condition], Condition, Condition]:
+    """Feasibility, from θ alone; then the multipliers' own conditions, and slackness."""
+    domain, theta = problem.domain, point.theta
+    convexity, weights = [], [(0.0, "")]
+    for each in domain.inequalities:
+        where = "" if each.name == "convexity" else each.name
+        (convexity if each.convexity else weights).append((each.violation(theta), where))
+    weights += [(abs(a @ theta - b), name) for name, (a, b) in domain.sums.items()]
+    negative = np.where(domain.nonnegative, -theta, 0.0)
+    if negative.max(initial=0.0) > 0:
+        weights.append((negative.max(), problem.potential.describe(int(negative.argmax()))))
+    feasibility = CONVEXITY.measured(*max(convexity)), WEIGHTS.measured(*max(weights))
+
+    form = domain.form
+    if form is None or form.lift is None or not point.witnesses[0].multipliers.any():
+        return feasibility, MULTIPLIERS.measured(0.0), SLACKNESS.measured(0.0)
+    witness = replace(point.witnesses[0], auxiliaries=form.lift(theta))
+    _, cone, balance, slackness = (c.residual for c in form.conditions(theta, witness))
+    return feasibility, MULTIPLIERS.measured(max(cone, balance)), SLACKNESS.measured(slackness)
+
+
+def _worst(rule: Rule, problem: Problem, residuals: Array) -> Condition:
+    if not len(residuals):
+        return rule.measured(0.0)
+    index = int(np.abs(residuals).argmax())
+    return rule.measured(abs(residuals[index]), problem.potential.describe(index))

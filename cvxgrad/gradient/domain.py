@@ -1,0 +1,189 @@
+"""The weights for which a potential is convex on the whole space, with a gradient that is onto.
+
+Each term bounds its Hessian from below, and the domain asks that the sum M(θ) ⪰ floor · I. The
+potential is then strongly convex, so its gradient is a bijection and the density has mass 1.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone, pack, unpack
+from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.slots import Slot
+from cvxgrad.gradient.terms.bound import Bound
+
+# The floor where the likelihood itself keeps the tails in place. It equals the default tolerance,
+# so that a potential that passes the check is convex outright.
+MARGIN = 1e-7
+
+# The floor where a term can bend at the data and be flat beyond them. With no floor, the fit would
+# send the mass that the data do not need to infinity; with this one it stays within a few hundred
+# standard deviations.
+TAIL_FLOOR = 0.01
+
+# Held terms meet a floor that equals their own bound, whatever the rounding in either.
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Inequality:
+    """constant + Σ bound(θ[span]) ⪰ 0, measured after multiplying entrywise by `units`."""
+
+    name: str
+    constant: Array
+    parts: tuple[tuple[slice, Bound], ...]
+    units: Array
+    convexity: bool = True  # If not, it is the semidefiniteness of a parameter.
+
+    def at(self, theta: Array) -> Array:
+        """The left side, free of the data's units."""
+        return self.units * sum((b.at(theta[span]) for span, b in self.parts), self.constant)
+
+    def violation(self, theta: Array) -> float:
+        return -float(np.linalg.eigvalsh(self.at(theta))[0])
+
+
+class Domain:
+    """All that a model asks of its weights: `inequalities`, `sums` and `nonnegative`.
+
+    `sums` maps a label to (a, b) for a constraint aᵀθ = b. `spread` is the size of each variable,
+    to which the default floor is relative. In a conic extension, `scale` names the weight τ.
+    """
+
+    def __init__(
+        self, potential: Potential, floor: float | None, spread: Array, scale: str | None = None
+    ) -> None:
+        self.potential = potential
+        self.nonnegative = np.zeros(potential.size, dtype=bool)
+        self.sums: dict[str, tuple[Array, float]] = {}
+        self.inequalities = list(_convexity(potential, floor, spread))
+        for slot in potential.slots:
+            domain = slot.term.weight_domain
+            self.nonnegative[slot.span] = domain in ("nonnegative", "simplex")
+            if domain == "simplex":
+                self.sums[f"{slot.name}_simplex"] = _simplex(potential, slot, scale)
+            if domain == "psd":
+                self.inequalities.append(_semidefinite(slot))
+
+    @cached_property
+    def binding(self) -> list[Inequality]:
+        """The inequalities that do not follow from the signs of the weights."""
+        return [each for each in self.inequalities if not _implied(each, self.nonnegative)]
+
+    @cached_property
+    def form(self) -> ConicForm | None:
+        """The domain, but for `nonnegative`, as conic data; None if nothing is left.
+
+        Each minimum in a bound becomes an auxiliary variable t below all its pieces.
+        """
+        if not self.binding and not self.sums:
+            return None
+        size = self.potential.size
+        kinked = [part for each in self.binding for part in each.parts if len(part[1].pieces)]
+        width = size + sum(len(bound.pieces) for _, bound in kinked)
+        blocks, below, first = [], [], size
+        for inequality in self.binding:
+            A = np.zeros((width, len(pack(inequality.constant))))
+            for span, bound in inequality.parts:
+                own = slice(first, first + len(bound.pieces))
+                A[span], A[own] = (
+                    -pack(inequality.units * M) for M in (bound.linear, bound.matrices)
+                )
+                below += [_below(bound.pieces, span, own, width)] if len(bound.pieces) else []
+                first = own.stop
+            blocks.append(("psd", A.T, pack(inequality.units * inequality.constant)))
+        for a, b in self.sums.values():
+            blocks.append(("zero", np.pad(a, (0, width - size))[None], np.array([b])))
+        blocks += [("nonnegative", A, np.zeros(len(A))) for A in below]
+
+        def lift(theta: Array) -> Array:
+            lowest = [(bound.pieces @ theta[span]).min(axis=1) for span, bound in kinked]
+            return np.concatenate([np.zeros(0), *lowest]) - ROUNDING
+
+        kinds, rows, bounds = zip(*blocks, strict=True)
+        cones = tuple(Cone(kind, len(b)) for kind, b in zip(kinds, bounds, strict=True))
+        return ConicForm(
+            size, np.vstack(rows), np.concatenate(bounds), cones, name="domain", lift=lift
+        )
+
+    def multipliers(self, witness: Witness | None) -> dict[str, Array | float]:
+        """Λ for each inequality and a number for each sum, by label."""
+        found: dict[str, Array | float] = {
+            each.name: np.zeros_like(each.constant) for each in self.inequalities
+        }
+        if self.form is not None and witness is not None:
+            parts = (witness.multipliers[rows] for _, rows in self.form.blocks())
+            found.update({each.name: each.units * unpack(next(parts)) for each in self.binding})
+            found.update({name: float(next(parts)[0]) for name in self.sums})
+        return found
+
+
+def _convexity(potential: Potential, floor: float | None, spread: Array) -> Iterator[Inequality]:
+    """An inequality for each covariate that shapes the density, or one if there is none."""
+    curved = potential.curved_slots
+    bounds = {slot: _placed(slot, potential.m) for slot in curved if slot.term.held is None}
+    root = np.sqrt(spread) if floor is None else np.ones(potential.m)
+    units = root * root[:, None]
+    shaping: list[int | None] = [*sorted({s.covariate for s in curved if s.covariate is not None})]
+    for k in shaping or [None]:
+        held = sum(potential.held_bound(covariate) for covariate in {None, k})
+        parts = tuple((s.span, bound) for s, bound in bounds.items() if s.covariate in (None, k))
+        level = _default_floor(units * held, parts) if floor is None else floor
+        name = "convexity" if k is None else f"convexity:{potential.covariates[k]}"
+        yield Inequality(name, held - level * np.diag(1 / units.diagonal()), parts, units)
+
+
+def _default_floor(held: Array, parts: tuple[tuple[slice, Bound], ...]) -> float:
+    if not any(bound.flattens for _, bound in parts):
+        return MARGIN
+    # Whoever holds a strongly convex term has chosen a floor of their own.
+    own = float(np.linalg.eigvalsh(held)[0])
+    return min(own, TAIL_FLOOR) if own > MARGIN else TAIL_FLOOR
+
+
+def _placed(slot: Slot, m: int) -> Bound:
+    bound = slot.term.bound(slot.m)
+    return Bound(
+        slot.embed(bound.linear, m), bound.pieces, slot.embed(bound.matrices, m), bound.flattens
+    )
+
+
+def _semidefinite(slot: Slot) -> Inequality:
+    layout, p = slot.layout(), slot.span.stop - slot.span.start
+    entries = (layout == np.arange(p)[:, None, None]).astype(float)
+    parts = ((slot.span, Bound.between(entries, entries, signed=False)),)
+    return Inequality(
+        f"{slot.name}_psd", np.zeros(layout.shape), parts, np.ones(layout.shape), False
+    )
+
+
+def _simplex(potential: Potential, slot: Slot, scale: str | None) -> tuple[Array, float]:
+    a = np.zeros(potential.size)
+    a[slot.span] = 1.0
+    if scale is None:
+        return a, 1.0
+    a[next(other.span for other in potential.slots if other.name == scale)] = -1.0
+    return a, 0.0
+
+
+def _implied(inequality: Inequality, nonnegative: Array) -> bool:
+    """Whether the constant is semidefinite, and so is all that non-negative weights add to it."""
+    for span, bound in inequality.parts:
+        if not nonnegative[span].all() or (bound.pieces < 0).any():
+            return False
+    added = [bound.linear for _, bound in inequality.parts if bound.linear.any()]
+    matrices = inequality.units * np.concatenate([inequality.constant[None], *added])
+    return bool(np.linalg.eigvalsh(matrices).min() >= -ROUNDING)
+
+
+def _below(pieces: Array, span: slice, own: slice, width: int) -> Array:
+    """The rows A for which −A(θ, t) ≥ 0 says tⱼ ≤ pieces[j, k] · θ[span]."""
+    A = np.zeros((*pieces.shape[:2], width))
+    A[:, :, span] = -pieces
+    A[:, :, own] = np.eye(len(pieces))[:, None, :]
+    return A.reshape(-1, width)

@@ -1,0 +1,138 @@
+"""Whether a g-model's likelihood has a maximum.
+
+It has none exactly when the weights can move for ever along a direction Δ, at no cost, that leaves
+each g(xᵢ) in place and enlarges some G(xᵢ). Such a Δg is monotone and equal at all the rows, so
+its Hessian there annihilates their differences: without covariates, the rows lie in a hyperplane.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.moments import Moments
+from cvxgrad.data.names import quoted
+from cvxgrad.errors import NoMLEError
+from cvxgrad.gradient.information import information
+from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.problem import Problem
+from cvxgrad.gradient.references.base import Curvature
+from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+from cvxgrad.solvers import solve_program
+
+# Rounding leaves about 1e-15 of an eigenvalue that is really 0, relative to the largest.
+SINGULAR = 1e-13
+
+# Smaller shares of a null vector are rounding error, magnified by the other small eigenvalues.
+INVOLVED = 1e-5
+
+# A direction this near to the null space counts as in it. Clarabel resolves a hundredth of that.
+NEARNESS = 1e-6
+
+
+def require_maximum(problem: Problem, moments: Moments) -> None:
+    """Raise NoMLEError, naming the columns, if the objective is unbounded."""
+    potential = problem.potential
+    rows = potential.variable_rows
+    spread = np.where(moments.scale > 0, moments.scale, np.inf)[rows]
+    correlation = moments.scatter[np.ix_(rows, rows)] / moments.n / spread / spread[:, None]
+    if not potential.covariates and not _null_space(correlation).size:
+        return
+    blamed = _spanned_by_quadratic(problem, moments, correlation) or _receding(problem)
+    if not blamed:
+        return
+    constant = [name for name in blamed if moments.scale[potential.names.index(name)] == 0]
+    if constant:
+        blamed, fault = constant, f"{'is' if len(constant) == 1 else 'are'} constant"
+    elif potential.covariates:
+        fault = "can be predicted exactly, with the help of the covariates"
+    else:
+        fault = "are exactly collinear, as they always are with no more distinct rows than columns"
+    raise NoMLEError(
+        f"{quoted(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
+        "the curvature, as in .penalized(RidgePenalty(0.01, 'quadratic')).",
+        blamed,
+    )
+
+
+def _null_space(gram: Array) -> Array:
+    values, vectors = np.linalg.eigh(gram)
+    return vectors[:, values <= SINGULAR * values.max(initial=0.0)]
+
+
+def _spanned_by_quadratic(problem: Problem, moments: Moments, correlation: Array) -> list[Name]:
+    """The usual case, which needs no solver: an unrestricted K can grow along a null vector."""
+    potential, penalty = problem.potential, problem.penalty
+    if problem.user is not None:
+        return []
+    free = [
+        slot
+        for slot in potential.slots
+        if slot.covariate is None
+        and slot.term.weight_domain in ("free", "psd")
+        and not penalty.diagonal[slot.span].any()
+    ]
+    centred = (moments.mean == problem.sample.center)[potential.variable_rows]
+    for slot in free:
+        centred[slot.columns] |= isinstance(slot.term, Linear)
+    blamed: set[int] = set()
+    for slot in free:
+        if isinstance(slot.term, Quadratic) and centred[slot.columns].all():
+            null = _null_space(correlation[np.ix_(slot.columns, slot.columns)])
+            blamed.update(np.compress(np.linalg.norm(null, axis=1) > INVOLVED, slot.columns))
+    return [potential.variables[j] for j in sorted(blamed)]
+
+
+def _receding(problem: Problem) -> list[Name]:
+    """The columns whose curvature grows along a direction of recession, if there is one."""
+    potential = problem.potential
+    gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
+    units = np.sqrt(np.where(gram.diagonal() > SINGULAR**2, gram.diagonal(), 1.0))
+    null, growth = _null_space(gram / units / units[:, None]), growth / units
+    if np.linalg.norm(growth @ null) <= INVOLVED * np.linalg.norm(growth):
+        return []
+    direction = _direction(problem, null, growth / np.linalg.norm(growth), units)
+    if direction is None:
+        return []
+    grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
+    return [
+        name
+        for name, x in zip(potential.variables, grown, strict=True)
+        if x > INVOLVED * grown.max()
+    ]
+
+
+def _direction(problem: Problem, null: Array, growth: Array, units: Array) -> Array | None:
+    """Of the free directions with unit growth, the nearest to the null space, if it is in it."""
+    import cvxpy as cp
+
+    from cvxgrad.conic.program import membership
+
+    scaled, penalty = cp.Variable(len(units)), problem.penalty
+    direction = scaled / units
+    constraints = [
+        growth @ scaled == 1,
+        cp.multiply(problem.domain.nonnegative, scaled) >= 0,
+        cp.multiply(penalty.linear + penalty.diagonal > 0, scaled) == 0,
+    ]
+    for form in problem.forms:
+        z = cp.Variable(form.A.shape[1])
+        constraints += [z[: form.size] == direction]
+        constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
+        constraints += [] if form.P is None else [form.P @ z == 0]
+        constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]
+    distance = cp.norm(scaled - null @ (null.T @ scaled))
+    solve_program(cp.Problem(cp.Minimize(distance), constraints), "CLARABEL")
+    return None if scaled.value is None or distance.value > NEARNESS else direction.value
+
+
+def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Array, Array]:
+    """Σ w gₐᵀgᵦ, and Σ w tr Gₐ."""
+    basis = potential.basis(block)
+    zero, flat = np.zeros((basis.m, basis.m, basis.n)), Curvature(np.ones((1, basis.n)))
+    identity = zero + np.eye(basis.m)[:, :, None]
+    return information(basis, flat, zero, zero, weights), basis.pull(zero[0], identity, weights)
+
+
+def _diagonal_sums(potential: Potential, theta: Array, block: Array, weights: Array) -> Array:
+    return weights @ potential.basis(block).hessian(theta, held=False).diagonal()

@@ -1,0 +1,94 @@
+"""A fitted g-model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.data.rows import Rows
+from cvxgrad.display import Block, Grid, listing
+from cvxgrad.fit import Fit
+from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.misfit import Misfit
+from cvxgrad.gradient.references.base import Reference
+from cvxgrad.gradient.terms.base import Term
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GFit(Fit, Diagnostics):
+    """A g-model's fit. Its `params` apply to x = (row − center)/scale.
+
+    Attributes:
+        terms: the model's terms, with whatever they took from the data.
+        active: the labels of the constraints that bind, and "penalty" if there is one.
+        misfit: the worst of some moments that the model says are 0.
+        data: the rows, not copied. They are not saved, so this is None in a loaded fit.
+    """
+
+    terms: tuple[Term, ...]
+    center: Array
+    scale: Array
+    active: tuple[str, ...]
+    misfit: Misfit
+    data: Rows | None = field(default=None, metadata={"saved": False})
+
+    @cached_property
+    def distribution(self) -> GDistribution:
+        """The fitted law."""
+        return GDistribution(
+            self.terms, self.reference, self.names, self.params, self.center, self.scale
+        )
+
+    @property
+    def reference(self) -> Reference:
+        return self.model.reference
+
+    @property
+    def variables(self) -> tuple[Name, ...]:
+        return self.distribution.variables
+
+    def logpdf(self, rows: Any) -> Array:
+        return self.distribution.logpdf(rows)
+
+    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
+        return self.distribution.sample(n, rng, covariates)
+
+    def transform(self, rows: Any) -> Array:
+        """The gradient map, which carries the fitted law to the reference. Of shape (n, m)."""
+        return self.distribution.transform(rows)
+
+    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
+        """The rows that `transform` carries to `ys`."""
+        return self.distribution.inverse_transform(ys, covariates)
+
+    def _title(self) -> str:
+        terms = " + ".join(term.label for term in self.terms)
+        return f"g-model: {terms}, with the reference {self.reference}"
+
+    def _findings(self) -> Sequence[Block]:
+        columns = self._columns()
+        blocks: list[Block] = [Grid(list(columns), list(zip(*columns.values(), strict=True)))]
+        if self.model.standardize:
+            blocks.append("The parameters apply to the standardised columns.")
+        if any(label.startswith("convexity") for label in self.active):
+            blocks.append(
+                "The fit is on the boundary of the domain that keeps the potential convex "
+                "everywhere: the data ask for more than these terms can give. It is a true density."
+            )
+        if others := [x for x in self.active if not x.startswith("convexity") and x != "penalty"]:
+            blocks.append(f"Binding constraints: {listing(others)}.")
+        return [*blocks, str(self.misfit)]
+
+    def _columns(self) -> Mapping[str, Any]:
+        layout = self.distribution.layout
+        parameter, entry = [], []
+        for slot in layout.slots:
+            names = [layout.variables[j] for j in slot.columns]
+            _, firsts = np.unique(slot.layout(), return_index=True)
+            parameter += [slot.name] * len(firsts)
+            entry += [slot.term.entry(np.unravel_index(k, slot.shape), names) for k in firsts]
+        return {"parameter": parameter, "entry": entry, "estimate": self.distribution.theta}

@@ -1,0 +1,149 @@
+"""A g-model together with its data."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.certificate import Certificate
+from cvxgrad.conic.form import ConicForm, degrees_of_freedom
+from cvxgrad.data.rows import Rows, whole
+from cvxgrad.errors import InputError
+from cvxgrad.extension import Extension
+from cvxgrad.fit import SolverStats
+from cvxgrad.gradient import check, existence, native
+from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.misfit import worst_misfit
+from cvxgrad.gradient.penalties import split_smooth
+from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.problem import Point, Problem, view
+from cvxgrad.gradient.sample import Sample
+from cvxgrad.solvers import Settings
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from cvxgrad.gradient.model import GModel
+
+# An interior-point solver leaves about a hundredth of this on a constraint that does not bind.
+BINDING = 1e-7
+
+
+class GInstance:
+    """Turns a model and rows into a `Problem`, and hands that to the solvers and the check."""
+
+    def __init__(self, model: "GModel", rows: Rows) -> None:
+        self.model, self.rows = model, rows
+        potential = Potential(model.full_terms, rows.names)
+        self.moments = moments = rows.moments(full=True)
+        scaled = np.zeros(rows.p, dtype=bool)
+        scaled[potential.variable_rows] = model.standardize
+        center = np.where(scaled, moments.mean, 0.0)
+        scale = np.where(scaled & (moments.scale > 0), moments.scale, 1.0)
+        sample = Sample(rows, moments.n, center, scale)
+        if potential.covariates:
+            sample.mean(partial(_test_covariates, potential), potential.block_rows)
+
+        self.potential = potential = potential.adapted(sample.pilot.whole[0])
+        spread = (np.hypot(moments.mean - center, moments.scale) / scale)[potential.variable_rows]
+        domain = model.domain(potential, np.where(spread > 0, spread, 1.0))
+        penalty, others = split_smooth(model.extension.penalties, potential, domain.nonnegative)
+        self.conic = replace(model.extension, penalties=others)
+        likelihood = Likelihood(potential, model.reference)
+        self.problem = Problem(likelihood, sample, domain, penalty, self._compiled(self.conic))
+        self._verdicts: dict[Point, check.Verdict] = {}
+
+    @cached_property
+    def start(self) -> Array:
+        return native.default_start(self.problem)
+
+    def require_maximum(self) -> None:
+        _ = self.start  # This raises if the domain is empty.
+        existence.require_maximum(self.problem, self.moments)
+
+    def primal(self) -> "cp.Problem":
+        from cvxgrad.gradient import program
+
+        return program.primal(self.problem, self.model.extension)
+
+    def dual(self) -> "cp.Problem":
+        from cvxgrad.gradient import program
+
+        return program.dual(self.problem, self._compiled(self.model.extension))
+
+    def read(self, problem: "cp.Problem") -> Point:
+        from cvxgrad.gradient import program
+
+        return native.with_witnesses(self.problem, program.read(problem, self.potential.size))
+
+    def given(self, params: Mapping[str, Any]) -> Point:
+        return native.with_witnesses(self.problem, self.potential.pack(params))
+
+    def resume(self, fit: Any) -> Point:
+        """The parameters of a fit, or of a dictionary, that suit this model; the rest start anew."""
+        if not isinstance(fit, Mapping) and (type(fit) is not GFit or fit.names != self.rows.names):
+            raise InputError("start must be a g-model's fit on the same columns.")
+        params, theta = fit if isinstance(fit, Mapping) else fit.params, self.start.copy()
+        for slot in self.potential.slots:
+            with suppress(KeyError, InputError):
+                theta[slot.span] = slot.pack(params[slot.name])
+        return Point(theta)
+
+    def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
+        return native.solve(self.problem, start.theta if start else None, self.start, settings)
+
+    def check(self, point: Point, tol: float) -> Certificate:
+        self._verdicts[point] = check.check(self.problem, point, tol)
+        return self._verdicts[point].certificate
+
+    def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
+        problem, sample, verdict = self.problem, self.problem.sample, self._verdicts[point]
+        held = problem.domain.nonnegative & (point.theta <= 0)
+        multipliers = self._multipliers(point, verdict.signs)
+        active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
+        fit = GFit(
+            model=self.model,
+            names=self.rows.names,
+            params=self.potential.unpack(point.theta),
+            multipliers=multipliers,
+            loglik=float(sample.n * (verdict.mean_logpdf - np.log(sample.scale).sum())),
+            df=degrees_of_freedom(point.theta, problem.forms, point.witnesses, held),
+            nobs=whole(sample.n),
+            certificate=certificate,
+            solver_stats=stats,
+            notices=self.rows.notices,
+            terms=self.potential.terms,
+            center=sample.center,
+            scale=sample.scale,
+            active=(*active, "penalty") if self.model.extension.penalties else tuple(active),
+            misfit=worst_misfit(problem, point.theta),
+            data=self.rows,
+        )
+        vars(fit.distribution).update(layout=self.potential)
+        return fit
+
+    def _multipliers(self, point: Point, signs: Array) -> dict[str, Any]:
+        domain, user = self.problem.domain, self.problem.user
+        found = domain.multipliers(point.witnesses[0] if domain.form else None)
+        for slot in self.potential.slots:
+            if domain.nonnegative[slot.span].any():
+                found[f"{slot.name}_nonnegative"] = slot.unpack(signs[slot.span])
+        if user is not None:
+            tilt = user.tilt(point.witnesses[-1])
+            found |= self.conic.multipliers(partial(view, self.potential), point.theta, tilt)
+        return found
+
+    def _compiled(self, extension: Extension) -> ConicForm | None:
+        if not extension:
+            return None
+        return extension.compile(self.potential.size, partial(view, self.potential))
+
+
+def _test_covariates(potential: Potential, block: Array, weights: Array) -> float:
+    potential.require_covariates(potential.split(block)[1])
+    return 0.0

@@ -1,0 +1,52 @@
+"""How far the transformed rows are from the reference: what no certificate can vouch for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gradient.problem import Problem
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """The moment of the transformed rows that lies furthest from 0, in standard errors `z`."""
+
+    moment: str
+    value: float
+    z: float
+
+    def __str__(self) -> str:
+        return (
+            f"Worst misfit: after the fitted map, {self.moment} is {self.value:.3g} where the model "
+            f"says 0, which is {self.z:.1f} standard errors away. The certificate does not cover this."
+        )
+
+
+def worst_misfit(problem: Problem, theta: Array) -> Misfit:
+    """Compare Hermite moments of the pilot rows, on the normal scale, with their variances."""
+    pilot, potential = problem.sample.pilot, problem.potential
+    block, shares = pilot.whole
+    g = [potential.basis(block[:, rows]).gradient(theta) for rows in potential.blocks(len(shares))]
+    y = problem.likelihood.reference.to_normal(np.hstack(g))
+    squares, off = y * y - 1, 1 - np.eye(len(y))
+    moments = {
+        "the mean of column {0!r}": (y @ shares, 1),
+        "the excess variance of column {0!r}": (squares @ shares, 2),
+        "the skewness of column {0!r}": ((squares - 2) * y @ shares, 6),
+        "the excess kurtosis of column {0!r}": (((squares - 4) * squares - 2) @ shares, 24),
+        "the covariance of columns {0!r} and {1!r}": (off * (y * shares @ y.T), 1),
+        "the covariance of column {1!r} with the square of column {0!r}": (
+            off * (squares * shares @ y.T),
+            2,
+        ),
+    }
+    z = {key: np.abs(mean).max() / math.sqrt(var) for key, (mean, var) in moments.items()}
+    phrase = max(z, key=z.__getitem__)
+    values = moments[phrase][0]
+    index = np.unravel_index(np.abs(values).argmax(), values.shape)
+    names = (potential.variables[j] for j in index)
+    return Misfit(
+        phrase.format(*names), float(values[index]), float(z[phrase] * math.sqrt(pilot.n))
+    )

@@ -1,0 +1,104 @@
+"""Newton's method on the weights. Each step is one pass over the rows."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cvxgrad import newton
+from cvxgrad.aliases import Array
+from cvxgrad.conic.form import Witness
+from cvxgrad.data.names import quoted
+from cvxgrad.errors import CvxgradError, InputError
+from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.solvers import Settings
+
+# A pilot fit pays when it has under a quarter of the rows. Its optimum is off by its sampling
+# error, so it is solved roughly; and it may have none, so it is given few steps.
+PILOT_SHARE = 0.25
+PILOT_SETTINGS = Settings(tol=1e-2, max_iter=40)
+
+
+def solve(
+    problem: Problem, start: Array | None, default: Array, settings: Settings
+) -> tuple[Point, Sequence[float]]:
+    """The optimum, from `start` if the objective is finite there, and the values on the way."""
+    if start is None and problem.sample.pilot.n < PILOT_SHARE * problem.sample.n:
+        with suppress(CvxgradError):
+            pilot = _ascend(
+                replace(problem, sample=problem.sample.pilot), [default], PILOT_SETTINGS
+            )
+            start = pilot.theta if pilot.converged else None
+    ascent = _ascend(problem, [default] if start is None else [start, default], settings)
+    return Point(ascent.theta, ascent.witnesses), ascent.values
+
+
+def default_start(problem: Problem) -> Array:
+    """The terms' own starting weights, moved into the domain. Raises InputError if it is empty."""
+    potential, domain = problem.potential, problem.domain
+    x = potential.split(problem.sample.pilot.whole[0])[0]
+    theta = np.zeros(potential.size)
+    for slot in potential.slots:
+        theta[slot.span] = slot.term.start(x[slot.columns])
+    theta[domain.nonnegative] = np.maximum(theta[domain.nonnegative], 0.0)
+    if domain.form is None or all(each.violation(theta) <= 0 for each in domain.binding):
+        return theta
+    nearest = newton.Quadratic(0.0, np.zeros(len(theta)), np.eye(len(theta)))
+    try:
+        return theta + newton.newton_step(theta, nearest, domain.nonnegative, [domain.form])[0]
+    except InputError:
+        covered = {j for slot in potential.curved_slots for j in slot.columns}
+        bare = [name for j, name in enumerate(potential.variables) if j not in covered]
+        raise InputError(
+            "No weights make this potential convex everywhere, with a gradient that is onto"
+            + (f": no curved term is on {quoted(bare)}. " if bare else ". ")
+            + "Add Quadratic() to its terms."
+        ) from None
+
+
+def with_witnesses(problem: Problem, theta: Array) -> Point:
+    """An answer that came without multipliers, with those of a Newton step from it."""
+    if not problem.forms:
+        return Point(theta)
+    local = _expand(problem, theta)
+    if math.isfinite(local.value):
+        nonnegative = problem.domain.nonnegative
+        return Point(theta, newton.witnesses_at(theta, local, problem.forms, nonnegative))
+    blank = [
+        Witness(np.zeros(form.auxiliary_count), np.zeros(len(form.b)), np.zeros(form.A.shape[1]))
+        for form in problem.forms
+    ]
+    return Point(theta, tuple(blank))
+
+
+def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton.Ascent:
+    for start in starts:
+        first = _expand(problem, start)
+        if math.isfinite(first.value):
+            break
+    else:
+        raise InputError(
+            "The log-density is not finite at weights that should make the potential convex. "
+            "If it has a term of your own, test that with check_term."
+        )
+    expand = partial(_expand, problem)
+    return newton.maximize(
+        lambda theta: first if theta is start else expand(theta),
+        start,
+        settings,
+        nonnegative=problem.domain.nonnegative,
+        forms=problem.forms,
+    )
+
+
+def _expand(problem: Problem, theta: Array) -> newton.Quadratic:
+    value, gradient, curvature = problem.means(theta)
+    penalty = problem.penalty
+    return newton.Quadratic(
+        value - penalty.value(theta),
+        gradient - penalty.gradient(theta),
+        curvature + np.diag(penalty.diagonal),
+    )

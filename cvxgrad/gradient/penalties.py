@@ -1,0 +1,127 @@
+"""Ready-made penalties, for `model.penalized(...)`. Unlike lambdas, they are saved with a fit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+from cvxgrad.extension import Parameters, Statement
+from cvxgrad.gradient.potential import Potential
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """A penalty of strength `alpha` on the parameter, or parameters, named by `on`."""
+
+    alpha: float | Array
+    on: str | tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        alpha = np.array(self.alpha)
+        if alpha.dtype.kind not in "fiu" or not (np.isfinite(alpha) & (alpha >= 0)).all():
+            raise InputError(f"alpha must be finite and not negative; got {self.alpha!r}.")
+        on = (self.on,) if isinstance(self.on, str) else tuple(self.on)
+        vars(self).update(alpha=alpha.astype(float) if alpha.ndim else float(alpha), on=on)
+
+    def strength(self, shape: tuple[int, ...]) -> Array:
+        """`alpha` for each entry of a parameter of this shape."""
+        if np.shape(self.alpha) not in ((), shape):
+            raise InputError(
+                f"alpha has the shape {np.shape(self.alpha)}, but {listing(self.on)} needs one "
+                f"number or the shape {shape}."
+            )
+        return np.broadcast_to(self.alpha, shape)
+
+    def _entries(self, p: Parameters) -> Iterator[tuple[Array, Any]]:
+        for name in self.on:
+            yield self.strength(p[name].shape).ravel(), p[name].flatten(order="C")
+
+
+@dataclass(frozen=True, eq=False)
+class LassoPenalty(Penalty):
+    """Σ α|θ| over the entries, which sets some to exactly 0. `alpha` may have one for each."""
+
+    def __call__(self, p: Parameters) -> Any:
+        import cvxpy as cp
+
+        return sum(alpha @ cp.abs(entries) for alpha, entries in self._entries(p))
+
+
+@dataclass(frozen=True, eq=False)
+class RidgePenalty(Penalty):
+    """Σ αθ² over the entries, which shrinks them all. `alpha` may have one for each."""
+
+    def __call__(self, p: Parameters) -> Any:
+        import cvxpy as cp
+
+        return sum(alpha @ cp.square(entries) for alpha, entries in self._entries(p))
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPenalty(Penalty):
+    """α Σ ‖θ‖₂ over groups, which sets whole groups to 0.
+
+    Each parameter in `on` is a group, unless `groups` gives a label for each of its entries.
+    """
+
+    groups: tuple[int | str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.ndim(self.alpha):
+            raise InputError("The alpha of a GroupPenalty is a single number.")
+        if self.groups is not None:
+            vars(self).update(groups=tuple(np.ravel(self.groups).tolist()))
+
+    def __call__(self, p: Parameters) -> Any:
+        import cvxpy as cp
+
+        norms = []
+        for _, entries in self._entries(p):
+            labels = np.zeros(entries.size) if self.groups is None else np.array(self.groups)
+            if len(labels) != entries.size:
+                raise InputError(f"groups has {len(labels)} labels for {entries.size} entries.")
+            norms += [cp.norm(entries[labels == label]) for label in np.unique(labels)]
+        return self.alpha * sum(norms)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothPenalty:
+    """linearᵀθ + ½ Σ diagonal θ², which Newton's method takes as part of the objective."""
+
+    linear: Array
+    diagonal: Array
+
+    def value(self, theta: Array) -> float:
+        return float(theta @ (self.linear + self.diagonal * theta / 2))
+
+    def gradient(self, theta: Array) -> Array:
+        return self.linear + self.diagonal * theta
+
+
+def split_smooth(
+    penalties: Sequence[Statement], potential: Potential, nonnegative: Array
+) -> tuple[SmoothPenalty, tuple[Statement, ...]]:
+    """The sum of the ridge penalties and of the lassos on non-negative weights, and the others."""
+    slots = {slot.name: slot for slot in potential.slots}
+    linear, diagonal, others = np.zeros(potential.size), np.zeros(potential.size), []
+    for penalty in penalties:
+        if not isinstance(penalty, LassoPenalty | RidgePenalty) or set(penalty.on) - set(slots):
+            others.append(penalty)
+            continue
+        total = np.zeros(potential.size)
+        for slot in (slots[name] for name in penalty.on):
+            total[slot.span] += np.bincount(
+                slot.layout().ravel(), penalty.strength(slot.shape).ravel()
+            )
+        if isinstance(penalty, RidgePenalty):
+            diagonal += 2 * total
+        elif not total[~nonnegative].any():
+            linear += total
+        else:
+            others.append(penalty)
+    return SmoothPenalty(linear, diagonal), tuple(others)

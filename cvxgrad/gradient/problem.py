@@ -1,0 +1,56 @@
+"""The one description of a fit that the programs, the native solver and the check all read."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.extension import Parameters
+from cvxgrad.gradient.domain import Domain
+from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.penalties import SmoothPenalty
+from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Maximise the sample's mean log-density, less `penalty` and the `user`'s form, over `domain`."""
+
+    likelihood: Likelihood
+    sample: Sample
+    domain: Domain
+    penalty: SmoothPenalty
+    user: ConicForm | None
+
+    @property
+    def potential(self) -> Potential:
+        return self.likelihood.potential
+
+    @property
+    def forms(self) -> list[ConicForm]:
+        """The domain's conic form and then the user's, where they exist."""
+        return [form for form in (self.domain.form, self.user) if form is not None]
+
+    def means(self, theta: Array, order: int = 2) -> tuple[Any, ...]:
+        """The mean log-density, its gradient and minus its Hessian, up to `order`, in one pass."""
+        sums = partial(self.likelihood.sums, theta, order=order)
+        return self.sample.mean(sums, self.potential.block_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A candidate answer: the weights, and a witness for each of the problem's forms."""
+
+    theta: Array
+    witnesses: tuple[Witness, ...] = ()
+
+
+def view(potential: Potential, theta: Any) -> Parameters:
+    """The named parameters, as expressions of a CVXPY vector θ."""
+    expressions = {
+        slot.name: theta[slot.span.start + slot.layout().ravel()].reshape(slot.shape, order="C")
+        for slot in potential.slots
+    }
+    return Parameters(expressions, potential.variables)

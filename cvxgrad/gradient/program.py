@@ -1,0 +1,140 @@
+"""The primal and the dual of a g-model, as disciplined convex programs."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.form import ConicForm
+from cvxgrad.conic.program import dual_terms
+from cvxgrad.data.table import Table
+from cvxgrad.errors import InputError
+from cvxgrad.extension import Extension, Parameters
+from cvxgrad.gradient.domain import Domain, Inequality
+from cvxgrad.gradient.problem import Problem
+from cvxgrad.gradient.terms.quadratic import upper_triangle
+
+# A program has a semidefinite cone for each row, and holds each Gₐ(xᵢ). At either limit CVXPY needs
+# several minutes and gigabytes.
+MAX_ROWS, MAX_NUMBERS = 20_000, 20_000_000
+
+
+def primal(problem: Problem, extension: Extension) -> cp.Problem:
+    """maximise  meanᵢ [log q(g(xᵢ)) + log det G(xᵢ)] − penalty,  over the domain."""
+    potential, reference = problem.potential, problem.likelihood.reference
+    w, (g0, gs), (G0, Gs) = _tabulate(problem)
+    m, n = g0.shape
+
+    theta = cp.Variable(potential.size, name="theta")
+    params = {
+        slot.name: cp.Variable(slot.shape, name=slot.name, symmetric=slot.term.symmetric)
+        for slot in potential.slots
+    }
+    weights = [
+        params[slot.name][upper_triangle(slot.shape[0])]
+        if slot.term.symmetric
+        else params[slot.name].flatten(order="C")
+        for slot in potential.slots
+    ]
+
+    g = g0 + _combination(gs, theta)
+    G = [G0[..., i] + _combination(Gs[..., i], theta) for i in range(n)]
+    loglik = w @ (cp.hstack([cp.log_det(Gi) for Gi in G]) - reference.energy_expression(g))
+
+    constraints, penalty = extension.express(Parameters(params, potential.variables))
+    constraints += [_labelled(theta == cp.hstack(weights), "weights")]
+    return cp.Problem(cp.Maximize(loglik - penalty), _domain(problem.domain, theta) + constraints)
+
+
+def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
+    """minimise  meanᵢ [h*(uᵢ) − log det Zᵢ] − m + offsets,  subject to Stein's identity.
+
+    `user` holds all the user's constraints and penalties, the smooth ones too.
+    """
+    domain, reference = problem.domain, problem.likelihood.reference
+    w, (g0, gs), (G0, Gs) = _tabulate(problem)
+    m, n = g0.shape
+
+    u = cp.Variable((m, n), name="u")
+    Z = [cp.Variable((m, m), name=f"Z_{i}", symmetric=True) for i in range(n)]
+    stacked = cp.vstack([Zi.flatten(order="C") for Zi in Z]).T.flatten(order="C")
+
+    def stein(g: Array, G: Array) -> cp.Expression:
+        """meanᵢ [tr(Zᵢ G(xᵢ)) − uᵢᵀg(xᵢ)]"""
+        return (G * w).reshape(-1, m * m * n) @ stacked - (g * w).reshape(-1, m * n) @ u.flatten(
+            "C"
+        )
+
+    bound = w @ (reference.conjugate_expression(u) - cp.hstack([cp.log_det(Zi) for Zi in Z])) - m
+    bound += cp.sum(stein(g0, G0))
+    balance, constraints = stein(gs, Gs), []
+    if domain.nonnegative.any():
+        signs = cp.Variable(int(domain.nonnegative.sum()), name="sign_multipliers", nonneg=True)
+        balance += np.eye(len(gs))[:, domain.nonnegative] @ signs
+    for form in filter(None, (domain.form, user)):
+        tilt, offset, cones = dual_terms(form)
+        balance, bound, constraints = balance - tilt, bound + offset, constraints + cones
+    return cp.Problem(cp.Minimize(bound), [_labelled(balance == 0, "stein"), *constraints])
+
+
+def read(program: cp.Problem, size: int) -> Array:
+    """θ: a variable of the primal, and the multiplier of Stein's identity in the dual."""
+    if isinstance(program.objective, cp.Maximize):
+        found = [v.value for v in program.variables() if v.name() == "theta"]
+    else:
+        found = [c.dual_value for c in program.constraints if c.label == "stein"]
+    if not found or found[0] is None or np.size(found[0]) != size:
+        raise InputError("The problem is not a solved primal() or dual() of this model.")
+    return np.array(found[0], dtype=float).ravel()
+
+
+def _domain(domain: Domain, theta: cp.Variable) -> list[cp.Constraint]:
+    constraints = [c for each in domain.inequalities for c in _semidefinite(each, theta)]
+    constraints += [_labelled(a @ theta == b, name) for name, (a, b) in domain.sums.items()]
+    return constraints + [
+        _labelled(theta[slot.span] >= 0, f"{slot.name}_nonnegative")
+        for slot in domain.potential.slots
+        if domain.nonnegative[slot.span].any()
+    ]
+
+
+def _semidefinite(inequality: Inequality, theta: cp.Variable) -> list[cp.Constraint]:
+    """M(θ) − floor · I ⪰ 0, with a variable t below the pieces of each minimum in M."""
+    M, below = cp.Constant(inequality.constant), []
+    for k, (span, bound) in enumerate(inequality.parts):
+        M += _combination(bound.linear, theta[span])
+        if len(bound.pieces):
+            t = cp.Variable(len(bound.pieces), name=f"{inequality.name}_t{k}")
+            M += _combination(bound.matrices, t)
+            pieces = _combination(bound.pieces.transpose(2, 1, 0), theta[span])
+            below.append(_labelled(cp.min(pieces, axis=0) >= t, f"{inequality.name}_pieces{k}"))
+    return [_labelled(M >> 0, inequality.name), *below]
+
+
+def _combination(arrays: Array, weights: cp.Expression) -> cp.Expression:
+    """Σₐ weights[a] arrays[a]"""
+    return (arrays.reshape(len(arrays), -1).T @ weights).reshape(arrays.shape[1:], order="C")
+
+
+def _labelled(constraint: Any, label: str) -> cp.Constraint:
+    constraint.label = label
+    return constraint
+
+
+def _tabulate(problem: Problem) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
+    """The rows' shares; g₀ (m, n) with the gₐ (P, m, n); and G₀ with the Gₐ."""
+    potential, rows = problem.potential, problem.sample.rows
+    if not potential.size:
+        raise InputError("Every term is held, so there is no program to solve.")
+    most = min(MAX_ROWS, MAX_NUMBERS // (potential.size * potential.m**2))
+    if not isinstance(rows, Table) or len(rows) > most:
+        raise InputError(
+            f"The CVXPY programs of this model take at most {most} rows, held in memory. "
+            "solver='auto' has no such limit."
+        )
+    block, shares = problem.sample.whole
+    basis, units = potential.basis(block), np.eye(potential.size)
+    gs = np.stack([basis.gradient(unit, held=False) for unit in units])
+    Gs = np.stack([basis.hessian(unit, held=False) for unit in units])
+    return shares, (basis.gradient(0 * units[0]), gs), (basis.hessian(0 * units[0]), Gs)

@@ -1,0 +1,64 @@
+"""The data as a g-model sees them: standardised blocks with the rows last."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.data.rows import Rows
+from cvxgrad.data.table import Table
+
+# Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
+PILOT_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of total weight `n`, read as (row − center)/scale."""
+
+    rows: Rows
+    n: float
+    center: Array
+    scale: Array
+
+    def mean(self, function: Callable[[Array, Array], Any], size: int) -> Any:
+        """The sum of `function(block, shares)` over blocks, where the shares add up to 1."""
+        return self.rows.reduce(
+            partial(_on_block, function, self.center, self.scale, self.n), size=size
+        )
+
+    @cached_property
+    def pilot(self) -> "Sample":
+        """Evenly spaced rows that fit in memory: all of them, if they are few."""
+        table = self.rows.thinned(PILOT_ROWS)
+        return replace(self, rows=table, n=float(table.frequencies.sum()))
+
+    @cached_property
+    def whole(self) -> tuple[Array, Array]:
+        """All the rows as one block, with their shares. Only for rows that are in memory."""
+        assert isinstance(self.rows, Table)
+        block = standardized(self.rows.values, self.center, self.scale)
+        return block, self.rows.frequencies / self.n
+
+
+def standardized(values: Array, center: Array, scale: Array) -> Array:
+    """Rows (n, p) as a block (p, n)."""
+    block = np.subtract(values.T, center[:, None], order="C")
+    block /= scale[:, None]
+    return block
+
+
+def _on_block(
+    function: Callable[[Array, Array], Any],
+    center: Array,
+    scale: Array,
+    n: float,
+    values: Array,
+    weights: Array,
+) -> Any:
+    # A trial step may overflow. That gives a value of −∞, which is all that needs saying.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return function(standardized(values, center, scale), weights / n)
