@@ -11,6 +11,7 @@ from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
+from .gradient.auto.fit import AutoFit as AutoFit
 from .gradient.auto.model import AutoDensity as AutoDensity
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
