@@ -1,0 +1,1 @@
+"""Automatic densities: a search over chains of certified g-models."""

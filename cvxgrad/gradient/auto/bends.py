@@ -1,0 +1,121 @@
+"""Layers that straighten curved relations: a column less a polynomial in the others.
+
+Each is a regression g-model, g(xⱼ | z) = θ xⱼ + b + Bz, with monomials for its covariates z.
+"""
+
+from contextlib import suppress
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.errors import NoMLEError, NotCertifiedError
+from cvxgrad.gradient.auto.budget import Budget
+from cvxgrad.gradient.auto.draft import Draft
+from cvxgrad.gradient.auto.layers import GradientMap, Monomials, Proof
+from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+
+# Nats per row below which a bend is left to the reference, which follows gentle curves well.
+LEAST_GAIN = 0.1
+MOST_MONOMIALS = 12
+# Rows enough to choose the monomials; all the rows then fit their coefficients.
+CHOOSING_ROWS = 3000
+# Monomials go on growing for this share of a column's range beyond the data.
+MARGIN = 0.5
+# A monomial with less than this share of its variance left adds nothing to those already chosen.
+LEAST_NOVELTY = 1e-8
+
+Factors = tuple[tuple[int, ...], ...]
+
+
+def bent(draft: Draft, budget: Budget) -> Draft:
+    """Bend the column that gains most, then the next, while any gains; each at most once."""
+    left = list(range(draft.given, len(draft.names)))
+    while left and len(draft.names) > 1:
+        budget.check()
+        found = _best_bend(draft.head(CHOOSING_ROWS), left)
+        if found is None:
+            break
+        left.remove(found[0])
+        # A relation that is exact, or nearly so to rounding, has no certified fit, and is not used.
+        with suppress(NoMLEError, NotCertifiedError):
+            draft = _fitted(draft, *found)
+    return draft
+
+
+def _limits(rows: Array) -> Array:
+    ends = np.array([rows.min(axis=0), rows.max(axis=0)])
+    return ends + MARGIN * (ends - ends[::-1])
+
+
+def _fitted(draft: Draft, j: int, factors: Factors) -> Draft:
+    size = len(draft.names)
+    features = Monomials((*((k,) for k in range(size) if k != j), *factors), _limits(draft.rows))
+    terms = Quadratic() + Linear()
+    for k in range(len(features.factors)):
+        terms += Linear().by(k + 1)
+    table = draft.table(np.column_stack([draft.rows[:, j], features(draft.rows)]))
+    fit = GModel(terms).fit(table)
+    proof = Proof.of(f"bend of {draft.names[j]!r}", fit)
+    layer = GradientMap((j,), fit.distribution, features)
+    return draft.then(layer, proofs=(proof,), optimism=len(factors) * np.log(2 * size))
+
+
+def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:
+    """The column and the monomials with the largest gain that leave-one-out validation confirms."""
+    size, root = len(draft.names), np.sqrt(draft.weights)[:, None]
+    pool = (*combinations_with_replacement(range(size), 2), *((j, j, j) for j in range(size)))
+    linear = root * np.column_stack([draft.rows, np.ones(len(root))])
+    curved = root * Monomials(pool, _limits(draft.rows))(draft.rows)
+    curved /= np.maximum(np.linalg.norm(curved, axis=0), np.finfo(float).tiny)
+    Q, R = np.linalg.qr(linear)
+    # Row j of R⁻¹ is, in the basis Q, the residual of column j on all the others.
+    residuals, inside = np.linalg.pinv(R), Q.T @ curved
+    links = residuals @ inside / np.linalg.norm(residuals, axis=1, keepdims=True)
+    gram = curved.T @ curved - inside.T @ inside
+    entry = np.log(draft.n * len(pool)) / 2 / draft.n
+    uses = np.array([[j in factors for factors in pool] for j in range(size)])
+    found = [(*_forward(gram, links[j], ~uses[j], entry), j) for j in columns]
+    for gain, chosen, j in sorted(found, reverse=True)[:3]:
+        if gain > LEAST_GAIN:
+            others, target = np.delete(linear, j, axis=1), linear[:, j]
+            ratio = _press(others, target) / _press(np.hstack([others, curved[:, chosen]]), target)
+            if np.log(ratio) / 2 > LEAST_GAIN + len(chosen) * entry:
+                return j, tuple(pool[k] for k in chosen)
+    return None
+
+
+def _forward(gram: Array, link: Array, allowed: Array, entry: float) -> tuple[float, list[int]]:
+    """Forward selection of monomials, while each gains more than `entry` nats per row.
+
+    `gram` is C, that of the monomials' residuals on all the columns, and `link` is a, their inner
+    products with the target's unit residual. A set S gains ½ log(1 + a_Sᵀ C_SS⁻¹ a_S).
+    """
+    chosen: list[int] = []
+    factor, novelty, link, total = (
+        np.empty((0, len(gram))),
+        gram.diagonal().copy(),
+        link.copy(),
+        1.0,
+    )
+    while len(chosen) < MOST_MONOMIALS:
+        gains = allowed * link**2 / np.maximum(novelty, LEAST_NOVELTY)
+        k = int(gains.argmax())
+        if np.log1p(gains[k] / total) / 2 < entry:
+            break
+        pivot = np.sqrt(max(novelty[k], LEAST_NOVELTY))
+        row = (gram[k] - factor[:, k] @ factor) / pivot
+        link -= row * link[k] / pivot
+        novelty -= row**2
+        factor, total = np.vstack([factor, row]), total + gains[k]
+        chosen.append(k)
+        allowed[k] = False
+    return float(np.log(total) / 2), chosen
+
+
+def _press(design: Array, target: Array) -> float:
+    """The sum of the squared leave-one-out errors of least squares."""
+    Q, eps = np.linalg.qr(design)[0], np.finfo(float).eps
+    errors = (target - Q @ (Q.T @ target)) / np.maximum(1 - (Q**2).sum(axis=1), eps)
+    return float(errors @ errors + eps**2 * (target @ target))

@@ -1,0 +1,106 @@
+"""A chain of layers under construction, together with the rows that it has mapped."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.moments import Moments
+from cvxgrad.data.table import Table
+from cvxgrad.gradient.auto.layers import Affine, Layer, Proof
+from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+
+# Beyond this ratio of variances, rounding would hide whether a whitening is optimal. Such rows are
+# whitened twice, and it is the second whitening that is certified.
+WELL_CONDITIONED = 1e6
+# Smaller variances, relative to the largest, are rounding noise.
+LEAST_VARIANCE = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The `rows` that come out of the `layers`, and the sum of those layers' `log_dets`.
+
+    The first `given` columns are covariates. `optimism` is the log-likelihood that the layers are
+    expected to have gained by fitting noise: a nat for each parameter, as in AIC.
+    """
+
+    rows: Array
+    weights: Array
+    names: tuple[Name, ...]
+    given: int
+    log_dets: Array | float = 0.0
+    optimism: float = 0.0
+    layers: tuple[Layer, ...] = ()
+    proofs: tuple[Proof, ...] = ()
+
+    def then(self, *layers: Layer, proofs: tuple[Proof, ...] = (), optimism: float = 0.0) -> Self:
+        """This draft with more layers."""
+        rows = self.rows.copy(order="F")
+        log_dets = sum((layer.push(rows, self.given) for layer in layers), self.log_dets)
+        return replace(
+            self,
+            rows=rows,
+            log_dets=log_dets,
+            optimism=self.optimism + optimism,
+            layers=self.layers + layers,
+            proofs=self.proofs + proofs,
+        )
+
+    def head(self, count: int) -> Self:
+        """This draft on its first rows only."""
+        log_dets = np.broadcast_to(self.log_dets, len(self.rows))[:count]
+        return replace(
+            self, rows=self.rows[:count], weights=self.weights[:count], log_dets=log_dets
+        )
+
+    def table(self, columns: Array) -> Table:
+        """These values, one for each of the rows, as a g-model's data."""
+        return Table(columns, weights=self.weights)
+
+    @property
+    def n(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def credits(self) -> Array:
+        """What the layers add to each row's log-density, less their optimism."""
+        return np.broadcast_to(self.log_dets - self.optimism / self.n, len(self.rows))
+
+    @cached_property
+    def whitening(self) -> Affine:
+        """The regression on the covariates, then the symmetric inverse root of what is left."""
+        moments, q = Moments.of(self.rows, self.weights, full=True), self.given
+        S = moments.scatter / moments.n
+        matrix = np.eye(len(S))
+        matrix[:q, :q] = _inverse_root(S[:q, :q])
+        matrix[q:, :q] = -S[q:, :q] @ matrix[:q, :q] @ matrix[:q, :q]
+        matrix[q:] = _inverse_root(matrix[q:] @ S @ matrix[q:].T) @ matrix[q:]
+        return Affine(moments.mean, matrix)
+
+    @cached_property
+    def normal_score(self) -> float:
+        """The mean log-density if the normal model ended the chain here, without its constant."""
+        own = self.whitening.matrix[self.given :, self.given :]
+        return float(self.weights @ self.credits / self.n + np.linalg.slogdet(own)[1])
+
+    def whitened(self) -> Self:
+        """This draft with its whitening, certified as the normal g-model of the residuals."""
+        q = self.given
+        if np.linalg.cond(self.whitening.matrix[q:, q:]) ** 2 > WELL_CONDITIONED:
+            return self.then(self.whitening).whitened()
+        draft, K = self.then(self.whitening), self.whitening.matrix[q:, q:]
+        residuals = np.linalg.solve(K, draft.rows[:, q:].T).T
+        model = GModel(Quadratic() + Linear(), standardize=False)
+        params = {"quadratic": (K + K.T) / 2, "linear": np.zeros(len(K))}
+        certificate = model.certify(self.table(residuals), **params)
+        proof = Proof("whitening", model, params, len(K) * (len(K) + 3 + 2 * q) // 2, certificate)
+        return replace(draft, proofs=(*draft.proofs, proof))
+
+
+def _inverse_root(S: Array) -> Array:
+    variances, axes = np.linalg.eigh(S)
+    return axes / np.sqrt(np.maximum(variances, LEAST_VARIANCE * variances.max(initial=0))) @ axes.T

@@ -1,0 +1,162 @@
+"""The pricing step of column generation: which atoms would raise the likelihood most?
+
+At the optimum, with uᵢ = g(xᵢ) and Zᵢ = G(xᵢ)⁻¹, no atom in the model violates the dual constraint
+
+    meanᵢ [tr(Zᵢ Gₐ(xᵢ)) − uᵢᵀgₐ(xᵢ)] ≤ its penalty.
+
+One outside it that does, by v, gains about v² / 2h, with h the likelihood's curvature along it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.data.table import Table
+from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.terms.profiles import PROFILES
+
+CANDIDATES = 128
+NEW_ATOMS = 16
+# The lengths ‖w‖ of the candidates: from a gentle bend to an edge.
+SHARPNESS = (1.0, 2.0, 4.0, 8.0, 16.0)
+# The angles by which a candidate turns uphill, one after another.
+TURNS = (0.4, 0.3, 0.2, 0.15, 0.1, 0.05)
+PRICING_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """The `axes` of the squares, the `directions` and `offsets` of the softplus atoms, and weights."""
+
+    axes: Array
+    directions: Array
+    offsets: Array
+    linear: Array
+    squares: Array
+    softplus: Array
+
+    @classmethod
+    def identity(cls, m: int) -> "Atoms":
+        return cls(np.eye(m), np.eye(m)[:1], np.zeros(1), np.zeros(m), np.ones(m), np.zeros(1))
+
+    @classmethod
+    def joined(cls, parts: list["Atoms"], scale: float = 1.0) -> "Atoms":
+        """The sum of these potentials, times `scale`."""
+        axes, directions, offsets, squares, softplus = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("axes", "directions", "offsets", "squares", "softplus")
+        )
+        linear = np.sum([part.linear for part in parts], axis=0)
+        return cls(axes, directions, offsets, scale * linear, scale * squares, scale * softplus)
+
+    @classmethod
+    def average(cls, parts: list["Atoms"]) -> "Atoms":
+        return cls.joined(parts, 1 / len(parts))
+
+    @property
+    def params(self) -> dict[str, Array]:
+        return {"linear": self.linear, "squares": self.squares, "softplus": self.softplus}
+
+    def used(self) -> "Atoms":
+        """Without the atoms of weight zero, but with one of each kind at least."""
+        a, b = (
+            (theta > 0) | (np.arange(len(theta)) == theta.argmax())
+            for theta in (self.squares, self.softplus)
+        )
+        return Atoms(
+            self.axes[a],
+            self.directions[b],
+            self.offsets[b],
+            self.linear,
+            self.squares[a],
+            self.softplus[b],
+        )
+
+
+@dataclass(frozen=True)
+class Dual:
+    """The rows x and the dual point: u is (n, m), Z is (n, m, m), and the weights sum to 1."""
+
+    x: Array
+    u: Array
+    Z: Array
+    weights: Array
+    roughness: float
+
+    def _along(self, w: Array, c: Array) -> tuple[Array, Array, Array, Array]:
+        """For each atom and row: the atom's slope, its bend, wᵀZw and wᵀu."""
+        slopes, bends = PROFILES["softplus"].derivatives(w @ self.x.T - c[:, None])
+        outer = (w[:, :, None] * w[:, None, :]).reshape(len(w), -1)
+        return slopes, bends, outer @ self.Z.reshape(len(self.x), -1).T, w @ self.u.T
+
+    def merits(self, w: Array, c: Array) -> Array:
+        """v / √h for the atoms softplus(wᵀx − c)."""
+        slopes, bends, spreads, pulls = self._along(w, c)
+        lengths, stiffness = (w**2).sum(axis=1), bends * spreads
+        violations = (stiffness - slopes * pulls) @ self.weights - self.roughness * lengths
+        variances = slopes**2 @ self.weights - (slopes @ self.weights) ** 2
+        return violations / np.sqrt(
+            stiffness**2 @ self.weights + lengths * variances + self.roughness
+        )
+
+    def turned(self, w: Array, c: Array, angle: float) -> tuple[Array, Array]:
+        """The atoms after a step of this size up the violation, each keeping its length."""
+        slopes, bends, spreads, pulls = self._along(w, c)
+        shifts = bends * ((1 - 2 * slopes) * spreads - pulls) * self.weights
+        means = ((bends * self.weights) @ self.Z.reshape(len(self.x), -1)).reshape(
+            len(w), *self.Z.shape[1:]
+        )
+        uphill = (
+            shifts @ self.x + 2 * (means @ w[:, :, None])[:, :, 0] - slopes * self.weights @ self.u
+        )
+        lengths = np.linalg.norm(w, axis=1, keepdims=True)
+        uphill -= w * (uphill * w).sum(axis=1, keepdims=True) / lengths**2
+        step = _unit(np.column_stack([uphill, -shifts.sum(axis=1)])) * angle * np.sqrt(lengths)
+        return lengths * _unit(w + step[:, :-1]), c + step[:, -1]
+
+    def axes(self) -> Array:
+        """The axes v of the squares that violate their constraint, vᵀ mean(Z − uxᵀ) v ≤ 0."""
+        misfit = np.tensordot(self.weights, self.Z, 1) - self.u.T * self.weights @ self.x
+        violations, axes = np.linalg.eigh(misfit + misfit.T)
+        return axes.T[violations > 0]
+
+
+def price(
+    law: GDistribution, atoms: Atoms, train: Table, roughness: float, rng: np.random.Generator
+) -> Atoms:
+    """New atoms, of weight zero, for a fit that has these."""
+    some = train.take(rng.permutation(len(train))[:PRICING_ROWS])
+    x = some.values
+    Z = np.linalg.inv(law.jacobian(x))
+    dual = Dual(x, law.transform(x), Z, some.frequencies / some.n, roughness)
+    w, c = _candidates(x, atoms, rng)
+    merits = dual.merits(w, c)
+    best = np.argsort(-merits)[:NEW_ATOMS]
+    w, c, merits = w[best], c[best], merits[best]
+    for angle in TURNS:
+        tried = dual.turned(w, c, angle)
+        better = (found := dual.merits(*tried)) > merits
+        w[better], c[better], merits[better] = tried[0][better], tried[1][better], found[better]
+    axes = dual.axes()
+    return Atoms(axes, w, c, np.zeros(x.shape[1]), np.zeros(len(axes)), np.zeros(len(w)))
+
+
+def _candidates(x: Array, atoms: Atoms, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Atoms along a row, a column or an atom in use, each with its bend at some row."""
+    count = CANDIDATES // 4
+    sources = [
+        rng.choice(x, 2 * count),
+        rng.choice(np.eye(x.shape[1]), count),
+        rng.choice(atoms.directions, count),
+    ]
+    w = _unit(_unit(np.vstack(sources)) + 0.05 * rng.standard_normal((CANDIDATES, x.shape[1])))
+    levels = np.sort(w @ x.T, axis=1)
+    # Edges and tails need as many atoms as the bulk does, though they hold few of the rows.
+    ranks = (rng.beta(0.4, 0.4, CANDIDATES) * (len(x) - 1)).round().astype(int)
+    sharpness = rng.choice(SHARPNESS, CANDIDATES)
+    return w * sharpness[:, None], levels[range(CANDIDATES), ranks] * sharpness
+
+
+def _unit(rows: Array) -> Array:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny)
