@@ -1,0 +1,182 @@
+"""The optimality conditions of the discrete models, recomputed from the data and the parameters."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr, log_softmax
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.certificate import Certificate, Condition, Rule
+from cvxgrad.conic.form import NOTE, ConicForm, Witness
+from cvxgrad.discrete.lattice import Lattice
+from cvxgrad.discrete.likelihood import Expansion, Likelihood
+from cvxgrad.discrete.pseudo import PseudoLikelihood
+from cvxgrad.display import listing
+
+SIGNS = Rule(
+    "primal feasibility",
+    "σᵢⱼJᵢⱼ ≥ 0; J = 0 off the graph",
+    r"\sigma_{ij} J_{ij} \ge 0;\ J = 0 \text{ off the graph}",
+)
+MEANS = Rule("means", "μᵢ = mᵢ", r"\mu_i = m_i")
+MOMENTS = Rule(
+    "dual feasibility",
+    "σᵢⱼ(Mᵢⱼ − Tᵢⱼ) ≥ 0; Mᵢⱼ = Tᵢⱼ if free",
+    r"\sigma_{ij} (M_{ij} - T_{ij}) \ge 0;\ M_{ij} = T_{ij} \text{ if free}",
+)
+PAIR_SLACKNESS = Rule("slackness", "Jᵢⱼ(Mᵢⱼ − Tᵢⱼ) = 0", r"J_{ij} (M_{ij} - T_{ij}) = 0")
+ISING_RULES = (SIGNS, MEANS, MOMENTS, PAIR_SLACKNESS)
+
+MASS = Rule("total mass", "Σ p = 1 on the lattice", r"\textstyle\sum_{x \in L} p_x = 1")
+DIAMONDS = Rule("primal feasibility", "Aθ ≥ 0", r"A\theta \ge 0")
+MASSES = Rule("dual feasibility", "λ ≥ 0", r"\lambda \ge 0")
+BALANCE = Rule("stationarity", "p = t + Aᵀλ", r"p = t + A^\top \lambda")
+DIAMOND_SLACKNESS = Rule("slackness", "λᵀAθ = 0", r"\lambda^\top A\theta = 0")
+TABLE_RULES = (MASS, DIAMONDS, MASSES, BALANCE, DIAMOND_SLACKNESS)
+
+PSEUDO_CLAIM = "this is the maximum of the pseudo-likelihood, not of the likelihood"
+
+# A dual point that misses its constraints by no more than this is feasible but for rounding.
+ROUNDING = 1e-11
+
+# How often the dual point is corrected before the check gives up on a finite gap.
+CORRECTIONS = 6
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A user's constraints and penalties at θ, each form with its witness."""
+
+    theta: Array
+    forms: Sequence[ConicForm]
+    witnesses: Sequence[Witness]
+
+    def _each(self) -> list[tuple[ConicForm, Witness]]:
+        return list(zip(self.forms, self.witnesses, strict=True))
+
+    @property
+    def tilt(self) -> Array:
+        return sum((form.tilt(w) for form, w in self._each()), np.zeros(len(self.theta)))
+
+    @property
+    def cost(self) -> float:
+        return sum(form.cost(self.theta, w) for form, w in self._each())
+
+    def certificate(
+        self, conditions: Sequence[Condition], value: float, bound: float, tol: float, claim: str
+    ) -> Certificate:
+        """A family's conditions and objectives, with the user's part added."""
+        more = [each for form, w in self._each() for each in form.conditions(self.theta, w)]
+        offset = sum(form.offset(w) for form, w in self._each())
+        notes = (NOTE,) if self.forms else ()
+        rows = (*conditions, *more)
+        return Certificate(rows, value - self.cost, bound + offset, tol, claim, notes)
+
+
+@dataclass(frozen=True)
+class IsingPoint:
+    """The field h (p,), the symmetric coupling J (p, p), and a witness for each of a user's forms."""
+
+    field: Array
+    coupling: Array
+    witnesses: tuple[Witness, ...] = ()
+
+
+def check_ising(
+    likelihood: Likelihood,
+    point: IsingPoint,
+    names: Sequence[Name],
+    forms: Sequence[ConicForm],
+    tol: float,
+) -> Certificate:
+    """Compare the model's moments μ and M with the sample's m and T, and bound the gap."""
+    couplings, p = likelihood.couplings, likelihood.couplings.p
+    theta = couplings.pack(point.field, point.coupling)
+    extra = Extra(theta, forms, point.witnesses)
+    local = likelihood.at(theta)
+    excess = extra.tilt - local.gradient
+    infeasible = np.where(couplings.nonnegative, -excess, np.abs(excess))
+    stray = np.abs(point.coupling - couplings.unpack(couplings.clipped(theta))[1])
+
+    def pair(k: int) -> str:
+        return listing(names[i] for i in couplings.items(p + k))
+
+    conditions = (
+        _worst(SIGNS, stray.ravel(), lambda k: listing(names[i] for i in divmod(k, p))),
+        _worst(MEANS, infeasible[:p], lambda i: listing([names[i]])),
+        _worst(MOMENTS, infeasible[p:], pair),
+        _worst(PAIR_SLACKNESS, np.abs(theta * excess)[p:], pair),
+    )
+    held = couplings.nonnegative & (theta <= excess)
+    bound = -_feasible_entropy(local, extra.tilt, couplings.nonnegative, ~held)
+    claim = PSEUDO_CLAIM if isinstance(likelihood, PseudoLikelihood) else Certificate.claim
+    return extra.certificate(conditions, local.value, bound, tol, claim)
+
+
+def _feasible_entropy(local: Expansion, tilt: Array, bounded: Array, free: Array) -> float:
+    """The entropy of a dual feasible point near the model's own probabilities, or −inf.
+
+    Moments are linear in the probabilities, so a linearised step matches them on `free`.
+    """
+    step, shortfall = np.zeros(len(tilt)), local.gradient - tilt
+    for _ in range(CORRECTIONS):
+        step += local.newton_step(shortfall, free)
+        candidate = local.dual_point(step)
+        shortfall = candidate.shortfall - tilt
+        missed = ~(np.where(bounded, shortfall, np.abs(shortfall)) <= ROUNDING)
+        if not missed.any():
+            return candidate.entropy
+        free = free | missed
+    return -math.inf
+
+
+@dataclass(frozen=True)
+class TablePoint:
+    """Log-probabilities θ on the lattice, a multiplier λ for each diamond, and a user's witnesses.
+
+    `stray` is how far a table given to `certify` was from having all of a mass of 1 on the lattice.
+    """
+
+    theta: Array
+    masses: Array
+    witnesses: tuple[Witness, ...] = ()
+    stray: float = 0.0
+
+
+def check_table(
+    lattice: Lattice,
+    shares: Array,
+    point: TablePoint,
+    label: Callable[[Array], str],
+    forms: Sequence[ConicForm],
+    tol: float,
+) -> Certificate:
+    """Check that moving the masses λ across the diamonds turns the sample into the fitted table."""
+    diamonds, theta = lattice.diamonds, log_softmax(point.theta)
+    extra = Extra(theta, forms, point.witnesses)
+    log_odds = diamonds.log_odds(theta)
+    moved = shares - extra.tilt + diamonds.transfer(np.maximum(point.masses, 0))
+
+    def diamond(k: int) -> str:
+        return " and ".join(label(lattice.cells[x]) for x in diamonds.corners[:2, k])
+
+    conditions = (
+        MASS.measured(point.stray),
+        _worst(DIAMONDS, -log_odds, diamond),
+        _worst(MASSES, -point.masses, diamond),
+        _worst(BALANCE, np.abs(moved - np.exp(theta)), lambda x: label(lattice.cells[x])),
+        DIAMOND_SLACKNESS.measured(abs(point.masses @ log_odds)),
+    )
+    feasible = moved.min() >= -ROUNDING
+    bound = -float(entr(np.maximum(moved, 0)).sum()) if feasible else math.inf
+    claim = "this is the maximum on the sample's lattice" if forms else Certificate.claim
+    return extra.certificate(conditions, float(shares @ theta), bound, tol, claim)
+
+
+def _worst(rule: Rule, residuals: Array, where: Callable[[int], str]) -> Condition:
+    if not len(residuals):
+        return rule.measured(0.0)
+    worst = int(np.argmax(residuals))
+    return rule.measured(residuals[worst], where(worst))

@@ -1,0 +1,120 @@
+"""Whether an Ising likelihood has a maximum, and which items are to blame if it has none.
+
+There is none exactly when some direction of θ, a direction of recession, raises the likelihood
+for ever. That depends only on which patterns occur. Most such directions involve one item or one
+pair, and for the ferromagnetic likelihood those are all there are (Lauritzen, Uhler and Zwiernik,
+"Total positivity in exponential families with application to binary variables").
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cvxgrad import newton
+from cvxgrad.aliases import Array, Name
+from cvxgrad.conic.form import ConicForm
+from cvxgrad.data.counts import Counts
+from cvxgrad.discrete import native, walsh
+from cvxgrad.discrete.couplings import Couplings
+from cvxgrad.discrete.likelihood import Likelihood
+from cvxgrad.display import listing
+from cvxgrad.errors import NoMLEError
+from cvxgrad.solvers import Settings
+
+# Patterns compared in one matrix product.
+CHUNK = 2**12
+
+# The search stops when a step would gain less than this. That is far above the rounding error of
+# the curvature, and far below the share of any one pattern.
+LAST_GAIN = 1e-10
+
+# At a maximum Newton's step changes no probability. On a direction of recession it takes, to
+# first order, all of some. Anything in between separates the two.
+RUNAWAY_SHRINKAGE = 0.5
+
+# A parameter is blamed if it runs away at least this fast, compared with the fastest.
+BLAMED_SPEED = 0.05
+
+PENALTY_REMEDY = "or add a penalty with .penalized(...)"
+
+
+def require_two_answers(counts: Counts, blamed: Array) -> None:
+    """Raise `NoMLEError` for the items of the mask `blamed`, which are constant."""
+    if blamed.any():
+        names = [counts.names[i] for i in np.flatnonzero(blamed)]
+        raise NoMLEError(
+            f"Every row gives the same answer to {listing(names)}, so the Ising likelihood has no "
+            f"maximum. Drop {'it' if len(names) == 1 else 'them'}, or use DiscreteMTP2().",
+            names,
+        )
+
+
+def require_pairs(counts: Counts, couplings: Couplings) -> None:
+    """Raise `NoMLEError` if an item is constant, or a pair lacks answers that bound its coupling."""
+    p, i, j = couplings.p, couplings.first, couplings.second
+    seen = pair_tables(counts.patterns, np.ones(len(counts.patterns))) > 0
+    require_two_answers(counts, ~(seen[0, 0].diagonal() & seen[1, 1].diagonal()))
+    # Answers that disagree keep a coupling from +∞, and those that agree from −∞.
+    needed = np.where(np.eye(2, dtype=bool)[..., None], couplings.signs <= 0, couplings.signs >= 0)
+    lacking = np.argwhere((needed & ~seen[:, :, i, j]).transpose(2, 0, 1))
+    if not len(lacking):
+        return
+    pair, a, b = lacking[0]
+    first, second = couplings.items(p + pair)
+    names = counts.names[first], counts.names[second]
+    others = len(np.unique(lacking[:, 0])) - 1
+    raise NoMLEError(
+        f"No row has {names[0]!r} = {counts.levels[first][a]!r} with {names[1]!r} = "
+        f"{counts.levels[second][b]!r}, so nothing keeps their coupling finite, and the Ising "
+        "likelihood has no maximum. "
+        + (f"The same goes for {others} more pair{'s' * (others > 1)}. " if others else "")
+        + f"Drop one of the two, leave the pair out of graph=, use DiscreteMTP2(), {PENALTY_REMEDY}.",
+        names,
+    )
+
+
+def pair_tables(patterns: Array, weights: Array) -> Array:
+    """[a, b, i, j]: the weight of the rows that give the answer a to item i and b to item j."""
+    p = patterns.shape[1]
+    tables = np.zeros((2 * p, 2 * p))
+    for start in range(0, len(patterns), CHUNK):
+        rows = slice(start, start + CHUNK)
+        answers = np.hstack([patterns[rows] == 0, patterns[rows] == 1]) * np.sqrt(
+            weights[rows, None]
+        )
+        tables += answers.T @ answers
+    return tables.reshape(2, p, 2, p).transpose(0, 2, 1, 3)
+
+
+def spans(occurs: Array, couplings: Couplings) -> bool:
+    """Whether the statistics of the patterns that occur lie in no plane, which proves a maximum."""
+    masks = np.append(0, couplings.masks)
+    gram = walsh.moments(occurs.astype(float))[masks[:, None] ^ masks]
+    return np.linalg.matrix_rank(gram, hermitian=True) == len(masks)
+
+
+def require_no_runaway(
+    likelihood: Likelihood, names: Sequence[Name], forms: Sequence[ConicForm] = ()
+) -> Array:
+    """Search for a direction of recession, and return the maximum if there is none.
+
+    Newton's step gives a point of the dual program. If its probabilities are all positive, no
+    direction of recession exists. Otherwise the steps do not shrink, and show the direction.
+    """
+    couplings = likelihood.couplings
+    theta = native.solve_ising(likelihood, None, Settings(LAST_GAIN), forms).theta
+    local = likelihood.at(theta)
+    if forms:
+        step = newton.newton_step(theta, local, couplings.nonnegative, forms)[0]
+    else:
+        step = local.newton_step(local.gradient, ~couplings.nonnegative | (theta > 0))
+    if local.dual_point(step).shrinkage < RUNAWAY_SHRINKAGE:
+        return theta
+    running = np.flatnonzero(np.abs(step) >= BLAMED_SPEED * np.abs(step).max())
+    blamed = [names[i] for i in sorted({i for k in running for i in couplings.items(k)})]
+    raise NoMLEError(
+        f"Too few patterns of {listing(blamed)} occur: their parameters can grow for ever and fit "
+        "ever better, so the objective has no maximum. Use more rows, fewer items or a sparser "
+        f"graph=, use the exact ferromagnetic model, {PENALTY_REMEDY}.",
+        blamed,
+    )

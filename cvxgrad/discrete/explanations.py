@@ -1,0 +1,118 @@
+"""The programs of the discrete models in words and symbols, for `model.explain()`."""
+
+from cvxgrad.certificate import Rule
+from cvxgrad.conic.form import rules
+from cvxgrad.discrete import check
+from cvxgrad.explanation import Explanation
+
+LIKELIHOOD = Rule(
+    "maximise",
+    "Σᵢ hᵢmᵢ + Σᵢ<ⱼ JᵢⱼTᵢⱼ − log Σₛ exp(Σᵢ hᵢsᵢ + Σᵢ<ⱼ Jᵢⱼsᵢsⱼ)",
+    r"\sum_i h_i m_i + \sum_{i<j} J_{ij} T_{ij}"
+    r" - \log \sum_s \exp\Big(\sum_i h_i s_i + \sum_{i<j} J_{ij} s_i s_j\Big)",
+)
+PSEUDO_LIKELIHOOD = Rule(
+    "maximise",
+    "−mean Σᵢ log(1 + exp(−2sᵢ(hᵢ + Σⱼ Jᵢⱼsⱼ)))",
+    r"-\operatorname{mean} \sum_i \log\Big(1 + \exp\big(-2 s_i (h_i + \sum_j J_{ij} s_j)\big)\Big)",
+)
+ENTROPY = Rule("minimise", "Σ q log q, over distributions q", r"\sum_s q_s \log q_s")
+BINARY_ENTROPIES = Rule(
+    "minimise",
+    "−mean Σᵢ H(uᵢ), over −1 ≤ u ≤ 1",
+    r"-\operatorname{mean} \sum_i H(u_i), \quad -1 \le u \le 1",
+)
+SAMPLE_MOMENTS = Rule(
+    "m, T",
+    "the sample's means of sᵢ and of sᵢsⱼ",
+    r"\text{the sample's means of } s_i \text{ and of } s_i s_j",
+)
+MODEL_MOMENTS = Rule(
+    "μ, M",
+    "the same means under q, which is the fitted law at the optimum",
+    r"\text{the same means under } q, \text{ which is the fitted law at the optimum}",
+)
+PSEUDO_SYMBOLS = (
+    Rule(
+        "u",
+        "a mean for each answer; at the optimum uᵢ = tanh(hᵢ + Σⱼ Jᵢⱼsⱼ)",
+        r"\text{a mean for each answer; at the optimum } u_i = \tanh(h_i + \sum_j J_{ij} s_j)",
+    ),
+    Rule("H(u)", "the entropy of a spin with mean u", r"\text{the entropy of a spin with mean } u"),
+    Rule(
+        "m, T",
+        "the sample's means of sᵢ and of 2sᵢsⱼ",
+        r"\text{the sample's means of } s_i \text{ and of } 2 s_i s_j",
+    ),
+    Rule(
+        "μ, M",
+        "its means of uᵢ and of uᵢsⱼ + uⱼsᵢ",
+        r"\text{its means of } u_i \text{ and of } u_i s_j + u_j s_i",
+    ),
+)
+BOUNDED = Rule(
+    "σᵢⱼ",
+    "the product of the two items' signs: 1 unless signs are given",
+    r"\text{the product of the two items' signs: 1 unless signs are given}",
+)
+FREE = Rule("σᵢⱼ", "0: every coupling is free", r"0 \text{: every coupling is free}")
+
+TABLE_SYMBOLS = (
+    Rule(
+        "t, θ, p",
+        "the sample's shares, and the log-probabilities and probabilities, on its lattice",
+        r"\text{the sample's shares, and the log-probabilities and probabilities, on its lattice}",
+    ),
+    Rule(
+        "Aθ",
+        "θ(x ∧ y) + θ(x ∨ y) − θ(x) − θ(y), for each x, y that both cover x ∧ y",
+        r"\theta_{x \wedge y} + \theta_{x \vee y} - \theta_x - \theta_y"
+        r" \text{ for each } x, y \text{ that both cover } x \wedge y",
+    ),
+    Rule(
+        "λ",
+        "the mass moved from x and y to x ∧ y and x ∨ y",
+        r"\text{the mass moved from } x \text{ and } y \text{ to } x \wedge y \text{ and } x \vee y",
+    ),
+)
+
+EXTENDED = Rule(
+    "your terms",
+    "add to the primal; in the dual they shift the sample's side by a tilt, and add an offset",
+    r"\text{add to the primal; in the dual they shift the sample's side, and add an offset}",
+)
+
+
+def ising(method: str, ferromagnetic: bool, extended: bool) -> Explanation:
+    exact = method == "exact"
+    kind = "ferromagnetic" if ferromagnetic else "free"
+    return Explanation(
+        f"The {kind} Ising model, by {'likelihood' if exact else 'pseudo-likelihood'}",
+        primal=(LIKELIHOOD if exact else PSEUDO_LIKELIHOOD, *_subject_to(check.SIGNS)),
+        dual=(ENTROPY if exact else BINARY_ENTROPIES, *_subject_to(check.MEANS, check.MOMENTS)),
+        conditions=check.ISING_RULES + rules() * extended,
+        symbols=(
+            *((SAMPLE_MOMENTS, MODEL_MOMENTS) if exact else PSEUDO_SYMBOLS),
+            BOUNDED if ferromagnetic else FREE,
+            *[EXTENDED] * extended,
+        ),
+    )
+
+
+def table(extended: bool) -> Explanation:
+    likelihood = Rule("maximise", "tᵀθ − log Σ exp θ", r"t^\top \theta - \log \sum_x e^{\theta_x}")
+    entropy = Rule("minimise", "Σ p log p", r"\sum_x p_x \log p_x")
+    return Explanation(
+        "The MTP2 table of maximum likelihood",
+        primal=(likelihood, *_subject_to(check.DIAMONDS)),
+        dual=(entropy, *_subject_to(check.BALANCE, check.MASSES)),
+        conditions=check.TABLE_RULES + rules() * extended,
+        symbols=TABLE_SYMBOLS + (EXTENDED,) * extended,
+    )
+
+
+def _subject_to(*conditions: Rule) -> list[Rule]:
+    return [
+        Rule("" if k else "subject to", rule.formula, rule.latex)
+        for k, rule in enumerate(conditions)
+    ]

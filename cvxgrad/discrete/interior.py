@@ -1,0 +1,120 @@
+"""The MTP2 table of maximum likelihood, by a primal-dual interior-point method.
+
+The problem is to maximise t · θ − Σ exp θ over Aθ ≥ 0, where t holds the sample's shares and A
+the lattice's diamonds; exp θ then sums to 1 by itself. With slacks s = Aθ and multipliers λ, the
+optimum has t + Aᵀλ = exp θ and λs = 0. Each step is Mehrotra's predictor and corrector on these
+equations, and costs one factorisation whose size is the number of cells, not of diamonds.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.discrete.envelope import Envelope
+from cvxgrad.discrete.lattice import Diamonds, Generators, Lattice
+
+MAX_STEPS = 150
+
+# Where to stop: in the gap, in the summed residual, and in the most negative log odds ratio.
+# The gap's square root is the error in θ when an inequality is tight with no multiplier.
+GAP = 1e-13
+RESIDUAL = 1e-12
+VIOLATION = 1e-12
+
+# Once the error is this small, so many steps that fail to halve it mean that rounding has won.
+NEARLY, PATIENCE = 1e-9, 5
+
+# Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
+# rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass.
+MAX_WEIGHT = 1e5
+
+# The share of the way to the boundary that a step may go.
+STRIDE = 0.99
+
+# No θ rises by more than this in a step: beyond, exp is far from its tangent.
+MAX_RISE = 2.0
+
+# A pivot below this share of its diagonal entry is rounding.
+NEGLIGIBLE = 1e-15
+
+
+@dataclass(frozen=True)
+class Iterate:
+    theta: Array
+    slacks: Array
+    masses: Array
+
+
+def maximize(
+    lattice: Lattice, shares: Array, max_steps: int | None = None
+) -> tuple[Array, Array, list[float]]:
+    """The log-probabilities θ, the multipliers λ, and the objective step by step."""
+    diamonds = lattice.diamonds
+    if shares.min() > 0 and diamonds.log_odds(np.log(shares)).min(initial=0) >= -VIOLATION:
+        return np.log(shares), np.zeros(len(diamonds)), [float(shares @ np.log(shares))]
+    envelope = Envelope(diamonds)
+    point = best = _start(lattice)
+    least, patience, values = np.inf, PATIENCE, []
+    for _ in range(max_steps or MAX_STEPS):
+        point = _step(point, shares, diamonds, envelope)
+        probabilities = np.exp(point.theta)
+        values.append(float(shares @ point.theta - np.log(probabilities.sum())))
+        errors = (
+            point.masses @ point.slacks,
+            np.abs(shares + diamonds.transfer(point.masses) - probabilities).sum(),
+            -diamonds.log_odds(point.theta).min(),
+        )
+        error = max(errors)
+        patience = PATIENCE if error < least / 2 or least > NEARLY else patience - 1
+        if error < least:
+            best, least = point, error
+        if not patience or np.less(errors, (GAP, RESIDUAL, VIOLATION)).all():
+            break
+    return best.theta, best.masses, values
+
+
+def _start(lattice: Lattice) -> Iterate:
+    """A convex function of the height is strictly inside: it gives every diamond the same slack."""
+    diamonds = lattice.diamonds
+    heights = Generators(lattice.cells).height(lattice.cells)
+    theta = (heights - heights.mean()) ** 2 / heights.max() ** 1.5
+    theta -= np.log(np.exp(theta).sum())
+    masses = np.exp(theta)[diamonds.corners].mean(axis=0) * diamonds.size / len(diamonds)
+    return Iterate(theta, diamonds.log_odds(theta), masses)
+
+
+def _step(point: Iterate, shares: Array, diamonds: Diamonds, envelope: Envelope) -> Iterate:
+    s, masses, probabilities = point.slacks, point.masses, np.exp(point.theta)
+    residual = shares + diamonds.transfer(masses) - probabilities
+    drift = diamonds.log_odds(point.theta) - s
+    weights = masses / (
+        s + masses / (MAX_WEIGHT * (probabilities[diamonds.corners].mean(axis=0) + masses))
+    )
+    factor = envelope.factor(probabilities, weights, NEGLIGIBLE)
+
+    def direction(change: Array) -> Iterate:
+        """Newton's direction that changes each product λs by `change`."""
+        pull = weights * (change / masses - drift)
+        d_theta = factor.solve(residual + diamonds.transfer(pull))
+        d_masses = pull - weights * diamonds.log_odds(d_theta)
+        return Iterate(d_theta, (change - s * d_masses) / masses, d_masses)
+
+    gap = masses @ s
+    bold = direction(-masses * s)
+    primal, dual = _reach(s, bold.slacks), _reach(masses, bold.masses)
+    bold_gap = (s + primal * bold.slacks) @ (masses + dual * bold.masses)
+    # The gap waits for the residual, which an empty cell can cut only by the factor e a step.
+    target = max(gap * max((bold_gap / gap) ** 3, 1e-3), min(gap, np.abs(residual).sum()) / 100)
+    move = direction(target / len(s) - masses * s - min(primal, dual) * bold.slacks * bold.masses)
+
+    primal = min(_reach(STRIDE * s, move.slacks), MAX_RISE / max(move.theta.max(), MAX_RISE))
+    dual = _reach(STRIDE * masses, move.masses)
+    return Iterate(
+        point.theta + primal * move.theta, s + primal * move.slacks, masses + dual * move.masses
+    )
+
+
+def _reach(positive: Array, direction: Array) -> float:
+    """The longest step, up to 1, that leaves nothing negative."""
+    return 1 / max(1.0, float((-direction / positive).max()))

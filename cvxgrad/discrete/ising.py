@@ -1,0 +1,194 @@
+"""An Ising model together with its data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxgrad import newton
+from cvxgrad.aliases import Array
+from cvxgrad.certificate import Certificate
+from cvxgrad.conic.form import ConicForm, degrees_of_freedom
+from cvxgrad.data.counts import Counts
+from cvxgrad.discrete import existence, native, walsh
+from cvxgrad.discrete.check import Extra, IsingPoint, check_ising
+from cvxgrad.discrete.couplings import Couplings
+from cvxgrad.discrete.fit import IsingFit
+from cvxgrad.discrete.inputs import number_array, shares_of
+from cvxgrad.discrete.likelihood import ExactLikelihood
+from cvxgrad.discrete.pseudo import PseudoLikelihood
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError, NoMLEError
+from cvxgrad.extension import View
+from cvxgrad.fit import SolverStats
+from cvxgrad.solvers import Settings
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from cvxgrad.discrete.models import Ising
+
+# CVXPY's programs hold a design matrix. This allows 16 items exactly.
+MAX_PROGRAM_ENTRIES = 10_000_000
+
+# With a user's constraints each Newton step is a dense cone program. This allows 64 items.
+MAX_EXTENDED_SIZE = 2080
+
+# The solver's tolerance is at most this share of the rarest pattern, so that huge counts do not
+# hide a parameter that rests on a few rows; but it stays above the moments' rounding error.
+RARE_SHARE = 1e-3
+FINEST_TOL = 1e-14
+
+
+@dataclass(frozen=True)
+class IsingInstance:
+    model: "Ising"
+    counts: Counts
+    couplings: Couplings
+
+    @cached_property
+    def likelihood(self) -> ExactLikelihood | PseudoLikelihood:
+        return self._weighted(shares_of(self.counts))
+
+    def likelihood_near(self, point: IsingPoint) -> ExactLikelihood | PseudoLikelihood:
+        """The concave function that `point` must maximise. With complete rows there is just one."""
+        return self.likelihood
+
+    def _weighted(self, shares: Array) -> ExactLikelihood | PseudoLikelihood:
+        if self.model.method == "pseudo":
+            return PseudoLikelihood(self.couplings, 2.0 * self.counts.patterns - 1, shares)
+        return ExactLikelihood.of(self.couplings, self._on_all_patterns(shares))
+
+    def _on_all_patterns(self, values: Array) -> Array:
+        return np.bincount(walsh.indices(self.counts.patterns), values, 2**self.counts.p)
+
+    @property
+    def _view(self) -> View:
+        from cvxgrad.discrete.program import ising_view
+
+        return ising_view(self.couplings, self.counts.names)
+
+    @cached_property
+    def forms(self) -> tuple[ConicForm, ...]:
+        if not self.model.extension:
+            return ()
+        if self.couplings.size > MAX_EXTENDED_SIZE:
+            raise InputError(
+                f"Constraints and penalties work with up to {MAX_EXTENDED_SIZE} parameters, and "
+                f"this model has {self.couplings.size}. Use fewer items, or a sparser graph=."
+            )
+        return (self.model.extension.compile(self.couplings.size, self._view),)
+
+    def require_maximum(self) -> None:
+        existence.require_two_answers(self.counts, np.array(self.counts.shape) < 2)
+        try:
+            self._require_plain_maximum()
+        except NoMLEError:
+            if not self.forms:
+                raise
+            self._require_extended_maximum()
+
+    def _require_plain_maximum(self) -> None:
+        existence.require_pairs(self.counts, self.couplings)
+        ones = np.ones(len(self.counts.patterns))
+        if self.model.method == "exact" and (
+            self.couplings.signs.all()
+            or existence.spans(self._on_all_patterns(ones), self.couplings)
+        ):
+            return
+        existence.require_no_runaway(self._weighted(ones / len(ones)), self.counts.names)
+
+    def _require_extended_maximum(self) -> None:
+        existence.require_no_runaway(self.likelihood, self.counts.names, self.forms)
+
+    def primal(self) -> "cp.Problem":
+        from cvxgrad.discrete.program import ising_primal
+
+        self._require_small_program()
+        return ising_primal(self.likelihood, self.model.extension, self.counts.names)
+
+    def dual(self) -> "cp.Problem":
+        from cvxgrad.discrete.program import ising_dual
+
+        self._require_small_program()
+        return ising_dual(self.likelihood, self.forms)
+
+    def _require_small_program(self) -> None:
+        p, k = self.counts.p, len(self.counts.patterns)
+        entries = 2**p * self.couplings.size if self.model.method == "exact" else k * p * p
+        if entries > MAX_PROGRAM_ENTRIES:
+            raise InputError(
+                f"The CVXPY program would hold {entries:,} numbers, and the limit is "
+                f"{MAX_PROGRAM_ENTRIES:,}. Use fewer items, or fit with solver='auto'."
+            )
+
+    def read(self, problem: "cp.Problem") -> IsingPoint:
+        from cvxgrad.discrete.program import ising_answer
+
+        return self._witnessed(*ising_answer(problem, self.couplings))
+
+    def given(self, params: Mapping[str, Any]) -> IsingPoint:
+        if set(params) != {"field", "coupling"}:
+            got = listing(params) or "neither"
+            raise InputError(f"Give an Ising model as field= and coupling=; got {got}.")
+        p = self.counts.p
+        field = number_array(params["field"], "field", (p,))
+        return self._witnessed(field, number_array(params["coupling"], "coupling", (p, p)))
+
+    def _witnessed(self, field: Array, coupling: Array) -> IsingPoint:
+        point = IsingPoint(field, coupling)
+        if not self.forms:
+            return point
+        theta = self.couplings.pack(field, coupling)
+        local = self.likelihood_near(point).at(theta)
+        witnesses = newton.witnesses_at(theta, local, self.forms, self.couplings.nonnegative)
+        return replace(point, witnesses=witnesses)
+
+    def resume(self, fit: Any) -> IsingPoint:
+        if not isinstance(fit, IsingFit) or fit.names != self.counts.names:
+            raise InputError("start must be an Ising fit of the same items, in the same order.")
+        return IsingPoint(fit.params["field"], fit.params["coupling"])
+
+    def solve(
+        self, start: IsingPoint | None, settings: Settings
+    ) -> tuple[IsingPoint, Sequence[float]]:
+        theta = None if start is None else self.couplings.pack(start.field, start.coupling)
+        rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
+        settings = replace(settings, tol=min(settings.tol, rarest))
+        end = native.solve_ising(self.likelihood, theta, settings, self.forms)
+        return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
+
+    def check(self, point: IsingPoint, tol: float) -> Certificate:
+        return check_ising(self.likelihood_near(point), point, self.counts.names, self.forms, tol)
+
+    def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
+        couplings, counts = self.couplings, self.counts
+        theta = couplings.pack(point.field, point.coupling)
+        extra = Extra(theta, self.forms, point.witnesses)
+        every = Couplings.free(counts.p)
+        unbounded = replace(self.likelihood_near(point), couplings=every)
+        misfit = every.unpack(-unbounded.at(every.pack(point.field, point.coupling)).gradient)[1]
+        multipliers = {"coupling": misfit + couplings.unpack(extra.tilt)[1]}
+        held = couplings.nonnegative & (theta <= 0)
+        df = np.count_nonzero(~held)
+        if self.forms:
+            multipliers |= self.model.extension.multipliers(self._view, theta, extra.tilt)
+            df = degrees_of_freedom(theta, self.forms, point.witnesses, held)
+        exact = self.model.method == "exact"
+        return IsingFit(
+            model=self.model,
+            names=counts.names,
+            levels=counts.levels,
+            params={"field": point.field, "coupling": point.coupling},
+            multipliers=multipliers,
+            # Each pair appears in two of the pseudo-likelihood's regressions.
+            misfit=misfit if exact else misfit / 2,
+            loglik=counts.n * (certificate.primal + extra.cost) if exact else None,
+            df=int(df),
+            nobs=counts.n,
+            certificate=certificate,
+            solver_stats=stats,
+            notices=counts.notices,
+        )

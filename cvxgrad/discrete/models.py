@@ -1,0 +1,149 @@
+"""The convex models for items and tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.arguments import require_choice
+from cvxgrad.data.counts import Counts, as_counts
+from cvxgrad.discrete import explanations
+from cvxgrad.discrete.couplings import Couplings
+from cvxgrad.discrete.fit import IsingFit, TableFit
+from cvxgrad.discrete.incomplete import IncompleteInstance
+from cvxgrad.discrete.ising import IsingInstance
+from cvxgrad.discrete.likelihood import MAX_EXACT_ITEMS
+from cvxgrad.discrete.table import TableInstance, sample_lattice
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+from cvxgrad.explanation import Explanation
+from cvxgrad.graphs import Edges, adjacency, as_edges, position
+from cvxgrad.model import Model
+
+# The pseudo-likelihood holds about ten arrays with a float for each answer of each distinct row,
+# and twenty with one for each pair. These limits keep either under 4 GB.
+MAX_PSEUDO_ITEMS = 5000
+MAX_PSEUDO_ANSWERS = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ising(Model[IsingFit]):
+    """p(s) ∝ exp(Σᵢ hᵢsᵢ + Σᵢ<ⱼ Jᵢⱼsᵢsⱼ) for items with two levels, s = ±1.
+
+    `fit(data, missing="em")` uses incomplete rows too, and then proves a stationary point only.
+
+    Args:
+        ferromagnetic: require J ≥ 0. That is MTP2, and makes the graph sparse with no tuning.
+        graph: the only pairs that may be coupled, as pairs of names or a networkx graph.
+        method: "exact" sums over all patterns, for up to 24 items. "pseudo" maximises the
+            pseudo-likelihood instead, for up to 5,000.
+        signs: −1 for the items to reverse, in column order or by name; the bound is then
+            signᵢ signⱼ Jᵢⱼ ≥ 0. `SignedIsing` finds them.
+    """
+
+    ferromagnetic: bool = True
+    graph: Edges | None = None
+    method: str = "exact"
+    signs: tuple[int, ...] | dict[Name, int] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ferromagnetic, bool | np.bool_):
+            raise InputError(
+                f"ferromagnetic must be True or False; got {self.ferromagnetic!r}. Give a graph as "
+                "graph=, and use SignedIsing() for signed couplings."
+            )
+        require_choice("method", self.method, ("exact", "pseudo"))
+        if self.signs is not None and not self.ferromagnetic:
+            raise InputError(
+                "Free couplings have no signs. Leave out ferromagnetic=False, or signs."
+            )
+        vars(self).update(
+            ferromagnetic=bool(self.ferromagnetic),
+            graph=None if self.graph is None else as_edges(self.graph),
+            signs=None if self.signs is None else _as_signs(self.signs),
+        )
+
+    def item_signs(self, names: Sequence[Name]) -> Array:
+        """Each item's sign, or all 0 for free couplings."""
+        signs = np.full(len(names), int(self.ferromagnetic))
+        if isinstance(self.signs, dict):
+            signs[[position(name, names) for name in self.signs]] = list(self.signs.values())
+        elif self.signs is not None:
+            if len(self.signs) != len(names):
+                raise InputError(f"There are {len(self.signs)} signs for {len(names)} items.")
+            signs[:] = self.signs
+        return signs
+
+    def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> IsingInstance:
+        counts = as_counts(data, missing=missing, weights=weights)
+        _require_binary(counts)
+        incomplete = counts.patterns.min() < 0
+        self._require_within_limits(counts, incomplete)
+        everything = np.ones((counts.p, counts.p), dtype=bool)
+        allowed = everything if self.graph is None else adjacency(self.graph, counts.names)
+        couplings = Couplings.on(allowed, self.item_signs(counts.names))
+        return (IncompleteInstance if incomplete else IsingInstance)(self, counts, couplings)
+
+    def _require_within_limits(self, counts: Counts, incomplete: bool) -> None:
+        if self.method == "exact":
+            if counts.p > MAX_EXACT_ITEMS:
+                raise InputError(
+                    f"The exact likelihood sums over all 2^{counts.p} patterns, and the limit is "
+                    f'{MAX_EXACT_ITEMS} items. Use Ising(method="pseudo").'
+                )
+        elif incomplete:
+            raise InputError(
+                'The pseudo-likelihood needs complete rows. Use missing="drop", or method="exact".'
+            )
+        elif counts.p > MAX_PSEUDO_ITEMS or counts.patterns.size > MAX_PSEUDO_ANSWERS:
+            raise InputError(
+                f"The pseudo-likelihood takes up to {MAX_PSEUDO_ITEMS:,} items, and "
+                f"{MAX_PSEUDO_ANSWERS:,} answers in distinct rows. These data have {counts.p:,} "
+                f"and {counts.patterns.size:,}. Use fewer items, or a subsample of the rows."
+            )
+
+    def explain(self) -> Explanation:
+        return explanations.ising(self.method, self.ferromagnetic, bool(self.extension))
+
+
+@dataclass(frozen=True, eq=False)
+class DiscreteMTP2(Model[TableFit]):
+    """Every MTP2 table of ordered items: p(x) p(y) ≤ p(x ∧ y) p(x ∨ y) for all cells x and y.
+
+    The maximum always exists. It is positive on the lattice that the sample generates under ∧ and
+    ∨, which may have up to 16,384 cells, and exactly zero elsewhere.
+    """
+
+    def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> TableInstance:
+        counts = as_counts(data, missing=missing, weights=weights)
+        if counts.patterns.min() < 0:
+            raise InputError(
+                'DiscreteMTP2 needs complete rows. Use missing="drop", or Ising() with missing="em".'
+            )
+        return TableInstance(self, counts, *sample_lattice(counts))
+
+    def explain(self) -> Explanation:
+        return explanations.table(bool(self.extension))
+
+
+def _as_signs(signs: Any) -> tuple[int, ...] | dict[Name, int]:
+    values = np.asarray(list(signs.values()) if isinstance(signs, Mapping) else signs, dtype=object)
+    if values.ndim != 1 or not all(value in (1, -1) for value in values):
+        raise InputError(
+            f"signs must be +1 or −1 for each item, as a sequence or by name; got {signs!r}. "
+            "To search for them, use SignedIsing()."
+        )
+    whole = tuple(map(int, values))
+    return dict(zip(signs, whole, strict=True)) if isinstance(signs, Mapping) else whole
+
+
+def _require_binary(counts: Counts) -> None:
+    for name, levels in zip(counts.names, counts.levels, strict=True):
+        if len(levels) > 2:
+            raise InputError(
+                f"An Ising model needs items with two levels, and {name!r} has {len(levels)}: "
+                f"{listing(levels)}. Merge them, or use DiscreteMTP2(). To fit a table of counts, "
+                "pass Counts(table): a bare array means rows."
+            )

@@ -1,0 +1,102 @@
+"""The native solvers: Newton's method for Ising models, and interior points for tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cvxgrad import newton
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.discrete import interior
+from cvxgrad.discrete.lattice import Diamonds, Lattice
+from cvxgrad.discrete.likelihood import Likelihood
+from cvxgrad.discrete.pseudo import MAX_DENSE, PseudoLikelihood
+from cvxgrad.solvers import Settings
+
+# The starting field of an item that is all but constant is kept finite.
+LARGEST_MEAN = 1 - 1e-12
+
+# Far from the optimum a rough Newton step does as well as an exact one.
+ROUGH_REDUCTION = 0.1
+
+# Rough steps converge linearly, so they go on until the gradient is this share of `tol`.
+ROUGH_MARGIN = 1e-4
+
+# The rounding error of a gradient.
+NOISE = 1e-14
+
+
+def solve_ising(
+    likelihood: Likelihood,
+    start: Array | None,
+    settings: Settings,
+    forms: Sequence[ConicForm] = (),
+) -> newton.Ascent:
+    """Maximise from `start`, or from independent items if that is better."""
+    couplings = likelihood.couplings
+    theta = np.zeros(couplings.size)
+    theta[: couplings.p] = np.arctanh(np.clip(likelihood.means, -LARGEST_MEAN, LARGEST_MEAN))
+    if start is not None:
+        theta = max(couplings.clipped(start), theta, key=lambda at: likelihood.at(at).value)
+    if isinstance(likelihood, PseudoLikelihood) and couplings.size > MAX_DENSE and not forms:
+        return _truncated_newton(likelihood, theta, settings)
+    bounded = couplings.nonnegative
+    return newton.maximize(likelihood.at, theta, settings, nonnegative=bounded, forms=forms)
+
+
+def _truncated_newton(
+    likelihood: PseudoLikelihood, theta: Array, settings: Settings
+) -> newton.Ascent:
+    """Projected Newton steps from conjugate gradients, which never form the curvature."""
+    couplings, local = likelihood.couplings, likelihood.at(theta)
+    values = []
+    for _ in range(settings.max_iter or newton.MAX_STEPS):
+        values.append(local.value)
+        free = ~couplings.nonnegative | (theta > 0) | (local.gradient > 0)
+        if np.abs(local.gradient[free]).max() <= max(ROUGH_MARGIN * settings.tol, NOISE):
+            return newton.Ascent(theta, (), tuple(values), True)
+        step = local.newton_step(local.gradient, free, ROUGH_REDUCTION)
+        floor = local.value - newton.ROUNDING * (1 + abs(local.value))
+        while (trial := likelihood.at(end := couplings.clipped(theta + step))).value < floor:
+            step /= 2
+        theta, local = end, trial
+    return newton.Ascent(theta, (), tuple(values), False)
+
+
+@dataclass(frozen=True)
+class TableAscent:
+    """The log-probabilities, the diamonds' multipliers, and the witnesses of a user's forms."""
+
+    theta: Array
+    masses: Array
+    witnesses: tuple[Witness, ...]
+    values: Sequence[float]
+
+
+def solve_table(
+    lattice: Lattice, shares: Array, settings: Settings, forms: Sequence[ConicForm] = ()
+) -> TableAscent:
+    """The best MTP2 table. A user's forms are then brought in by Newton steps from it."""
+    theta, masses, values = interior.maximize(lattice, shares, None if forms else settings.max_iter)
+    if not forms:
+        return TableAscent(theta, masses, (), values)
+    every = [diamond_form(lattice.diamonds), *forms]
+    end = newton.maximize(partial(poisson, shares), theta, settings, forms=every)
+    return TableAscent(end.theta, end.witnesses[0].multipliers, end.witnesses[1:], end.values)
+
+
+def poisson(shares: Array, theta: Array) -> newton.Quadratic:
+    """t · θ − Σ exp θ + 1, which is the mean log-likelihood at the best shift of θ."""
+    with np.errstate(over="ignore"):
+        probabilities = np.exp(theta)
+        value = float(shares @ theta - probabilities.sum() + 1)
+    return newton.Quadratic(value, shares - probabilities, np.diag(probabilities))
+
+
+def diamond_form(diamonds: Diamonds) -> ConicForm:
+    """Aθ ≥ 0 as conic data."""
+    cones = (Cone("nonnegative", len(diamonds)),) if len(diamonds) else ()
+    return ConicForm(diamonds.size, -diamonds.matrix(), np.zeros(len(diamonds)), cones)

@@ -1,0 +1,141 @@
+"""The exact check of MTP2 for tables, fitted discrete models and pairwise models."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.data.counts import Counts
+from cvxgrad.discrete.density import check_density
+from cvxgrad.discrete.fit import IsingFit, TableFit
+from cvxgrad.discrete.lattice import CellIndex, Generators, Lattice
+from cvxgrad.discrete.minors import FLOAT_TIE, Products
+from cvxgrad.discrete.orders import TwoWayTables, signed_verdict
+from cvxgrad.discrete.pairwise import PairwiseModel
+from cvxgrad.discrete.witnesses import Entries, Tally
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+from cvxgrad.verdict import Verdict
+
+SUPPORT_NOTE = (
+    "The cells that are not zero must be closed under ∧ and ∨. They are not, so no other "
+    "inequalities were examined."
+)
+PAIRWISE_NOTE = "A pairwise model is MTP2 exactly when each of its edge potentials ψ is."
+
+
+def check_mtp2(x: Any, *, signed: bool = False, **options: Any) -> Verdict:
+    """Check `Counts`, a discrete fit or a `PairwiseModel`. Anything else is a density function."""
+    if not isinstance(x, Counts | TableFit | IsingFit | PairwiseModel):
+        return check_density(x, signed=signed, **options)
+    if options:
+        raise InputError(f"A table is checked exactly, and takes no {listing(options)}.")
+    if isinstance(x, Counts):
+        return check_table(x, signed)
+    if isinstance(x, TableFit):
+        verdict = check_table(x.to_counts(), signed, tie=x.certificate.tol)
+        return replace(verdict, subject="the fitted table", sample=False)
+    return check_pairwise(x.to_pairwise() if isinstance(x, IsingFit) else x, signed)
+
+
+def check_table(counts: Counts, signed: bool = False, tie: float = FLOAT_TIE) -> Verdict:
+    """Whether the table is MTP2: as it is, or if `signed`, under some order of each item's levels.
+
+    Integer counts are compared exactly. Products of floats tie if they agree to the share `tie`.
+    """
+    if counts.patterns.min() < 0:
+        raise InputError('A table has no cell for a missing answer. Use missing="drop".')
+    if not signed:
+        return _check_cells(counts, tie)
+    columns, shape = np.ascontiguousarray(counts.patterns.T), counts.shape
+
+    def margin(i: int, j: int) -> Array:
+        table = np.zeros(shape[i] * shape[j], dtype=counts.counts.dtype)
+        np.add.at(table, columns[i].astype(np.intp) * shape[j] + columns[j], counts.counts)
+        return table.reshape(shape[i], shape[j])
+
+    used = [np.isin(np.arange(size), codes) for size, codes in zip(shape, columns, strict=True)]
+    margins = TwoWayTables(used, list(combinations(range(counts.p), 2)), margin, tie)
+    return signed_verdict(
+        lambda orders: _check_cells(counts.reorder(orders), tie), counts.levels, margins
+    )
+
+
+def _check_cells(counts: Counts, tie: float) -> Verdict:
+    cells, values = counts.patterns, counts.counts
+    index, products = CellIndex(cells, counts.shape), Products(values, tie)
+    entries = Entries(
+        counts.names,
+        counts.levels,
+        "n" if products.exact else "p",
+        cells,
+        lambda four: [values[row] if row >= 0 else 0 for row in index.find(four)],
+    )
+    tally, support = Tally(), _support(cells, counts.shape, index)
+    if isinstance(support, Lattice):
+        for x, y, meet, join in support.diamonds_by_pair():
+            tally.add(products.log_ratio(meet, join, x, y), x, y, entries)
+        notes = () if products.exact else (f"The table holds floats: products within {tie:g} tie.",)
+    else:
+        logs = products.logs[support].sum(axis=0)
+        x, y = support[:, np.argsort(-logs, kind="stable")]
+        tally.add(np.full(len(x), -np.inf), x, y, entries)
+        notes = (SUPPORT_NOTE,)
+    return tally.verdict(counts.names, "the table", sample=products.exact, notes=notes)
+
+
+def _support(cells: Array, shape: tuple[int, ...], index: CellIndex) -> Lattice | Array:
+    """The cells as a lattice; or, if they are none, (2, k) rows whose meet or join is absent."""
+    if len(cells) == math.prod(shape) and np.array_equal(
+        (full := Lattice.full(shape)).cells, cells
+    ):
+        return full
+    generators = Generators(cells)
+    pairs = np.hstack([_open_pairs(cells, generators, index, i) for i in range(len(shape))])
+    if not pairs.size:
+        return Lattice.of(cells, generators, index)
+    distinct = np.unique(pairs.min(axis=0) * len(cells) + pairs.max(axis=0))
+    return np.array(np.divmod(distinct, len(cells)))
+
+
+def _open_pairs(cells: Array, generators: Generators, index: CellIndex, i: int) -> Array:
+    """The cells are closed if they hold each generator, and its join with each of them."""
+    lacking = np.flatnonzero(index.find(generators.least[i]) < 0)
+    if not len(lacking):
+        rows, lifts = generators.lift(cells, i)
+        leaving = index.find(np.maximum(cells[rows], lifts)) < 0
+        return np.array([rows[leaving], index.find(lifts[leaving])])
+    # Meets taken one row at a time lead to the absent generator, so one of them is the first out.
+    rows = np.flatnonzero(cells[:, i] >= lacking[-1])
+    meets = index.find(np.minimum.accumulate(cells[rows]))
+    step = np.argmax(meets < 0)
+    return np.array([[meets[step - 1]], [rows[step]]])
+
+
+def check_pairwise(model: PairwiseModel, signed: bool = False) -> Verdict:
+    """Whether every edge potential is MTP2: as it is, or under some order of the levels."""
+    if not signed:
+        return _check_potentials(model, [np.arange(size) for size in model.shape])
+    used = [np.ones(size, dtype=bool) for size in model.shape]
+    potentials = TwoWayTables(used, list(model.tables), lambda i, j: model.tables[i, j], FLOAT_TIE)
+    return signed_verdict(partial(_check_potentials, model), model.levels, potentials)
+
+
+def _check_potentials(model: PairwiseModel, orders: Sequence[Array]) -> Verdict:
+    names, tally = model.names, Tally()
+    levels = [[item[k] for k in order] for item, order in zip(model.levels, orders, strict=True)]
+    for (i, j), given in model.tables.items():
+        potential = given[np.ix_(orders[i], orders[j])]
+        lattice, symbol = Lattice.full(potential.shape), f"ψ[{names[i]}, {names[j]}]"
+        values = partial(lambda table, four: table[tuple(four.T)], potential)
+        entries = Entries(
+            (names[i], names[j]), (levels[i], levels[j]), symbol, lattice.cells, values
+        )
+        for x, y, meet, join in lattice.diamonds_by_pair():
+            tally.add(Products(potential.ravel()).log_ratio(meet, join, x, y), x, y, entries)
+    return tally.verdict(names, "the model", notes=(PAIRWISE_NOTE,))

@@ -1,0 +1,118 @@
+"""The ferromagnetic Ising model after reversing whichever items make it fit best."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import rel_entr
+
+from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_choice
+from cvxgrad.data.counts import Counts
+from cvxgrad.discrete import existence, native
+from cvxgrad.discrete.couplings import Couplings
+from cvxgrad.discrete.fit import IsingFit
+from cvxgrad.discrete.incomplete import IncompleteInstance
+from cvxgrad.discrete.inputs import shares_of
+from cvxgrad.discrete.ising import IsingInstance
+from cvxgrad.discrete.likelihood import Likelihood
+from cvxgrad.discrete.models import Ising
+from cvxgrad.display import Block
+from cvxgrad.graphs import Edges
+from cvxgrad.sign_search import Bound, search_signs
+from cvxgrad.signs import tree_signs
+from cvxgrad.solvers import Settings
+
+# Beyond 12 items the search gets about this much arithmetic, some seconds of it, but always at
+# least LEAST_FITS fits and at most MOST_FITS.
+WORK = 2e8
+LEAST_FITS, MOST_FITS = 4, 2000
+
+# Where a bound is approached only at infinity, Newton's method stops about this far below it.
+BOUND_TOL = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SignedIsingFit(IsingFit):
+    """`model` is the convex model that `search` chose; `signs_optimal`, whether none is better."""
+
+    search: Any
+    signs_optimal: bool
+
+    def _findings(self) -> list[Block]:
+        proof = (
+            "No other signs fit better." if self.signs_optimal else "Other signs may fit better."
+        )
+        return [*super()._findings(), f"The certificate is for these signs. {proof}"]
+
+
+@dataclass(frozen=True, eq=False)
+class SignedIsing:
+    """A search for the items to reverse. It is not a convex program, and has no `primal`.
+
+    Args:
+        graph, method: as for `Ising`.
+        signs: "chow-liu" makes the edges of the Chow-Liu tree positive. "best" improves on that,
+            and for complete rows of up to 12 items always proves that no signs are better.
+    """
+
+    graph: Edges | None = None
+    method: str = "exact"
+    signs: str = "best"
+
+    def __post_init__(self) -> None:
+        require_choice("signs", self.signs, ("best", "chow-liu"))
+        vars(self).update(graph=Ising(graph=self.graph, method=self.method).graph)
+
+    def fit(
+        self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
+    ) -> SignedIsingFit:
+        """Choose the signs, then fit `Ising(signs=...)` with the other `options` of its `fit`.
+
+        Raises NoMLEError if the likelihood has no maximum under the signs chosen.
+        """
+        plain = Ising(graph=self.graph, method=self.method)
+        instance = plain.bind(data, missing, weights)
+        counts = instance.counts
+        existence.require_two_answers(counts, np.array(counts.shape) < 2)
+        association = signed_information(counts) * instance.couplings.allowed
+        signs, optimal = tree_signs(association), False
+        if self.signs == "best":
+            signs, optimal = _best_signs(instance, association)
+        fit = replace(plain, signs=tuple(signs)).fit(counts, missing=missing, **options)
+        parts: Mapping[str, Any] = {part.name: getattr(fit, part.name) for part in fields(fit)}
+        return SignedIsingFit(**parts, search=self, signs_optimal=optimal)
+
+
+def signed_information(counts: Counts) -> Array:
+    """Each pair's mutual information in the rows that answer both, signed as their covariance."""
+    joint = existence.pair_tables(counts.patterns, shares_of(counts))
+    joint /= np.maximum(joint.sum(axis=(0, 1)), np.finfo(float).tiny)
+    independent = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0, keepdims=True)
+    information = np.abs(rel_entr(joint, independent).sum(axis=(0, 1)))
+    return np.sign(joint[1, 1] * joint[0, 0] - joint[0, 1] * joint[1, 0]) * information
+
+
+def _best_signs(instance: IsingInstance, association: Array) -> tuple[Array, bool]:
+    """Leaving the couplings of undecided items free bounds what any way to decide them gives."""
+    allowed, p = instance.couplings.allowed, instance.counts.p
+    likelihood: Likelihood
+    incomplete = isinstance(instance, IncompleteInstance)
+    if incomplete:
+        first = replace(instance, couplings=Couplings.on(allowed, tree_signs(association)))
+        likelihood = first.likelihood_near(first.solve(None, Settings())[0])
+    else:
+        likelihood = instance.likelihood
+
+    def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
+        couplings = Couplings.on(allowed, signs)
+        start = None if near is None else couplings.pack(*near.state)
+        relaxed = replace(likelihood, couplings=couplings)
+        end = native.solve_ising(relaxed, start, Settings(BOUND_TOL))
+        value = end.values[-1] if end.converged or signs.all() else np.inf
+        return Bound(value, couplings.unpack(end.theta))
+
+    work = 2**p if instance.model.method == "exact" else 10 * instance.counts.patterns.size
+    found = search_signs(association, relax, int(np.clip(WORK / work, LEAST_FITS, MOST_FITS)))
+    return found.signs, found.optimal and not incomplete

@@ -1,0 +1,94 @@
+"""The likelihood-ratio test of MTP2 against all tables, by parametric bootstrap."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from cvxgrad.aliases import Array, Seed
+from cvxgrad.data.counts import Counts
+from cvxgrad.discrete import interior
+from cvxgrad.discrete.inputs import shares_of
+from cvxgrad.discrete.models import DiscreteMTP2
+from cvxgrad.discrete.table import sample_lattice
+from cvxgrad.errors import InputError
+from cvxgrad.ratio_test import RatioTest, bootstrap_test, clear_margin
+from cvxgrad.redraw import MOST_ROWS
+from cvxgrad.signs import tree_signs
+from cvxgrad.verdict import describe_signs
+
+# Charged on a diamond's log odds ratio, this is more than any mass that could hold it open.
+CLOSING_PENALTY = 1.0
+
+# Below this many rows for each cell, few inequalities can be told from equalities.
+SPARSE = 5
+
+SPARSE_NOTE = (
+    "The table is sparse, so the test has little power. Test margins of fewer items too: each "
+    "must be MTP2 if the whole is."
+)
+
+
+def mtp2_test(
+    counts: Counts,
+    *,
+    signed: bool = False,
+    draws: int = 999,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> RatioTest:
+    """Test whether chance explains the deviance of the best MTP2 table.
+
+    With `signed`, the data and each draw first have the items reversed that make the Chow-Liu
+    tree of their correlations positive. Raises InputError unless the counts are whole numbers.
+    """
+    if counts.counts.dtype.kind == "f" or not 2 <= counts.n <= MOST_ROWS:
+        raise InputError(
+            "A test needs whole counts, whose total is the size of the sample: at least 2, and "
+            "at most 2^62. To check a table of probabilities, use check_mtp2."
+        )
+    notes = []
+    if signed:
+        signs, counts = _oriented(counts)
+        notes.append(describe_signs(counts.names, signs))
+    fit = DiscreteMTP2().fit(counts)
+    if counts.n < SPARSE * len(fit.cells):
+        notes.append(SPARSE_NOTE)
+    null = _null_table(counts, softmax(fit.params["log_ratios"]))
+    simulate = partial(_simulate, null, int(counts.n), signed)
+    return bootstrap_test(
+        fit.deviance,
+        simulate,
+        hypothesis="signed MTP2" if signed else "MTP2",
+        draws=draws,
+        rng=rng,
+        n_jobs=n_jobs,
+        notes=(*counts.notices, *notes),
+    )
+
+
+def _oriented(counts: Counts) -> tuple[Array, Counts]:
+    shares = shares_of(counts)
+    centred = counts.patterns - shares @ counts.patterns
+    covariance = (centred.T * shares) @ centred
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    signs = tree_signs(covariance / np.outer(scale, scale))
+    orders = [np.arange(size)[::sign] for size, sign in zip(counts.shape, signs, strict=True)]
+    return signs, counts.reorder(orders)
+
+
+def _null_table(counts: Counts, fitted: Array) -> Counts:
+    """The best MTP2 table in which every inequality is tight unless it is clearly slack."""
+    lattice, shares = sample_lattice(counts)
+    diamonds = lattice.diamonds
+    errors = np.sqrt((1 / (counts.n * fitted[diamonds.corners])).sum(axis=0))
+    unclear = diamonds.log_odds(np.log(fitted)) < clear_margin(counts.n) * errors
+    theta = interior.maximize(lattice, shares - diamonds.transfer(CLOSING_PENALTY * unclear))[0]
+    return Counts(softmax(theta), counts.names, counts.levels, lattice.cells)
+
+
+def _simulate(null: Counts, n: int, signed: bool, rng: np.random.Generator) -> float:
+    drawn = rng.multinomial(n, shares_of(null))
+    counts = replace(null, cells=drawn[drawn > 0], codes=null.patterns[drawn > 0])
+    return DiscreteMTP2().fit(_oriented(counts)[1] if signed else counts).deviance
