@@ -11,6 +11,10 @@ from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
+from .gaussian.models import MTP2 as MTP2
+from .gaussian.models import BoundedGaussian as BoundedGaussian
+from .gaussian.models import GraphicalLasso as GraphicalLasso
+from .gaussian.models import GraphicalModel as GraphicalModel
 from .gradient.auto.fit import AutoFit as AutoFit
 from .gradient.auto.model import AutoDensity as AutoDensity
 from .gradient.distribution import GDistribution as GDistribution
