@@ -6,6 +6,8 @@ from .comparison import compare as compare
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
 from .data.table import Table as Table
+from .discrete.models import DiscreteMTP2 as DiscreteMTP2
+from .discrete.models import Ising as Ising
 from .errors import CvxgradError as CvxgradError
 from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
