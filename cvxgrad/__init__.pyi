@@ -14,6 +14,7 @@ from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
 from .errors import NotCertifiedError as NotCertifiedError
 from .fit import Fit as Fit
+from .gaussian.distribution import Gaussian as Gaussian
 from .gaussian.fit import GaussianFit as GaussianFit
 from .gaussian.models import MTP2 as MTP2
 from .gaussian.models import BoundedGaussian as BoundedGaussian
