@@ -8,6 +8,7 @@ from .data.covariance import Covariance as Covariance
 from .data.table import Table as Table
 from .discrete.models import DiscreteMTP2 as DiscreteMTP2
 from .discrete.models import Ising as Ising
+from .discrete.pairwise import PairwiseModel as PairwiseModel
 from .discrete.signed import SignedIsing as SignedIsing
 from .errors import CvxgradError as CvxgradError
 from .errors import InputError as InputError
