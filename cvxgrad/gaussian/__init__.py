@@ -1,0 +1,1 @@
+"""Gaussian models: one bounded problem, its cases, and the searches built on it."""

@@ -1,0 +1,101 @@
+"""The one problem that every Gaussian model is a case of.
+
+With bounds L ≤ 0 ≤ U, zero on the diagonal, and W = K⁻¹:
+
+    primal   maximise   log det K − tr(SK) − Σᵢⱼ max(Lᵢⱼ Kᵢⱼ, Uᵢⱼ Kᵢⱼ)
+    dual     minimise   −log det W − p     subject to   S + L ≤ W ≤ S + U
+
+An infinite bound forbids a sign: Uᵢⱼ = ∞ means Kᵢⱼ ≤ 0, and Lᵢⱼ = −∞ means Kᵢⱼ ≥ 0.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gaussian.linalg import edges_of
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """L and U. Both have shape (p, p), or (1, p) if all entries are alike.
+
+    The diagonal of either is ignored, which is what lets one row stand for the whole matrix.
+    """
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def uniform(cls, p: int, lower: float, upper: float) -> "Bounds":
+        """The same bounds for every pair."""
+        return cls(np.full((1, p), float(lower)), np.full((1, p), float(upper)))
+
+    @property
+    def is_uniform(self) -> bool:
+        return len(self.lower) == 1
+
+    @property
+    def is_cone(self) -> bool:
+        """Whether the bounds are uniform and each 0 or infinite, so that there is no penalty."""
+        return self.is_uniform and {-self.lower[0, 0], self.upper[0, 0]} <= {0.0, np.inf}
+
+    def full(self) -> tuple[Array, Array]:
+        """L and U as (p, p) matrices with zero diagonals."""
+        diagonal = np.eye(self.lower.shape[1], dtype=bool)
+        return np.where(diagonal, 0.0, self.lower), np.where(diagonal, 0.0, self.upper)
+
+    def rows(self, rows: slice) -> tuple[Array, Array]:
+        """L and U in a shape that broadcasts against those rows of a matrix."""
+        if self.is_uniform:
+            return self.lower, self.upper
+        return self.lower[rows], self.upper[rows]
+
+    def restricted(self, allowed: Array) -> "Bounds":
+        """These bounds, with Kᵢⱼ = 0 wherever the (p, p) mask is false."""
+        return Bounds(np.where(allowed, self.lower, -np.inf), np.where(allowed, self.upper, np.inf))
+
+    def flipped(self, signs: Array) -> "Bounds":
+        """The bounds under which K meets what D K D meets under these, for D = diag(signs)."""
+        alike = np.equal.outer(signs, signs)
+        return Bounds(
+            np.where(alike, self.lower, -self.upper), np.where(alike, self.upper, -self.lower)
+        )
+
+    def standardized(self, scale: Array) -> "Bounds":
+        """The same problem after each column is divided by its scale."""
+        if self.is_cone:
+            return self
+        product = np.outer(scale, scale)
+        return Bounds(self.lower / product, self.upper / product)
+
+    def among(self, columns: Array) -> "Bounds":
+        """The bounds among some of the columns."""
+        if self.is_uniform:
+            return Bounds(self.lower[:, : len(columns)], self.upper[:, : len(columns)])
+        block = np.ix_(columns, columns)
+        return Bounds(self.lower[block], self.upper[block])
+
+    def at(self, i: Array, j: Array) -> tuple[Array, Array]:
+        """Lᵢⱼ and Uᵢⱼ for a list of pairs."""
+        if self.is_uniform:
+            return self.lower[0][j], self.upper[0][j]
+        return self.lower[i, j], self.upper[i, j]
+
+    def clipped(self, W: Array, S: Array) -> Array:
+        """The matrix nearest W that is between S + L and S + U. It takes W's place in memory."""
+        W -= S
+        np.maximum(W, self.lower, out=W)
+        np.minimum(W, self.upper, out=W)
+        np.fill_diagonal(W, 0.0)
+        W += S
+        return W
+
+    def penalty(self, K: Array) -> float:
+        """Σᵢⱼ max(Lᵢⱼ Kᵢⱼ, Uᵢⱼ Kᵢⱼ) over the finite bounds. The infinite ones are constraints."""
+        if self.is_cone:
+            return 0.0
+        i, j = edges_of(K)
+        entries = K[i, j]
+        price = np.where(entries < 0, *self.at(i, j))
+        return float(np.where(np.isinf(price), 0.0, price) @ entries)

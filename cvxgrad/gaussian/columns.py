@@ -1,0 +1,204 @@
+"""One compiled sweep of block ascent on the dual, a column at a time.
+
+With the rest of W fixed, the best column j is w = Wβ, where β = −K[:, j] / Kⱼⱼ has βⱼ = 0 and
+solves a regression with bounds: wᵢ = Sᵢⱼ + Lᵢⱼ where βᵢ > 0, wᵢ = Sᵢⱼ + Uᵢⱼ where βᵢ < 0, and wᵢ
+lies between the two elsewhere. An active-set method solves it from its last support, and touches
+only those rows of W. What is left of the variance, Sⱼⱼ − βᵀw, is 1 / Kⱼⱼ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from cvxgrad.aliases import Array
+from cvxgrad.compiled import kernel
+from cvxgrad.gaussian.linalg import edges_of
+from cvxgrad.gaussian.subsystems import combine_rows, conjugate_gradients, factorize, substitute
+
+# The coefficient of a row that has just joined the support: it has a sign, and no size yet.
+JOINED = 1e-200
+
+# A bound that is missed by less than this is missed by rounding.
+ROUNDING = 2e-15
+
+# Until this round every coefficient of the wrong sign leaves at once, which is quick but can
+# cycle. Later only the first to reach zero does, as in Lawson and Hanson's method.
+GREEDY_ROUNDS = 25
+MOST_ROUNDS = 400
+
+# From this size of support, conjugate gradients are tried before a Cholesky factorisation.
+ITERATIVE_SIZE = 100
+
+
+class Regressions(NamedTuple):
+    """Each column's β, packed: `betas[j, :sizes[j]]` on the rows `supports[j, :sizes[j]]`."""
+
+    supports: Array
+    betas: Array
+    sizes: Array
+    variances: Array
+
+    @classmethod
+    def empty(cls, p: int) -> "Regressions":
+        shape = (p, p + 4)
+        return cls(np.zeros(shape, np.uint32), np.empty(shape), np.zeros(p, np.int64), np.ones(p))
+
+    @classmethod
+    def of(cls, K: Array) -> "Regressions":
+        """The regressions that a precision matrix implies."""
+        p = len(K)
+        regressions = cls.empty(p)
+        j, i = edges_of(K)
+        place = np.arange(len(j)) - np.searchsorted(j, j)
+        regressions.supports[j, place] = i
+        regressions.betas[j, place] = -K[j, i] / K[j, j]
+        return regressions._replace(sizes=np.bincount(j, minlength=p), variances=1 / K.diagonal())
+
+
+@kernel
+def drop_wrong_signs(
+    rows: Array, beta: Array, size: int, trial: Array, lower: Array, upper: Array, greedy: bool
+) -> tuple[int, int]:
+    """Move β toward `trial`, and drop the rows whose coefficient would change sign.
+
+    Returns the new size, and how many leading rows kept their places.
+    """
+    step = 1.0
+    for m in range(0 if greedy else size):
+        if (trial[m] > 0) != (beta[m] > 0) and lower[rows[m]] < upper[rows[m]]:
+            step = min(step, beta[m] / (beta[m] - trial[m]))
+    kept, untouched = 0, size
+    for m in range(size):
+        row, old, new = rows[m], beta[m], trial[m]
+        if (new > 0) != (old > 0) and lower[row] < upper[row] and old / (old - new) <= step:
+            untouched = min(untouched, m)
+            continue
+        rows[kept] = row
+        beta[kept] = new if greedy else old + step * (new - old)
+        kept += 1
+    return kept, untouched
+
+
+@kernel
+def count_above(values: Array, level: float) -> int:
+    count = 0
+    for i in range(uint64(len(values))):
+        count += values[i] > level
+    return count
+
+
+@kernel
+def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s: Array) -> int:
+    """Add the rows that are furthest outside their bounds, and return the new size."""
+    room = 4 + size // 2
+    level = ROUNDING
+    count = count_above(excess, level)
+    if count > room:
+        ceiling = 2.0
+        for _ in range(40):
+            middle = (level + ceiling) / 2
+            above = count_above(excess, middle)
+            if 2 * above < room:
+                ceiling = middle
+                continue
+            level, count = middle, above
+            if count <= room:
+                break
+    full = size + min(count, room)
+    for i in range(uint64(len(excess))):
+        if size == full:
+            break
+        if excess[i] > level:
+            rows[size] = i
+            beta[size] = JOINED if w[i] < s[i] else -JOINED
+            size += 1
+    return size
+
+
+@kernel
+def sweep(
+    S: Array,
+    L: Array,
+    U: Array,
+    W: Array,
+    regressions: Regressions,
+    first: int,
+    last: int,
+    relaxation: float,
+    slack: float,
+    F: Array,
+) -> float:
+    """Update the columns from `first` to before `last`, and return the squared size of the steps.
+
+    Each column moves `relaxation` times its step. A row that is less than `slack` outside its
+    bounds waits for the next sweep. F is (p + 4, p + 4) scratch. Returns NaN if W is no longer
+    positive definite.
+    """
+    p = len(S)
+    work = np.zeros((8, p + 4))
+    w, excess, target, trial, pivots = work[3, :p], work[4, :p], work[5], work[6], work[7]
+    moved = 0.0
+    patience = 0
+    for j in range(first, last):
+        s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]
+        rows, beta, size = regressions.supports[j], regressions.betas[j], regressions.sizes[j]
+        known, variance = 0, np.nan
+        for attempt in range(MOST_ROUNDS):
+            for m in range(uint64(size)):
+                target[m] = s[rows[m]] + (lower[rows[m]] if beta[m] > 0 else upper[rows[m]])
+                trial[m] = beta[m]
+            allowed = min(slack, 0.1 * regressions.variances[j])
+            solved = False
+            if size >= ITERATIVE_SIZE and known == 0:
+                patience += 1
+                if patience > 0:
+                    solved = conjugate_gradients(W, rows, size, target, trial, allowed, F, work)
+                    patience = 0 if solved else -20
+            if not solved:
+                factorize(W, rows, known, size, F, pivots)
+                substitute(F, pivots, size, target, trial)
+            greedy = attempt < GREEDY_ROUNDS
+            kept, untouched = drop_wrong_signs(rows, beta, size, trial, lower, upper, greedy)
+            known = 0 if solved else untouched
+            if kept < size:
+                size = kept
+                continue
+
+            combine_rows(W, rows, beta, size, w, p)
+            for i in range(uint64(p)):
+                below, above = s[i] + lower[i] - w[i], w[i] - s[i] - upper[i]
+                excess[i] = below if below > above else above
+            excess[j], w[j], variance = 0.0, s[j], s[j]
+            for m in range(uint64(size)):
+                excess[rows[m]] = 0.0
+                variance -= beta[m] * w[rows[m]]
+            if not variance > 0:
+                return np.nan
+            size = admit_worst(rows, beta, size, excess, w, s)
+            if size == kept or not count_above(excess, max(min(slack, 0.1 * variance), ROUNDING)):
+                break
+        regressions.sizes[j], regressions.variances[j] = size, variance
+
+        column = uint64(j)
+        for i in range(uint64(p)):
+            step = w[i] - W[column, i]
+            moved += step * step
+            w[i] = W[column, i] = W[column, i] + relaxation * step
+        for i in range(uint64(p)):
+            W[i, column] = w[i]
+    return moved
+
+
+@kernel
+def precision(regressions: Regressions) -> Array:
+    """K from the regressions. Each entry is the mean of what its two columns say."""
+    p = len(regressions.sizes)
+    K = np.zeros((p, p))
+    for j in range(p):
+        K[j, j] = 1 / regressions.variances[j]
+        for m in range(regressions.sizes[j]):
+            i, beta = regressions.supports[j, m], regressions.betas[j, m]
+            if abs(beta) > JOINED:
+                K[j, i] = K[i, j] = K[j, i] - 0.5 * beta * K[j, j]
+    return K

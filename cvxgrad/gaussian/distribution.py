@@ -1,0 +1,144 @@
+"""A Gaussian on named columns, with its marginals, conditionals and independences."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.arguments import require_count
+from cvxgrad.data.names import positions, quoted
+from cvxgrad.data.table import align, map_rows
+from cvxgrad.errors import InputError
+from cvxgrad.frozen import freeze
+from cvxgrad.gaussian.linalg import cholesky, factor_log_det, inverse, scaled
+
+# A sum that is this much smaller than its terms is a zero, left inexact by rounding.
+CANCELLED = 1e-13
+
+Columns = Name | Iterable[Name]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gaussian:
+    """N(mean, precision⁻¹). Zeros of the precision matrix are exact, and stay so in what follows."""
+
+    names: tuple[Name, ...]
+    mean: Array
+    precision: Array
+
+    def __post_init__(self) -> None:
+        vars(self).update(mean=freeze(self.mean), precision=freeze(self.precision))
+
+    @cached_property
+    def _factor(self) -> Array:
+        factor = cholesky(self.precision)
+        if factor is None:
+            raise InputError("The precision matrix is not positive definite.")
+        return factor
+
+    @cached_property
+    def covariance(self) -> Array:
+        return freeze(inverse(self.precision))
+
+    @cached_property
+    def partial_correlations(self) -> Array:
+        """−Kᵢⱼ / √(Kᵢᵢ Kⱼⱼ), with ones on the diagonal."""
+        partial = 0.0 - scaled(self.precision, self.precision.diagonal() ** -0.5)
+        np.fill_diagonal(partial, 1.0)
+        return freeze(partial)
+
+    @property
+    def edges(self) -> list[tuple[Name, Name]]:
+        """The pairs of columns that are dependent given all the others."""
+        pairs = np.argwhere(np.triu(self.precision != 0, 1)).tolist()
+        return [(self.names[i], self.names[j]) for i, j in pairs]
+
+    def logpdf(self, rows: Any) -> Array:
+        """The log-density at each row. Frames match by column name."""
+        factor, mean = self._factor, self.mean
+        constant = factor_log_det(factor) - len(mean) * math.log(2 * math.pi)
+
+        def of_block(x: Array) -> Array:
+            z = (x - mean) @ factor
+            return (constant - np.einsum("ij,ij->i", z, z)) / 2
+
+        return map_rows(of_block, rows, self.names)
+
+    def sample(self, n: int, rng: Seed = None) -> Array:
+        """`n` independent draws, of shape (n, p)."""
+        require_count("n", n, least=0)
+        z = np.random.default_rng(rng).standard_normal((n, len(self.names)))
+        x = solve_triangular(self._factor, z.T, trans="T", lower=True, overwrite_b=True).T
+        x += self.mean
+        return x
+
+    def marginal(self, columns: Columns, *more: Name) -> "Gaussian":
+        """The distribution of these columns alone, in this order.
+
+        Its precision is the Schur complement K_AA − K_AB K_BB⁻¹ K_BA. For an MTP2 law all the
+        terms of an entry have one sign, so no rounding can make it fail to be MTP2.
+        """
+        kept = self._distinct(positions(self.names, columns) + positions(self.names, more))
+        if not kept:
+            raise InputError("A marginal needs at least one column.")
+        K = self.precision[np.ix_(kept, kept)]
+        if rest := self._others(kept):
+            across = self.precision[np.ix_(rest, kept)]
+            X = solve_triangular(self._block(rest)._factor, across, lower=True)
+            size = np.abs(K) + np.abs(X.T) @ np.abs(X)
+            K = K - X.T @ X
+            K[(np.abs(K) <= CANCELLED * size) & ~np.eye(len(K), dtype=bool)] = 0.0
+        return Gaussian(tuple(self.names[j] for j in kept), self.mean[kept], K)
+
+    def conditional(
+        self, given: Mapping[Name, float] | Columns = (), /, **values: float
+    ) -> "Gaussian":
+        """The distribution of the other columns, given values by name.
+
+        Columns that are named without a value are held at their means; only the mean of the result
+        depends on the values.
+        """
+        by_name = {**dict(given.items()), **values} if hasattr(given, "items") else values
+        at_mean = [] if hasattr(given, "items") else positions(self.names, given)
+        valued = positions(self.names, by_name)
+        rest = self._others(self._distinct(at_mean + valued))
+        if not rest:
+            raise InputError("Every column is given, so nothing is left to have a distribution.")
+        block = self._block(rest)
+        if not valued:
+            return block
+        (x,) = align([list(by_name.values())], [self.names[j] for j in valued])
+        pull = self.precision[np.ix_(rest, valued)] @ (x - self.mean[valued])
+        return Gaussian(block.names, block.mean - block.covariance @ pull, block.precision)
+
+    def independent(self, a: Columns, b: Columns, given: Columns = ()) -> bool:
+        """Whether the columns `a` are independent of the columns `b`, given those of `given`."""
+        first, second, third = (positions(self.names, part) for part in (a, b, given))
+        if not (first and second):
+            raise InputError("independent needs at least one column on each side.")
+        self._distinct(first + second + third)
+        rest = self.conditional([self.names[j] for j in third])
+        K = rest.marginal([self.names[j] for j in first + second]).precision
+        return not K[: len(first), len(first) :].any()
+
+    def _block(self, columns: list[int]) -> "Gaussian":
+        """These columns, given that the others are at their means."""
+        names = tuple(self.names[j] for j in columns)
+        return Gaussian(names, self.mean[columns], self.precision[np.ix_(columns, columns)])
+
+    def _others(self, columns: list[int]) -> list[int]:
+        return sorted(set(range(len(self.names))) - set(columns))
+
+    def _distinct(self, columns: list[int]) -> list[int]:
+        if len(set(columns)) < len(columns):
+            twice = {self.names[j] for j in columns if columns.count(j) > 1}
+            raise InputError(f"The column {quoted(twice)} is named more than once.")
+        return columns
+
+    def __repr__(self) -> str:
+        return f"<Gaussian on {quoted(self.names)}>"

@@ -1,0 +1,152 @@
+"""A Gaussian model with a user's own constraints and penalties.
+
+They are compiled to conic data over θ, the upper triangle of K on the correlation scale. To the
+bounded problem they are then a matrix T added to S, and a constant added to the dual.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgrad import newton
+from cvxgrad.aliases import Array
+from cvxgrad.certificate import DEFAULT_TOL, Certificate
+from cvxgrad.conic.form import NOTE, ConicForm, degrees_of_freedom
+from cvxgrad.conic.program import dual_terms
+from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
+from cvxgrad.extension import Parameters
+from cvxgrad.gaussian import program
+from cvxgrad.gaussian.check import Answer
+from cvxgrad.gaussian.instance import GaussianInstance
+from cvxgrad.gaussian.triangle import Likelihood, Triangle
+from cvxgrad.solvers import Settings, solve_program
+
+# A diagonal entry of K above this is growing for ever: Newton's method doubles it at each step.
+RUNAWAY = 1e10
+
+# If the constraints allow no K with all eigenvalues above this, they allow no definite one.
+DEFINITE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class ExtendedInstance(GaussianInstance):
+    """`GaussianInstance`, solved by the shared Newton method, whose steps are conic programs."""
+
+    @cached_property
+    def _triangle(self) -> Triangle:
+        return Triangle(self.sample.p)
+
+    def _parameters(self, K: cp.Expression) -> Parameters:
+        """What the user's functions receive, from K on the model's scale."""
+        units = self._deviations / self.sample.scale
+        precision = cp.multiply(np.outer(units, units), K)
+        return Parameters({"scaled_precision": K, "precision": precision}, self.names)
+
+    def _view(self, theta: cp.Expression) -> Parameters:
+        units = np.outer(self._deviations, self._deviations)
+        return self._parameters(cp.multiply(1 / units, theta[self._triangle.index]))
+
+    @cached_property
+    def _forms(self) -> tuple[ConicForm, ConicForm]:
+        """The bounds and the user's statements, as conic data."""
+        user = self.model.extension.compile(self._triangle.size, self._view)
+        return self._triangle.form(self.bounds), user
+
+    def _expand(self, theta: Array) -> Likelihood:
+        return Likelihood(self._triangle, self.correlation, theta)
+
+    def require_maximum(self) -> None:
+        """The user's statements may supply a maximum that the model lacks. Only solving tells."""
+        try:
+            super().require_maximum()
+        except NoMLEError as error:
+            try:
+                found = self.check(self.solve(None, Settings())[0], DEFAULT_TOL).ok
+            except (NoMLEError, NotCertifiedError):
+                found = False
+            if not found:
+                raise error from None
+
+    def primal(self) -> cp.Problem:
+        K, objective, constraints = program.primal(*self._program_data())
+        own, penalty = self.model.extension.express(self._parameters(K))
+        return cp.Problem(cp.Maximize(objective - penalty), constraints + own)
+
+    def dual(self) -> cp.Problem:
+        S, bounds = self._program_data()
+        tilt, offset, own = dual_terms(self._forms[1])
+        units = np.outer(self._deviations, self._deviations)
+        T = cp.multiply(units * self._triangle.shares, tilt[self._triangle.index])
+        objective, constraints = program.dual(S + T, bounds)
+        return cp.Problem(cp.Minimize(objective + offset), constraints + own)
+
+    def _answer(self, K: Array) -> Answer:
+        theta = self._triangle.pack(K)
+        if not np.isfinite((local := self._expand(theta)).value):
+            return Answer(K)
+        return Answer(K, newton.witnesses_at(theta, local, self._forms)[1])
+
+    def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
+        usable = start is not None and start.inverted[0] is not None
+        theta = self._triangle.pack(start.K if start and usable else np.eye(self.sample.p))
+
+        def expand(theta: Array) -> Likelihood:
+            if theta.max() > RUNAWAY:
+                raise NoMLEError(
+                    "With your constraints and penalties the objective has no maximum."
+                )
+            return self._expand(theta)
+
+        try:
+            end = newton.maximize(expand, theta, settings, forms=self._forms)
+        except NotCertifiedError:
+            self._require_definite_point()
+            raise
+        answer = Answer(end.theta[self._triangle.index], end.witnesses[1], 0.0, len(end.values))
+        if not end.converged or answer.inverted[0] is None:
+            self._require_definite_point()
+        return answer, [value + self._shift for value in end.values]
+
+    def _require_definite_point(self) -> None:
+        """Raise InputError if the constraints allow no positive definite K."""
+        K, _, constraints = program.primal(*self._program_data())
+        own, _ = self.model.extension.express(self._parameters(K))
+        least = cp.lambda_min(cp.multiply(np.outer(self._deviations, self._deviations), K))
+        best = solve_program(
+            cp.Problem(cp.Maximize(cp.minimum(least, 1)), constraints + own), "SCS", {"eps": 1e-9}
+        )
+        if best.value < DEFINITE:
+            raise InputError(
+                "No positive definite matrix satisfies all the constraints, the model's own among "
+                "them. Remove or loosen one of yours."
+            )
+
+    def check(self, point: Answer, tol: float) -> Certificate:
+        user, witness = self._forms[1], point.witness
+        if witness is None:
+            return self._check(self.correlation, point, tol)
+        theta, tilt = self._triangle.pack(point.K), user.tilt(witness)
+        T = self._triangle.shares * tilt[self._triangle.index]
+        found = self._check(self.correlation + T, point, tol)
+        return replace(
+            found,
+            conditions=found.conditions + user.conditions(theta, witness),
+            primal=found.primal + float(tilt @ theta) - user.cost(theta, witness),
+            dual=found.dual + user.offset(witness),
+            notes=(NOTE, "In (b) and (c), S includes the gradient that they add."),
+        )
+
+    def _own_multipliers(self, point: Answer) -> dict[str, Any]:
+        assert point.witness is not None
+        theta, tilt = self._triangle.pack(point.K), self._forms[1].tilt(point.witness)
+        return self.model.extension.multipliers(self._view, theta, tilt)
+
+    def _free_entries(self, point: Answer) -> int:
+        assert point.witness is not None
+        theta, (L, U) = self._triangle.pack(point.K), self.bounds.full()
+        held = (theta == 0) & self._triangle.pack(L < U)
+        return degrees_of_freedom(theta, self._forms[1:], [point.witness], held)

@@ -1,0 +1,169 @@
+"""A fitted Gaussian."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.data.names import quoted
+from cvxgrad.display import Block
+from cvxgrad.gaussian.distribution import Columns, Gaussian
+from cvxgrad.gaussian.linalg import log_det, scaled
+from cvxgrad.gaussian.starts import is_definite
+from cvxgrad.graphs import GraphFit
+
+# What scikit-learn, statsmodels and R's packages call things, and what we do.
+OTHER_NAMES = {
+    "location_": "mean",
+    "score": "logpdf(rows).mean()",
+    "score_samples": "logpdf",
+    "get_precision": "precision",
+    "n_iter_": "solver_stats.iterations",
+    "alpha_": "model.alpha",
+    "feature_names_in_": "names",
+    "llf": "loglik",
+    "cov": "covariance",
+    "w": "covariance",
+    "wi": "precision",
+    "K": "precision",
+    "Sigma": "covariance",
+}
+
+# A misfit in a correlation that deserves advice, if the number of rows does not say otherwise.
+LARGE_MISFIT = 0.2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GaussianFit(GraphFit):
+    """The result of any Gaussian model. Its matrices are in the data's units, with exact zeros.
+
+    `params["scaled_precision"]` is K, and `multipliers["bounds"]` is W − S, on the model's scale.
+    `df` counts the diagonal, the edges, and the means unless they were known.
+
+    Attributes:
+        mean: (p,), estimated or known.
+        scale: (p,), the standard deviations of the sample about that mean.
+    """
+
+    mean: Array
+    scale: Array
+
+    strength_name: ClassVar[str] = "partial_correlation"
+
+    @property
+    def standardized_precision(self) -> Array:
+        """K for columns of variance 1, whatever the model's scale."""
+        K = self.params["scaled_precision"]
+        return K if self.model.standardize else scaled(K, self.scale)
+
+    @cached_property
+    def distribution(self) -> Gaussian:
+        """The fitted law, without the data."""
+        K = self.params["scaled_precision"]
+        return Gaussian(
+            self.names, self.mean, scaled(K, 1 / self.scale) if self.model.standardize else K
+        )
+
+    @property
+    def precision(self) -> Array:
+        return self.distribution.precision
+
+    @property
+    def covariance(self) -> Array:
+        return self.distribution.covariance
+
+    @property
+    def partial_correlations(self) -> Array:
+        return self.distribution.partial_correlations
+
+    @property
+    def strengths(self) -> Array:
+        return self.partial_correlations
+
+    def logpdf(self, rows: Any) -> Array:
+        return self.distribution.logpdf(rows)
+
+    def sample(self, n: int, rng: Seed = None) -> Array:
+        return self.distribution.sample(n, rng)
+
+    def marginal(self, columns: Columns, *more: Name) -> Gaussian:
+        """The fitted distribution of these columns alone."""
+        return self.distribution.marginal(columns, *more)
+
+    def conditional(
+        self, given: Mapping[Name, float] | Columns = (), /, **values: float
+    ) -> Gaussian:
+        """The fitted distribution of the other columns, given values by name."""
+        return self.distribution.conditional(given, **values)
+
+    def independent(self, a: Columns, b: Columns, given: Columns = ()) -> bool:
+        """Whether the fit makes `a` independent of `b`, given `given`. Each is a name or several."""
+        return self.distribution.independent(a, b, given)
+
+    def _correlations(self) -> tuple[Array, Array]:
+        """The sample's correlations S, and the fit's covariance W on their scale."""
+        W, excess = scaled(self.covariance, 1 / self.scale), self.multipliers["bounds"]
+        return W - (excess if self.model.standardize else scaled(excess, 1 / self.scale)), W
+
+    @cached_property
+    def deviance(self) -> float | None:
+        """Twice the log-likelihood ratio of the full Gaussian model to this fit.
+
+        None if the number of rows is unknown, or if S is singular and the full model has no fit.
+        """
+        if self.nobs is None or self.nobs < len(self.names) + (self.model.mean is None):
+            return None
+        S, K = self._correlations()[0], self.standardized_precision
+        if not is_definite(S):
+            return None
+        return max(0.0, self.nobs * (float(np.vdot(S, K)) - log_det(S) - log_det(K) - len(S)))
+
+    @property
+    def residual_df(self) -> int:
+        """How many parameters the full Gaussian model has beyond this fit's."""
+        p = len(self.names)
+        return p * (p + 1) // 2 + p * (self.model.mean is None) - self.df
+
+    def _title(self) -> str:
+        return self.model.title
+
+    def _findings(self) -> Sequence[Block]:
+        findings = self._edge_table()
+        if self.solver_stats.gap_before_polish is not None and not self.solver_stats.values:
+            findings.append("This is the solver's own answer, whose zeros are not exact.")
+        if self.deviance is not None:
+            findings.append(
+                f"Deviance {self.deviance:.6g} on {self.residual_df} degrees of freedom."
+            )
+        return findings + self._misfit()
+
+    def _misfit(self) -> list[Block]:
+        """The correlation that the model reproduces worst, and advice if it is far off."""
+        p = len(self.names)
+        S, W = self._correlations()
+        fitted = scaled(W, W.diagonal() ** -0.5)
+        i, j = sorted(divmod(int(np.abs(fitted - S).argmax()), p))
+        misfit = abs(fitted[i, j] - S[i, j])
+        if i == j or misfit < 1e-6:
+            return ["The fit reproduces every sample correlation."]
+        # The largest of p² / 2 errors, each about 1 / √n, is seldom above this.
+        chance = math.sqrt((4 * math.log(p) + 4) / self.nobs) if self.nobs else LARGE_MISFIT
+        advice = self.model.remedy(S[i, j]) if misfit > chance else ""
+        return [
+            f"Worst misfit: {quoted([self.names[i], self.names[j]])} have correlation "
+            f"{S[i, j]:.3f} in the data and {fitted[i, j]:.3f} in the fit. {advice}".strip()
+            + " The certificate proves the optimum, not that the model suits the data."
+        ]
+
+    if not TYPE_CHECKING:  # Type checkers would take any attribute to exist.
+
+        def __getattr__(self, name: str) -> Any:
+            ours = OTHER_NAMES.get(name)
+            if ours is None and name.endswith("_") and name[:-1] in dir(self):
+                ours = name[:-1]
+            hint = f" Here it is called fit.{ours}." if ours else ""
+            raise AttributeError(f"A Gaussian fit has no attribute {name!r}.{hint}")

@@ -1,0 +1,206 @@
+"""A Gaussian model together with its data.
+
+Solvers and the check work on the correlation scale. The programs, the objective and the
+parameters are on the model's scale, which is the data's if the model does not standardise.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.certificate import Certificate
+from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.names import positions, quoted
+from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
+from cvxgrad.fit import SolverStats
+from cvxgrad.gaussian import existence, native
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.check import Answer, check
+from cvxgrad.gaussian.fit import GaussianFit
+from cvxgrad.gaussian.linalg import inverse, scaled
+from cvxgrad.gaussian.pairs import as_square, in_order
+from cvxgrad.solvers import Settings
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from cvxgrad.gaussian.models import GaussianModel
+
+# CVXPY's log det is a semidefinite cone with 2p rows, which SCS decomposes at every iteration.
+MOST_PROGRAM_COLUMNS = 500
+
+NO_MEAN = "The data came without a mean, so densities and samples are centred at 0."
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianInstance:
+    """The bounded problem for one model and one sample. Raises NoMLEError for a constant column."""
+
+    model: "GaussianModel"
+    sample: Covariance
+
+    def __post_init__(self) -> None:
+        if constant := self.sample.constant:
+            verb = "is" if len(constant) == 1 else "are"
+            raise NoMLEError(
+                f"{quoted(constant)} {verb} constant, so no Gaussian likelihood has a maximum, "
+                "with or without a penalty. Drop constant columns.",
+                constant,
+            )
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        return self.sample.names
+
+    @cached_property
+    def correlation(self) -> Array:
+        return self.sample.correlation()
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """The bounds on the correlation scale."""
+        bounds = self.model.bounds(self.names)
+        return bounds if self.model.standardize else bounds.standardized(self.sample.scale)
+
+    @cached_property
+    def _deviations(self) -> Array:
+        """The standard deviations on the model's scale."""
+        return np.ones(self.sample.p) if self.model.standardize else self.sample.scale
+
+    @cached_property
+    def _shift(self) -> float:
+        """The objective on the model's scale, less that on the correlation scale."""
+        return 0.0 if self.model.standardize else -2 * float(np.log(self.sample.scale).sum())
+
+    def require_maximum(self) -> None:
+        existence.require_maximum(self.correlation, self.bounds, self.names)
+
+    def _program_data(self) -> tuple[Array, Bounds]:
+        if self.sample.p > MOST_PROGRAM_COLUMNS:
+            raise InputError(
+                f"The data has {self.sample.p:,} columns; the limit for CVXPY programs is "
+                f"{MOST_PROGRAM_COLUMNS}. Use fit with solver='auto'."
+            )
+        S = self.correlation if self.model.standardize else self.sample.matrix
+        return S, self.model.bounds(self.names)
+
+    def primal(self) -> "cp.Problem":
+        import cvxpy as cp
+
+        from cvxgrad.gaussian import program
+
+        _, objective, constraints = program.primal(*self._program_data())
+        return cp.Problem(cp.Maximize(objective), constraints)
+
+    def dual(self) -> "cp.Problem":
+        import cvxpy as cp
+
+        from cvxgrad.gaussian import program
+
+        objective, constraints = program.dual(*self._program_data())
+        return cp.Problem(cp.Minimize(objective), constraints)
+
+    def read(self, problem: "cp.Problem") -> Answer:
+        from cvxgrad.gaussian.program import COVARIANCE, PRECISION
+
+        values = {variable.name(): variable.value for variable in problem.variables()}
+        found = values.get(PRECISION, values.get(COVARIANCE))
+        if found is None or found.shape != self.correlation.shape:
+            raise InputError("This problem is not the model's primal or dual for this data.")
+        if PRECISION in values:
+            return self._answer(scaled(found, self._deviations))
+        return self._answer(_inverse_of(scaled(found, 1 / self._deviations)))
+
+    def given(self, params: Mapping[str, Any]) -> Answer:
+        units = {"precision": self.sample.scale, "scaled_precision": self._deviations}
+        units["covariance"] = 1 / self.sample.scale
+        if len(params) != 1 or not params.keys() <= units.keys():
+            raise InputError(
+                "certify takes one of precision= or covariance=, in the data's units, or "
+                f"scaled_precision=; got {quoted(params) or 'none'}."
+            )
+        ((kind, value),) = params.items()
+        matrix = in_order(as_square(value, kind), self.names, kind)
+        if not np.isfinite(matrix).all():
+            raise InputError(f"{kind} has an infinite entry.")
+        matrix = scaled(matrix, units[kind])
+        root = np.sqrt(np.abs(matrix.diagonal()))
+        asymmetry = np.abs(scaled(matrix - matrix.T, 1 / np.where(root, root, 1.0))).max()
+        matrix = (matrix + matrix.T) / 2
+        answer = self._answer(_inverse_of(matrix) if kind == "covariance" else matrix)
+        return replace(answer, asymmetry=float(asymmetry))
+
+    def _answer(self, K: Array) -> Answer:
+        """A K that came from outside, ready for the check."""
+        return Answer(K)
+
+    def resume(self, fit: Any) -> Answer:
+        if not isinstance(fit, GaussianFit) or set(fit.names) != set(self.names):
+            raise InputError("start must be a Gaussian fit on the same columns.")
+        K = fit.standardized_precision
+        if fit.names != self.names:
+            order = positions(fit.names, self.names)
+            K = K[np.ix_(order, order)]
+        return Answer(K)
+
+    def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
+        guess = None if start is None or not np.isfinite(start.K).all() else start.K
+        end = native.maximize(self.correlation, self.bounds, guess, settings)
+        return Answer(end.K, iterations=end.iterations), [v + self._shift for v in end.values]
+
+    def check(self, point: Answer, tol: float) -> Certificate:
+        return self._check(self.correlation, point, tol)
+
+    def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
+        found = check(S, self.bounds, point, self.names, self.model.notation.conditions, tol)
+        if self.model.standardize:
+            return found
+        return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
+
+    def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
+        K, (W, log_det) = point.K, point.inverted
+        if W is None:
+            raise NotCertifiedError(
+                f"The answer of the solver {stats.solver!r} is not positive definite."
+            )
+        sample, scale, standardize = self.sample, self.sample.scale, self.model.standardize
+        log_det -= 2 * float(np.log(scale).sum())
+        twice = log_det - float(np.vdot(self.correlation, K)) - sample.p * math.log(2 * math.pi)
+        excess = W - self.correlation
+        if stats.solver == "native":
+            values = stats.values or (certificate.primal,)
+            stats = replace(stats, iterations=point.iterations, values=values)
+        return GaussianFit(
+            model=self.model,
+            names=self.names,
+            params={"scaled_precision": K if standardize else scaled(K, 1 / scale)},
+            multipliers={"bounds": excess if standardize else scaled(excess, scale)}
+            | self._own_multipliers(point),
+            loglik=None if sample.n is None else sample.n * twice / 2,
+            df=self._free_entries(point) + sample.p * (self.model.mean is None),
+            nobs=sample.n,
+            certificate=certificate,
+            solver_stats=stats,
+            notices=sample.notices + (NO_MEAN,) * (sample.mean is None),
+            mean=np.zeros(sample.p) if sample.mean is None else sample.mean,
+            scale=scale,
+        )
+
+    def _own_multipliers(self, point: Answer) -> dict[str, Any]:
+        return {}
+
+    def _free_entries(self, point: Answer) -> int:
+        """How many entries of K's upper triangle are not held at a bound."""
+        free = (point.K != 0) | (self.bounds.lower == self.bounds.upper)
+        return (int(np.count_nonzero(free)) + len(free)) // 2
+
+
+def _inverse_of(W: Array) -> Array:
+    """W⁻¹ if W is positive definite. Otherwise W itself, which the check then refuses."""
+    K = inverse(W)
+    return W if K is None else K

@@ -1,0 +1,66 @@
+"""The native solver of the bounded problem."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.climb import climb
+from cvxgrad.gaussian.existence import require_maximum
+from cvxgrad.gaussian.linalg import blocks, log_det
+from cvxgrad.gaussian.progress import Progress
+from cvxgrad.solvers import Settings
+
+# The solvers aim this far inside the certificate's tolerance, which they only estimate.
+MARGIN = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """K with exact zeros, its objective, and whether the solver thinks it optimal."""
+
+    precision: Array
+    objective: float
+    converged: bool
+
+
+def solve(
+    S: Array,
+    bounds: Bounds,
+    start: Array | None = None,
+    tol: float = 1e-7,
+    names: Sequence[Name] | None = None,
+    compiled: bool | None = None,
+) -> Solution:
+    """Solve the bounded problem on a correlation matrix, with no certificate.
+
+    `start` is any earlier K. `compiled` forces or forbids starting with the compiled sweeps.
+    Raises NoMLEError.
+    """
+    require_maximum(S, bounds, range(len(S)) if names is None else names)
+    K, _, converged, _ = maximize(np.ascontiguousarray(S), bounds, start, Settings(tol), compiled)
+    return Solution(K, log_det(K) - float(np.vdot(S, K)) - bounds.penalty(K), converged)
+
+
+def maximize(
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None = None
+) -> Progress:
+    """Solve a problem that has a maximum.
+
+    Where Wᵢⱼ = 0 is within the bounds for all pairs across two sets of columns, K is block
+    diagonal, and each block is solved alone.
+    """
+    settings = Settings(MARGIN * settings.tol, settings.max_iter)
+    parts = blocks(len(S), lambda: (-bounds.lower < S) | (-bounds.upper > S))
+    if len(parts) == 1:
+        return climb(S, bounds, start, settings, compiled)
+    K, iterations, converged = np.zeros_like(S), 0, True
+    for part in parts:
+        block = np.ix_(part, part)
+        guess = None if start is None else start[block]
+        end = climb(S[block], bounds.among(part), guess, settings, compiled=True)
+        K[block] = end.K
+        iterations, converged = max(iterations, end.iterations), converged and end.converged
+    return Progress(K, iterations, converged)

@@ -1,0 +1,106 @@
+"""Each model's primal, dual and optimality conditions in words, for `explain` and the check."""
+
+from dataclasses import dataclass
+
+from cvxgrad.certificate import Rule
+
+DEFINITE = Rule("definiteness", "K = Kᵀ ≻ 0", r"K = K^\top \succ 0")
+
+LIKELIHOOD = "log det K − tr(SK)", r"\log\det K - \operatorname{tr}(SK)"
+ENTROPY = Rule("minimise", "−log det W − p", r"-\log\det W - p")
+VARIANCES = Rule("subject to", "Wᵢᵢ = Sᵢᵢ", r"W_{ii} = S_{ii}")
+
+# What a user's constraints and penalties add.
+USER_PRIMAL = Rule("and", "your constraints, less your penalties r(K)", r"-\,r(K)")
+USER_DUAL = Rule(
+    "and",
+    "S + T in place of S, plus c, over all T and c with r(K) ≥ tr(TK) − c",
+    r"S \to S + T,\quad +\,c,\quad r(K) \ge \operatorname{tr}(TK) - c",
+)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """One way to write the bounded problem, with Uhler's conditions (a), (b) and (c)."""
+
+    primal: tuple[Rule, ...]
+    dual: tuple[Rule, ...]
+    conditions: tuple[Rule, Rule, Rule]
+
+
+def _conditions(
+    a: tuple[str, str], b: tuple[str, str], c: tuple[str, str]
+) -> tuple[Rule, Rule, Rule]:
+    return (
+        Rule("(a) primal feasibility", *a),
+        Rule("(b) dual feasibility", f"Wᵢᵢ = Sᵢᵢ, {b[0]}", rf"W_{{ii}} = S_{{ii}},\ {b[1]}"),
+        Rule("(c) complementary slackness", *c),
+    )
+
+
+_NONPOSITIVE = "Kᵢⱼ ≤ 0 for i ≠ j", r"K_{ij} \le 0 \quad (i \ne j)"
+_ABOVE = "Wᵢⱼ ≥ Sᵢⱼ", r"W_{ij} \ge S_{ij}"
+POSITIVE = Notation(
+    (Rule("maximise", *LIKELIHOOD), Rule("subject to", *_NONPOSITIVE)),
+    (ENTROPY, VARIANCES, Rule("", *_ABOVE)),
+    _conditions(_NONPOSITIVE, _ABOVE, ("(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = 0", r"(W_{ij} - S_{ij}) K_{ij} = 0")),
+)
+
+_ABSENT = "Kᵢⱼ = 0 off the edges", r"K_{ij} = 0 \quad (ij \notin E)"
+_MATCHED = "Wᵢⱼ = Sᵢⱼ on the edges", r"W_{ij} = S_{ij} \quad (ij \in E)"
+GRAPH = Notation(
+    (Rule("maximise", *LIKELIHOOD), Rule("subject to", *_ABSENT)),
+    (ENTROPY, VARIANCES, Rule("", *_MATCHED)),
+    _conditions(_ABSENT, _MATCHED, ("(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = 0", r"(W_{ij} - S_{ij}) K_{ij} = 0")),
+)
+
+_NEAR = "|Wᵢⱼ − Sᵢⱼ| ≤ αᵢⱼ", r"|W_{ij} - S_{ij}| \le \alpha_{ij}"
+LASSO = Notation(
+    (
+        Rule(
+            "maximise",
+            f"{LIKELIHOOD[0]} − Σ αᵢⱼ |Kᵢⱼ| over i ≠ j",
+            LIKELIHOOD[1] + r" - \sum_{i \ne j} \alpha_{ij} |K_{ij}|",
+        ),
+    ),
+    (ENTROPY, VARIANCES, Rule("", *_NEAR)),
+    _conditions(
+        ("Kᵢⱼ = 0 where αᵢⱼ = ∞", r"K_{ij} = 0 \quad (\alpha_{ij} = \infty)"),
+        _NEAR,
+        ("(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = αᵢⱼ |Kᵢⱼ|", r"(W_{ij} - S_{ij}) K_{ij} = \alpha_{ij} |K_{ij}|"),
+    ),
+)
+
+_PRICE = "max(LᵢⱼKᵢⱼ, UᵢⱼKᵢⱼ)", r"\max(L_{ij} K_{ij}, U_{ij} K_{ij})"
+_SIGNS = (
+    "Kᵢⱼ ≤ 0 if Uᵢⱼ = ∞, ≥ 0 if Lᵢⱼ = −∞",
+    r"K_{ij} \le 0 \ (U_{ij} = \infty),\quad K_{ij} \ge 0 \ (L_{ij} = -\infty)",
+)
+_BETWEEN = "Lᵢⱼ ≤ Wᵢⱼ − Sᵢⱼ ≤ Uᵢⱼ", r"L_{ij} \le W_{ij} - S_{ij} \le U_{ij}"
+BOUNDED = Notation(
+    (
+        Rule(
+            "maximise",
+            f"{LIKELIHOOD[0]} − Σ {_PRICE[0]} over i ≠ j",
+            LIKELIHOOD[1] + r" - \sum_{i \ne j} " + _PRICE[1],
+        ),
+        Rule("subject to", *_SIGNS),
+    ),
+    (ENTROPY, VARIANCES, Rule("", *_BETWEEN)),
+    _conditions(
+        _SIGNS,
+        _BETWEEN,
+        (f"(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = {_PRICE[0]}", "(W_{ij} - S_{ij}) K_{ij} = " + _PRICE[1]),
+    ),
+)
+
+
+def symbols(standardize: bool) -> tuple[Rule, ...]:
+    """What the letters stand for."""
+    sample = "the sample correlation matrix" if standardize else "the sample covariance matrix"
+    meanings = {
+        "S": f"{sample}, of p columns",
+        "K": "the precision matrix on that scale",
+        "W": "the fitted covariance; at the optimum, the inverse of K",
+    }
+    return tuple(Rule(letter, words, rf"\text{{{words}}}") for letter, words in meanings.items())

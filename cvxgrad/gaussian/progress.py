@@ -1,0 +1,24 @@
+"""What both native methods return, and when they may stop."""
+
+from typing import NamedTuple
+
+from cvxgrad.aliases import Array
+
+
+class Progress(NamedTuple):
+    """The last K. `values` is the objective at each Newton step; sweeps never evaluate it."""
+
+    K: Array
+    iterations: int
+    converged: bool
+    values: tuple[float, ...] = ()
+
+    def after(self, earlier: "Progress") -> "Progress":
+        """This progress, with the work that led up to it."""
+        iterations = earlier.iterations + self.iterations
+        return Progress(self.K, iterations, self.converged, self.values)
+
+
+def accuracy_needed(K: Array, tol: float) -> float:
+    """How near its bounds K⁻¹ must be. The duality gap is about the square of ‖K‖ times that."""
+    return min(tol, 0.3 * tol**0.5 / float(K.diagonal().max()))

@@ -1,0 +1,114 @@
+"""Where the solvers start: a feasible W for the dual, and an allowed K for the primal.
+
+S is a correlation matrix throughout.
+"""
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import cholesky, inverse, off_diagonal
+
+# An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
+# their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
+SINGULAR = 1e-11
+
+# Up to this many columns, Newton's method can afford to start with every pair as an edge.
+MOST_DENSE = 16
+
+# The inverse is a poor guess at the fit if it leaves a column less than this share of its variance.
+LEAST_VARIANCE = 0.03
+
+
+def is_definite(S: Array) -> bool:
+    """Whether every eigenvalue is above `SINGULAR`."""
+    shifted = S.copy()
+    shifted.ravel()[:: len(S) + 1] -= SINGULAR
+    return cholesky(shifted, overwrite=True) is not None
+
+
+def shrinkage(S: Array, bounds: Bounds) -> float:
+    """The largest t ≤ 1 for which (1 − t) S + t I is within the bounds."""
+    entries = off_diagonal(S)
+    if bounds.is_uniform:
+        size = np.array([entries.max(), -entries.min()])
+        room = np.array([-bounds.lower[0, 0], bounds.upper[0, 0]])
+    else:
+        size = np.abs(entries)
+        room = np.where(entries > 0, -off_diagonal(bounds.lower), off_diagonal(bounds.upper))
+    tight = room < size
+    return float((room[tight] / size[tight]).min(initial=1.0))
+
+
+def open_signs(bounds: Bounds) -> Array | None:
+    """Signs d for which no dᵢ dⱼ Wᵢⱼ is bounded above, as in a signed MTP2 model, or None."""
+    signs = np.where(bounds.upper[0] == np.inf, 1.0, -1.0)
+    if bounds.is_uniform:
+        return signs if signs[0] > 0 else None
+    signs[0] = 1.0
+    return signs if (off_diagonal(bounds.flipped(signs).upper) == np.inf).all() else None
+
+
+def feasible_covariance(S: Array, bounds: Bounds) -> Array | None:
+    """A positive definite W within the bounds, if one of three simple kinds is."""
+    signs = open_signs(bounds)
+    if signs is not None and (W := _toward_equal_correlations(S, bounds, signs)) is not None:
+        return W
+    t = shrinkage(S, bounds)
+    if t < SINGULAR**0.5 and not is_definite(S):
+        return None
+    W = (1 - t) * S
+    np.fill_diagonal(W, 1.0)
+    return W
+
+
+def _toward_equal_correlations(S: Array, bounds: Bounds, signs: Array) -> Array | None:
+    """S, moved toward the matrix whose correlations all equal the largest lower bound."""
+    if bounds.is_uniform:
+        level = off_diagonal(S).max() + bounds.lower[0, 0]
+    else:
+        level = off_diagonal(S * np.outer(signs, signs) + bounds.flipped(signs).lower).max()
+    for t in (0.1, 1.0):  # The whole way is needed only if S is indefinite.
+        W = np.outer(t * max(level, 0.0) * signs, signs)
+        W += (1 - t) * S
+        np.fill_diagonal(W, 1.0)
+        if cholesky(W) is not None:
+            return W
+    return None
+
+
+def covariance_near(K: Array, S: Array, bounds: Bounds) -> Array | None:
+    """K⁻¹ moved into the bounds, if it is still positive definite there."""
+    W = inverse(K)
+    if W is None:
+        return None
+    W = bounds.clipped(W, S)
+    return None if cholesky(W) is None else W
+
+
+def allowed_precision(K: Array, bounds: Bounds) -> Array:
+    """K without its entries of a forbidden sign. It may no longer be positive definite."""
+    forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))
+    forbidden.ravel()[:: len(K) + 1] = False
+    return np.where(forbidden, 0.0, K)
+
+
+def first_precision(S: Array, bounds: Bounds) -> Array:
+    """A guess at K from the correlations nearest zero that the bounds allow.
+
+    It is their inverse where that is tame. Otherwise it is the fit of the forest that joins each
+    column to its nearest, which has the right size however near 1 they are.
+    """
+    p = len(S)
+    nearest = bounds.clipped(np.zeros((p, p)), S)
+    if p <= MOST_DENSE:
+        K = inverse(np.where(nearest == 0, S, nearest))
+        if K is not None and K.diagonal().max() < 1 / LEAST_VARIANCE:
+            return allowed_precision(K * (nearest != 0), bounds)
+    np.fill_diagonal(nearest, 0.0)
+    i, j = np.arange(p), np.abs(nearest).argmax(axis=1)
+    r = np.zeros((p, p))
+    r[i, j] = r[j, i] = np.clip(nearest[i, j], SINGULAR - 1, 1 - SINGULAR)
+    K = -r / (1 - r * r)
+    np.fill_diagonal(K, 1 - (K * r).sum(axis=1))
+    return K

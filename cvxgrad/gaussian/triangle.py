@@ -1,0 +1,80 @@
+"""The bounded problem over θ, the upper triangle of K, as the shared Newton method needs it."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.form import ConicForm
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import inverse_and_log_det
+
+
+class Triangle:
+    """Where each entry of a symmetric (p, p) matrix is in θ: the matrix is `theta[index]`.
+
+    A linear function gᵀθ is tr(TK) for T = `shares * g[index]`.
+    """
+
+    def __init__(self, p: int) -> None:
+        self.i, self.j = np.triu_indices(p)
+        self.size = len(self.i)
+        self.index = np.empty((p, p), dtype=int)
+        self.index[self.i, self.j] = self.index[self.j, self.i] = np.arange(self.size)
+        self.shares = (1 + np.eye(p)) / 2
+
+    def pack(self, matrix: Array) -> Array:
+        return matrix[self.i, self.j]
+
+    def form(self, bounds: Bounds) -> ConicForm:
+        """The bounds' penalty and constraints. Two finite bounds need a t ≥ max(θ, 0)."""
+        L, U = (2 * self.pack(side) for side in bounds.full())
+        no_negative, no_positive = np.isinf(L), np.isinf(U)
+        kinked = np.flatnonzero(~no_negative & ~no_positive & (L < U))
+        absent, signed = np.flatnonzero(no_negative & no_positive), no_negative ^ no_positive
+
+        unit = sparse.eye_array(self.size + len(kinked), format="csr")
+        t = unit[self.size :]
+        sign = np.where(no_positive, 1.0, -1.0)[signed]
+        rows = [
+            unit[absent],
+            unit[np.flatnonzero(signed)] * sign[:, None],
+            unit[kinked] - t,
+            -t,
+        ]
+        A = sparse.vstack(rows, format="csr")
+        # max(Lθ, Uθ) = Lθ + (U − L) max(θ, 0).
+        slope = np.where(no_negative, np.where(no_positive, 0.0, U), L)
+        c = np.concatenate([slope, U[kinked] - L[kinked]])
+        cones = Cone("zero", len(absent)), Cone("nonnegative", A.shape[0] - len(absent))
+        return ConicForm(
+            self.size,
+            A,
+            np.zeros(A.shape[0]),
+            tuple(cone for cone in cones if cone.size),
+            c=c if c.any() else None,
+            name="bounds",
+        )
+
+
+class Likelihood:
+    """log det K − tr(SK) near θ, with its derivatives in θ."""
+
+    def __init__(self, triangle: Triangle, S: Array, theta: Array) -> None:
+        K = theta[triangle.index]
+        W, log_det = inverse_and_log_det(K)
+        self.triangle, self.S, self.W = triangle, S, S if W is None else W
+        self.value = log_det - float(np.vdot(S, K))
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self.triangle.pack((self.W - self.S) / self.triangle.shares)
+
+    @cached_property
+    def curvature(self) -> Array:
+        i, j, W = self.triangle.i, self.triangle.j, self.W
+        counts = 1 / self.triangle.pack(self.triangle.shares)
+        products = W[i][:, i] * W[j][:, j] + W[i][:, j] * W[j][:, i]
+        return products * np.outer(counts, counts / 2)
