@@ -5,6 +5,8 @@ from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
+from .data.files.reading import read_table as read_table
+from .data.files.reading import stream_table as stream_table
 from .data.table import Table as Table
 from .discrete.models import DiscreteMTP2 as DiscreteMTP2
 from .discrete.models import Ising as Ising
