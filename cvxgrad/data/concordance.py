@@ -12,7 +12,7 @@ SIGNS = np.sign(np.arange(WIDTH) - np.arange(WIDTH)[:, None]).astype(float)
 
 @kernel
 def concordances(ranks: Array, order: Array, weights: Array) -> Array:
-    """Σ wₐ w_b sign(xₐ − x_b) sign(yₐ − y_b) over pairs of rows, for x = ranks[0] and each y in ranks.
+    """Σ wₐ w_b sign(xₐ − x_b) sign(yₐ − y_b) over pairs, for x = ranks[0] and each y in ranks.
 
     `order` sorts x, and `weights` are in that order. Rows enter a tree over the digits of y once
     their x is passed; the entries on the path to a rank r then add up to Σ w_b sign(r − y_b).

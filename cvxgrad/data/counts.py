@@ -10,14 +10,17 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cells import as_cells, code_items, distinct, recode
+from cvxgrad.data.cleaning import prepare, require_size
 from cvxgrad.data.convert import as_levels, column_names
+from cvxgrad.data.lazy import Chunks, LazyRows, lazy_rows
 from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
-from cvxgrad.data.names import as_names, positions, quoted
-from cvxgrad.data.table import Table, aligned_table, finish, prepare, to_table
+from cvxgrad.data.names import COUNT_NAMES, POSSIBLE_COUNT_NAMES, as_names, positions
+from cvxgrad.data.rows import Rows
+from cvxgrad.data.table import Table, aligned_table, is_lazy, to_table
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
 MOST_CELLS = 2**26  # Half a gigabyte of counts.
-COUNT_COLUMNS = ("count", "counts", "freq", "frequency", "n")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,22 +72,25 @@ class Counts:
         `levels` gives an item's labels from low to high where they imply no order, or another.
         With `missing="em"` a missing answer is kept, as the code −1.
         """
-        table = finish(prepare(to_table(rows, levels or {}), missing, weights, items=True), missing)
-        return _count(levels or {}, table)._trimmed(keep=levels or {})
+        levels = levels or {}
+        source: Rows
+        if is_lazy(rows):
+            source = lazy_rows(rows, missing, weights, levels)
+        else:
+            source = table = prepare(to_table(rows, levels), missing, weights, items=True)
+            require_size(len(table), table.p, table.dropped)
+        counts = source.reduce_tables(partial(_count, levels), Counts.merge)
+        return replace(counts._trimmed(keep=levels), notices=source.notices)
 
     @classmethod
-    def from_long(cls, rows: Any, count: Name = "count", **options: Any) -> "Counts":
-        """From a row for each cell, with its count in the column `count`. Options as in `from_rows`."""
-        table = to_table(rows, options.get("levels") or {})
-        (j,) = positions(table.names, [count])
-        if isinstance(table.names[j], str):
-            return cls.from_rows(table, weights=table.names[j], **options)
-        items = table.select(table.names[:j] + table.names[j + 1 :])
-        return cls.from_rows(items, weights=table.values[:, j], **options)
+    def from_long(cls, rows: Any, count: str = "count", **options: Any) -> "Counts":
+        """`from_rows` for a frame with a row for each cell, and its count in the column `count`."""
+        return cls.from_rows(rows, weights=count, **options)
 
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Counts":
-        raise NotImplementedError
+        """`from_rows` on arrays or frames that are read once, one at a time."""
+        return cls.from_rows(LazyRows(Chunks(chunks)), **options)
 
     @property
     def p(self) -> int:
@@ -178,7 +184,8 @@ class Counts:
         """The counts of both sets of rows. Items match by name, and levels by label."""
         if set(self.names) != set(other.names):
             raise InputError(
-                f"Cannot merge counts of {quoted(self.names)} with those of {quoted(other.names)}."
+                f"Cannot merge counts of {listing(self.names)} "
+                f"with those of {listing(other.names)}."
             )
         other = other if other.names == self.names else other.marginal(self.names)
         levels = tuple(map(joint_order, self.levels, other.levels, self.names))
@@ -224,7 +231,7 @@ class Counts:
 def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Counts:
     """What a discrete model fits. A bare array means rows.
 
-    A column named like "count" or "Freq" beside rows that are all different holds their counts.
+    A column named "count" or "Freq" holds the count of each row.
     """
     if isinstance(data, Counts):
         if weights is not None:
@@ -234,22 +241,33 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
         raise InputError(
             f"A discrete model needs rows of items or Counts, not a {type(data).__name__}."
         )
-    table = to_table(data, {})
-    if weights is None and (count := count_column(table)) is not None:
-        notice = f"Column {count!r} was taken as the count of each row."
-        table, weights = replace(table, notices=(*table.notices, notice)), count
-    return Counts.from_rows(table, weights=weights, missing=missing)
+    rows = lazy_rows(data, missing, weights, {}) if is_lazy(data) else to_table(data, {})
+    count = None if weights is not None else _count_column(rows)
+    counts = Counts.from_rows(
+        data if is_lazy(data) else rows,
+        weights=weights if count is None else count,
+        missing=missing,
+    )
+    if count is None:
+        return counts
+    return replace(
+        counts, notices=(*counts.notices, f"Column {count!r} gave the count of each row.")
+    )
 
 
-def count_column(table: Table) -> Name | None:
-    """The column that makes `table` a long table of counts, if there is one."""
-    for name in table.names:
-        if str(name).casefold() in COUNT_COLUMNS and name not in table.levels and table.p > 1:
-            items = table.select([other for other in table.names if other != name])
-            if table[name].max(initial=0) > 1 and len(np.unique(items.values, axis=0)) == len(
-                table
-            ):
-                return name
+def _count_column(rows: Table | LazyRows) -> str | None:
+    """The column that makes `rows` a long table of counts, if there is one."""
+    for name in map(str, rows.names):
+        if name.casefold() not in COUNT_NAMES + POSSIBLE_COUNT_NAMES or rows.p == 1:
+            continue
+        table = rows if isinstance(rows, Table) else rows.first_part()
+        if name in table.levels:
+            continue
+        if name.casefold() in COUNT_NAMES:
+            return name
+        items = table.select([other for other in table.names if other != name]).values
+        if (table[name] > 1).any() and len(np.unique(items, axis=0)) == len(items):
+            return name
     return None
 
 
@@ -258,13 +276,13 @@ def encode(
 ) -> Array:
     """The codes (n, p) of new rows, matched as in `align`. An unknown label is an InputError."""
     given = dict(zip(names, levels, strict=True))
-    return code_items(aligned_table(rows, names, missing, given), given)[0]
+    return code_items(aligned_table(rows, names, missing, levels), given)[0]
 
 
 def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> Counts:
     codes, found = code_items(table, levels)
     codes, cells = distinct(codes, as_cells(table.frequencies))
-    return Counts(cells, table.names, found, codes, table.notices, table.dropped)
+    return Counts(cells, table.names, found, codes, dropped=table.dropped)
 
 
 def _complete(counts: Counts, missing: str) -> Counts:

@@ -12,10 +12,12 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data import matrices, ranks
 from cvxgrad.data.convert import column_names, convert
+from cvxgrad.data.lazy import Chunks, LazyRows
 from cvxgrad.data.moments import Moments
-from cvxgrad.data.names import as_names, positions, quoted
+from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import whole
 from cvxgrad.data.table import Table, align, as_rows, as_table
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
 MOST_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
@@ -117,6 +119,11 @@ class Covariance:
         notice = f"The matrix holds the correlations {formula}; it describes normal scores."
         return cls.unchecked(R, source.n, source.names, None, (*source.notices, notice, *repaired))
 
+    @classmethod
+    def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Covariance":
+        """`from_rows` on arrays or frames that are read once, one at a time."""
+        return cls.from_rows(LazyRows(Chunks(chunks)), **options)
+
     def merge(self, *others: "Covariance") -> "Covariance":
         """The covariance of all the rows. Each part needs its `n` and `mean`, and divisor n."""
         parts = [self, *(other._matching(self.names) for other in others)]
@@ -128,14 +135,14 @@ class Covariance:
     def _matching(self, names: tuple[Name, ...]) -> "Covariance":
         if set(names) != set(self.names):
             odd = [name for name in names + self.names if (name in names) != (name in self.names)]
-            raise InputError(f"Only one of the parts to merge has the column {quoted(odd)}.")
+            raise InputError(f"Only one of the parts to merge has the column {listing(odd)}.")
         return self.select(names)
 
     def _moments(self) -> Moments:
         if self.n is None or self.mean is None:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
-        return Moments(self.n, self.mean, remainder, self.n * self.matrix)
+        return Moments(self.n, self.mean, remainder, self.n * self.matrix, self.scale > 0)
 
     def select(self, names: Iterable[Name]) -> "Covariance":
         """The covariance of these columns, in this order."""
@@ -173,20 +180,14 @@ class Covariance:
     def __repr__(self) -> str:
         rows = "" if self.n is None else f" from {self.n} rows"
         return "\n".join(
-            [f"Covariance of {quoted(self.names)}{rows}", *self.notices, str(self.matrix)]
+            [f"Covariance of {listing(self.names)}{rows}", *self.notices, str(self.matrix)]
         )
-
-    @classmethod
-    def from_chunks(
-        cls, chunks: Iterable[Any], *, missing: str = "raise", mean: Any = None
-    ) -> "Covariance":
-        raise NotImplementedError
 
 
 def is_covariance(data: Any) -> bool:
     """Whether `data` is our Covariance or scipy's."""
-    stats = sys.modules.get("scipy.stats")
-    return isinstance(data, Covariance) or isinstance(data, getattr(stats, "Covariance", ()))
+    theirs = getattr(sys.modules.get("scipy.stats"), "Covariance", Covariance)
+    return isinstance(data, (Covariance, theirs))
 
 
 def as_covariance(
@@ -223,7 +224,7 @@ def _from_moments(
 
 
 def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
-    """The entries and the names of a matrix, with a frame's rows put in the order of its columns."""
+    """A matrix's entries and names, with a frame's rows put in the order of its columns."""
     if isinstance(matrix, Covariance):
         return matrix.matrix, matrix.names
     if isinstance(matrix, Table):
@@ -250,6 +251,6 @@ def _as_mean(mean: Any, names: tuple[Name, ...]) -> Array | None:
         (row,) = align([[mean] * len(names)] if np.isscalar(mean) else mean, names)
     except ValueError as error:
         raise InputError(
-            f"The mean must be one finite number for each of {quoted(names)}."
+            f"The mean must be one finite number for each of {listing(names)}."
         ) from error
     return row.copy()

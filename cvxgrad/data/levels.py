@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.names import quoted
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
 Label: TypeAlias = str | bool | int | float
@@ -76,7 +76,7 @@ def require_order(labels: Sequence[Label], name: Name) -> Levels:
     levels = natural_order(labels)
     if levels is None:
         raise InputError(
-            f"Column {name!r} holds the text {quoted(labels)}, which has no evident order. Leave it "
+            f"Column {name!r} holds the text {listing(labels)}, in no evident order. Leave it "
             f"out, code it as numbers, or give levels={{{name!r}: [lowest, ..., highest]}}."
         )
     return levels
@@ -92,7 +92,8 @@ def level_codes(labels: Sequence[Label], levels: Levels, name: Name) -> Array:
     codes = [index.get(label, index.get(plain(label), -1)) for label in labels]
     if -1 in codes:
         raise InputError(
-            f"Column {name!r} holds {labels[codes.index(-1)]!r}, but its levels are {quoted(levels)}."
+            f"Column {name!r} holds {labels[codes.index(-1)]!r}, "
+            f"but its levels are {listing(levels)}."
         )
     return np.array(codes, dtype=np.intp)
 
@@ -102,12 +103,11 @@ def joint_order(a: Levels, b: Levels, name: Name) -> Levels:
     if a == b:
         return a
     natural = natural_order(a + b)
-    for levels in filter(None, (natural, a, b)):
-        if levels is natural or set(a + b) <= set(levels):
-            if all((np.diff(level_codes(part, levels, name)) > 0).all() for part in (a, b)):
-                return levels
+    for levels in (natural, *(part for part in (a, b) if set(a + b) <= set(part))):
+        if levels and all((np.diff(level_codes(part, levels, name)) > 0).all() for part in (a, b)):
+            return levels
     raise InputError(
-        f"Column {name!r} has the levels {quoted(a)} in one part and {quoted(b)} in another. "
+        f"Column {name!r} has the levels {listing(a)} in one part and {listing(b)} in another. "
         f"Give their order as levels={{{name!r}: [lowest, ..., highest]}}."
     )
 

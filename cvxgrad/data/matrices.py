@@ -55,7 +55,7 @@ def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
     if not np.isfinite(S).all():
         i, j = np.argwhere(~np.isfinite(S))[0]
         raise InputError(
-            f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}). Entries must be finite."
+            f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}), not a finite number."
         )
     if (S.diagonal() < 0).any():
         j = S.diagonal().argmin()

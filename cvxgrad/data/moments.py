@@ -16,12 +16,14 @@ class Moments:
 
     The mean is kept as `origin + offset`, a point near the data and a small correction, so that
     the difference of two means near 1e9 is still exact. `scatter` is (p, p), or its diagonal.
+    `varies` tells a constant from a column whose squares underflow.
     """
 
     n: float
     origin: Array
     offset: Array
     scatter: Array
+    varies: Array
 
     @classmethod
     def of(cls, values: Array, weights: Array, *, full: bool) -> "Moments":
@@ -34,7 +36,10 @@ class Moments:
             if (weights != 1).any():
                 centred *= np.sqrt(weights)[:, None]
             scatter = centred.T @ centred if full else np.einsum("ij,ij->j", centred, centred)
-        return cls(n, origin, offset, scatter)
+        varies = (scatter.diagonal() if full else scatter) != 0
+        if not varies.all():
+            varies = centred.any(axis=0)
+        return cls(n, origin, offset, scatter, varies)
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
@@ -45,7 +50,8 @@ class Moments:
             scatter = np.outer(between, between) if self.scatter.ndim == 2 else between**2
             scatter += self.scatter
             scatter += other.scatter
-            return Moments(n, self.origin, self.offset + step * (other.n / n), scatter)
+            offset = self.offset + step * (other.n / n)
+        return Moments(n, self.origin, offset, scatter, self.varies | other.varies | (step != 0))
 
     @property
     def mean(self) -> Array:

@@ -1,4 +1,4 @@
-"""The names of columns: checking them, finding them, and quoting them in messages."""
+"""The names of columns: checking them, and finding them."""
 
 import difflib
 from collections import Counter
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Name
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
-MOST_QUOTED = 12  # A longer list hides the rest of a message.
+COUNT_NAMES = ("count", "counts", "freq")
+POSSIBLE_COUNT_NAMES = ("frequency", "n")  # These may be items, unless no row is repeated.
 
 
 def as_names(names: Iterable[Any] | None, p: int) -> tuple[Name, ...]:
@@ -22,13 +24,22 @@ def as_names(names: Iterable[Any] | None, p: int) -> tuple[Name, ...]:
         raise InputError(f"There are {len(plain)} names for {p} columns.")
     if len(set(plain)) < p:
         repeated = [name for name, times in Counter(plain).items() if times > 1]
-        raise InputError(f"The column name {quoted(repeated)} is repeated. Give each its own name.")
+        raise InputError(
+            f"The column name {listing(repeated)} is repeated. Give each its own name."
+        )
     return plain
 
 
 def is_unnamed(names: Sequence[Name]) -> bool:
     """Whether these are the names that columns get by default."""
     return tuple(names) == tuple(range(len(names)))
+
+
+def matches_by_name(own: Sequence[Name] | None, names: Sequence[Name]) -> bool:
+    """Whether columns called `own` meet a model's by name, as they do if both sides have names."""
+    if own is None or is_unnamed(names):
+        return own is not None and set(own) == set(names)
+    return not is_unnamed(own) or set(names) <= set(own)
 
 
 def positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> list[int]:
@@ -43,13 +54,26 @@ def positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> list[int]
         if name not in index:
             close = difflib.get_close_matches(str(name), [str(other) for other in names], n=1)
             hint = f" Did you mean {close[0]!r}?" if close and close[0] != str(name) else ""
-            raise InputError(f"There is no column {name!r}.{hint} The columns are {quoted(names)}.")
+            raise InputError(
+                f"There is no column {name!r}.{hint} The columns are {listing(names, 12)}."
+            )
     return [index[name] for name in wanted]
 
 
-def quoted(names: Iterable[Any]) -> str:
-    """`'a', 'b' and 'c'`, shortened if long. Control characters come out escaped."""
-    words = [repr(name) for name in names]
-    if len(words) > MOST_QUOTED:
-        words[MOST_QUOTED - 1 :] = [f"{len(words) - MOST_QUOTED + 1} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def loose_key(name: Name) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, str(name).casefold())) or str(name).strip()
+
+
+def loose_positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> list[int]:
+    """`positions`, but a name that is not there may differ by `loose_key` from just one that is."""
+    similar: dict[str, list[Name]] = {}
+    for name in names:
+        similar.setdefault(loose_key(name), []).append(name)
+    found = []
+    for name in [wanted] if isinstance(wanted, str | int) else wanted:
+        matches = similar.get(loose_key(name), [])
+        if matches.count(name) > 1:
+            as_names(matches, len(matches))
+        found.append(matches[0] if len(matches) == 1 else name)
+    return positions(names, found)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
-from cvxgrad.data.names import quoted
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Rows(ABC):
 
     @abstractmethod
     def thinned(self, size: int) -> "Table":
-        """About `size` evenly spaced rows with their weights, in memory; all, if there are fewer."""
+        """`size` evenly spaced rows and their weights, in memory; all, if fewer."""
 
     def reduce(
         self,
@@ -85,24 +85,15 @@ class Rows(ABC):
         size = max(BLOCK_ROWS, self.p)
         moments = self.reduce(partial(Moments.of, full=full), Moments.merge, size)
         scale = moments.scale
-        extreme = ~((scale >= SMALLEST_SCALE) & (scale <= LARGEST_SCALE))
+        vanished = moments.varies & (np.abs(moments.origin) < SMALLEST_SCALE)
+        extreme = ~(scale <= LARGEST_SCALE) | ((scale < SMALLEST_SCALE) & (vanished | (scale > 0)))
         if extreme.any():
-            extreme &= (scale != 0) | self._underflows(moments.origin, scale)
-        if extreme.any():
+            columns = listing(self.names[j] for j in np.flatnonzero(extreme))
             raise InputError(
-                f"The spread of {quoted(self.names[j] for j in np.flatnonzero(extreme))} is outside "
-                f"{SMALLEST_SCALE:g} to {LARGEST_SCALE:g}, too extreme to square. Change its units."
+                f"The spread of {columns} is outside {SMALLEST_SCALE:g} to {LARGEST_SCALE:g}, "
+                "too extreme to square. Change its units."
             )
         return moments
-
-    def _underflows(self, origin: Array, scale: Array) -> Array:
-        """Which columns vary, though so near 0 that their squares vanish."""
-        suspect = (scale == 0) & (np.abs(origin) < SMALLEST_SCALE)
-        if not suspect.any():
-            return suspect
-        return suspect & self.reduce(
-            lambda values, _: (values != origin).any(axis=0), np.logical_or
-        )
 
     @cached_property
     def _marginal_moments(self) -> Moments:

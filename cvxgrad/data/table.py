@@ -1,5 +1,6 @@
 """`Table`, rows in memory, and the one way in which a user's data becomes one."""
 
+import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -7,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.cleaning import prepare, require_size, without_gaps
 from cvxgrad.data.convert import column_names, convert, is_dask
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.matrices import looks_like_covariance
-from cvxgrad.data.names import as_names, is_unnamed, positions, quoted
+from cvxgrad.data.names import as_names, matches_by_name, positions
 from cvxgrad.data.rows import BLOCK_ROWS, Rows, T, whole
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-
-MISSING = ("raise", "drop", "keep", "em")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +45,7 @@ class Table(Rows):
         object.__setattr__(self, "names", as_names(names, values.shape[1]))
 
     def __repr__(self) -> str:
-        return "\n".join([f"Table of {len(self)} rows: {quoted(self.names)}", *self.notices])
+        return "\n".join([f"Table of {len(self)} rows: {listing(self.names)}", *self.notices])
 
     def __len__(self) -> int:
         return len(self.values)
@@ -111,7 +112,7 @@ def as_table(data: Any, *, missing: str = "raise", weights: Any = None) -> Table
     `missing` is "raise", "drop" or "keep". `weights` are frequencies, or the name of the column
     that holds them. Raises InputError, naming the place, for anything else.
     """
-    if is_dask(data) or (isinstance(data, Rows) and not isinstance(data, Table)):
+    if is_lazy(data):
         raise InputError(
             "This needs all its rows in memory, and cvxgrad does not gather them. "
             "Pass a sample of the rows, or data.compute() if they fit."
@@ -124,12 +125,23 @@ def as_table(data: Any, *, missing: str = "raise", weights: Any = None) -> Table
             "This looks like a covariance or correlation matrix, but a bare array or frame means "
             "rows. Pass cg.Covariance(matrix, n=...), or cg.Table(rows) if they really are rows."
         )
-    return finish(prepare(table, missing, weights), missing)
+    table = prepare(table, missing, weights)
+    require_size(len(table), table.p, table.dropped)
+    return table
 
 
 def as_rows(data: Any, *, missing: str = "raise", weights: Any = None) -> Rows:
     """As `as_table`, but a Dask collection or a streamed file stays where it is."""
-    return as_table(data, missing=missing, weights=weights)
+    if not is_lazy(data):
+        return as_table(data, missing=missing, weights=weights)
+    from cvxgrad.data.lazy import lazy_rows
+
+    return lazy_rows(data, missing, weights)
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether `data` comes in parts, which are not to be gathered."""
+    return is_dask(data) or (isinstance(data, Rows) and not isinstance(data, Table))
 
 
 def to_table(data: Any, levels: Mapping[Name, Sequence[Label]] | None = None) -> Table:
@@ -140,153 +152,47 @@ def to_table(data: Any, levels: Mapping[Name, Sequence[Label]] | None = None) ->
     return Table(values, names, levels=found)
 
 
-def prepare(table: Table, missing: str, weights: Any, *, items: bool = False) -> Table:
-    """Apply the weights and the rule for missing cells. Text is kept only for `items`."""
-    if missing not in MISSING:
-        raise InputError(f"missing= is 'raise', 'drop' or, for some models, 'em'; not {missing!r}.")
-    table = _weighted(table, weights)
-    if table.levels and not items:
-        table = _without_text(table)
-    if table.weights is not None and not np.all(table.weights):
-        table = table.take(table.weights > 0)
-    return _without_gaps(table, missing)
-
-
-def finish(table: Table, missing: str) -> Table:
-    """Refuse a table too small for any model."""
-    require_size(len(table), table.p, table.dropped)
-    return table
-
-
-def require_size(rows: int, columns: int, dropped: int) -> None:
-    if columns == 0:
-        raise InputError("The data has no columns.")
-    if rows < 2:
-        after = f" after {dropped} with missing values were dropped" if dropped else ""
-        raise InputError(
-            f"The data has {'one row' if rows else 'no rows'}{after}. A fit needs two or more."
-        )
-
-
-def dropped_notice(dropped: int) -> str:
-    return f"Dropped {dropped} row{'s' * (dropped != 1)} with missing values."
-
-
-def _weighted(table: Table, weights: Any) -> Table:
-    if weights is None and table.weights is None:
-        return table
-    if isinstance(weights, str):
-        if weights in table.levels:
-            raise InputError(f"The weights in column {weights!r} must be numbers, not text.")
-        if table.names == (weights,):
-            raise InputError(f"The data has no column but the weights, {weights!r}.")
-        weights, table = table[weights], table.select([n for n in table.names if n != weights])
-    total = np.ones(len(table))
-    for given in (table.weights, weights):
-        if given is not None:
-            total *= _checked_weights(given, table)
-    return replace(table, weights=total)
-
-
-def _checked_weights(weights: Any, table: Table) -> Array:
-    try:
-        weights = np.asarray(weights, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("The weights must be numbers, or the name of a column.") from None
-    if weights.shape != (len(table),):
-        raise InputError(
-            f"The weights have shape {weights.shape}, but there are {len(table)} rows."
-        )
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if len(bad):
-        raise InputError(
-            f"The weight of {table.place(bad[0])} is {weights[bad[0]]}. "
-            "Weights are frequencies: finite, and not negative."
-        )
-    return weights
-
-
-def _without_text(table: Table) -> Table:
-    numeric = [name for name in table.names if name not in table.levels]
-    if not numeric:
-        raise InputError(
-            f"The columns {quoted(table.names)} hold text, not numbers. "
-            "For such items, use Ising or DiscreteMTP2."
-        )
-    notice = f"Set aside the text in {quoted(table.levels)}."
-    return replace(table.select(numeric), notices=(*table.notices, notice))
-
-
-def _without_gaps(table: Table, missing: str, remedy: str = "") -> Table:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(table.values.sum()):  # Unlike a mask, the sum takes no memory.
-            return table
-    gaps = np.isnan(table.values)
-    bad = np.isinf(table.values) | (gaps & (missing == "raise"))
-    if bad.any():
-        row, column = divmod(int(bad.argmax()), table.p)
-        remedy = remedy or 'To leave out such rows, use missing="drop".'
-        found = "a missing value (NaN)" if gaps[row, column] else str(table.values[row, column])
-        raise InputError(
-            f"Column {table.names[column]!r} has {found} in {table.place(row)}. "
-            + (remedy if gaps[row, column] else "Values must be finite.")
-        )
-    if missing != "drop" or not gaps.any():
-        return table
-    complete = ~gaps.any(axis=1)
-    dropped = len(table) - int(complete.sum())
-    notices = (*table.notices, dropped_notice(dropped))
-    return replace(table.take(complete), notices=notices, dropped=table.dropped + dropped)
-
-
 def aligned_table(
-    rows: Any, names: Sequence[Name], missing: str, levels: Mapping[Name, Levels] | None = None
+    rows: Any, names: Sequence[Name], missing: str, levels: Sequence[Levels] | None = None
 ) -> Table:
-    """The columns `names` of new rows. See `align`, and `convert` for `levels`."""
+    """The columns `names` of new rows, as in `align`. Text is coded by its column's `levels`."""
+    if is_lazy(rows):
+        raise InputError("This needs its rows in memory. Pass them a part at a time.")
     names = tuple(names)
-    if hasattr(rows, "to_dict") and np.ndim(rows) == 1 and set(names) <= set(rows.index):
-        rows = rows if len(names) == 1 and is_unnamed(names) else rows.to_dict()
-    if isinstance(rows, Mapping):
-        rows = {name: np.atleast_1d(cells) for name, cells in rows.items()}
+    rows = _as_batch(rows, names)
     own = rows.names if isinstance(rows, Table) else column_names(rows)
-    by_name = own is not None and (
-        set(names) <= set(own) or not (is_unnamed(own) or is_unnamed(names))
-    )
-    by_name = by_name and not (is_unnamed(names) and len(own or ()) != len(names))
+    wanted = names if matches_by_name(own, names) else None
     if isinstance(rows, Table):
-        table = rows.select(names) if by_name else rows
-    elif by_name:
-        values, _, found = convert(rows, names, levels)
-        table = Table(values, tuple(names), levels=found)
+        table = rows if wanted is None else rows.select(wanted)
     else:
-        table = to_table(
-            _as_row(rows, len(names)) if own is None else rows,
-            levels and dict(enumerate(levels.values())),
-        )
+        keys = wanted or own or range(len(names))
+        values, own, found = convert(rows, wanted, levels and dict(zip(keys, levels, strict=False)))  # type: ignore[arg-type]
+        table = Table(values, own, levels=found)
     if table.p != len(names):
         raise InputError(
-            f"The rows have {table.p} columns, but the model has {len(names)}: {quoted(names)}."
+            f"The rows have {table.p} columns, but the model has {len(names)}: {listing(names)}."
         )
-    if table.names != tuple(names):
-        renamed = {
-            new: table.levels[old]
-            for old, new in zip(table.names, names, strict=True)
-            if old in table.levels
-        }
-        table = replace(table, names=tuple(names), levels=renamed)
-    return _without_gaps(table, missing, "Fill it in, or leave the row out.")
+    if table.names != names:
+        new = dict(zip(table.names, names, strict=True))
+        table = replace(table, names=names, levels={new[k]: v for k, v in table.levels.items()})
+    return without_gaps(table, missing, "Fill it in, or leave the row out.")
 
 
-def _as_row(rows: Any, p: int) -> Any:
-    """A flat sequence is one row, unless the model has a single column."""
-    if np.isscalar(rows) and not isinstance(rows, str):
+def _as_batch(rows: Any, names: tuple[Name, ...]) -> Any:
+    """A single row as a batch of one. For a model of one column, a flat sequence is that column."""
+    is_series = hasattr(rows, "keys") and _is_flat(rows)
+    if is_series and len(names) > 1 and matches_by_name(tuple(rows.keys()), names):
+        rows = rows.to_dict()
+    if isinstance(rows, Mapping):
+        return {name: np.atleast_1d(cells) for name, cells in rows.items()}
+    if isinstance(rows, numbers.Real):
         return [[rows]]
-    flat = (
-        rows.ndim == 1
-        if hasattr(rows, "ndim")
-        else isinstance(rows, Sequence) and all(map(np.isscalar, rows))
-    )
-    return [list(rows)] if flat and p > 1 and not isinstance(rows, str) else rows
+    flat = all(map(np.isscalar, rows)) if isinstance(rows, list | tuple) else _is_flat(rows)
+    return [list(rows)] if flat and len(names) > 1 else rows
+
+
+def _is_flat(rows: Any) -> bool:
+    return len(getattr(rows, "shape", ())) == 1 and column_names(rows) is None
 
 
 def align(rows: Any, names: Sequence[Name], missing: str = "raise") -> Array:
@@ -297,7 +203,7 @@ def align(rows: Any, names: Sequence[Name], missing: str = "raise") -> Array:
     """
     table = aligned_table(rows, names, missing)
     if table.levels:
-        raise InputError(f"Column {quoted(table.levels)} holds text, where numbers belong.")
+        raise InputError(f"Column {listing(table.levels)} holds text, where numbers belong.")
     return table.values
 
 
@@ -308,7 +214,12 @@ def map_rows(
 
     The result is a numpy array, or for a Dask collection a Dask array that is not yet computed.
     """
-    return _map_blocks(function, names, size, rows)
+    blockwise = partial(_map_blocks, function, names, size)
+    if not is_dask(rows):
+        return blockwise(rows)
+    from cvxgrad.data.dask_source import map_partitions
+
+    return map_partitions(blockwise, rows, names)
 
 
 def _map_blocks(

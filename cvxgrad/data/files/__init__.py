@@ -1,0 +1,1 @@
+"""Tables in files, as people save them: bytes to records, records to a layout, then to numbers."""

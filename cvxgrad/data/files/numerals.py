@@ -1,0 +1,64 @@
+"""Numbers as people write them, and the marks for a missing one."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", ".", "missing"])
+MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—"}  # Among words, these may be answers.
+
+DIGITS = {
+    mark: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}})+)(?:[{mark}]\d*)?(?:[ed][+-]?\d+)?", re.ASCII
+    )
+    for mark, other in (".,", ",.")
+}
+DRESSED = re.compile(r"(\(|[+-]|) ?[$€£¥]?(-?)(.*?) ?([%$€£¥]?)(\)|-|)", re.DOTALL)
+SPELLINGS = str.maketrans({"−": "-", "–": "-", "’": "'"})
+LONGEST_NUMBER = 400  # The largest float has 309 digits.
+
+
+def is_missing(cell: str) -> bool:
+    """Whether `cell` stands for no value in a column of numbers."""
+    return cell.strip().casefold() in MISSING_NUMBER
+
+
+@lru_cache(maxsize=4096)
+def parse(cell: str, decimal: str) -> float | None:
+    """The number in `cell`, NaN if it is marked missing, or None if it is anything else.
+
+    Takes grouped thousands, a currency sign, a percentage (as a fraction), and a negative number
+    written as (1) or 1-. `decimal` is "." or ",".
+    """
+    if is_missing(cell):
+        return math.nan
+    text = unicodedata.normalize("NFKC", cell).strip().lower().translate(SPELLINGS)
+    if text.lstrip("+-") in ("inf", "infinity"):
+        return -math.inf if text.startswith("-") else math.inf
+    # Normalising would turn 10² into 102.
+    if len(text) > LONGEST_NUMBER or any(c.isnumeric() and not c.isdecimal() for c in cell):
+        return None
+    before, minus, digits, unit, after = DRESSED.fullmatch(text).groups()  # type: ignore[union-attr]
+    sign = before + minus + after
+    if sign not in ("", "+", "-", "()") or not DIGITS[decimal].fullmatch(digits):
+        return None
+    try:
+        value = float(re.sub(rf"[^\de+{decimal}-]", "", digits.replace("d", "e")).replace(",", "."))
+    except ValueError:
+        return None
+    return (value if sign in ("", "+") else -value) / (100 if unit == "%" else 1)
+
+
+def is_number(cell: str) -> bool:
+    """Whether `cell` is a number under either decimal mark."""
+    if is_missing(cell):
+        return False
+    return parse(cell, ".") is not None or parse(cell, ",") is not None
+
+
+def decimal_votes(cells: Iterable[str]) -> dict[str, int]:
+    """For each decimal mark, how many cells are a number under that mark alone."""
+    readings = [(parse(cell, ".") is None, parse(cell, ",") is None) for cell in cells]
+    return {".": readings.count((False, True)), ",": readings.count((True, False))}

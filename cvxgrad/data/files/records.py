@@ -1,0 +1,219 @@
+"""A file as numbered records of text cells, whatever its format."""
+
+import csv
+import gzip
+import io
+import itertools
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.data.files.numerals import is_missing, is_number
+from cvxgrad.data.levels import Levels
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+
+BATCH_CELLS = 100_000  # Bounds the memory of a streamed file, at about 10 MB of Python strings.
+MARGIN_LINES = 60  # The most lines that a title, or the notes below a table, may take.
+SAMPLE_BYTES = 1 << 16
+SAMPLE_CHARACTERS = 20_000
+SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
+# Text that is mostly digits cannot tell one legacy code page from another.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows, the first of them on `line`.
+
+    `numbers(columns)` is a shortcut: those columns as an array, one row to a line, or None if some
+    cell needs a closer look. `ordered` has the levels that the file declares, by column.
+    """
+
+    line: int
+    records: Callable[[], list[Record]]
+    numbers: Callable[[Sequence[int], int], Array | None] = lambda columns, width: None
+    last: bool = True
+    separator: str = ""
+    has_header: bool | None = None
+    ordered: dict[int, Levels] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+
+
+def batches(
+    path: Path, separator: str | None, encoding: str | None, sheet: str | int | None
+) -> Iterator[Batch]:
+    """The file's rows. The first batch is long enough to hold a title and a square matrix."""
+    with _reading(path):
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic == b"PAR1":
+            from cvxgrad.data.files.parquet import parquet_batches
+
+            yield from parquet_batches(path)
+        elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            yield _workbook(path, sheet)
+        else:
+            with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as stream:
+                yield from _text_batches(_decoded(stream, encoding), separator)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, UnicodeError, csv.Error, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
+
+
+def batch_rows(width: int) -> int:
+    return max(BATCH_CELLS // max(width, 1), width + 2 * MARGIN_LINES)
+
+
+def cell_text(value: Any) -> str:
+    """A typed cell as text that reads back as the same value."""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    text = repr(value).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text  # 1.234 is ambiguous.
+
+
+def _workbook(path: Path, sheet: str | int | None) -> Batch:
+    import python_calamine as calamine
+
+    try:
+        with path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        names = book.sheet_names
+        if sheet is not None and sheet not in names and sheet not in range(len(names)):
+            raise InputError(f"There is no sheet {sheet!r}. The sheets are {listing(names)}.")
+        candidates = names if sheet is None else [names[sheet] if isinstance(sheet, int) else sheet]
+        sheets = (book.get_sheet_by_name(name) for name in candidates)
+        found = next((each for each in sheets if each.height > 1 and each.start), None)
+    except calamine.CalamineError as error:
+        raise InputError(f"Cannot read {str(path)!r} as a workbook: {error}.") from error
+    if found is None or found.start is None:
+        return Batch(1, list)
+    rows = enumerate(found.to_python(), found.start[0] + 1)
+    records = [Record(line, [cell_text(value) for value in row]) for line, row in rows]
+    notice = f"Read the sheet {found.name!r}, of {listing(names)}."
+    return Batch(1, lambda: _filled(records), notices=(notice,) * (len(candidates) > 1))
+
+
+def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
+    from charset_normalizer import from_bytes
+
+    if encoding is None:
+        sample = stream.read(SAMPLE_BYTES) + stream.readline(SAMPLE_BYTES)
+        if len(sample) > SAMPLE_BYTES:  # The cut may fall inside a wide line end.
+            sample += b"\0" * (-len(sample) % 4)
+        match = from_bytes(sample, threshold=1.0, cp_isolation=ENCODINGS).best()
+        if match is None:
+            raise InputError(
+                "The file is not a workbook, Parquet, or text in a usual encoding. "
+                "If it is text, name its encoding with encoding=."
+            )
+        encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+        stream.seek(0)
+    try:
+        return io.TextIOWrapper(stream, encoding, errors="replace")
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}.") from None
+
+
+def _text_batches(file: IO[str], separator: str | None) -> Iterator[Batch]:
+    lines = list(itertools.islice(file, 2 * MARGIN_LINES))
+    if any("\0" in line for line in lines):
+        raise InputError("The file is not a table: it is neither text, a workbook nor Parquet.")
+    if separator is not None and len(separator) != 1:
+        raise InputError(f"The separator must be one character, not {separator!r}.")
+    separator = separator or _find_separator(lines)
+    size = batch_rows(max((len(record.cells) for record in _split(lines, 1, separator)), default=1))
+    start = 1
+    while True:
+        lines += itertools.islice(file, size + MARGIN_LINES - len(lines))
+        last = len(lines) < size + MARGIN_LINES
+        cut = len(lines) if last else _record_boundary(lines, size)
+        block, lines = lines[:cut], lines[cut:]
+        records = partial(_split, block, start, separator)
+        yield Batch(start, records, partial(_plain_numbers, block, separator), last, separator)
+        if last:
+            return
+        start += cut
+
+
+def _record_boundary(lines: list[str], size: int) -> int:
+    """The first line from `size` on that does not begin inside a quoted cell."""
+    quotes = "".join(lines[:size]).count('"')
+    for cut in range(size, len(lines)):
+        if quotes % 2 == 0:
+            return cut
+        quotes += lines[cut].count('"')
+    return size
+
+
+def _split(lines: Sequence[str], start: int, separator: str) -> list[Record]:
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    records, line = [], start
+    for cells in reader:
+        if reader.line_num > line - start + MARGIN_LINES:
+            raise InputError(f"Line {line} opens a quotation that is not closed.")
+        records.append(Record(line, cells))
+        line = start + reader.line_num
+    return _filled(records)
+
+
+def _filled(records: list[Record]) -> list[Record]:
+    return [record for record in records if "".join(record.cells).strip()]
+
+
+def _plain_numbers(
+    lines: list[str], separator: str, columns: Sequence[int], width: int
+) -> Array | None:
+    if not lines[0].strip():
+        return None
+    skipped = dict.fromkeys(set(range(width)) - set(columns), len)
+    delimiter = None if separator == " " else separator
+    try:
+        values = np.loadtxt(
+            lines, delimiter=delimiter, comments=None, quotechar='"', converters=skipped, ndmin=2
+        )
+    except ValueError:
+        return None
+    return values[:, columns] if values.shape == (len(lines), width) else None
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that leaves the most numbers whole, and the fewest run together."""
+    lines = [line for line in lines if line.strip()]
+    lines = lines[len(lines) // 2 :]  # Below any title.
+    lines = lines[-max(2, SAMPLE_CHARACTERS // max(map(len, lines), default=1)) :]
+
+    def score(separator: str) -> float:
+        rows = [record.cells for record in _split(lines, 1, separator)]
+        if 2 * sum(len(cells) > 1 for cells in rows) < max(len(rows), 1):
+            return -np.inf
+        total = 0
+        for cell in itertools.chain.from_iterable(rows):
+            if is_number(cell) or (cell and is_missing(cell)):
+                total += 1
+            elif any(mark in cell.strip() for mark in SEPARATORS) and any(map(str.isdigit, cell)):
+                total -= 1
+        return total
+
+    return max(SEPARATORS, key=score)
