@@ -11,8 +11,9 @@ from scipy.linalg import solve_triangular
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import require_count
-from cvxgrad.data.names import positions, quoted
+from cvxgrad.data.names import positions
 from cvxgrad.data.table import align, map_rows
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze
 from cvxgrad.gaussian.linalg import cholesky, factor_log_det, inverse, scaled
@@ -137,8 +138,8 @@ class Gaussian:
     def _distinct(self, columns: list[int]) -> list[int]:
         if len(set(columns)) < len(columns):
             twice = {self.names[j] for j in columns if columns.count(j) > 1}
-            raise InputError(f"The column {quoted(twice)} is named more than once.")
+            raise InputError(f"The column {listing(twice)} is named more than once.")
         return columns
 
     def __repr__(self) -> str:
-        return f"<Gaussian on {quoted(self.names)}>"
+        return f"<Gaussian on {listing(self.names)}>"

@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.names import quoted
+from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.climb import completion
@@ -108,7 +108,7 @@ def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None
 def _refuse(columns: Array, names: Sequence[Name], reason: str) -> NoReturn:
     guilty = [names[j] for j in columns]
     raise NoMLEError(
-        f"The columns {quoted(guilty)} {reason}, so the likelihood has no maximum. There are too few rows "
+        f"The columns {listing(guilty)} {reason}, so the likelihood has no maximum. There are too few rows "
         "for this graph, or a column is a combination of others. Remove edges among them, or use "
         "GraphicalLasso(alpha=...) or MTP2().",
         guilty,

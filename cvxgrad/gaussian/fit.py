@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.data.names import quoted
-from cvxgrad.display import Block
+from cvxgrad.display import Block, listing
 from cvxgrad.gaussian.distribution import Columns, Gaussian
 from cvxgrad.gaussian.linalg import log_det, scaled
 from cvxgrad.gaussian.starts import is_definite
@@ -154,7 +153,7 @@ class GaussianFit(GraphFit):
         chance = math.sqrt((4 * math.log(p) + 4) / self.nobs) if self.nobs else LARGE_MISFIT
         advice = self.model.remedy(S[i, j]) if misfit > chance else ""
         return [
-            f"Worst misfit: {quoted([self.names[i], self.names[j]])} have correlation "
+            f"Worst misfit: {listing([self.names[i], self.names[j]])} have correlation "
             f"{S[i, j]:.3f} in the data and {fitted[i, j]:.3f} in the fit. {advice}".strip()
             + " The certificate proves the optimum, not that the model suits the data."
         ]

@@ -15,7 +15,8 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.names import positions, quoted
+from cvxgrad.data.names import positions
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian import existence, native
@@ -48,7 +49,7 @@ class GaussianInstance:
         if constant := self.sample.constant:
             verb = "is" if len(constant) == 1 else "are"
             raise NoMLEError(
-                f"{quoted(constant)} {verb} constant, so no Gaussian likelihood has a maximum, "
+                f"{listing(constant)} {verb} constant, so no Gaussian likelihood has a maximum, "
                 "with or without a penalty. Drop constant columns.",
                 constant,
             )
@@ -122,7 +123,7 @@ class GaussianInstance:
         if len(params) != 1 or not params.keys() <= units.keys():
             raise InputError(
                 "certify takes one of precision= or covariance=, in the data's units, or "
-                f"scaled_precision=; got {quoted(params) or 'none'}."
+                f"scaled_precision=; got {listing(params) or 'none'}."
             )
         ((kind, value),) = params.items()
         matrix = in_order(as_square(value, kind), self.names, kind)

@@ -11,8 +11,9 @@ from cvxgrad.aliases import Name
 from cvxgrad.certificate import Rule
 from cvxgrad.conic.form import rules as user_rules
 from cvxgrad.data.covariance import as_covariance, is_covariance
-from cvxgrad.data.names import as_names, quoted
+from cvxgrad.data.names import as_names
 from cvxgrad.data.table import as_rows
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
 from cvxgrad.gaussian import notation
@@ -163,7 +164,7 @@ class MTP2(GaussianModel):
             return bounds
         by_name = isinstance(self.signs, dict)
         if len(self.signs) != len(names) or (by_name and set(self.signs) != set(names)):
-            raise InputError(f"signs must have one entry for each of {quoted(names)}.")
+            raise InputError(f"signs must have one entry for each of {listing(names)}.")
         signs = self.signs
         return bounds.flipped(
             np.array([signs[n] for n in names] if isinstance(signs, dict) else signs)

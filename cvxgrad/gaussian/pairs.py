@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.names import as_names, is_unnamed, positions, quoted
+from cvxgrad.data.names import as_names, is_unnamed, positions
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze
 from cvxgrad.gaussian.bounds import Bounds
@@ -64,7 +65,7 @@ def in_order(square: Array | dict[Name, Array], names: Sequence[Name], what: str
     if is_unnamed(names):
         return matrix
     if unknown := [name for name in square if name not in names]:
-        raise InputError(f"{what} names {quoted(unknown)}, which the data does not have.")
+        raise InputError(f"{what} names {listing(unknown)}, which the data does not have.")
     order = positions(list(square), names)
     return matrix[np.ix_(order, order)]
 
