@@ -10,7 +10,7 @@ from cvxgrad.data.convert import as_levels
 from cvxgrad.data.files.columns import Column, Kind, decimal_marks, has_order, is_item, kind_of
 from cvxgrad.data.files.frame import without_footer
 from cvxgrad.data.files.numerals import is_missing
-from cvxgrad.data.files.records import Batch, Record
+from cvxgrad.data.files.records import Batch, Record, blank_lines, filled
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.names import COUNT_NAMES, POSSIBLE_COUNT_NAMES, as_names, loose_positions
 from cvxgrad.data.table import Table
@@ -22,7 +22,7 @@ ASIDE = {"text": "the text in", "row names": "the row names in", "empty": "the e
 
 @dataclass(frozen=True)
 class Layout:
-    """The kept `columns` of a file `width` cells wide. `empty` ones must stay empty further down."""
+    """The kept `columns` of a file `width` cells wide. `empty` ones must stay empty."""
 
     columns: tuple[Column, ...]
     width: int
@@ -30,7 +30,10 @@ class Layout:
     separator: str
     notices: tuple[str, ...]
 
-    def table(self, records: list[Record], notices: tuple[str, ...] = ()) -> Table:
+    def table(
+        self, records: list[Record], blanks: list[int], notices: tuple[str, ...] = ()
+    ) -> Table:
+        """The rows in `records`. The lines `blanks` are rows too, if other cells are missing."""
         cells = transposed(records, self.width, self.separator)
         lines = [record.line for record in records]
         for j, name in self.empty.items():
@@ -46,23 +49,28 @@ class Layout:
             values[:, k], found = column.read(cells[column.index], lines)
             if found is not None:
                 levels[column.name] = found
-        return Table(
-            values, self.names, None, levels, self.notices + notices, 0, np.array(lines, int)
-        )
+        if np.isnan(values).any() and (inside := [k for k in blanks if lines[0] < k < lines[-1]]):
+            values = np.insert(values, np.searchsorted(lines, inside), np.nan, axis=0)
+            lines = sorted(lines + inside)
+        notices = self.notices + notices
+        return Table(values, self.names, levels=levels, notices=notices, lines=np.array(lines, int))
 
     def read(self, batch: Batch) -> Table:
         """A batch after the first."""
         numeric = [column.index for column in self.columns if column.decimal]
-        if batch.last and not batch.has_header:
-            return self.table(*without_footer(batch.records(), numeric))
-        if all(column.decimal == "." for column in self.columns):
+        has_footer = batch.last and not batch.has_header
+        if not has_footer and all(column.decimal == "." for column in self.columns):
             values = batch.numbers([*numeric, *self.empty], self.width)
             if values is not None and np.isnan(values[:, len(numeric) :]).all():
                 lines = batch.line + np.arange(len(values))
                 return Table(
                     values[:, : len(numeric)], self.names, notices=self.notices, lines=lines
                 )
-        return self.table(batch.records())
+        records = batch.records()
+        body, notices = (
+            without_footer(filled(records), numeric) if has_footer else (filled(records), ())
+        )
+        return self.table(body, blank_lines(records), notices)
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -78,7 +86,7 @@ def transposed(records: list[Record], width: int, separator: str) -> list[Sequen
         if "".join(cells[width:]).strip() or (separator == " " and len(cells) < width):
             hint = {" ": "Write a missing value as NA.", ",": "A comma inside a cell needs quotes."}
             raise InputError(
-                f"Line {records[i].line} has {len(cells)} cells, but the table has {width} columns. "
+                f"Line {records[i].line} has {len(cells)} cells, in a table of {width} columns. "
                 + hint.get(separator, "Correct that line.")
             )
         rows[i] = (cells + [""] * width)[:width]
@@ -99,8 +107,8 @@ class Sheet:
     def of(cls, header: list[str] | None, body: list[Record], separator: str) -> "Sheet":
         width = len(header) if header else int(np.median([len(record.cells) for record in body]))
         cells = transposed(body, width, separator)
-        filled = [j for j in range(width) if "".join(cells[j]).strip()]
-        kinds = [kind_of(header and header[j], cells[j], [j] == filled[:1]) for j in range(width)]  # type: ignore[arg-type]
+        used = [j for j in range(width) if "".join(cells[j]).strip()]
+        kinds = [kind_of(header and header[j], cells[j], [j] == used[:1]) for j in range(width)]  # type: ignore[arg-type]
         names: list[Name] = list(range(width))
         if header:
             names = [name or f"column {j + 1}" for j, name in enumerate(header)]

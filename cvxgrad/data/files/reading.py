@@ -15,11 +15,11 @@ import numpy as np
 
 from cvxgrad.aliases import Name
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.files.frame import find_frame, without_footer
+from cvxgrad.data.files.frame import Frame, find_frame, without_footer
 from cvxgrad.data.files.layout import Layout, Sheet
 from cvxgrad.data.files.matrix import as_matrix, square_table
 from cvxgrad.data.files.numerals import is_number
-from cvxgrad.data.files.records import Batch, batches
+from cvxgrad.data.files.records import Batch, Record, batches, blank_lines, filled
 from cvxgrad.data.lazy import LazyRows
 from cvxgrad.data.levels import Label, joint_order, level_codes
 from cvxgrad.data.names import loose_positions
@@ -54,23 +54,13 @@ class TableFile:
     def batches(self) -> Any:
         return closing(batches(self.path, self.separator, self.encoding, self.sheet))
 
-    def head(self) -> tuple[Batch, Sheet, list[Any], tuple[str, ...]]:
-        """The first batch, its rows by column and as records, and the notices so far."""
-        with self.batches() as parts:
-            batch = next(parts)
-        has_header = self.header if batch.has_header is None else batch.has_header
-        header, body, notices = find_frame(batch.records(), batch.separator, has_header)
-        if not body:
-            raise InputError("The file has a header, but no rows.")
-        if batch.last and not batch.has_header:
-            numeric = [j for j, cell in enumerate(body[len(body) // 2].cells) if is_number(cell)]
-            body, below = without_footer(body, numeric)
-            notices += below
-        return batch, Sheet.of(header, body, batch.separator), body, batch.notices + notices
-
     def open(self) -> "Table | Covariance | Stream":
         """A matrix, a table that fits in one batch, or the stream of a longer one."""
-        batch, sheet, body, notices = self.head()
+        with self.batches() as parts:
+            batch = next(parts)
+        records = batch.records()
+        header, body, notices = self._frame(batch, filled(records))
+        sheet = Sheet.of(header, body, batch.separator)
         required = bool(self.covariance or self.n is not None)
         if self.covariance is not False and not self.items and (batch.last or required):
             square = square_table(sheet, self.decimal, required)
@@ -80,8 +70,19 @@ class TableFile:
                 return as_matrix(square, self.n, notices, self.repair)
         layout = sheet.layout(batch, self.columns, self.levels, self.decimal, self.items)
         layout = replace(layout, notices=notices + layout.notices)
-        first = layout.table(body)
+        first = layout.table(body, blank_lines(records))
         return first if batch.last else Stream(self, layout, first)
+
+    def _frame(self, batch: Batch, records: list[Record]) -> Frame:
+        has_header = self.header if batch.has_header is None else batch.has_header
+        header, body, notices = find_frame(records, batch.separator, has_header)
+        if not body:
+            raise InputError("The file has a header, but no rows.")
+        if batch.last and not batch.has_header:
+            numeric = [j for j, cell in enumerate(body[len(body) // 2].cells) if is_number(cell)]
+            body, below = without_footer(body, numeric)
+            notices += below
+        return Frame(header, body, batch.notices + notices)
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ def read_table(
 def stream_table(
     path: FilePath, columns: Sequence[Name] | None = None, **options: Any
 ) -> Table | Covariance | LazyRows:
-    """As `read_table`, but a long CSV or Parquet file stays on disk, and is read a part at a time."""
+    """As `read_table`, but a long CSV or Parquet file stays on disk, to be read in parts."""
     found = TableFile(Path(path).expanduser(), columns, **options).open()
     return LazyRows(found) if isinstance(found, Stream) else found
 

@@ -66,8 +66,9 @@ def batches(
         elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             yield _workbook(path, sheet)
         else:
-            with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as stream:
-                yield from _text_batches(_decoded(stream, encoding), separator)  # type: ignore[arg-type]
+            opener: Any = gzip.open if magic.startswith(b"\x1f\x8b") else open
+            with opener(path, "rb") as stream, _decoded(stream, encoding) as text:
+                yield from _text_batches(text, separator)
 
 
 @contextmanager
@@ -81,6 +82,11 @@ def _reading(path: Path) -> Iterator[None]:
 
 def batch_rows(width: int) -> int:
     return max(BATCH_CELLS // max(width, 1), width + 2 * MARGIN_LINES)
+
+
+def blank_lines(records: list[Record]) -> list[int]:
+    """The lines that hold separators and nothing else."""
+    return [line for line, cells in records if len(cells) > 1 and not "".join(cells).strip()]
 
 
 def cell_text(value: Any) -> str:
@@ -110,7 +116,7 @@ def _workbook(path: Path, sheet: str | int | None) -> Batch:
     rows = enumerate(found.to_python(), found.start[0] + 1)
     records = [Record(line, [cell_text(value) for value in row]) for line, row in rows]
     notice = f"Read the sheet {found.name!r}, of {listing(names)}."
-    return Batch(1, lambda: _filled(records), notices=(notice,) * (len(candidates) > 1))
+    return Batch(1, records.copy, notices=(notice,) * (len(candidates) > 1))
 
 
 def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
@@ -137,7 +143,9 @@ def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
 def _text_batches(file: IO[str], separator: str | None) -> Iterator[Batch]:
     lines = list(itertools.islice(file, 2 * MARGIN_LINES))
     if any("\0" in line for line in lines):
-        raise InputError("The file is not a table: it is neither text, a workbook nor Parquet.")
+        raise InputError(
+            "The file holds NUL bytes, so it is not text; nor is it a workbook or Parquet."
+        )
     if separator is not None and len(separator) != 1:
         raise InputError(f"The separator must be one character, not {separator!r}.")
     separator = separator or _find_separator(lines)
@@ -175,10 +183,10 @@ def _split(lines: Sequence[str], start: int, separator: str) -> list[Record]:
             raise InputError(f"Line {line} opens a quotation that is not closed.")
         records.append(Record(line, cells))
         line = start + reader.line_num
-    return _filled(records)
+    return records
 
 
-def _filled(records: list[Record]) -> list[Record]:
+def filled(records: list[Record]) -> list[Record]:
     return [record for record in records if "".join(record.cells).strip()]
 
 
@@ -205,7 +213,7 @@ def _find_separator(lines: list[str]) -> str:
     lines = lines[-max(2, SAMPLE_CHARACTERS // max(map(len, lines), default=1)) :]
 
     def score(separator: str) -> float:
-        rows = [record.cells for record in _split(lines, 1, separator)]
+        rows = [record.cells for record in filled(_split(lines, 1, separator))]
         if 2 * sum(len(cells) > 1 for cells in rows) < max(len(rows), 1):
             return -np.inf
         total = 0
