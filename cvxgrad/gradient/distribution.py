@@ -9,8 +9,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import require_count
-from cvxgrad.data.names import quoted
 from cvxgrad.data.table import align, map_rows
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze
 from cvxgrad.gradient.diagnostics import Diagnostics
@@ -95,7 +95,7 @@ class GDistribution(Diagnostics):
 
     def __repr__(self) -> str:
         terms = " + ".join(term.label for term in self.terms)
-        return f"<GDistribution: {terms} on {quoted(self.names)}, {self.reference}>"
+        return f"<GDistribution: {terms} on {listing(self.names)}, {self.reference}>"
 
     @property
     def _likelihood(self) -> Likelihood:
@@ -117,7 +117,7 @@ class GDistribution(Diagnostics):
     def _invert(self, y: Array, covariates: Any) -> Array:
         layout, z = self.layout, None
         if (covariates is None) == bool(layout.covariates):
-            wanted = quoted(layout.covariates)
+            wanted = listing(layout.covariates)
             raise InputError(
                 f"Give covariates= for {wanted}." if wanted else "There are no covariates."
             )

@@ -11,7 +11,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
-from cvxgrad.data.names import quoted
+from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gradient.information import information
 from cvxgrad.gradient.potential import Potential
@@ -49,7 +49,7 @@ def require_maximum(problem: Problem, moments: Moments) -> None:
     else:
         fault = "are exactly collinear, as they always are with no more distinct rows than columns"
     raise NoMLEError(
-        f"{quoted(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
+        f"{listing(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
         "the curvature, as in .penalized(RidgePenalty(0.01, 'quadratic')).",
         blamed,
     )

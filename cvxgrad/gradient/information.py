@@ -14,7 +14,8 @@ from cvxgrad.gradient.references.base import Curvature
 
 # Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a product for each
 # row over the m entries of v. The second runs at a lower rate, and wins from this m on.
-ROW_BY_ROW_FROM = 12
+ROW_BY_ROW_FROM = 7
+STRIP = 32
 
 # The numbers in a tile of atoms × columns × rows, which should stay in the processor's cache.
 TILE_NUMBERS = 2**17
@@ -91,13 +92,16 @@ def _squares_by_entry(W: Array, root: Array, c: Array) -> Array:
 
 
 def _squares_by_row(W: Array, root: Array, c: Array) -> Array:
-    """The same sum as `_squares_by_entry`."""
-    V = np.ascontiguousarray(root.transpose(2, 0, 1)) @ W.T
-    cV = V * c.T[:, None, :]
-    V_turned, cV_turned = np.ascontiguousarray(V.mT), np.ascontiguousarray(cV.mT)
+    """The same sum as `_squares_by_entry`, a strip of its lower triangle at a time."""
+    root, c = np.ascontiguousarray(root.transpose(2, 0, 1)), np.ascontiguousarray(c.T)
     total = np.zeros((len(W), len(W)))
-    batch = max(TILE_NUMBERS // (4 * len(W) ** 2), 1)
-    for first in range(0, len(V), batch):
-        rows = slice(first, first + batch)
-        total += np.einsum("irs,irs->rs", V_turned[rows] @ V[rows], cV_turned[rows] @ cV[rows])
-    return total
+    batch = max(TILE_NUMBERS // (STRIP * len(W)), 1)
+    for first in range(0, len(c), batch):
+        V, bends = root[first : first + batch] @ W.T, c[first : first + batch]
+        for top in range(0, len(W), STRIP):
+            strip, left = slice(top, top + STRIP), slice(top + STRIP)
+            Q = V[:, :, strip].mT @ V[:, :, left]
+            Q *= Q
+            Q *= bends[:, None, left]
+            total[strip, left] += (bends.T[strip, None] @ Q.swapaxes(0, 1))[:, 0]
+    return np.tril(total) + np.tril(total, -1).T

@@ -11,7 +11,7 @@ import numpy as np
 from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.conic.form import Witness
-from cvxgrad.data.names import quoted
+from cvxgrad.display import listing
 from cvxgrad.errors import CvxgradError, InputError
 from cvxgrad.gradient.problem import Point, Problem
 from cvxgrad.solvers import Settings
@@ -54,7 +54,7 @@ def default_start(problem: Problem) -> Array:
         bare = [name for j, name in enumerate(potential.variables) if j not in covered]
         raise InputError(
             "No weights make this potential convex everywhere, with a gradient that is onto"
-            + (f": no curved term is on {quoted(bare)}. " if bare else ". ")
+            + (f": no curved term is on {listing(bare)}. " if bare else ". ")
             + "Add Quadratic() to its terms."
         ) from None
 

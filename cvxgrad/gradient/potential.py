@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.names import quoted
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.atoms import Atoms
 from cvxgrad.gradient.basis import Basis
@@ -103,7 +103,7 @@ class Potential:
         valid = np.abs(total - 1) < PARTITION_TOLERANCE if shared else total > 0
         if (z[shaping] < 0).any() or not valid.all():
             raise InputError(
-                f"The covariates {quoted(self.covariates[k] for k in shaping)} multiply curved "
+                f"The covariates {listing(self.covariates[k] for k in shaping)} multiply curved "
                 "terms, so in each row they must be non-negative, with a sum that is "
                 f"{'1' if shared else 'positive'}. Only Linear() takes any covariate."
             )
