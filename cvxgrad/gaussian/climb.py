@@ -5,16 +5,14 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian import starts
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.curvature import MOST_UNCOMPILED
 from cvxgrad.gaussian.edge_newton import newton
 from cvxgrad.gaussian.progress import Progress
 from cvxgrad.solvers import Settings
 
-# Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
-MOST_UNCOMPILED = 40
-
 # Sweeps hand over to Newton's method once they seem to need more than this many more, which is
 # about what its steps cost. If it then fails, they get the second number.
-PATIENCE = 600
+PATIENCE = 400
 LAST_PATIENCE = 5_000
 
 # Below the last ridge the Hessian, whose condition is the square of K's, is lost in rounding.
@@ -31,7 +29,7 @@ def climb(
     1, and sweeps lose fewer digits on dense graphs, so each finishes what the other cannot.
     """
     if start is not None:
-        start = starts.allowed_precision(start, bounds)
+        start = starts.allowed_precision(start, S, bounds)
     swept = None
     if len(S) > MOST_UNCOMPILED if compiled is None else compiled:
         swept = _sweeps(S, bounds, start, settings, PATIENCE)

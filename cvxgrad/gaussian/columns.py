@@ -30,6 +30,10 @@ MOST_ROUNDS = 400
 # From this size of support, conjugate gradients are tried before a Cholesky factorisation.
 ITERATIVE_SIZE = 100
 
+# Writing one column of W touches a cache line in every row, so this many are written together.
+# Until then, a row that is needed catches up by itself.
+PANEL = 8
+
 
 class Regressions(NamedTuple):
     """Each column's β, packed: `betas[j, :sizes[j]]` on the rows `supports[j, :sizes[j]]`."""
@@ -117,6 +121,17 @@ def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s:
 
 
 @kernel
+def mirror(W: Array, j: int, first: int, last: int) -> None:
+    """Copy row j to column j within its panel, and all the panel's rows once it is complete."""
+    for m in range(first, last):
+        W[m, j] = W[j, m]
+    if j + 1 == last:
+        for i in range(uint64(len(W))):
+            for m in range(first, last):
+                W[i, uint64(m)] = W[uint64(m), i]
+
+
+@kernel
 def sweep(
     S: Array,
     L: Array,
@@ -143,11 +158,13 @@ def sweep(
     for j in range(first, last):
         s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]
         rows, beta, size = regressions.supports[j], regressions.betas[j], regressions.sizes[j]
-        known, variance = 0, np.nan
+        known, variance, panel = 0, np.nan, j - (j - first) % PANEL
         for attempt in range(MOST_ROUNDS):
             for m in range(uint64(size)):
                 target[m] = s[rows[m]] + (lower[rows[m]] if beta[m] > 0 else upper[rows[m]])
-                trial[m] = beta[m]
+                trial[m], row = beta[m], rows[m]
+                for i in range(uint64(panel), uint64(j)):
+                    W[row, i] = W[i, row]
             allowed = min(slack, 0.1 * regressions.variances[j])
             solved = False
             if size >= ITERATIVE_SIZE and known == 0:
@@ -180,13 +197,11 @@ def sweep(
                 break
         regressions.sizes[j], regressions.variances[j] = size, variance
 
-        column = uint64(j)
         for i in range(uint64(p)):
-            step = w[i] - W[column, i]
+            step = w[i] - W[j, i]
             moved += step * step
-            w[i] = W[column, i] = W[column, i] + relaxation * step
-        for i in range(uint64(p)):
-            W[i, column] = w[i]
+            W[j, i] += relaxation * step
+        mirror(W, j, panel, min(panel + PANEL, last))
     return moved
 
 

@@ -6,16 +6,20 @@ would make three rows nearly dependent. On sparse graphs H is close to its own d
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
+from cvxgrad.gaussian.linalg import cholesky
 
-# H is formed and factorised up to this many coordinates, which covers every graph on 44 columns.
-MOST_FACTORIZED = 1_000
+# Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
+MOST_UNCOMPILED = 40
+
+# With this many coordinates H takes 130 MB, and half a second to factorise.
+MOST_FACTORIZED = 4_000
 
 # Conjugate gradients stop at this relative residual, or after this many products.
-CG_ACCURACY = 1e-2
-MOST_PRODUCTS = 200
+CG_ACCURACY = 0.03
+MOST_PRODUCTS = 150
 
 
 class FactorizedCurvature:
@@ -51,32 +55,57 @@ def _solve_semidefinite(H: Array, target: Array) -> Array:
 
 
 class ImplicitCurvature:
-    """H as a product, which costs O(p) for each coordinate and needs no matrix but W."""
+    """H as a product, which costs O(p) for each coordinate. The first p are the diagonal.
+
+    Conjugate gradients are preconditioned by H's block on the diagonal coordinates, W ∘ W, which
+    holds nearly all its ill-conditioning, and by H's diagonal on the edges.
+    """
 
     def __init__(self, W: Array, i: Array, j: Array, sign: Array) -> None:
         self.W, self.edges = W, (i, j, sign)
         self.diagonal = (W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j]) ** 2
-        self.scratch = np.empty_like(W), np.empty_like(W)
+        self.block = cholesky(W * W, overwrite=True)
+        self.scratch = np.empty_like(W)
+        self.factorized: FactorizedCurvature | None = None
 
     def times(self, step: Array) -> Array:
-        from cvxgrad.gaussian.subsystems import gather_edges, spread_edges
+        from cvxgrad.gaussian.subsystems import hessian_product
 
-        spread, transposed = self.scratch
-        spread_edges(self.W, *self.edges, step, spread)
-        np.copyto(transposed, spread.T)
-        return gather_edges(self.W, transposed, *self.edges)
+        return hessian_product(self.W, *self.edges, step, self.scratch)
+
+    def _preconditioned(self, residual: Array) -> Array:
+        p, result = len(self.W), residual / self.diagonal
+        if self.block is not None:
+            half = blas.dtrsv(self.block, residual[:p], lower=True)
+            result[:p] = blas.dtrsv(self.block, half, lower=True, trans=True)
+        return result
 
     def solve(self, residual: Array, free: Array | None) -> Array:
-        """As `FactorizedCurvature.solve`, but approximate, by conjugate gradients."""
-        from scipy.sparse.linalg import LinearOperator, cg
+        """As `FactorizedCurvature.solve`, which takes over if it must and can.
 
-        chosen = slice(None) if free is None else free
-        scale = np.zeros(len(residual))
-        scale[chosen] = self.diagonal[chosen] ** -0.5
-        scaled = LinearOperator(
-            (len(scale), len(scale)), lambda x: scale * self.times(scale * x), dtype=float
-        )
-        return scale * cg(scaled, scale * residual, rtol=CG_ACCURACY, maxiter=MOST_PRODUCTS)[0]
+        scipy's `cg` will not do: it stops on the plain norm of the residual, which does not see
+        the edges between nearly equal columns.
+        """
+        if self.factorized is not None:
+            return self.factorized.solve(residual, free)
+        mask = np.zeros(len(residual))
+        mask[slice(None) if free is None else free] = 1.0
+        step, left = np.zeros(len(mask)), mask * residual
+        direction = self._preconditioned(left)
+        norm = first = left @ direction
+        for _ in range(MOST_PRODUCTS):
+            image = mask * self.times(direction)
+            if norm <= CG_ACCURACY**2 * first or not (bend := direction @ image) > 0:
+                return step
+            step += norm / bend * direction
+            left -= norm / bend * image
+            easier = self._preconditioned(left)
+            previous, norm = norm, left @ easier
+            direction = easier + norm / previous * direction
+        if len(mask) > MOST_FACTORIZED:
+            return step
+        self.factorized = FactorizedCurvature(self.W, *self.edges)
+        return self.factorized.solve(residual, free)
 
 
 Curvature = FactorizedCurvature | ImplicitCurvature
@@ -84,5 +113,5 @@ Curvature = FactorizedCurvature | ImplicitCurvature
 
 def curvature(W: Array, i: Array, j: Array, sign: Array) -> Curvature:
     """H in whichever form is cheaper at this size."""
-    form = FactorizedCurvature if len(i) <= MOST_FACTORIZED else ImplicitCurvature
-    return form(W, i, j, sign)
+    small = len(W) <= MOST_UNCOMPILED or len(i) <= 10 * MOST_UNCOMPILED
+    return (FactorizedCurvature if small else ImplicitCurvature)(W, i, j, sign)

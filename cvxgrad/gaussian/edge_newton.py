@@ -45,8 +45,12 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     """Climb from a K whose signs are allowed. It need not be positive definite."""
     tol = settings.tol
     K, factor = _positive_definite(K)
+    linear = float(np.vdot(S, K)) + bounds.penalty(K)
+    multiple = len(S) / linear if linear > 0 else 1.0  # The best multiple of K.
+    K = multiple * K
+    factor *= multiple**0.5
     log_det = factor_log_det(factor)
-    values = [log_det - float(np.vdot(S, K)) - bounds.penalty(K)]
+    values = [log_det - multiple * linear]
     above = ~np.tri(len(S), dtype=bool)
     best, stalls = np.inf, 0
     for _ in range(min(settings.max_iter or MOST_STEPS, MOST_STEPS)):

@@ -86,11 +86,17 @@ def covariance_near(K: Array, S: Array, bounds: Bounds) -> Array | None:
     return None if cholesky(W) is None else W
 
 
-def allowed_precision(K: Array, bounds: Bounds) -> Array:
+def allowed_precision(K: Array, S: Array, bounds: Bounds) -> Array:
     """K without its entries of a forbidden sign. It may no longer be positive definite."""
-    forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))
-    forbidden.ravel()[:: len(K) + 1] = False
-    return np.where(forbidden, 0.0, K)
+    return _without(K, np.isinf(np.where(K < 0, bounds.lower, bounds.upper)), S)
+
+
+def _without(K: Array, unwanted: Array, S: Array) -> Array:
+    """K without some entries. Its diagonal makes up for them, so that KS keeps its diagonal."""
+    removed = K * unwanted
+    kept = K - removed
+    kept.ravel()[:: len(K) + 1] += np.einsum("ij,ij->i", removed, S)
+    return kept
 
 
 def first_precision(S: Array, bounds: Bounds) -> Array:
@@ -104,7 +110,8 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
     if p <= MOST_DENSE:
         K = inverse(np.where(nearest == 0, S, nearest))
         if K is not None and K.diagonal().max() < 1 / LEAST_VARIANCE:
-            return allowed_precision(K * (nearest != 0), bounds)
+            forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))
+            return _without(K, forbidden | (nearest == 0), S)
     np.fill_diagonal(nearest, 0.0)
     i, j = np.arange(p), np.abs(nearest).argmax(axis=1)
     r = np.zeros((p, p))

@@ -1,4 +1,4 @@
-"""Compiled linear algebra on W[A, A], for a short list of rows A.
+"""Compiled linear algebra on a few rows A of W at a time.
 
 Loops count with unsigned integers, since numba does not vectorise an index that may be negative.
 `rows` holds A in its first `size` places, and any valid rows in the three places after them.
@@ -67,10 +67,9 @@ def substitute(F: Array, pivots: Array, size: int, target: Array, x: Array) -> N
             total -= F[i, m] * x[m]
         x[i] = total * pivots[i]
     for last in range(size - 1, -1, -1):
-        i = uint64(last)
-        x[i] = value = x[i] * pivots[i]
-        for m in range(i):
-            x[m] -= F[i, m] * value
+        x[last] = value = x[last] * pivots[last]
+        for m in range(uint64(last)):
+            x[m] -= F[last, m] * value
 
 
 @kernel
@@ -115,30 +114,29 @@ def conjugate_gradients(
 
 
 @kernel
-def spread_edges(W: Array, i: Array, j: Array, sign: Array, weights: Array, out: Array) -> None:
-    """out = ΔW for Δ = Σₑ weights[e] aₑ aₑᵀ, where aₑ = e[i] − sign e[j]."""
-    out[:] = 0.0
-    for e in range(len(weights)):
-        a, b, s, weight = i[e], j[e], sign[e], weights[e]
-        if s == 0:
-            for m in range(uint64(len(W))):
-                out[a, m] += weight * W[a, m]
-        elif weight != 0:
-            source, other, target, mirror = W[a], W[b], out[a], out[b]
-            for m in range(uint64(len(W))):
-                flow = weight * (source[m] - s * other[m])
-                target[m] += flow
-                mirror[m] -= s * flow
+def hessian_product(W: Array, i: Array, j: Array, sign: Array, step: Array, T: Array) -> Array:
+    """aₑᵀ W Δ W aₑ for each e, where aₑ = e[i] − sign e[j] and Δ = Σₑ step[e] aₑ aₑᵀ.
 
-
-@kernel
-def gather_edges(W: Array, T: Array, i: Array, j: Array, sign: Array) -> Array:
-    """aₑᵀ W Tᵀ aₑ for each e, where aₑ = e[i] − sign e[j]."""
-    out = np.empty(len(i))
-    for e in range(len(i)):
-        a, b, s = i[e], j[e], sign[e]
-        total = 0.0
-        for m in range(uint64(len(W))):
+    The first p coordinates are the diagonal. T is (p, p) scratch, for ΔW and then its transpose.
+    """
+    p = len(W)
+    for a in range(p):
+        for m in range(uint64(p)):
+            T[a, m] = step[a] * W[a, m]
+    for e in range(p, len(step)):
+        here, there, into, back, s, weight = W[i[e]], W[j[e]], T[i[e]], T[j[e]], sign[e], step[e]
+        for m in range(uint64(p)):
+            flow = weight * (here[m] - s * there[m])
+            into[m] += flow
+            back[m] -= s * flow
+    for first in range(0, p, 8):
+        for b in range(first, p):
+            for a in range(first, min(first + 8, b)):
+                T[a, b], T[b, a] = T[b, a], T[a, b]
+    image = np.empty(len(step))
+    for e in range(len(step)):
+        a, b, s, total = i[e], j[e], sign[e], 0.0
+        for m in range(uint64(p)):
             total += (W[a, m] - s * W[b, m]) * (T[a, m] - s * T[b, m])
-        out[e] = total
-    return out
+        image[e] = total
+    return image
