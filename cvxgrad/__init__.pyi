@@ -12,6 +12,8 @@ from .discrete.models import DiscreteMTP2 as DiscreteMTP2
 from .discrete.models import Ising as Ising
 from .discrete.pairwise import PairwiseModel as PairwiseModel
 from .discrete.signed import SignedIsing as SignedIsing
+from .dispatch import check_mtp2 as check_mtp2
+from .dispatch import mtp2_test as mtp2_test
 from .errors import CvxgradError as CvxgradError
 from .errors import InputError as InputError
 from .errors import NoMLEError as NoMLEError
