@@ -26,6 +26,7 @@ from .gaussian.models import BoundedGaussian as BoundedGaussian
 from .gaussian.models import GraphicalLasso as GraphicalLasso
 from .gaussian.models import GraphicalModel as GraphicalModel
 from .gaussian.signed import SignedMTP2 as SignedMTP2
+from .gaussian.tree import ChowLiu as ChowLiu
 from .gradient.auto.fit import AutoFit as AutoFit
 from .gradient.auto.model import AutoDensity as AutoDensity
 from .gradient.distribution import GDistribution as GDistribution
