@@ -25,6 +25,8 @@ from .gaussian.models import MTP2 as MTP2
 from .gaussian.models import BoundedGaussian as BoundedGaussian
 from .gaussian.models import GraphicalLasso as GraphicalLasso
 from .gaussian.models import GraphicalModel as GraphicalModel
+from .gaussian.selection import Stepwise as Stepwise
+from .gaussian.selection import stepwise as stepwise
 from .gaussian.signed import SignedMTP2 as SignedMTP2
 from .gaussian.tree import ChowLiu as ChowLiu
 from .gradient.auto.fit import AutoFit as AutoFit
