@@ -25,6 +25,8 @@ from .gaussian.models import MTP2 as MTP2
 from .gaussian.models import BoundedGaussian as BoundedGaussian
 from .gaussian.models import GraphicalLasso as GraphicalLasso
 from .gaussian.models import GraphicalModel as GraphicalModel
+from .gaussian.path import PenaltyPath as PenaltyPath
+from .gaussian.path import penalty_path as penalty_path
 from .gaussian.selection import Stepwise as Stepwise
 from .gaussian.selection import stepwise as stepwise
 from .gaussian.signed import SignedMTP2 as SignedMTP2
