@@ -13,7 +13,8 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
         raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}.")
 
 
-def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def require_choice(name: str, value: Any, choices: Collection[str], remedy: str = "") -> None:
     """Raise `InputError` unless `value` is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        allowed = ", ".join(map(repr, choices))
+        raise InputError(f"{name} must be one of {allowed}; got {value!r}. {remedy}".strip())

@@ -1,0 +1,116 @@
+"""`check_mtp2` and `mtp2_test`, which hand their input to the family that it belongs to."""
+
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Seed
+from cvxgrad.arguments import require_choice
+from cvxgrad.data.counts import COUNT_NAMES, POSSIBLE_COUNT_NAMES, Counts, as_counts
+from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
+from cvxgrad.data.matrices import looks_like_covariance
+from cvxgrad.data.table import is_lazy, to_table
+from cvxgrad.errors import InputError
+from cvxgrad.gaussian import positivity
+from cvxgrad.gaussian.distribution import Gaussian
+from cvxgrad.gaussian.fit import GaussianFit
+from cvxgrad.ratio_test import RatioTest
+from cvxgrad.verdict import Verdict
+
+# Rows enough to tell items from measurements, where the data is not all in memory.
+GLIMPSE = 1000
+
+# Beside a column of counts, a column with at most this many values is an ordinal item.
+MOST_LEVELS = 12
+
+
+def check_mtp2(
+    x: Any, *, signed: bool = False, missing: str = "raise", weights: Any = None, **options: Any
+) -> Verdict:
+    """Decide whether `x` is MTP2, exactly, and name the inequalities that fail.
+
+    This is no statistical test: samples from a sparse MTP2 law nearly always fail it. For data,
+    see `mtp2_test`.
+
+    Args:
+        x: a `Covariance`, `Counts`, a fit, a pairwise model, a density function, or rows. Rows of
+            two-valued or worded items are counted into a table; other rows give their covariance.
+        signed: allow columns to change sign, or the levels of a table to change order.
+        missing, weights: for rows, as in `fit`.
+        options: for a density function, such as its `grid`.
+
+    Returns:
+        A `Verdict`, which is truthy if `x` is MTP2 and lists its `violations` if not.
+    """
+    if isinstance(x, GaussianFit):
+        x = x.distribution
+    elif is_covariance(x) or not (callable(x) or hasattr(x, "logpdf")):
+        x = _summarised(x, missing, weights)
+    if isinstance(x, Covariance | Gaussian):
+        if options:
+            raise InputError(f"A Gaussian is checked exactly, and takes no {', '.join(options)}.")
+        return positivity.check_mtp2(x, signed=signed)
+    from cvxgrad.discrete.positivity import check_mtp2 as check_discrete
+
+    return check_discrete(x, signed=signed, **options)
+
+
+def mtp2_test(
+    data: Any,
+    *,
+    signed: bool = False,
+    draws: int = 999,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    missing: str = "raise",
+    weights: Any = None,
+    mean: Any = None,
+) -> RatioTest:
+    """Test the hypothesis that `data` comes from an MTP2 law, by a parametric bootstrap.
+
+    Args:
+        data: a `Covariance` with its n, `Counts`, or rows, which are read as by `check_mtp2`.
+        signed: test signed MTP2. The signs are chosen again for each draw.
+        draws: how many data sets to simulate. The smallest p-value is 1 / (draws + 1).
+        n_jobs: joblib's number of workers. The result for a given `rng` does not depend on it.
+        mean: the mean of Gaussian data, if it is known.
+
+    Returns:
+        A `RatioTest`, with the deviance of the MTP2 fit as `statistic`, and its `pvalue`.
+    """
+    from cvxgrad.discrete import testing as discrete
+    from cvxgrad.gaussian import testing as gaussian
+
+    sample = _summarised(data, missing, weights)
+    shared: dict[str, Any] = {"signed": signed, "draws": draws, "rng": rng, "n_jobs": n_jobs}
+    if isinstance(sample, Covariance):
+        return gaussian.mtp2_test(sample, mean=mean, **shared)
+    if mean is not None:
+        raise InputError("A table of counts has no use for a known mean. Leave mean= out.")
+    return discrete.mtp2_test(sample, **shared)
+
+
+def _summarised(data: Any, missing: str, weights: Any) -> Covariance | Counts:
+    require_choice("missing", missing, ("raise", "drop"))
+    if isinstance(data, Counts) or (not is_covariance(data) and _holds_items(data, weights)):
+        return as_counts(data, missing=missing, weights=weights)
+    return as_covariance(data, missing=missing, weights=weights)
+
+
+def _holds_items(data: Any, weights: Any) -> bool:
+    """Whether rows are a long table of counts, or have no column of more than two numbers."""
+    if is_lazy(data):
+        from cvxgrad.data.lazy import lazy_rows
+
+        data = lazy_rows(data, "keep", weights, {}).thinned(GLIMPSE)
+    try:
+        table = to_table(data, {})
+    except InputError:
+        return False  # Reading the rows as numbers gives the error that names the cell.
+    if looks_like_covariance(table.values):
+        return False
+    counts = [n for n in table.names if str(n).casefold() in COUNT_NAMES + POSSIBLE_COUNT_NAMES]
+    most = MOST_LEVELS if counts and weights is None else 2
+    ignored = {*table.levels, *([weights] if isinstance(weights, str) else counts)}
+    columns = (table.values[:, j] for j, name in enumerate(table.names) if name not in ignored)
+    return all(len(np.unique(column[~np.isnan(column)])) <= most for column in columns)

@@ -1,0 +1,99 @@
+"""What the Gaussian searches share: each chooses a convex model, which is then fitted as usual."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from cvxgrad.data.covariance import Covariance, is_covariance
+from cvxgrad.data.table import as_table
+from cvxgrad.gaussian.em import Completion
+from cvxgrad.gaussian.fit import GaussianFit
+from cvxgrad.gaussian.models import MTP2, ByColumn, GaussianModel
+
+# With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
+MOST_ROUNDS = 10
+
+CONVEX_ONLY = ("primal", "dual", "certify", "from_solution", "explain", "subject_to", "penalized")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SearchFit(GaussianFit):
+    """The fit of `model`, the convex model that `search` chose. The certificate is that model's."""
+
+    search: Any
+
+
+FitType = TypeVar("FitType", bound=SearchFit)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A convex model, and what the fit should say of how it was found."""
+
+    model: GaussianModel
+    findings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Search(ABC, Generic[FitType]):
+    """A search among convex models. `mean` and `standardize` are passed to the one it chooses."""
+
+    _: KW_ONLY
+    mean: float | ByColumn | None = None
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        checked = MTP2(**self._shared())
+        vars(self).update(mean=checked.mean, standardize=checked.standardize)
+
+    def _shared(self) -> dict[str, Any]:
+        return {"mean": self.mean, "standardize": self.standardize}
+
+    @abstractmethod
+    def _choose(self, sample: Covariance) -> Choice: ...
+
+    @abstractmethod
+    def _result(self, completed: bool, **parts: Any) -> FitType:
+        """The fit with these fields. `completed` tells that the choice saw filled-in data."""
+
+    def fit(
+        self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
+    ) -> FitType:
+        """Choose a convex model, and fit it. The arguments are those of `MTP2.fit`."""
+        if missing == "em" and not is_covariance(data):
+            data, weights = as_table(data, missing="keep", weights=weights), None
+        completed = missing == "em" and not is_covariance(data) and np.isnan(data.values).any()
+        plain = MTP2(**self._shared())
+        if completed:
+            choice, fit = self._alternate(Completion(plain, data), options)
+        else:
+            sample = plain.bind(data, missing, weights).sample
+            choice = self._choose(sample)
+            fit = choice.model.fit(sample, **options)
+        parts = {part.name: getattr(fit, part.name) for part in fields(fit)}
+        return self._result(completed, **parts, **choice.findings, search=self)
+
+    def _alternate(self, rows: Completion, options: dict[str, Any]) -> tuple[Choice, GaussianFit]:
+        """Friedman's structural EM: choose on the data as the last fit completes them."""
+        sample = rows.covariance(rows.first_moments())
+        tried: list[dict[str, Any]] = []
+        while len(tried) < MOST_ROUNDS:
+            choice = self._choose(sample)
+            fit = choice.model.fit(rows.table, missing="em", **options)
+            chosen = {"edges": fit.edges, "signs": getattr(choice.model, "signs", None)}
+            if chosen in tried:
+                break
+            tried.append(chosen)
+            sample = rows.completed(fit)
+        return choice, fit
+
+    if not TYPE_CHECKING:  # Type checkers would take any attribute to exist.
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f" It is a search, not a convex program: use fit.model.{name} after fitting."
+            raise AttributeError(
+                f"{type(self).__name__} has no attribute {name!r}.{hint * (name in CONVEX_ONLY)}"
+            )

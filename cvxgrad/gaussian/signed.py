@@ -1,0 +1,145 @@
+"""`SignedMTP2`: the Gaussian that is MTP2 once some of its columns are reversed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_choice, require_count
+from cvxgrad.data.covariance import Covariance
+from cvxgrad.display import Block, listing
+from cvxgrad.errors import NoMLEError
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.existence import require_maximum
+from cvxgrad.gaussian.instance import GaussianInstance
+from cvxgrad.gaussian.models import MTP2
+from cvxgrad.gaussian.native import solve
+from cvxgrad.gaussian.pairs import Pairwise
+from cvxgrad.gaussian.search import Choice, Search, SearchFit
+from cvxgrad.graphs import Edges
+from cvxgrad.sign_search import TIE, Bound, SignSearch, search_signs
+from cvxgrad.signs import tree_signs
+from cvxgrad.verdict import describe_signs
+
+# A fit costs about p², so WORK / p² of them take some seconds at any size.
+WORK = 1e7
+LEAST_FITS, MOST_FITS = 4, 2000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SignedFit(SearchFit):
+    """`signs_optimal` tells whether it is proven that no other signs fit better."""
+
+    signs_optimal: bool
+
+    @property
+    def signs(self) -> Array:
+        """±1 for each column, the first +1. The columns times their signs are MTP2."""
+        return np.array(self.model.signs, dtype=int)
+
+    def _title(self) -> str:
+        return self.model.title.replace("Gaussian MTP2 with signs", "Gaussian signed MTP2")
+
+    def _findings(self) -> Sequence[Block]:
+        if self.signs_optimal:
+            proof = "Branch and bound proved that no other signs fit better."
+        elif self.search.signs == "chow-liu":
+            proof = "They follow the Chow-Liu tree, a rule of thumb: others may fit better."
+        else:
+            proof = "They are the best that the search found: others may fit better."
+        signs = describe_signs(self.names, self.signs)
+        return [f"{signs} The certificate is for these signs. {proof}", *super()._findings()]
+
+
+@dataclass(frozen=True, eq=False)
+class SignedMTP2(Search[SignedFit]):
+    """A search for the signs D under which D X fits `MTP2` best.
+
+    Attributes:
+        signs: "chow-liu" makes the edges of the Chow-Liu tree positive, as in Uhler's talk.
+            "best" starts there and searches on. Up to 12 columns it always ends with a proof.
+        alpha, graph: as for `MTP2`.
+        budget: beyond 12 columns, the most convex fits that the search may use. The default is
+            2,000, and fewer above 70 columns.
+    """
+
+    signs: str = "best"
+    alpha: Pairwise = 0.0
+    graph: Edges | None = None
+    budget: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice(
+            "signs", self.signs, ("best", "chow-liu"), "For known signs, use MTP2(signs=...)."
+        )
+        if self.budget is not None:
+            require_count("budget", self.budget)
+        checked = self._unsigned()
+        vars(self).update(alpha=checked.alpha, graph=checked.graph)
+
+    def _unsigned(self) -> MTP2:
+        return MTP2(self.alpha, self.graph, **self._shared())
+
+    def _choose(self, sample: Covariance) -> Choice:
+        instance = self._unsigned().bind(sample)
+        R, bounds = instance.correlation, instance.bounds
+        _require_maximum(instance)
+        if self.signs == "best":
+            found = best_signs(R, bounds, self.budget)
+            signs, optimal = found.signs, found.optimal
+        else:
+            signs, optimal = tree_signs(_association(R, bounds)), False
+        return Choice(replace(self._unsigned(), signs=tuple(signs)), {"signs_optimal": optimal})
+
+    def _result(self, completed: bool, **parts: Any) -> SignedFit:
+        parts["signs_optimal"] &= not completed
+        return SignedFit(**parts)
+
+
+def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearch:
+    """Search the signs for correlations R, under the `bounds` of an unsigned MTP2 model.
+
+    Since Kᵢⱼ ≤ 0, the objective cannot fall when a correlation rises. So giving each undecided
+    pair the correlation |Rᵢⱼ| bounds every way to decide it. Unlike leaving those pairs free, this
+    bound is finite for a singular R, and exact as soon as the fit's edges can all be made positive.
+    """
+    size = np.abs(R)
+
+    def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
+        pattern = np.outer(signs, signs)
+        favourable = np.where(pattern == 0, size, R * pattern)
+        K = None if near is None else near.state[0]
+        if near is not None and _still_optimal(*near.state, favourable):
+            return near
+        solution = solve(favourable, bounds, K, TIE / 10)
+        value = solution.objective if solution.converged or signs.all() else np.inf
+        return Bound(value, (solution.precision, favourable))
+
+    default = int(np.clip(WORK / R.size, LEAST_FITS, MOST_FITS))
+    return search_signs(_association(R, bounds), relax, budget or default)
+
+
+def _still_optimal(K: Array, before: Array, after: Array) -> bool:
+    """Lowering correlations where K has no edge loosens only dual constraints with no price."""
+    return bool((after <= before).all() and not K[after < before].any())
+
+
+def _association(R: Array, bounds: Bounds) -> Array:
+    """r |r| for the pairs that may be edges."""
+    return R * np.abs(R) * np.isfinite(bounds.lower)
+
+
+def _require_maximum(instance: GaussianInstance) -> None:
+    """Some choice of signs turns a correlation of −1 into +1."""
+    try:
+        require_maximum(np.abs(instance.correlation), instance.bounds, instance.names)
+    except NoMLEError as error:
+        i, j = map(instance.names.index, error.columns)
+        raise NoMLEError(
+            f"{listing(error.columns)} have correlation {instance.correlation[i, j]:.0f}, so the "
+            "signed MTP2 likelihood has no maximum. Drop one of them, or use SignedMTP2(alpha=...).",
+            error.columns,
+        ) from None

@@ -1,0 +1,78 @@
+"""The likelihood-ratio test of MTP2 against the unrestricted Gaussian."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Seed
+from cvxgrad.data.covariance import as_covariance
+from cvxgrad.data.matrices import correlation
+from cvxgrad.errors import InputError
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import log_det, scaled
+from cvxgrad.gaussian.models import MTP2
+from cvxgrad.gaussian.native import solve
+from cvxgrad.gaussian.positivity import definite_correlation
+from cvxgrad.gaussian.signed import SignedMTP2, best_signs
+from cvxgrad.ratio_test import RatioTest, bootstrap_test, clear_margin
+from cvxgrad.redraw import scatter
+from cvxgrad.verdict import describe_signs
+
+NORMAL_NOTE = "The test assumes independent normal rows. Heavy tails make it reject too often."
+
+# Beyond 12 columns, the data and each draw get a sign search of this many fits.
+SIGN_BUDGET = 30
+
+
+def mtp2_test(
+    data: Any,
+    *,
+    signed: bool = False,
+    draws: int = 999,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    mean: Any = None,
+    missing: str = "raise",
+    weights: Any = None,
+) -> RatioTest:
+    """Test whether chance explains the deviance of the MTP2 fit, or of the signed one.
+
+    Raises InputError if the number of rows is unknown or the covariance is singular.
+    """
+    sample = as_covariance(data, missing=missing, weights=weights, mean=mean)
+    definite_correlation(sample)
+    degrees = (sample.n or 0) - (mean is None)
+    if sample.n is None or degrees < sample.p:
+        raise InputError(
+            "The test needs the number of rows, and more of them than columns. Give a matrix as "
+            "Covariance(matrix, n=...), and weights as frequencies that sum to the sample's size."
+        )
+    fit: Any = (SignedMTP2(budget=SIGN_BUDGET) if signed else MTP2()).fit(sample)
+    root = np.linalg.inv(np.linalg.cholesky(null_precision(fit.standardized_precision, degrees))).T
+    signs = [describe_signs(fit.names, fit.signs)] if signed else []
+    return bootstrap_test(
+        sample.n * (-log_det(sample.correlation()) - sample.p - fit.objective),
+        partial(_simulate, root, sample.n, degrees, signed),
+        hypothesis="signed MTP2" if signed else "MTP2",
+        draws=draws,
+        rng=rng,
+        n_jobs=n_jobs,
+        notes=(*sample.notices, *signs, NORMAL_NOTE),
+    )
+
+
+def null_precision(K: Array, degrees: float) -> Array:
+    """K without the edges that could be zero, by Fisher's z. An M-matrix stays definite."""
+    size = np.abs(scaled(K, K.diagonal() ** -0.5))
+    threshold = np.tanh(clear_margin(degrees) / np.sqrt(max(degrees - len(K), 1)))
+    return np.where(size > threshold, K, 0.0)
+
+
+def _simulate(
+    root: Array, n: float, degrees: float, signed: bool, rng: np.random.Generator
+) -> float:
+    R = correlation(scatter(root, degrees, rng))
+    bounds = Bounds.uniform(len(R), 0.0, np.inf)
+    objective = best_signs(R, bounds, SIGN_BUDGET).value if signed else solve(R, bounds).objective
+    return n * (-log_det(R) - len(R) - objective)

@@ -1,0 +1,52 @@
+"""`ChowLiu`: the tree with the highest likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.data.covariance import Covariance
+from cvxgrad.display import Block
+from cvxgrad.gaussian.models import GraphicalModel
+from cvxgrad.gaussian.search import Choice, Search, SearchFit
+from cvxgrad.graphs import Edges
+from cvxgrad.signs import spanning_tree
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TreeFit(SearchFit):
+    """`tree_optimal` tells whether no tree fits better, which is so unless cells were missing."""
+
+    tree_optimal: bool
+
+    def _title(self) -> str:
+        return "Gaussian Chow-Liu tree"
+
+    def _findings(self) -> Sequence[Block]:
+        proof = (
+            "No other tree fits better, by Chow and Liu's theorem."
+            if self.tree_optimal
+            else "It is the best for the completed data; another may fit the observed cells better."
+        )
+        return [f"The certificate is for this tree. {proof}", *super()._findings()]
+
+
+@dataclass(frozen=True, eq=False)
+class ChowLiu(Search[TreeFit]):
+    """The Gaussian graphical model on the best spanning tree.
+
+    A tree's objective is −p − Σ log(1 − r²) over its edges, so the best is the maximum spanning
+    tree of the absolute correlations.
+    """
+
+    def _choose(self, sample: Covariance) -> Choice:
+        return Choice(GraphicalModel(tree_edges(sample), **self._shared()))
+
+    def _result(self, completed: bool, **parts: Any) -> TreeFit:
+        return TreeFit(**parts, tree_optimal=not completed)
+
+
+def tree_edges(sample: Covariance) -> Edges:
+    pairs = sorted(map(sorted, spanning_tree(np.abs(sample.correlation()))))
+    return tuple((sample.names[i], sample.names[j]) for i, j in pairs)
