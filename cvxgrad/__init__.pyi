@@ -33,6 +33,7 @@ from .gaussian.signed import SignedMTP2 as SignedMTP2
 from .gaussian.tree import ChowLiu as ChowLiu
 from .gradient.auto.fit import AutoFit as AutoFit
 from .gradient.auto.model import AutoDensity as AutoDensity
+from .gradient.chain import Chain as Chain
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
 from .gradient.model import GModel as GModel
