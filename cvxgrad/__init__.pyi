@@ -47,6 +47,7 @@ from .gradient.references.products import Logistic as Logistic
 from .gradient.references.products import Normal as Normal
 from .gradient.references.spherical import Hyperbolic as Hyperbolic
 from .gradient.references.spherical import StudentT as StudentT
+from .gradient.regression.dag import DAG as DAG
 from .gradient.regression.model import Regression as Regression
 from .gradient.scan.run import scan_three_way as scan_three_way
 from .gradient.terms.base import Term as Term
