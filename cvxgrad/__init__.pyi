@@ -36,6 +36,7 @@ from .gradient.auto.model import AutoDensity as AutoDensity
 from .gradient.chain import Chain as Chain
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
+from .gradient.inference.nested import likelihood_ratio_test as likelihood_ratio_test
 from .gradient.model import GModel as GModel
 from .gradient.penalties import GroupPenalty as GroupPenalty
 from .gradient.penalties import LassoPenalty as LassoPenalty
