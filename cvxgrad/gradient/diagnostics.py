@@ -72,7 +72,7 @@ class Diagnostics:
     def qq(self, data: Any, rng: Seed = 0) -> "QuantileQuantile":
         """The residuals of `data`, paired with standard normal points by optimal assignment.
 
-        Of a longer table, 2,000 rows are chosen at random.
+        Of a longer table, 1,000 rows are chosen at random.
         """
         from cvxgrad.gradient.quantiles import MAX_POINTS, chosen_rows, normal_points, paired
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.base import Term
+
+if TYPE_CHECKING:
+    from cvxgrad.gradient.inference.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -64,6 +67,34 @@ class GFit(Fit, Diagnostics):
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         """The rows that `transform` carries to `ys`."""
         return self.distribution.inverse_transform(ys, covariates)
+
+    def push(self, rows: Any) -> tuple[Array, Array]:
+        """`transform`, and the log-determinant of its Jacobian, from one pass."""
+        return self.distribution.push(rows)
+
+    @property
+    def standard_errors(self) -> Mapping[str, Any]:
+        """Keyed like `params`. They allow for the standardising: see `uncertainty`."""
+        return self._uncertainty.standard_errors
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
+        """Confidence intervals: name → (lower, upper)."""
+        return self._uncertainty.intervals(level)
+
+    def uncertainty(self, data: Any = None, **options: Any) -> "Uncertainty":
+        """Standard errors, intervals and the estimates' covariance, as a table.
+
+        They come from a sandwich formula, or from the bootstrap where that does not hold. A loaded
+        fit needs its `data` again. The options are `method` ("auto", "sandwich" or "bootstrap"),
+        the data's `weights`, and the bootstrap's `draws`, `rng` and `n_jobs`.
+        """
+        from cvxgrad.gradient.inference.uncertainty import uncertainty
+
+        return uncertainty(self, data, **options)
+
+    @cached_property
+    def _uncertainty(self) -> "Uncertainty":
+        return self.uncertainty()
 
     def _title(self) -> str:
         terms = " + ".join(term.label for term in self.terms)

@@ -12,8 +12,8 @@ from cvxgrad.display import Displayed, Grid, Report
 from cvxgrad.errors import InputError
 from cvxgrad.fit import frame
 
-# The assignment takes about n³ steps: a second at this size, and more points would only overprint.
-MAX_POINTS = 2000
+# The assignment takes about n³ steps: under a second at this size.
+MAX_POINTS = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +71,7 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
 
     `against` is a second sample, or a g-model's fit or distribution (see their `qq`). By default
     it is the normal law with the data's mean and covariance. Of a longer table, or the longer of
-    two, a random choice of rows is used: 2,000 at most.
+    two, a random choice of rows is used: 1,000 at most.
     """
     if hasattr(against, "qq"):
         return against.qq(data, rng=rng)

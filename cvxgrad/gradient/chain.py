@@ -1,0 +1,137 @@
+"""`Chain`: gradient maps in sequence, each fitted to the output of the one before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.arguments import require_count
+from cvxgrad.data.names import positions
+from cvxgrad.data.table import Table, align, map_rows
+from cvxgrad.display import Block, listing
+from cvxgrad.errors import InputError
+from cvxgrad.gradient.compound import CompoundFit, Part
+from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.references.base import Reference
+from cvxgrad.gradient.regression.model import Regression, narrowed
+
+CLAIM = "each layer is the maximum given those before it, and the chain is a true density"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ChainFit(CompoundFit):
+    """The density that the composed maps carry to the last layer's reference.
+
+    `loglik` is that density's. `df` and `objective` are sums over the `layers`; the first counts
+    twice whatever two layers can both do, such as rescaling a column.
+    """
+
+    @property
+    def layers(self) -> tuple[Part, ...]:
+        return tuple(self.parts.values())
+
+    @property
+    def reference(self) -> Reference:
+        return self.layers[-1].reference
+
+    @property
+    def variables(self) -> tuple[Name, ...]:
+        return self.layers[-1].variables
+
+    def logpdf(self, rows: Any) -> Array:
+        return map_rows(lambda part: self._forward(part)[1], rows, self.names)
+
+    def transform(self, rows: Any) -> Array:
+        """The composed maps, of shape (n, m)."""
+        return map_rows(lambda part: self._forward(part)[0], rows, self.names)
+
+    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
+        """The rows that `transform` carries to `ys`; with one row of covariates or n, if it has any."""
+        known = tuple(name for name in self.names if name not in self.variables)
+        if (covariates is None) == bool(known):
+            raise InputError(
+                f"Give covariates= for {listing(known)}." if known else "There are no covariates."
+            )
+        z = align(covariates, known) if known else np.zeros((1, 0))
+        for layer in reversed(self.layers):
+            own = positions(known, [name for name in layer.names if name in known])
+            ys = layer.inverse_transform(ys, z[:, own] if own else None)
+        return ys
+
+    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
+        require_count("n", n, 0)
+        ys = self.reference.sample(n, len(self.variables), np.random.default_rng(rng))
+        return self.inverse_transform(ys.T, covariates)
+
+    def _forward(self, rows: Array) -> tuple[Array, Array]:
+        """The composed maps, and the log-density."""
+        table, volume = Table(rows, self.names), np.zeros(len(rows))
+        for layer in self.layers:
+            table, log_det = _pushed(layer, table)
+            volume += log_det
+        y = table.select(self.variables).values
+        return y, volume - self.reference.energy(y.T)
+
+    def _title(self) -> str:
+        return f"Chain of {len(self.parts)} g-models, with the reference {self.reference}"
+
+    def _findings(self) -> Sequence[Block]:
+        caveat = "The layers were fitted in turn. Fitting them together is not a convex problem."
+        return [*super()._findings(), caveat, str(self.layers[-1].misfit)]
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Chain:
+    """G-models or regressions, fitted in turn: `Chain(Spline() + Linear(), Quadratic())`.
+
+    Terms that are added give Kx + s(x); chained, they give K s(x). The density and the sampler
+    stay exact. A chain is not one convex program, so it has no `primal`: its layers have.
+    """
+
+    models: tuple[GModel | Regression, ...]
+
+    def __init__(self, *layers: Any, models: Sequence[Any] = ()) -> None:
+        given = (*layers, *models)
+        if not given:
+            raise InputError("A chain needs one or more layers, such as Spline() + Linear().")
+        vars(self)["models"] = tuple(
+            each if isinstance(each, GModel | Regression) else GModel(each) for each in given
+        )
+
+    def fit(
+        self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
+    ) -> ChainFit:
+        """Fit and certify each layer. `options`, such as `solver` and `tol`, go to each `fit`."""
+        read = [model.columns if isinstance(model, Regression) else None for model in self.models]
+        columns = None if None in read else [name for names in read for name in names or ()]
+        table = mapped = narrowed(data, columns, missing, weights)
+        layers: dict[str, Part] = {}
+        volume = np.zeros(len(table))
+        for k, model in enumerate(self.models):
+            layer = layers[str(k)] = model.fit(mapped, **options)
+            if layer.variables != layers["0"].variables:
+                raise InputError(
+                    f"Layer {k} is a density of {listing(layer.variables)}, and layer 0 of "
+                    f"{listing(layers['0'].variables)}. All need the same, in the same order."
+                )
+            mapped, log_det = _pushed(layer, mapped)
+            volume += log_det
+        logpdf = volume - layer.reference.energy(mapped.select(layer.variables).values.T)
+        return ChainFit.of(
+            layers,
+            CLAIM,
+            model=self,
+            names=table.names,
+            loglik=float(table.frequencies @ logpdf),
+            nobs=table.n,
+            notices=table.notices,
+        )
+
+
+def _pushed(layer: Part, table: Table) -> tuple[Table, Array]:
+    """The table with the layer's variables mapped, and the log-determinant of the map."""
+    values = table.values.copy()
+    values[:, positions(table.names, layer.variables)], log_det = layer.push(table)
+    return replace(table, values=values), log_det

@@ -1,0 +1,80 @@
+"""What chains and directed graphs share: a density made of several certified fits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cvxgrad.certificate import Certificate
+from cvxgrad.display import Block, Grid
+from cvxgrad.fit import Fit, SolverStats
+from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.regression.fit import RegressionFit
+
+Part = GFit | RegressionFit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CompoundFit(Fit, Diagnostics):
+    """`parts` are the fits by label. Their parameters appear in `params` as "label.name"."""
+
+    parts: Mapping[str, Part]
+
+    @classmethod
+    def of(cls, parts: Mapping[str, Part], claim: str, **fields: Any) -> Self:
+        """The compound of `parts`, with each condition of theirs at its worst in the certificate."""
+        stats = [part.solver_stats for part in parts.values()]
+        return cls(
+            parts=dict(parts),
+            params=_prefixed({label: part.params for label, part in parts.items()}),
+            multipliers=_prefixed({label: part.multipliers for label, part in parts.items()}),
+            df=sum(part.df for part in parts.values()),
+            certificate=_joined({label: part.certificate for label, part in parts.items()}, claim),
+            solver_stats=SolverStats(
+                stats[0].solver,
+                next((each.status for each in stats if each.status != "optimal"), "optimal"),
+                sum(each.iterations for each in stats),
+                sum(each.seconds for each in stats),
+            ),
+            **fields,
+        )
+
+    def _findings(self) -> Sequence[Block]:
+        lines = [
+            (label, self._describe(part), part.df, part.objective, f"{part.certificate.gap:.1e}")
+            for label, part in self.parts.items()
+        ]
+        return [Grid(("part", "model", "df", "objective", "gap"), lines)]
+
+    def _describe(self, part: Part) -> str:
+        model = part.model.model if isinstance(part, RegressionFit) else part.model
+        terms = " + ".join(term.label for term in model.terms)
+        given = [str(name) for name in part.names if name not in part.variables]
+        return f"{terms}, given {', '.join(given)}" if given else terms
+
+    def _columns(self) -> Mapping[str, Any]:
+        tables = [part._columns() for part in self.parts.values()]
+        sizes = [len(table["estimate"]) for table in tables]
+        stacked = {name: [cell for table in tables for cell in table[name]] for name in tables[0]}
+        return {"part": np.repeat(list(self.parts), sizes).tolist(), **stacked}
+
+
+def _prefixed(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{label}.{name}": x for label, group in groups.items() for name, x in group.items()}
+
+
+def _joined(certificates: Mapping[str, Certificate], claim: str) -> Certificate:
+    """The certificate of the sum of separate programs."""
+    worst: dict[tuple[str, str], Any] = {}
+    for label, certificate in certificates.items():
+        for condition in certificate.conditions:
+            key = condition.name, condition.formula
+            if key not in worst or condition.residual > worst[key].residual:
+                where = f"{label}: {condition.where}" if condition.where else label
+                worst[key] = replace(condition, where=where if condition.residual else "")
+    parts = certificates.values()
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    primal, dual = sum(part.primal for part in parts), sum(part.dual for part in parts)
+    return Certificate(tuple(worst.values()), primal, dual, max(p.tol for p in parts), claim, notes)

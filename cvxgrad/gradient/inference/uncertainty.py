@@ -1,0 +1,164 @@
+"""Standard errors and confidence intervals for a g-model's parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Seed
+from cvxgrad.arguments import require_choice
+from cvxgrad.data.rows import Rows
+from cvxgrad.data.table import Table, align, as_rows
+from cvxgrad.display import Displayed, Grid, Report, listing
+from cvxgrad.errors import InputError
+from cvxgrad.fit import frame
+from cvxgrad.frozen import freeze
+from cvxgrad.gradient.diagnostics import require_level
+from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.inference.sandwich import sandwich
+from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.sample import Sample
+from cvxgrad.resampling import replicates
+
+# Relative. Other rows would change the log-likelihood by far more, and another order by far less.
+SAME_LOGLIK = 1e-8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Uncertainty(Displayed):
+    """How far a fit's parameters would move in another sample of the same size.
+
+    `covariance` is (P, P), in the order of the rows of `to_frame()`. `draws` holds the bootstrap's
+    estimates (draws, P), or None if the sandwich was used. `notes` say how and why.
+    """
+
+    fit: GFit
+    covariance: Array
+    draws: Array | None
+    notes: tuple[str, ...]
+
+    @property
+    def method(self) -> str:
+        return "sandwich" if self.draws is None else "bootstrap"
+
+    @cached_property
+    def standard_errors(self) -> Mapping[str, Any]:
+        """Keyed like the fit's `params`."""
+        return freeze(self.fit.distribution.layout.unpack(self._errors))
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
+        """name → (lower, upper): Student intervals, or the bootstrap's percentiles."""
+        lower, upper = map(self.fit.distribution.layout.unpack, self._ends(level))
+        return {name: (lower[name], upper[name]) for name in lower}
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """A line for each weight, with its standard error and its 95% interval."""
+        return frame(self._columns(), backend)
+
+    def report(self) -> Report:
+        columns = self._columns()
+        table = Grid(list(columns), list(zip(*columns.values(), strict=True)))
+        return Report(
+            f"Standard errors and 95% intervals, by the {self.method}", [table, *self.notes]
+        )
+
+    @property
+    def _errors(self) -> Array:
+        return np.sqrt(self.covariance.diagonal().clip(0))
+
+    def _ends(self, level: float) -> Array:
+        from scipy.special import stdtrit
+
+        require_level(level)
+        tails = np.array([1 - level, 1 + level]) / 2
+        if self.draws is not None:
+            return np.quantile(self.draws, tails, axis=0, method="weibull")
+        freedom = (self.fit.nobs or 0) - len(self.covariance) / len(self.fit.variables)
+        return self.fit.distribution.theta + stdtrit(freedom, tails)[:, None] * self._errors
+
+    def _columns(self) -> dict[str, Any]:
+        lower, upper = self._ends(0.95)
+        found = {"standard_error": self._errors, "lower_95": lower, "upper_95": upper}
+        return {**self.fit._columns(), **found}
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def uncertainty(
+    fit: GFit,
+    data: Any = None,
+    *,
+    method: str = "auto",
+    weights: Any = None,
+    draws: int = 200,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+) -> Uncertainty:
+    """See `GFit.uncertainty`. Raises InputError if the rows are not those that were fitted."""
+    require_choice("method", method, ("auto", "sandwich", "bootstrap"))
+    rows, obstacle = fitted_rows(fit, data, weights), irregularity(fit)
+    if method == "sandwich" and obstacle:
+        raise InputError(f"The sandwich does not hold, as {obstacle}. Use method='bootstrap'.")
+    if method == "bootstrap" or obstacle:
+        found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs)
+        notes = [f"From {len(found)} refits to resampled rows, each standardised afresh."]
+        notes += [f"The sandwich does not hold, as {obstacle}."] * bool(obstacle)
+        notes += ["A penalty biases the estimates, and the intervals do not allow for that."] * (
+            "penalty" in fit.active
+        )
+        return Uncertainty(fit, np.atleast_2d(np.cov(found.T)), found, tuple(notes))
+    law, standardised = fit.distribution, fit.model.standardize
+    sample = Sample(rows, rows.n, fit.center, fit.scale)
+    covariance = sandwich(Likelihood(law.layout, fit.reference), sample, law.theta, standardised)
+    note = "They allow for the estimated means and scales, and" if standardised else "They"
+    return Uncertainty(fit, covariance, None, (f"{note} do not assume that the model is right.",))
+
+
+def irregularity(fit: GFit) -> str:
+    """Why the estimates are not asymptotically a smooth function of means, or "" if they are."""
+    if constraints := [label for label in fit.active if label != "penalty"]:
+        return f"the constraint {listing(constraints)} binds"
+    if fit.active:
+        return "the fit is penalised"
+    x = np.random.default_rng(0).standard_normal((len(fit.variables), 100))
+    for term in fit.model.terms:
+        if term.adapt(x[: len(term.columns or x)]) is not term:
+            return f"the term {term.label!r} takes its form from the data"
+    return ""
+
+
+def fitted_rows(fit: GFit, data: Any = None, weights: Any = None) -> Rows:
+    """The rows that `fit` was fitted to: `data`, or else those that it refers to."""
+    rows = fit.data if data is None else as_rows(data, missing="drop", weights=weights)
+    if rows is None:
+        raise InputError("A saved fit does not hold its rows. Pass them to fit.uncertainty(data).")
+    if isinstance(rows, Table):
+        rows = Table(align(rows, fit.names), fit.names, rows.weights)
+    rows, law = rows.select(fit.names), fit.distribution
+    loglik = rows.reduce(lambda values, counts: counts @ law.logpdf(values))
+    if not np.isclose(loglik, fit.loglik or 0.0, rtol=SAME_LOGLIK, atol=SAME_LOGLIK * rows.n):
+        raise InputError(
+            "These are not the rows and weights that were fitted, or they have been changed in "
+            "place since. Pass the original ones to fit.uncertainty(data), or fit again."
+        )
+    return rows
+
+
+def _bootstrap(fit: GFit, rows: Rows, **options: Any) -> Array:
+    """The weights (draws, P) of the refits whose parameters have the same shapes as the fit's."""
+    size, tol = len(fit.distribution.theta), fit.certificate.tol
+    found = replicates(fit.model, rows, _weights, start=fit, tol=tol, **options)
+    alike = [theta for theta in found if len(theta) == size]
+    if len(alike) < 2:
+        raise InputError(
+            "The terms took another form in nearly every resample. Fix their form, as with "
+            "Spline(places=...)."
+        )
+    return np.array(alike)
+
+
+def _weights(fit: GFit) -> Array:
+    return fit.distribution.theta

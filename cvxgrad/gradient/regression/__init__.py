@@ -1,0 +1,1 @@
+"""Conditional g-models: regression, and directed graphs of regressions."""

@@ -1,0 +1,222 @@
+"""Graphical g-models: a regression for each block of columns on its parents."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.arguments import require_count
+from cvxgrad.data.names import positions
+from cvxgrad.data.table import map_rows
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+from cvxgrad.gradient.compound import CompoundFit
+from cvxgrad.gradient.references.products import Normal
+from cvxgrad.gradient.regression.model import Regression, as_block, narrowed
+from cvxgrad.gradient.terms.quadratic import Quadratic
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+    import networkx as nx
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DAGFit(CompoundFit):
+    """The product of the blocks' conditional densities. `parts` holds them, parents first."""
+
+    @property
+    def reference(self) -> Normal:
+        return Normal()
+
+    @property
+    def edges(self) -> list[tuple[Name, Name]]:
+        """(parent, child) for each pair of columns that an arrow joins."""
+        return [
+            (parent, child)
+            for part in self.parts.values()
+            for parent in part.names
+            if parent not in part.variables
+            for child in part.variables
+        ]
+
+    @property
+    def graph(self) -> "nx.DiGraph":
+        """The arrows as a networkx graph. A node's "block" is the label of its part."""
+        import networkx as nx
+
+        graph = nx.DiGraph()
+        for label, part in self.parts.items():
+            graph.add_nodes_from(part.variables, block=label)
+        graph.add_edges_from(self.edges)
+        return graph
+
+    @property
+    def standard_errors(self) -> dict[str, Any]:
+        """Keyed like `params`."""
+        return {
+            f"{label}.{name}": error
+            for label, part in self.parts.items()
+            for name, error in part.standard_errors.items()
+        }
+
+    def logpdf(self, rows: Any) -> Array:
+        return map_rows(self._logpdf, rows, self.names)
+
+    def transform(self, rows: Any) -> Array:
+        """Each block's residuals given its parents: together, standard normal."""
+        return map_rows(self._forward, rows, self.names)
+
+    def inverse_transform(self, ys: Any) -> Array:
+        """The rows that `transform` carries to `ys`."""
+        return map_rows(self._backward, ys, self.names)
+
+    def sample(self, n: int, rng: Seed = None) -> Array:
+        require_count("n", n, 0)
+        return self._backward(np.random.default_rng(rng).standard_normal((n, len(self.names))))
+
+    def _logpdf(self, rows: Array) -> Array:
+        parts = self.parts.values()
+        return np.sum([part.logpdf(rows[:, self._at(part.names)]) for part in parts], axis=0)
+
+    def _forward(self, rows: Array) -> Array:
+        ys = np.empty_like(rows)
+        for part in self.parts.values():
+            ys[:, self._at(part.variables)] = part.residuals(rows[:, self._at(part.names)])
+        return ys
+
+    def _backward(self, ys: Array) -> Array:
+        rows = np.empty_like(ys)
+        for part in self.parts.values():
+            own = self._at(part.variables)
+            parents = [j for j in self._at(part.names) if j not in own]
+            y = part.reference.from_normal(ys[:, own].T).T
+            rows[:, own] = part.inverse_transform(y, rows[:, parents] if parents else None)
+        return rows
+
+    def _at(self, names: Iterable[Name]) -> list[int]:
+        return positions(self.names, names)
+
+    def _title(self) -> str:
+        return f"Graphical g-model: {len(self.parts)} blocks and {len(self.edges)} arrows"
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class DAG:
+    """p(x) = Π p(block | its parents): each block is independent of the earlier rest, given those.
+
+    The blocks share no parameters, so fitting each one maximises the whole likelihood.
+
+    Args:
+        blocks: a dictionary from a column, or a tuple of them, to its parents; a list of arrows
+            (parent, child); a networkx DiGraph; or a `Regression` for each block. A parent that is
+            in no block is a block with no parents. Columns that are never named are left out.
+        model: the terms, or the `GModel`, of each block that is not given as a `Regression`.
+        shape: whether the parents of such a block change its shape, and not only its location.
+    """
+
+    blocks: tuple[Regression, ...]
+
+    def __init__(self, blocks: Any, model: Any = None, *, shape: bool = False) -> None:
+        def regression(responses: Any, parents: Any) -> Regression:
+            terms = Quadratic() if model is None else model
+            return Regression(terms, responses, parents, parents if shape else ())
+
+        given = [
+            block if isinstance(block, Regression) else regression(*block)
+            for block in _families(blocks)
+        ]
+        owners = _owners(given)
+        for name in dict.fromkeys(name for block in given for name in _parents(block)):
+            if name not in owners:
+                owners[name] = regression(name, ())
+        vars(self)["blocks"] = _parents_first(owners)
+
+    def fit(
+        self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
+    ) -> DAGFit:
+        """Fit and certify each block. `options`, such as `solver` and `tol`, go to each `fit`."""
+        table = self._table(data, missing, weights)
+        fits = [block.fit(table, **options) for block in self.blocks]
+        return DAGFit.of(
+            {",".join(map(str, fit.variables)): fit for fit in fits},
+            "this is the maximum, and a true density",
+            model=self,
+            names=table.names,
+            loglik=sum(fit.loglik for fit in fits),
+            nobs=table.n,
+            notices=table.notices,
+        )
+
+    def primal(self, data: Any, *, missing: str = "raise", weights: Any = None) -> "cp.Problem":
+        """The sum of the blocks' programs, unsolved."""
+        table = self._table(data, missing, weights)
+        return sum(block.primal(table) for block in self.blocks)
+
+    def dual(self, data: Any, *, missing: str = "raise", weights: Any = None) -> "cp.Problem":
+        """The sum of the blocks' duals, unsolved."""
+        table = self._table(data, missing, weights)
+        return sum(block.dual(table) for block in self.blocks)
+
+    def _table(self, data: Any, missing: str, weights: Any) -> Any:
+        names = [name for block in self.blocks for name in block.responses or ()]
+        table = narrowed(data, names, missing, weights)
+        if strays := [name for name in names if name not in table.names]:
+            raise InputError(f"The data has no column named {listing(strays)}.")
+        return table
+
+
+def _families(blocks: Any) -> list[Any]:
+    """Regressions, or pairs (responses, parents)."""
+    if hasattr(blocks, "predecessors"):
+        return [
+            (node, [p for each in blocks.predecessors(node) for p in as_block(each)])
+            for node in blocks
+        ]
+    if isinstance(blocks, Mapping):
+        return list(blocks.items())
+    items = list(blocks) if isinstance(blocks, list | tuple | set) else [None]
+    if all(isinstance(item, Regression) for item in items):
+        return items
+    if not all(isinstance(item, list | tuple) and len(item) == 2 for item in items):
+        raise InputError(
+            "A DAG takes a dictionary from blocks to their parents, a list of (parent, child) "
+            f"arrows, a networkx DiGraph or a list of Regressions; got {blocks!r}."
+        )
+    parents: dict[tuple[Name, ...], dict[Name, None]] = {}
+    for parent, child in items:
+        parents.setdefault(as_block(child), {}).update(dict.fromkeys(as_block(parent)))
+    return list(parents.items())
+
+
+def _parents(block: Regression) -> tuple[Name, ...]:
+    return (*(block.location or ()), *block.shape)
+
+
+def _owners(blocks: list[Regression]) -> dict[Name, Regression]:
+    """The block that each response belongs to."""
+    owners: dict[Name, Regression] = {}
+    for block in blocks:
+        if not block.responses or block.location is None:
+            raise InputError(
+                "Each Regression in a DAG must give responses= and location=, even if ()."
+            )
+        if shared := [name for name in block.responses if name in owners]:
+            raise InputError(f"{listing(shared)} is in two blocks. A column belongs to one.")
+        owners |= dict.fromkeys(block.responses, block)
+    if not owners:
+        raise InputError("A DAG needs at least one block.")
+    return owners
+
+
+def _parents_first(owners: Mapping[Name, Regression]) -> tuple[Regression, ...]:
+    before = {block: [owners[name] for name in _parents(block)] for block in owners.values()}
+    try:
+        return tuple(TopologicalSorter(before).static_order())
+    except CycleError as error:
+        cycle = " → ".join(listing(block.responses) for block in error.args[1])
+        raise InputError(
+            f"The arrows form a cycle: {cycle}. Put those columns in one block."
+        ) from None

@@ -1,0 +1,168 @@
+"""A fitted regression: a density for each value of the covariates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.data.names import positions
+from cvxgrad.data.table import align, map_rows
+from cvxgrad.display import Block, Grid, listing
+from cvxgrad.errors import InputError
+from cvxgrad.fit import Fit
+from cvxgrad.gradient.diagnostics import Diagnostics, require_level
+from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.misfit import Misfit
+from cvxgrad.gradient.references.base import Reference
+from cvxgrad.gradient.regression.design import Design
+from cvxgrad.gradient.terms.base import Term
+
+if TYPE_CHECKING:
+    from cvxgrad.gradient.inference.uncertainty import Uncertainty
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RegressionFit(Fit, Diagnostics):
+    """The conditional density of the responses, `variables`, given the `covariates`.
+
+    Rows hold all of `names`. An argument `covariates` is a frame, a dictionary or an array that
+    holds those columns. `on_features` is the g-model's own fit, to the features of `design`.
+    """
+
+    design: Design
+    on_features: GFit
+
+    @property
+    def reference(self) -> Reference:
+        return self.on_features.reference
+
+    @property
+    def variables(self) -> tuple[Name, ...]:
+        return self.on_features.variables
+
+    @property
+    def covariates(self) -> tuple[Name, ...]:
+        return self.design.covariates
+
+    @property
+    def misfit(self) -> Misfit:
+        return self.on_features.misfit
+
+    def logpdf(self, rows: Any) -> Array:
+        """The log-density of each row's responses given its covariates."""
+        return map_rows(lambda part: self.on_features.logpdf(self.expand(part)), rows, self.names)
+
+    def transform(self, rows: Any) -> Array:
+        """g(x | z), of shape (n, m). It has the reference law, whatever z is."""
+        return map_rows(
+            lambda part: self.on_features.transform(self.expand(part)), rows, self.names
+        )
+
+    def push(self, rows: Any) -> tuple[Array, Array]:
+        """`transform`, and the log-determinant of its Jacobian in the responses."""
+        return self.on_features.distribution.push(self.expand(align(rows, self.names)))
+
+    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
+        """The responses (n, m) that `transform` carries to `ys`, given one row of covariates or n."""
+        return self.on_features.inverse_transform(ys, self._features(covariates))
+
+    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
+        """n exact draws of the responses, given one row of covariates or n."""
+        return self.on_features.sample(n, rng, self._features(covariates))
+
+    def predict(self, covariates: Any) -> Array:
+        """The centre of each conditional density, where g(x | z) = 0: in one column, the median."""
+        count = len(align(covariates, self.covariates))
+        return self.inverse_transform(np.zeros((count, len(self.variables))), covariates)
+
+    def region(self, covariates: Any, level: float = 0.95, points: int = 200) -> Array:
+        """The boundary of the prediction region for one row of covariates. See `contour`."""
+        return self.given(covariates).contour(level, points)
+
+    def covers(self, rows: Any, level: float = 0.95) -> Array:
+        """Whether each row's responses are in the prediction region for its covariates."""
+        require_level(level)
+        return self.ranks(rows) <= level
+
+    def given(self, covariates: Any) -> GDistribution:
+        """The density of the responses at one value of the covariates."""
+        features, inner, m = self._features(covariates), self.on_features, len(self.variables)
+        if features is None:
+            return inner.distribution
+        if len(features) != 1:
+            raise InputError(f"Give one row of covariates, not {len(features)}.")
+        factors = dict(zip(self.design.names, features[0], strict=True))
+        terms: dict[str, Term] = {}
+        params: dict[str, Any] = {}
+        for slot in inner.distribution.layout.slots:
+            name = slot.name.removesuffix(f":{slot.term.covariate}")
+            terms[name] = slot.term._with(name=name, covariate=None)
+            factor = factors.get(str(slot.term.covariate), 1.0)
+            params[name] = params.get(name, 0.0) + factor * self.params[slot.name]
+        every = (*terms.values(), *(term for term in inner.terms if term.held is not None))
+        return GDistribution(
+            every, self.reference, self.variables, params, inner.center[:m], inner.scale[:m]
+        )
+
+    @property
+    def coefficients(self) -> Array:
+        """The slopes (covariates, responses) of `predict` at the mean covariates, in data units.
+
+        They are central differences over one standard deviation to each side, and so are exactly
+        the coefficients of least squares when the terms are `Quadratic` alone.
+        """
+        design = self.design
+        if not design.covariates:
+            return np.zeros((0, len(self.variables)))
+        steps = np.diag(design.scale)
+        rise = self.predict(design.center + steps) - self.predict(design.center - steps)
+        return rise / (2 * design.scale[:, None])
+
+    @property
+    def standard_errors(self) -> Mapping[str, Any]:
+        """Keyed like `params`. The design counts as known."""
+        return self.on_features.standard_errors
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
+        """Confidence intervals: name → (lower, upper)."""
+        return self.on_features.intervals(level)
+
+    def uncertainty(self, data: Any = None, **options: Any) -> "Uncertainty":
+        """See `GFit.uncertainty`."""
+        features = None if data is None else self.expand(align(data, self.names))
+        return self.on_features.uncertainty(features, **options)
+
+    def expand(self, rows: Array) -> Array:
+        """Rows (n, len(names)) as the responses followed by the design's features."""
+        x, z = (rows[:, positions(self.names, part)] for part in (self.variables, self.covariates))
+        return np.hstack([x, self.design.features(z)])
+
+    def _features(self, covariates: Any) -> Array | None:
+        if not self.covariates:
+            return None
+        if covariates is None:
+            raise InputError(f"Give covariates= for {listing(self.covariates)}.")
+        return self.design.features(align(covariates, self.covariates))
+
+    def _title(self) -> str:
+        given = f" given {listing(self.covariates)}" if self.covariates else ""
+        return f"Regression g-model: {listing(self.variables)}{given}, with the reference {self.reference}"
+
+    def _findings(self) -> Sequence[Block]:
+        blocks: list[Block] = []
+        if self.covariates:
+            lines = [
+                (str(z), *row) for z, row in zip(self.covariates, self.coefficients, strict=True)
+            ]
+            blocks.append("The centre's slope at the mean covariates, in the data's units:")
+            blocks.append(Grid(("covariate", *self.variables), lines))
+        for name, knots in zip(self.design.shape, self.design.knots, strict=True):
+            places = ", ".join(f"{name}[{k}] = {knot:.6g}" for k, knot in enumerate(knots))
+            blocks.append(f"The shape is interpolated between {places}, and is constant beyond.")
+        return [*blocks, *self.on_features._findings()]
+
+    def _columns(self) -> Mapping[str, Any]:
+        return self.on_features._columns()
