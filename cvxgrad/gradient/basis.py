@@ -98,7 +98,7 @@ class Basis:
         if slot.covariate is not None:
             g, G = g * z[slot.covariate], G * z[slot.covariate]
         self.gradients[rows, columns] = g
-        self.hessians[(rows, *np.ix_(columns, columns))] = G
+        self.hessians[rows, np.array(columns)[:, None], columns] = G
 
 
 def _flat(stack: Array) -> Array:

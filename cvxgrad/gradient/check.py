@@ -67,8 +67,11 @@ def check(problem: Problem, point: Point, tol: float) -> Verdict:
     curvature = curvature + np.diag(penalty.diagonal)
     units = np.sqrt(np.maximum(curvature.diagonal(), 1.0))
 
-    moved = np.where(nonnegative, np.maximum(excess / units, -theta * units), excess / units)
-    stationarity, stein = _worst(STATIONARITY, problem, moved), STEIN.measured(math.inf)
+    # A non-negative weight may be pushed down, but only if it is at 0.
+    pushed = np.where(
+        nonnegative & (excess < 0), excess * np.minimum(theta, 1 / units), excess / units
+    )
+    stationarity, stein = _worst(STATIONARITY, problem, pushed), STEIN.measured(math.inf)
     dual = math.inf
     if math.isfinite(value):
         step = bounded_step(curvature, excess, theta, nonnegative)
@@ -112,7 +115,7 @@ def _domain_conditions(
 ) -> tuple[tuple[Condition, Condition], Condition, Condition]:
     """Feasibility, from θ alone; then the multipliers' own conditions, and slackness."""
     domain, theta = problem.domain, point.theta
-    convexity, weights = [], [(0.0, "")]
+    convexity, weights = [(0.0, "")], [(0.0, "")]
     for each in domain.inequalities:
         where = "" if each.name == "convexity" else each.name
         (convexity if each.convexity else weights).append((each.violation(theta), where))

@@ -47,7 +47,8 @@ def require_maximum(problem: Problem, moments: Moments) -> None:
     elif potential.covariates:
         fault = "can be predicted exactly, with the help of the covariates"
     else:
-        fault = "are exactly collinear, as they always are with no more distinct rows than columns"
+        fault = "are collinear, exactly or to seven digits"
+        fault += " (there are too few rows)" if moments.n <= potential.m else ""
     raise NoMLEError(
         f"{listing(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
         "the curvature, as in .penalized(RidgePenalty(0.01, 'quadratic')).",

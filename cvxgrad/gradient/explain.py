@@ -14,7 +14,8 @@ MEAN = r"\operatorname{mean}_i"
 MAP = Rule(
     "g, G",
     "g = ∇ψ = g₀ + Σₐ θₐgₐ,  G = ∇²ψ = G₀ + Σₐ θₐGₐ; g₀ and G₀ are the held terms",
-    r"g = \nabla\psi = g_0 + \sum_a \theta_a g_a, \quad G = \nabla^2\psi = G_0 + \sum_a \theta_a G_a",
+    r"g = \nabla\psi = g_0 + \sum_a \theta_a g_a, \quad "
+    r"G = \nabla^2\psi = G_0 + \sum_a \theta_a G_a",
 )
 BOUND = Rule(
     "M",

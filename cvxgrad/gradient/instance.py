@@ -49,7 +49,7 @@ class GInstance:
         if potential.covariates:
             sample.mean(partial(_test_covariates, potential), potential.block_rows)
 
-        self.potential = potential = potential.adapted(sample.pilot.whole[0])
+        self.potential = potential = potential.adapted(sample.points)
         spread = (np.hypot(moments.mean - center, moments.scale) / scale)[potential.variable_rows]
         domain = model.domain(potential, np.where(spread > 0, spread, 1.0))
         penalty, others = split_smooth(model.extension.penalties, potential, domain.nonnegative)
@@ -85,7 +85,7 @@ class GInstance:
         return native.with_witnesses(self.problem, self.potential.pack(params))
 
     def resume(self, fit: Any) -> Point:
-        """The parameters of a fit, or of a dictionary, that suit this model; the rest start anew."""
+        """The parameters in a fit or a dictionary that suit this model; the rest start anew."""
         if not isinstance(fit, Mapping) and (type(fit) is not GFit or fit.names != self.rows.names):
             raise InputError("start must be a g-model's fit on the same columns.")
         params, theta = fit if isinstance(fit, Mapping) else fit.params, self.start.copy()

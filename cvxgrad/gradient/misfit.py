@@ -19,8 +19,9 @@ class Misfit:
 
     def __str__(self) -> str:
         return (
-            f"Worst misfit: after the fitted map, {self.moment} is {self.value:.3g} where the model "
-            f"says 0, which is {self.z:.1f} standard errors away. The certificate does not cover this."
+            f"Worst misfit: after the fitted map, {self.moment} is {self.value:.3g} where the "
+            f"model says 0, which is {self.z:.1f} standard errors away. The certificate does not "
+            "say whether the model suits the data."
         )
 
 

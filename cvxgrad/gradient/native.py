@@ -39,7 +39,7 @@ def solve(
 def default_start(problem: Problem) -> Array:
     """The terms' own starting weights, moved into the domain. Raises InputError if it is empty."""
     potential, domain = problem.potential, problem.domain
-    x = potential.split(problem.sample.pilot.whole[0])[0]
+    x = potential.split(problem.sample.points)[0]
     theta = np.zeros(potential.size)
     for slot in potential.slots:
         theta[slot.span] = slot.term.start(x[slot.columns])

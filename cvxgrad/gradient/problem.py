@@ -16,7 +16,7 @@ from cvxgrad.gradient.sample import Sample
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Maximise the sample's mean log-density, less `penalty` and the `user`'s form, over `domain`."""
+    """Maximise the mean log-density, less `penalty` and the `user`'s form, over `domain`."""
 
     likelihood: Likelihood
     sample: Sample

@@ -24,7 +24,6 @@ def primal(problem: Problem, extension: Extension) -> cp.Problem:
     """maximise  meanᵢ [log q(g(xᵢ)) + log det G(xᵢ)] − penalty,  over the domain."""
     potential, reference = problem.potential, problem.likelihood.reference
     w, (g0, gs), (G0, Gs) = _tabulate(problem)
-    m, n = g0.shape
 
     theta = cp.Variable(potential.size, name="theta")
     params = {
@@ -39,7 +38,7 @@ def primal(problem: Problem, extension: Extension) -> cp.Problem:
     ]
 
     g = g0 + _combination(gs, theta)
-    G = [G0[..., i] + _combination(Gs[..., i], theta) for i in range(n)]
+    G = [G0[..., i] + _combination(Gs[..., i], theta) for i in range(len(w))]
     loglik = w @ (cp.hstack([cp.log_det(Gi) for Gi in G]) - reference.energy_expression(g))
 
     constraints, penalty = extension.express(Parameters(params, potential.variables))
@@ -68,7 +67,8 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
 
     bound = w @ (reference.conjugate_expression(u) - cp.hstack([cp.log_det(Zi) for Zi in Z])) - m
     bound += cp.sum(stein(g0, G0))
-    balance, constraints = stein(gs, Gs), []
+    balance = stein(gs, Gs)
+    constraints: list[cp.Constraint] = []
     if domain.nonnegative.any():
         signs = cp.Variable(int(domain.nonnegative.sum()), name="sign_multipliers", nonneg=True)
         balance += np.eye(len(gs))[:, domain.nonnegative] @ signs

@@ -37,6 +37,15 @@ class Sample:
         return replace(self, rows=table, n=float(table.frequencies.sum()))
 
     @cached_property
+    def points(self) -> Array:
+        """The pilot rows as one block, repeated in proportion to their weights."""
+        block, shares = self.pilot.whole
+        if shares.min() == shares.max():
+            return block
+        size = min(max(round(self.pilot.n), len(shares)), PILOT_ROWS)
+        return block[:, np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size)]
+
+    @cached_property
     def whole(self) -> tuple[Array, Array]:
         """All the rows as one block, with their shares. Only for rows that are in memory."""
         assert isinstance(self.rows, Table)

@@ -17,6 +17,9 @@ ROUNDING = 8 * np.finfo(float).eps
 # Shrinking by at most the first factor keeps a tenth of an exact line search's decrease.
 SHRINK_LIMITS = (0.1, 0.9)
 
+# Enlarging G's diagonal by this share keeps it positive definite where rounding would not.
+DAMPING = 1e-13
+
 # The flattest maps that a fit allows need about a hundred evaluations at their worst points.
 MAX_EVALUATIONS = 2000
 
@@ -91,6 +94,7 @@ def _advance(search: _Search, trial: Array, residual: Array, error: Array, G: Ar
     """Take a new Newton step from each accepted trial, and shorten the step of each other one."""
     ascent = _dot(residual, search.step)
     accepted = (ascent <= 0) | (4 * error <= search.best)
+    np.einsum("jjn->jn", G)[...] *= 1 + DAMPING
     step = -stacked.solve(stacked.cholesky(G), residual)
     descent = -_dot(residual, step)
     if not accepted.all():

@@ -72,7 +72,7 @@ class Slot:
         if self.columns == list(range(m)):
             return matrices
         embedded = np.zeros((*matrices.shape[:-2], m, m))
-        embedded[(..., *np.ix_(self.columns, self.columns))] = matrices
+        embedded[..., np.array(self.columns)[:, None], self.columns] = matrices
         return embedded
 
 

@@ -40,9 +40,9 @@ def _tanh(t: Array) -> tuple[Array, Array]:
 
 
 def _softplus(t: Array) -> tuple[Array, Array]:
-    slope = np.tanh(0.5 * t)
-    slope *= 0.5
-    slope += 0.5
+    # This form keeps its digits in the left tail, where a fit may give the atom a huge weight.
+    with np.errstate(over="ignore"):
+        slope = 1 / (1 + np.exp(-t))
     return slope, slope * (1 - slope)
 
 
