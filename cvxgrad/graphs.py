@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.display import Block, Grid, listing
+from cvxgrad.data.names import positions
+from cvxgrad.display import Block, Grid
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 
@@ -17,12 +18,7 @@ Edges = tuple[tuple[Name, Name], ...]
 
 def position(name: Name, names: Sequence[Name]) -> int:
     """The index of the column `name`. Raises `InputError` if there is none."""
-    try:
-        return names.index(name)
-    except ValueError:
-        raise InputError(
-            f"There is no column {listing([name])}. The columns are {listing(names, 12)}."
-        ) from None
+    return positions(names, [name])[0]
 
 
 def as_edges(graph: Any) -> Edges:

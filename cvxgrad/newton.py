@@ -77,12 +77,14 @@ def maximize(
     *,
     nonnegative: Array | None = None,
     forms: Sequence[ConicForm] = (),
+    longest: float = math.inf,
 ) -> Ascent:
     """Maximise f(θ) − Σ r(θ) over θ[nonnegative] ≥ 0, where each form is an r.
 
     `start` must be in the domain of f, but may break the constraints: a step of length α
     removes that share of the violation. The last step is too small to need testing, so `expand`
-    is not called at the answer.
+    is not called at the answer. No coordinate moves further than `longest` in one step: that
+    keeps a function such as log-sum-exp from being flung to where it has no curvature left.
     """
     theta, local = start, expand(start)
     if not math.isfinite(local.value):
@@ -96,12 +98,13 @@ def maximize(
         values.append(local.value - cost)
         decrement = float(step @ local.curvature @ step)
         at_noise = settings.tol >= decrement > previous / 4
-        if decrement <= MARGIN * settings.tol or at_noise:
+        full = min(1.0, longest / max(float(np.abs(step).max(initial=0.0)), SHORTEST_STEP))
+        if full == 1 and (decrement <= MARGIN * settings.tol or at_noise):
             end = theta + step
             if any(witness.multipliers.any() for witness in witnesses):
                 end[np.abs(end) * np.maximum(local.curvature.diagonal(), 1) < ZERO] = 0.0
             return Ascent(end, witnesses, tuple(values), True)
-        length, local = _line_search(expand, theta, local, step, decrement)
+        length, local = _line_search(expand, theta, local, step, decrement, full)
         if not length:
             break
         theta, cost = theta + length * step, cost + length * (target_cost - cost)
@@ -129,7 +132,8 @@ def newton_step(
     step, (*witnesses, signs) = conic_step(theta, g, H, [*forms, _orthant(nonnegative)])
     # Of a coordinate and its multiplier, the smaller is the one that is really zero.
     index = np.flatnonzero(nonnegative)
-    held = index[(theta + step)[index] * H.diagonal()[index] < np.minimum(signs.multipliers, ZERO)]
+    size = (theta + step)[index] * np.maximum(H.diagonal()[index], 1)
+    held = index[size < np.minimum(signs.multipliers, ZERO)]
     step[held] = -theta[held]
     return step, tuple(witnesses)
 
@@ -152,16 +156,17 @@ def _line_search(
     local: Expansion,
     step: Array,
     decrement: float,
+    length: float,
 ) -> tuple[float, Expansion]:
-    """A step length, 0 if none will do, and the expansion there.
+    """A step length of at most `length`, 0 if none will do, and the expansion there.
 
     To first order the step gains at least its decrement, penalties included. So Armijo's rule
     holds if f falls below its tangent by less than that, and the penalties need no evaluating.
     """
     slope = float(local.gradient @ step) - (1 - ARMIJO) * decrement
     floor = local.value - ROUNDING * (1 + abs(local.value))
-    length = 1.0
-    while length > SHORTEST_STEP:
+    shortest = length * SHORTEST_STEP
+    while length > shortest:
         trial = expand(theta + length * step)
         if trial.value >= floor + length * slope:
             return length, trial

@@ -1,6 +1,7 @@
 """The cones that CVXPY reduces convex expressions to, in Clarabel's layout."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -109,3 +110,11 @@ class Cone:
         if pull <= NEGLIGIBLE * slack:
             return np.empty((0, self.size))
         return np.eye(self.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull
+
+
+def blocks(cones: Iterable[Cone]) -> Iterator[tuple[Cone, slice]]:
+    """Each cone with its rows in a vector that stacks them all."""
+    start = 0
+    for cone in cones:
+        yield cone, slice(start, start + cone.size)
+        start += cone.size

@@ -20,7 +20,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Condition, Rule
-from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.cones import Cone, blocks
 
 FEASIBILITY = Rule("feasibility", "b − Az ∈ cone", r"b - Az \in \mathcal{K}")
 MULTIPLIERS = Rule("multipliers", "y ∈ dual cone", r"y \in \mathcal{K}^*")
@@ -81,10 +81,7 @@ class ConicForm:
 
     def blocks(self) -> Iterator[tuple[Cone, slice]]:
         """Each cone with its rows."""
-        start = 0
-        for cone in self.cones:
-            yield cone, slice(start, start + cone.size)
-            start += cone.size
+        return blocks(self.cones)
 
     def slack(self, theta: Array, auxiliaries: Array) -> Array:
         return self.b - self.A @ np.concatenate([theta, auxiliaries])

@@ -1,21 +1,18 @@
 """One Newton step over conic forms: a small quadratic cone program, solved by Clarabel."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import clarabel
 import numpy as np
 from scipy import sparse
 
 from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.conic.solve import ConeProgram
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 
-# Clarabel stops where it can get no further, and the check then judges its answer.
-ACCURACY = 1e-13
+# An interior-point answer is outside its cones by no more than this.
+NEARLY_FEASIBLE = 1e-10
 
 
 def conic_step(
@@ -45,7 +42,7 @@ def conic_step(
         bounds.append(form.slack(theta, origin))
         columns.append(own)
     cones = [cone for form in forms for cone in form.cones]
-    status, x, y = _solve(P, q, sparse.vstack(rows), np.concatenate(bounds), cones)
+    status, x, y = ConeProgram(P, q, sparse.vstack(rows), np.concatenate(bounds), cones).solve()
     if "PrimalInfeasible" in status:
         raise InputError(
             "No parameters satisfy all the constraints, the model's own among them. "
@@ -72,36 +69,8 @@ def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Wit
     size, origin = form.size, np.zeros(form.auxiliary_count)
     P = sparse.csr_array((form.A.shape[1],) * 2 if form.P is None else form.P)[size:, size:]
     q = form.cost_gradient(np.concatenate([theta, origin]))[size:]
-    status, t, _ = _solve(P, q, form.A[:, size:], form.slack(theta, origin), form.cones)
-    better = form.violation(theta, t) <= max(form.violation(theta, witness.auxiliaries), 1e-10)
+    A = sparse.csr_array(form.A)[:, size:]
+    status, t, _ = ConeProgram(P, q, A, form.slack(theta, origin), form.cones).solve()
+    allowed = max(form.violation(theta, witness.auxiliaries), NEARLY_FEASIBLE)
+    better = form.violation(theta, t) <= allowed
     return replace(witness, auxiliaries=t) if "Solved" in status and better else witness
-
-
-def _solve(P: Any, q: Array, A: Any, b: Array, cones: Sequence[Cone]) -> tuple[str, Array, Array]:
-    """Minimise ½ xᵀPx + qᵀx subject to b − Ax in the cones: the status, x and the multipliers."""
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
-    settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
-    settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
-    upper = sparse.triu(P, format="csc")
-    native = [_clarabel_cone(cone) for cone in cones]
-    solution = clarabel.DefaultSolver(upper, q, sparse.csc_array(A), b, native, settings).solve()
-    return str(solution.status), np.array(solution.x), np.array(solution.z)
-
-
-def _clarabel_cone(cone: Cone) -> Any:
-    match cone.kind:
-        case "zero":
-            return clarabel.ZeroConeT(cone.size)
-        case "nonnegative":
-            return clarabel.NonnegativeConeT(cone.size)
-        case "second_order":
-            return clarabel.SecondOrderConeT(cone.size)
-        case "psd":
-            return clarabel.PSDTriangleConeT(math.isqrt(2 * cone.size))
-        case "exponential":
-            return clarabel.ExponentialConeT()
-    if cone.size == 3:
-        return clarabel.PowerConeT(cone.exponents[0])
-    return clarabel.GenPowerConeT(list(cone.exponents), 1)

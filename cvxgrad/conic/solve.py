@@ -1,0 +1,93 @@
+"""Quadratic cone programs, solved by Clarabel to as many digits as it can give."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.balance import balance
+from cvxgrad.conic.cones import Cone, blocks
+
+# Clarabel stops where it can get no further, and the check then judges its answer.
+ACCURACY = 1e-13
+
+# An answer with larger residuals could fail a certificate, and is worth a second try.
+GOOD_ENOUGH = 1e-9
+
+# The second try is dense, so it is made only up to this many variables and rows together.
+MOST_BALANCED = 1000
+
+
+class Solution(NamedTuple):
+    status: str
+    x: Array
+    multipliers: Array
+
+
+@dataclass(frozen=True)
+class ConeProgram:
+    """Minimise ½ xᵀPx + qᵀx subject to b − Ax in the cones. P and A are sparse."""
+
+    P: Any
+    q: Array
+    A: Any
+    b: Array
+    cones: Sequence[Cone]
+
+    def solve(self) -> Solution:
+        """Clarabel's answer, or if that is poor its answer in balanced coordinates."""
+        first = self._clarabel()
+        with np.errstate(all="ignore"):
+            error = self._error(first)
+            if error < GOOD_ENOUGH or len(self.q) + len(self.b) > MOST_BALANCED:
+                return first
+            P, A = self.P.toarray(), self.A.toarray()
+            T, L = balance(P, self.q, A, self.b, self.cones)
+            P, A = sparse.csc_array(T.T @ P @ T), sparse.csc_array(L @ A @ T)
+            status, v, w = ConeProgram(P, T.T @ self.q, A, L @ self.b, self.cones)._clarabel()
+            second = Solution(status, T @ v, L.T @ w)
+            if "Infeasible" in status and "Infeasible" in first.status:
+                return first
+            return second if self._error(second) < error else first
+
+    def _error(self, solution: Solution) -> float:
+        """The largest residual of the optimality conditions."""
+        _, x, y = solution
+        s = self.b - self.A @ x
+        slope = (self.P @ x + self.q + self.A.T @ y) / np.sqrt(np.maximum(self.P.diagonal(), 1))
+        outside = [cone.violation(s[rows]) for cone, rows in blocks(self.cones)]
+        error = np.max([abs(y @ s), np.abs(slope).max(), *outside])
+        return float(error) if np.isfinite(error) else math.inf
+
+    def _clarabel(self) -> Solution:
+        settings = clarabel.DefaultSettings()
+        settings.verbose = False
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
+        settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
+        settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
+        upper, cones = sparse.triu(self.P, format="csc"), list(map(_clarabel_cone, self.cones))
+        solver = clarabel.DefaultSolver(upper, self.q, self.A.tocsc(), self.b, cones, settings)
+        solution = solver.solve()
+        return Solution(str(solution.status), np.array(solution.x), np.array(solution.z))
+
+
+def _clarabel_cone(cone: Cone) -> Any:
+    match cone.kind:
+        case "zero":
+            return clarabel.ZeroConeT(cone.size)
+        case "nonnegative":
+            return clarabel.NonnegativeConeT(cone.size)
+        case "second_order":
+            return clarabel.SecondOrderConeT(cone.size)
+        case "psd":
+            return clarabel.PSDTriangleConeT(math.isqrt(2 * cone.size))
+        case "exponential":
+            return clarabel.ExponentialConeT()
+    if cone.size == 3:
+        return clarabel.PowerConeT(cone.exponents[0])
+    return clarabel.GenPowerConeT(list(cone.exponents), 1)
