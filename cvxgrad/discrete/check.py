@@ -10,7 +10,7 @@ from scipy.special import entr, log_softmax
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.conic.form import NOTE, ConicForm, Witness
-from cvxgrad.discrete.lattice import Lattice
+from cvxgrad.discrete.lattice import Diamonds, Lattice
 from cvxgrad.discrete.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.pseudo import PseudoLikelihood
 from cvxgrad.display import listing
@@ -41,8 +41,8 @@ PSEUDO_CLAIM = "this is the maximum of the pseudo-likelihood, not of the likelih
 # A dual point that misses its constraints by no more than this is feasible but for rounding.
 ROUNDING = 1e-11
 
-# How often the dual point is corrected before the check gives up on a finite gap.
-CORRECTIONS = 6
+# How often a dual point is corrected, or its masses cut, before the gap counts as infinite.
+CORRECTIONS, CUTS = 6, 100
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Extra:
 
 @dataclass(frozen=True)
 class IsingPoint:
-    """The field h (p,), the symmetric coupling J (p, p), and a witness for each of a user's forms."""
+    """The field h (p,), the symmetric coupling J (p, p), and the witnesses of a user's forms."""
 
     field: Array
     coupling: Array
@@ -167,12 +167,24 @@ def check_table(
         _worst(DIAMONDS, -log_odds, diamond),
         _worst(MASSES, -point.masses, diamond),
         _worst(BALANCE, np.abs(moved - np.exp(theta)), lambda x: label(lattice.cells[x])),
-        DIAMOND_SLACKNESS.measured(abs(point.masses @ log_odds)),
+        DIAMOND_SLACKNESS.measured(abs(float(point.masses @ log_odds))),
     )
-    feasible = moved.min() >= -ROUNDING
-    bound = -float(entr(np.maximum(moved, 0)).sum()) if feasible else math.inf
+    bound = -_affordable_entropy(diamonds, shares - extra.tilt, np.maximum(point.masses, 0))
     claim = "this is the maximum on the sample's lattice" if forms else Certificate.claim
     return extra.certificate(conditions, float(shares @ theta), bound, tol, claim)
+
+
+def _affordable_entropy(diamonds: Diamonds, shares: Array, masses: Array) -> float:
+    """The entropy of t + Aᵀλ, with λ cut until no cell gives more than it has; or −inf."""
+    givers = diamonds.corners[:2]
+    for _ in range(CUTS):
+        moved = shares + diamonds.transfer(masses)
+        if moved.min() >= -ROUNDING:
+            return float(entr(np.maximum(moved, 0)).sum())
+        given = np.bincount(givers.ravel(), np.tile(masses, 2), diamonds.size)
+        excess = np.divide(-moved, given, out=np.zeros(diamonds.size), where=given > 0)
+        masses = masses * (1 - excess[givers].max(axis=0).clip(0, 1))
+    return -math.inf
 
 
 def _worst(rule: Rule, residuals: Array, where: Callable[[int], str]) -> Condition:

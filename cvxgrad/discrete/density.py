@@ -111,8 +111,8 @@ def _log_values(
     )
     if values.shape != (len(points),):
         raise InputError(
-            f"The density gave the shape {values.shape} for {len(points)} points. It should take an "
-            "(n, m) array and return n values; if it takes one point, pass vectorized=False."
+            f"The density gave the shape {values.shape} for {len(points)} points. It should take "
+            "an (n, m) array and return n values; if it takes one point, pass vectorized=False."
         )
     if (bad := ~((values < np.inf) & (log | (values >= 0)))).any():
         raise InputError(
@@ -137,7 +137,7 @@ def _log_ratios(logs: Array, floor: float, a: Array, d: Array, b: Array, c: Arra
 
 
 def _best_signs(logs: Array, floor: float) -> Array:
-    """Signs that give each pair the direction that it violates less. If any signs pass, these do."""
+    """Give each pair the direction that it violates less. If any signs pass, these do."""
     lattice, relations = Lattice.full(logs.shape), np.zeros((logs.ndim, logs.ndim), dtype=int)
     for x, y, meet, join in lattice.diamonds_by_pair():
         i, j = np.flatnonzero(lattice.cells[x[0]] != lattice.cells[y[0]])

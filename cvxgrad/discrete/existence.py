@@ -38,37 +38,42 @@ BLAMED_SPEED = 0.05
 PENALTY_REMEDY = "or add a penalty with .penalized(...)"
 
 
-def require_two_answers(counts: Counts, blamed: Array) -> None:
-    """Raise `NoMLEError` for the items of the mask `blamed`, which are constant."""
-    if blamed.any():
-        names = [counts.names[i] for i in np.flatnonzero(blamed)]
-        raise NoMLEError(
-            f"Every row gives the same answer to {listing(names)}, so the Ising likelihood has no "
-            f"maximum. Drop {'it' if len(names) == 1 else 'them'}, or use DiscreteMTP2().",
-            names,
-        )
+def require_two_levels(counts: Counts) -> None:
+    """Raise `NoMLEError` for items with one level. No penalty helps: it may be low or high."""
+    if (single := np.array(counts.shape) < 2).any():
+        raise _constant_error(counts, single)
 
 
-def require_pairs(counts: Counts, couplings: Couplings) -> None:
-    """Raise `NoMLEError` if an item is constant, or a pair lacks answers that bound its coupling."""
+def _constant_error(counts: Counts, constant: Array) -> NoMLEError:
+    names = [counts.names[i] for i in np.flatnonzero(constant)]
+    return NoMLEError(
+        f"Every row gives the same answer to {listing(names)}, so the Ising likelihood has no "
+        f"maximum. Drop {'it' if len(names) == 1 else 'them'}, or use DiscreteMTP2().",
+        names,
+    )
+
+
+def pair_error(counts: Counts, couplings: Couplings) -> NoMLEError | None:
+    """The error to raise if an item is constant, or no answers bound a pair's coupling."""
     p, i, j = couplings.p, couplings.first, couplings.second
     seen = pair_tables(counts.patterns, np.ones(len(counts.patterns))) > 0
-    require_two_answers(counts, ~(seen[0, 0].diagonal() & seen[1, 1].diagonal()))
+    if (constant := ~(seen[0, 0].diagonal() & seen[1, 1].diagonal())).any():
+        return _constant_error(counts, constant)
     # Answers that disagree keep a coupling from +∞, and those that agree from −∞.
     needed = np.where(np.eye(2, dtype=bool)[..., None], couplings.signs <= 0, couplings.signs >= 0)
     lacking = np.argwhere((needed & ~seen[:, :, i, j]).transpose(2, 0, 1))
     if not len(lacking):
-        return
+        return None
     pair, a, b = lacking[0]
     first, second = couplings.items(p + pair)
     names = counts.names[first], counts.names[second]
     others = len(np.unique(lacking[:, 0])) - 1
-    raise NoMLEError(
+    return NoMLEError(
         f"No row has {names[0]!r} = {counts.levels[first][a]!r} with {names[1]!r} = "
         f"{counts.levels[second][b]!r}, so nothing keeps their coupling finite, and the Ising "
         "likelihood has no maximum. "
         + (f"The same goes for {others} more pair{'s' * (others > 1)}. " if others else "")
-        + f"Drop one of the two, leave the pair out of graph=, use DiscreteMTP2(), {PENALTY_REMEDY}.",
+        + f"Drop one of them, leave the pair out of graph=, use DiscreteMTP2(), {PENALTY_REMEDY}.",
         names,
     )
 
@@ -95,8 +100,8 @@ def spans(occurs: Array, couplings: Couplings) -> bool:
 
 def require_no_runaway(
     likelihood: Likelihood, names: Sequence[Name], forms: Sequence[ConicForm] = ()
-) -> Array:
-    """Search for a direction of recession, and return the maximum if there is none.
+) -> None:
+    """Search for a direction of recession, and raise `NoMLEError` if there is one.
 
     Newton's step gives a point of the dual program. If its probabilities are all positive, no
     direction of recession exists. Otherwise the steps do not shrink, and show the direction.
@@ -109,12 +114,17 @@ def require_no_runaway(
     else:
         step = local.newton_step(local.gradient, ~couplings.nonnegative | (theta > 0))
     if local.dual_point(step).shrinkage < RUNAWAY_SHRINKAGE:
-        return theta
-    running = np.flatnonzero(np.abs(step) >= BLAMED_SPEED * np.abs(step).max())
+        return
+    raise runaway_error(step, couplings, names)
+
+
+def runaway_error(direction: Array, couplings: Couplings, names: Sequence[Name]) -> NoMLEError:
+    """The error for a direction of recession, which blames the items that it moves."""
+    running = np.flatnonzero(np.abs(direction) >= BLAMED_SPEED * np.abs(direction).max()).tolist()
     blamed = [names[i] for i in sorted({i for k in running for i in couplings.items(k)})]
-    raise NoMLEError(
+    return NoMLEError(
         f"Too few patterns of {listing(blamed)} occur: their parameters can grow for ever and fit "
         "ever better, so the objective has no maximum. Use more rows, fewer items or a sparser "
-        f"graph=, use the exact ferromagnetic model, {PENALTY_REMEDY}.",
+        f"graph=, {PENALTY_REMEDY}.",
         blamed,
     )

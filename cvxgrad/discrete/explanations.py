@@ -72,7 +72,7 @@ TABLE_SYMBOLS = (
     Rule(
         "λ",
         "the mass moved from x and y to x ∧ y and x ∨ y",
-        r"\text{the mass moved from } x \text{ and } y \text{ to } x \wedge y \text{ and } x \vee y",
+        r"\text{the mass moved from } x, y \text{ to } x \wedge y, x \vee y",
     ),
 )
 

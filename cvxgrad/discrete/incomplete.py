@@ -11,11 +11,14 @@ from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.discrete import existence, native, walsh
 from cvxgrad.discrete.check import Extra, IsingPoint
+from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import IsingInstance
-from cvxgrad.discrete.likelihood import ExactLikelihood
+from cvxgrad.discrete.likelihood import RIDGE, ExactLikelihood
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.missing import STATIONARY_CLAIM, expectation_maximisation
+from cvxgrad.fit import SolverStats
+from cvxgrad.missing import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
 from cvxgrad.solvers import Settings
 
 # A row with m answers missing has 2ᵐ completions. All rows together may have this many, which
@@ -26,6 +29,10 @@ MAX_COMPLETIONS = 2**25
 MARGIN = 1e-2
 
 MAX_STEPS = 2000
+
+# EM has run away if, after this many steps, some statistic has a variance under this share of one
+# row: the fit then puts next to no mass on one side of it.
+SEARCH_STEPS, VANISHED = 200, 1e-3
 
 
 @dataclass(frozen=True)
@@ -73,18 +80,25 @@ class IncompleteInstance(IsingInstance):
     def likelihood_near(self, point: IsingPoint) -> ExactLikelihood:
         return self._expected(self.couplings.pack(point.field, point.coupling))[0]
 
-    def _require_plain_maximum(self) -> None:
-        existence.require_pairs(self.counts, self.couplings)
-        if not self.couplings.signs.all():
-            self._require_no_runaway()
+    def require_maximum(self) -> None:
+        """Rows that answer both items of every pair in both ways keep a ferromagnet finite.
 
-    def _require_extended_maximum(self) -> None:
-        self._require_no_runaway()
-
-    def _require_no_runaway(self) -> None:
-        """Search with every completion of every row counted as seen."""
-        likelihood = self._expected(np.zeros(self.couplings.size))[0]
-        existence.require_no_runaway(likelihood, self.counts.names, self.forms)
+        Where that proof fails, incomplete rows may still do it, so see where EM goes.
+        """
+        counts, couplings = self.counts, self.couplings
+        existence.require_two_levels(counts)
+        lacking = existence.pair_error(counts, couplings)
+        if lacking is None and couplings.signs.all():
+            return
+        point = self.solve(None, Settings(max_iter=SEARCH_STEPS))[0]
+        theta = couplings.pack(point.field, point.coupling)
+        free = ~couplings.nonnegative | (theta > 0)
+        curvature = self._expected(theta)[0].at(theta).curvature
+        variances, directions = np.linalg.eigh(curvature[np.ix_(free, free)])
+        if variances[0] < max(VANISHED * shares_of(counts).min(), RIDGE):
+            direction = np.zeros(couplings.size)
+            direction[free] = directions[:, 0]
+            raise lacking or existence.runaway_error(direction, couplings, counts.names)
 
     def _require_small_program(self) -> NoReturn:
         raise InputError(
@@ -118,4 +132,19 @@ class IncompleteInstance(IsingInstance):
         expected, observed = self._expected(theta)
         shift = observed - expected.at(theta).value
         primal, dual = certificate.primal + shift, certificate.dual + shift
-        return replace(certificate, primal=primal, dual=dual, claim=STATIONARY_CLAIM)
+        notes = (*certificate.notes, STATIONARY_NOTE)
+        return replace(certificate, primal=primal, dual=dual, claim=STATIONARY_CLAIM, notes=notes)
+
+    def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
+        counts, couplings = self.counts, self.couplings
+        share = shares_of(counts) @ (counts.patterns < 0).mean(axis=1)
+        notices = [f"{share:.1%} of the answers are missing. EM takes them as missing at random."]
+        together = existence.pair_tables(counts.patterns, shares_of(counts)).sum(axis=(0, 1))
+        if len(apart := np.flatnonzero(together[couplings.first, couplings.second] == 0)):
+            pair = listing(counts.names[i] for i in couplings.items(counts.p + apart[0]))
+            notices.append(
+                f"Pairs of items that no row answers together: {len(apart)}, such as {pair}. The "
+                "data say next to nothing about their couplings; graph= can leave them out."
+            )
+        fit = super().report(point, certificate, stats)
+        return replace(fit, notices=(*fit.notices, *notices))

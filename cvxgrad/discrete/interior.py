@@ -9,6 +9,7 @@ equations, and costs one factorisation whose size is the number of cells, not of
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import exprel
 
 from cvxgrad.aliases import Array
 from cvxgrad.discrete.envelope import Envelope
@@ -27,13 +28,22 @@ NEARLY, PATIENCE = 1e-9, 5
 
 # Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
 # rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass.
-MAX_WEIGHT = 1e5
+MAX_WEIGHT = 1e4
 
 # The share of the way to the boundary that a step may go.
 STRIDE = 0.99
 
 # No θ rises by more than this in a step: beyond, exp is far from its tangent.
 MAX_RISE = 2.0
+
+# The secant ends no lower than this share of a probability, since t + Aᵀλ may be negative.
+LOWEST_SECANT = 0.3
+
+# The gap slows down at this share of the residual. Left to run ahead, it jams on the boundary.
+LEAD = 1e-3
+
+# Probabilities are kept above this, so that their reciprocals are finite.
+SMALLEST = 1e-200
 
 # A pivot below this share of its diagonal entry is rounding.
 NEGLIGIBLE = 1e-15
@@ -65,7 +75,7 @@ def maximize(
             np.abs(shares + diamonds.transfer(point.masses) - probabilities).sum(),
             -diamonds.log_odds(point.theta).min(),
         )
-        error = max(errors)
+        error = float(np.max(errors))
         patience = PATIENCE if error < least / 2 or least > NEARLY else patience - 1
         if error < least:
             best, least = point, error
@@ -85,13 +95,15 @@ def _start(lattice: Lattice) -> Iterate:
 
 
 def _step(point: Iterate, shares: Array, diamonds: Diamonds, envelope: Envelope) -> Iterate:
-    s, masses, probabilities = point.slacks, point.masses, np.exp(point.theta)
+    s, masses = point.slacks, point.masses
+    probabilities = np.maximum(np.exp(point.theta), SMALLEST)
     residual = shares + diamonds.transfer(masses) - probabilities
     drift = diamonds.log_odds(point.theta) - s
-    weights = masses / (
-        s + masses / (MAX_WEIGHT * (probabilities[diamonds.corners].mean(axis=0) + masses))
-    )
-    factor = envelope.factor(probabilities, weights, NEGLIGIBLE)
+    cap = MAX_WEIGHT * (probabilities[diamonds.corners].mean(axis=0) + masses)
+    weights = masses / (s + masses / cap)
+    # The secant of exp up to t + Aᵀλ: its tangent would overshoot upward, and crawl downward.
+    secant = probabilities * exprel(np.log(np.maximum(1 + residual / probabilities, LOWEST_SECANT)))
+    factor = envelope.factor(secant, weights, NEGLIGIBLE)
 
     def direction(change: Array) -> Iterate:
         """Newton's direction that changes each product λs by `change`."""
@@ -104,8 +116,9 @@ def _step(point: Iterate, shares: Array, diamonds: Diamonds, envelope: Envelope)
     bold = direction(-masses * s)
     primal, dual = _reach(s, bold.slacks), _reach(masses, bold.masses)
     bold_gap = (s + primal * bold.slacks) @ (masses + dual * bold.masses)
-    # The gap waits for the residual, which an empty cell can cut only by the factor e a step.
-    target = max(gap * max((bold_gap / gap) ** 3, 1e-3), min(gap, np.abs(residual).sum()) / 100)
+    target = max(
+        gap * max((bold_gap / gap) ** 3, 1e-3), min(gap / 2, LEAD * np.abs(residual).sum())
+    )
     move = direction(target / len(s) - masses * s - min(primal, dual) * bold.slacks * bold.masses)
 
     primal = min(_reach(STRIDE * s, move.slacks), MAX_RISE / max(move.theta.max(), MAX_RISE))

@@ -82,16 +82,17 @@ class IsingInstance:
         return (self.model.extension.compile(self.couplings.size, self._view),)
 
     def require_maximum(self) -> None:
-        existence.require_two_answers(self.counts, np.array(self.counts.shape) < 2)
+        existence.require_two_levels(self.counts)
         try:
             self._require_plain_maximum()
         except NoMLEError:
             if not self.forms:
                 raise
-            self._require_extended_maximum()
+            existence.require_no_runaway(self.likelihood, self.counts.names, self.forms)
 
     def _require_plain_maximum(self) -> None:
-        existence.require_pairs(self.counts, self.couplings)
+        if error := existence.pair_error(self.counts, self.couplings):
+            raise error
         ones = np.ones(len(self.counts.patterns))
         if self.model.method == "exact" and (
             self.couplings.signs.all()
@@ -99,9 +100,6 @@ class IsingInstance:
         ):
             return
         existence.require_no_runaway(self._weighted(ones / len(ones)), self.counts.names)
-
-    def _require_extended_maximum(self) -> None:
-        existence.require_no_runaway(self.likelihood, self.counts.names, self.forms)
 
     def primal(self) -> "cp.Problem":
         from cvxgrad.discrete.program import ising_primal
@@ -172,7 +170,7 @@ class IsingInstance:
         misfit = every.unpack(-unbounded.at(every.pack(point.field, point.coupling)).gradient)[1]
         multipliers = {"coupling": misfit + couplings.unpack(extra.tilt)[1]}
         held = couplings.nonnegative & (theta <= 0)
-        df = np.count_nonzero(~held)
+        df = int(np.count_nonzero(~held))
         if self.forms:
             multipliers |= self.model.extension.multipliers(self._view, theta, extra.tilt)
             df = degrees_of_freedom(theta, self.forms, point.witnesses, held)
@@ -186,7 +184,7 @@ class IsingInstance:
             # Each pair appears in two of the pseudo-likelihood's regressions.
             misfit=misfit if exact else misfit / 2,
             loglik=counts.n * (certificate.primal + extra.cost) if exact else None,
-            df=int(df),
+            df=df,
             nobs=counts.n,
             certificate=certificate,
             solver_stats=stats,

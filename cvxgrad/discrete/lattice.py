@@ -72,7 +72,8 @@ class Generators:
 
     def height(self, cells: Array) -> Array:
         """The number of covering steps from the bottom to each cell of the lattice."""
-        return sum(steps[column] for steps, column in zip(self._heights, cells.T, strict=True))
+        climbed = (steps[column] for steps, column in zip(self._heights, cells.T, strict=True))
+        return sum(climbed, np.zeros(len(cells), dtype=int))
 
     def lift(self, cells: Array, i: int) -> tuple[Array, Array]:
         """The rows whose variable i can rise, and for each of them m(i, xᵢ + 1)."""

@@ -84,7 +84,7 @@ def distribution(couplings: Couplings, theta: Array) -> tuple[Array, float]:
 def dense_step(curvature: Array, slope: Array, free: Array) -> Array:
     """`Expansion.newton_step`, given the matrix."""
     step = np.zeros(len(slope))
-    block = curvature[np.ix_(free, free)] + RIDGE * np.eye(np.count_nonzero(free))
+    block = curvature[np.ix_(free, free)] + RIDGE * np.eye(int(free.sum()))
     step[free] = np.linalg.solve(block, slope[free])
     return step
 

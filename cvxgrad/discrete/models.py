@@ -120,7 +120,7 @@ class DiscreteMTP2(Model[TableFit]):
         counts = as_counts(data, missing=missing, weights=weights)
         if counts.patterns.min() < 0:
             raise InputError(
-                'DiscreteMTP2 needs complete rows. Use missing="drop", or Ising() with missing="em".'
+                'DiscreteMTP2 needs complete rows. Use missing="drop". Only Ising takes "em".'
             )
         return TableInstance(self, counts, *sample_lattice(counts))
 

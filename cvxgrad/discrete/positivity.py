@@ -22,10 +22,11 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.verdict import Verdict
 
-SUPPORT_NOTE = (
-    "The cells that are not zero must be closed under ∧ and ∨. They are not, so no other "
-    "inequalities were examined."
-)
+# A table with zeros in the wrong places has failed already. Up to this size, its adjacent minors
+# are examined all the same.
+MAX_SCANNED_CELLS = 2**18
+
+SUPPORT_NOTE = "Where two cells are not zero, their minimum and maximum must not be zero either."
 PAIRWISE_NOTE = "A pairwise model is MTP2 exactly when each of its edge potentials ψ is."
 
 
@@ -62,31 +63,41 @@ def check_table(counts: Counts, signed: bool = False, tie: float = FLOAT_TIE) ->
     used = [np.isin(np.arange(size), codes) for size, codes in zip(shape, columns, strict=True)]
     margins = TwoWayTables(used, list(combinations(range(counts.p), 2)), margin, tie)
     return signed_verdict(
-        lambda orders: _check_cells(counts.reorder(orders), tie), counts.levels, margins
+        lambda orders: _check_cells(counts.reorder(list(map(list, orders))), tie),
+        counts.levels,
+        margins,
     )
 
 
 def _check_cells(counts: Counts, tie: float) -> Verdict:
-    cells, values = counts.patterns, counts.counts
-    index, products = CellIndex(cells, counts.shape), Products(values, tie)
+    cells, index = counts.patterns, CellIndex(counts.patterns, counts.shape)
+    products = Products(counts.counts, tie)
     entries = Entries(
         counts.names,
         counts.levels,
         "n" if products.exact else "p",
         cells,
-        lambda four: [values[row] if row >= 0 else 0 for row in index.find(four)],
+        lambda four: [counts.counts[row] if row >= 0 else 0 for row in index.find(four)],
     )
+    notes = () if products.exact else (f"The table holds floats: products within {tie:g} tie.",)
     tally, support = Tally(), _support(cells, counts.shape, index)
     if isinstance(support, Lattice):
-        for x, y, meet, join in support.diamonds_by_pair():
-            tally.add(products.log_ratio(meet, join, x, y), x, y, entries)
-        notes = () if products.exact else (f"The table holds floats: products within {tie:g} tie.",)
-    else:
-        logs = products.logs[support].sum(axis=0)
-        x, y = support[:, np.argsort(-logs, kind="stable")]
-        tally.add(np.full(len(x), -np.inf), x, y, entries)
-        notes = (SUPPORT_NOTE,)
-    return tally.verdict(counts.names, "the table", sample=products.exact, notes=notes)
+        _tally_diamonds(tally, support, products, entries)
+        return tally.verdict(counts.names, "the table", sample=products.exact, notes=notes)
+    # The verdict is settled. The rest only finds the witnesses that a reader would look for.
+    x, y = support[:, np.argsort(-products.logs[support].sum(axis=0), kind="stable")]
+    if math.prod(counts.shape) <= MAX_SCANNED_CELLS:
+        full, dense = Lattice.full(counts.shape), Products(counts.table.ravel(), tie)
+        _tally_diamonds(tally, full, dense, replace(entries, cells=full.cells))
+        apart = np.abs(cells[x] - cells[y]).sum(axis=1) > 2
+        x, y = x[apart], y[apart]
+    tally.add(np.full(len(x), -np.inf), x, y, entries)
+    return tally.verdict(counts.names, "the table", sample=products.exact, notes=(SUPPORT_NOTE,))
+
+
+def _tally_diamonds(tally: Tally, lattice: Lattice, products: Products, entries: Entries) -> None:
+    for x, y, meet, join in lattice.diamonds_by_pair():
+        tally.add(products.log_ratio(meet, join, x, y), x, y, entries)
 
 
 def _support(cells: Array, shape: tuple[int, ...], index: CellIndex) -> Lattice | Array:
@@ -136,6 +147,5 @@ def _check_potentials(model: PairwiseModel, orders: Sequence[Array]) -> Verdict:
         entries = Entries(
             (names[i], names[j]), (levels[i], levels[j]), symbol, lattice.cells, values
         )
-        for x, y, meet, join in lattice.diamonds_by_pair():
-            tally.add(Products(potential.ravel()).log_ratio(meet, join, x, y), x, y, entries)
+        _tally_diamonds(tally, lattice, Products(potential.ravel()), entries)
     return tally.verdict(names, "the model", notes=(PAIRWISE_NOTE,))

@@ -54,14 +54,14 @@ def ising_dual(
 
     if isinstance(likelihood, ExactLikelihood):
         s = walsh.spins_at(np.arange(2**p), p)
-        q = cp.Variable(2**p, name="probabilities")
+        q = cp.Variable(2**p, nonneg=True, name="probabilities")
         entropy = cp.sum(cp.entr(q))
         constraints.append((cp.sum(q) == 1).set_label("total"))
         means = q @ s - likelihood.means
         pairs = q @ (s[:, i] * s[:, j]) - likelihood.products[i, j] if len(i) else None
     else:
         s, shares = likelihood.spins, likelihood.shares
-        u = cp.Variable(s.shape, name="conditional_means")
+        u = cp.Variable(s.shape, bounds=[-1, 1], name="conditional_means")
         entropy = cp.sum(shares @ (cp.entr((1 + u) / 2) + cp.entr((1 - u) / 2)))
         means = shares @ (u - s)
         products = (s.T * shares) @ (u - s)
@@ -118,7 +118,7 @@ def table_primal(
 def table_dual(diamonds: Diamonds, shares: Array, forms: Sequence[ConicForm]) -> cp.Problem:
     """Minimise minus the entropy of the sample, after moving mass to the meets and the joins."""
     tilt, offset, constraints = _user_terms(forms, diamonds.size)
-    q = cp.Variable(diamonds.size, name="probabilities")
+    q = cp.Variable(diamonds.size, nonneg=True, name="probabilities")
     moved = shares - tilt
     if len(diamonds):
         moved = moved + diamonds.matrix().T @ cp.Variable(len(diamonds), nonneg=True, name="masses")

@@ -75,7 +75,7 @@ class SignedIsing:
         plain = Ising(graph=self.graph, method=self.method)
         instance = plain.bind(data, missing, weights)
         counts = instance.counts
-        existence.require_two_answers(counts, np.array(counts.shape) < 2)
+        existence.require_two_levels(counts)
         association = signed_information(counts) * instance.couplings.allowed
         signs, optimal = tree_signs(association), False
         if self.signs == "best":

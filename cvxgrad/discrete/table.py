@@ -69,7 +69,7 @@ class CellParameters(Parameters):
         if len(labels) != len(self.names):
             raise InputError(f"A cell needs a label for each of {listing(self.names)}.")
         items = zip(labels, self._counts.levels, self.names, strict=True)
-        codes = np.concatenate([level_codes([label], *item) for label, *item in items])
+        codes = np.concatenate([level_codes([label], item, name) for label, item, name in items])
         found = np.flatnonzero((self.cells == codes).all(axis=1))
         if not len(found):
             raise InputError(

@@ -74,7 +74,7 @@ def _oriented(counts: Counts) -> tuple[Array, Counts]:
     covariance = (centred.T * shares) @ centred
     scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
     signs = tree_signs(covariance / np.outer(scale, scale))
-    orders = [np.arange(size)[::sign] for size, sign in zip(counts.shape, signs, strict=True)]
+    orders = [range(size)[::sign] for size, sign in zip(counts.shape, signs, strict=True)]
     return signs, counts.reorder(orders)
 
 

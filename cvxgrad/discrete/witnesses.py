@@ -32,7 +32,7 @@ class Entries:
         at = [f"{self.symbol}({', '.join(map(_text, cell))})" for cell in labels]
         a, b, c, d = map(_text, self.values(four))
         statement = f"{at[0]} {at[1]} > {at[2]} {at[3]}: {a} × {b} > {c} × {d}"
-        columns = tuple(self.names[i] for i in np.flatnonzero(pair[0] != pair[1]))
+        columns = tuple(self.names[i] for i in np.flatnonzero(pair[0] != pair[1]).tolist())
         return Violation(columns, statement, size, labels)
 
 
