@@ -48,7 +48,7 @@ class ChainFit(CompoundFit):
         return map_rows(lambda part: self._forward(part)[0], rows, self.names)
 
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The rows that `transform` carries to `ys`; with one row of covariates or n, if it has any."""
+        """The rows that `transform` carries to `ys`, given one row of covariates or n."""
         known = tuple(name for name in self.names if name not in self.variables)
         if (covariates is None) == bool(known):
             raise InputError(

@@ -24,7 +24,7 @@ class CompoundFit(Fit, Diagnostics):
 
     @classmethod
     def of(cls, parts: Mapping[str, Part], claim: str, **fields: Any) -> Self:
-        """The compound of `parts`, with each condition of theirs at its worst in the certificate."""
+        """The compound of `parts`. Its certificate shows each condition at its worst."""
         stats = [part.solver_stats for part in parts.values()]
         return cls(
             parts=dict(parts),

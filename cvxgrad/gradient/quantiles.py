@@ -56,8 +56,9 @@ class QuantileQuantile(Displayed):
         typical, worst = np.sqrt(np.mean(gaps**2, axis=0)), self.rows[gaps.argmax(axis=0)]
         lines = list(zip(map(str, self.names), typical, gaps.max(axis=0), worst, strict=True))
         table = Grid(("column", "typical gap", "largest gap", "in row"), lines)
+        note = "Gaps are in standard deviations. Chance alone leaves some, more so in more columns."
         title = f"Quantile-quantile pairs of {len(self.rows)} rows against {self.against}"
-        return Report(title, [table, "Gaps are in standard deviations."])
+        return Report(title, [table, note])
 
     def _gaps(self) -> Array:
         return (self.observed - self.expected) / _spread(self.expected)

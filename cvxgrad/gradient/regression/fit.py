@@ -66,7 +66,7 @@ class RegressionFit(Fit, Diagnostics):
         return self.on_features.distribution.push(self.expand(align(rows, self.names)))
 
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The responses (n, m) that `transform` carries to `ys`, given one row of covariates or n."""
+        """The responses that `transform` carries to `ys`, given one row of covariates or n."""
         return self.on_features.inverse_transform(ys, self._features(covariates))
 
     def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
@@ -149,7 +149,8 @@ class RegressionFit(Fit, Diagnostics):
 
     def _title(self) -> str:
         given = f" given {listing(self.covariates)}" if self.covariates else ""
-        return f"Regression g-model: {listing(self.variables)}{given}, with the reference {self.reference}"
+        subject = listing(self.variables) + given
+        return f"Regression g-model: {subject}, with the reference {self.reference}"
 
     def _findings(self) -> Sequence[Block]:
         blocks: list[Block] = []

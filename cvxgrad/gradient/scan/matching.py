@@ -50,6 +50,7 @@ class Basis:
     gram_index: Array  # (3, k + 1, k + 1): namely this one
 
 
+@cache
 def pair_powers(degree: int) -> tuple[Array, Array]:
     """The exponents a and b with a + b ≤ degree, in order of a + b."""
     total, b = np.tril_indices(degree + 1)

@@ -9,37 +9,58 @@ from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.table import Table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.scan.check import check
+from cvxgrad.gradient.scan.native import solve
 from cvxgrad.gradient.terms.quadratic import Quadratic
 from cvxgrad.gradient.terms.three_way import ThreeWay
-from cvxgrad.solvers import Settings
 
 SEI = GModel((Quadratic(), ThreeWay()))
 
 # Rounding leaves about 1e-16 of a standardised value, or of a variance, that is really 0.
 NEGLIGIBLE = 1e-12
+# Rows times triplets fitted at once: enough to hide numpy's overhead, and few enough for the cache.
+BATCH = 8_192
+# Below this determinant of the correlations, or this many rows, Newton's system may be singular.
+NEARLY_SINGULAR = 1e-6
+FEWEST_ROWS = 8
 
 
 def fits(names: tuple[Name, ...], columns: Array, indices: Array) -> dict[str, Array]:
     """ΔAIC, θ and the duality gap for the (T, 3) triplets of standardised (p, n) columns.
 
-    They are NaN for a triplet that has no maximum.
+    Each is from a certified fit, or is NaN for a triplet that has no maximum.
     """
-    tables = (Table(columns[triplet].T, tuple(names[j] for j in triplet)) for triplet in indices)
-    objective, theta, gap = np.transpose([_certified(table) for table in tables])
-    x, n = columns[indices], columns.shape[1]
-    normal = -np.linalg.slogdet(x @ x.mT / n)[1] / 2 - 1.5 * math.log(2 * math.pi * math.e)
+    n = columns.shape[1]
+    batches = np.array_split(indices, math.ceil(len(indices) / max(BATCH // n, 1)))
+    normal, objective, theta, gap = np.hstack([_together(columns[batch]) for batch in batches])
+    for row in np.flatnonzero(~(gap <= DEFAULT_TOL)):
+        table = Table(columns[indices[row]].T, tuple(names[j] for j in indices[row]))
+        objective[row], theta[row], gap[row] = _alone(table)
     return {"delta_aic": 2 - 2 * n * (objective - normal), "theta": theta, "gap": gap}
 
 
-def _certified(table: Table) -> tuple[float, float, float]:
-    instance = SEI.bind(table)
+def _together(x: Array) -> Array:
+    """The normal model's objective, then Sei's with θ and the gap, for x of shape (T, 3, n)."""
+    correlations = x @ x.mT / x.shape[2]
+    log_det = np.linalg.slogdet(correlations)[1]
+    found = np.full((4, len(x)), np.inf)
+    found[0] = -log_det / 2 - 1.5 * math.log(2 * math.pi * math.e)
+    regular = log_det > math.log(NEARLY_SINGULAR)
+    if regular.any() and x.shape[2] >= FEWEST_ROWS:
+        x = x if regular.all() else x[regular]
+        K, theta = solve(x, correlations[regular])
+        objective, gap = check(x, K, theta, DEFAULT_TOL)
+        found[1:, regular] = objective, theta, gap
+    return found
+
+
+def _alone(table: Table) -> tuple[float, float, float]:
+    """The objective, θ and the gap from `GModel`, which copes with the boundary of the domain."""
     try:
-        instance.require_maximum()
+        fit = SEI.fit(table)
     except NoMLEError:
         return math.nan, math.nan, math.nan
-    point, _ = instance.solve(None, Settings())
-    certificate = instance.check(point, DEFAULT_TOL) or SEI.fit(table).certificate
-    return certificate.primal, point.theta[-1], certificate.gap
+    return fit.objective, fit.params["three_way"], fit.certificate.gap
 
 
 def descriptions(x: Array, y: Array, z: Array) -> dict[str, Array]:

@@ -1,14 +1,15 @@
 """Monotone maps of single columns."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.bound import Bound
 from cvxgrad.gradient.terms.ridge import RidgeTerm
@@ -72,6 +73,10 @@ class Spline(RidgeTerm):
                 f"The term {self.label!r} has places for {len(self.places)} columns, but is on {m}."
             )
         return (sum(map(len, self.places)),)
+
+    def entry(self, index: tuple[Any, ...], names: Sequence[Name]) -> str:
+        hats = self._hats(len(names))
+        return f"{names[hats.column[index]]} at {hats.place[index][0]:.3g}"
 
     def directions(self, m: int) -> Array:
         return np.eye(m)[self._hats(m).column]
