@@ -14,6 +14,7 @@ from cvxgrad.gradient.auto.budget import Budget
 from cvxgrad.gradient.auto.draft import Draft
 from cvxgrad.gradient.auto.layers import GradientMap, Monomials, Proof
 from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.penalties import RidgePenalty
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 
 # Nats per row below which a bend is left to the reference, which follows gentle curves well.
@@ -25,6 +26,8 @@ CHOOSING_ROWS = 3000
 MARGIN = 0.5
 # A monomial with less than this share of its variance left adds nothing to those already chosen.
 LEAST_NOVELTY = 1e-8
+# A penalty on θ², which leaves an exact relation about 1e-4 standard deviations thick.
+SHARPNESS_COST = 1e-8
 
 Factors = tuple[tuple[int, ...], ...]
 
@@ -44,6 +47,11 @@ def bent(draft: Draft, budget: Budget) -> Draft:
     return draft
 
 
+def _charge(size: int) -> float:
+    """Nats that the best of the size³ / 2 pairs of a column and a monomial may gain by chance."""
+    return float(np.log(size**3 / 2) + 2)
+
+
 def _limits(rows: Array) -> Array:
     ends = np.array([rows.min(axis=0), rows.max(axis=0)])
     return ends + MARGIN * (ends - ends[::-1])
@@ -56,10 +64,10 @@ def _fitted(draft: Draft, j: int, factors: Factors) -> Draft:
     for k in range(len(features.factors)):
         terms += Linear().by(k + 1)
     table = draft.table(np.column_stack([draft.rows[:, j], features(draft.rows)]))
-    fit = GModel(terms).fit(table)
+    fit = GModel(terms).penalized(RidgePenalty(SHARPNESS_COST, "quadratic")).fit(table)
     proof = Proof.of(f"bend of {draft.names[j]!r}", fit)
     layer = GradientMap((j,), fit.distribution, features)
-    return draft.then(layer, proofs=(proof,), optimism=len(factors) * np.log(2 * size))
+    return draft.then(layer, proofs=(proof,), optimism=len(factors) * _charge(size))
 
 
 def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:
@@ -74,7 +82,7 @@ def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:
     residuals, inside = np.linalg.pinv(R), Q.T @ curved
     links = residuals @ inside / np.linalg.norm(residuals, axis=1, keepdims=True)
     gram = curved.T @ curved - inside.T @ inside
-    entry = np.log(draft.n * len(pool)) / 2 / draft.n
+    entry = _charge(size) / max(draft.n - 2 * size, 1)
     uses = np.array([[j in factors for factors in pool] for j in range(size)])
     found = [(*_forward(gram, links[j], ~uses[j], entry), j) for j in columns]
     for gain, chosen, j in sorted(found, reverse=True)[:3]:

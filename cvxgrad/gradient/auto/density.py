@@ -8,8 +8,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import require_count
-from cvxgrad.data.names import quoted
 from cvxgrad.data.table import align, map_rows
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.auto.layers import Layer
 from cvxgrad.gradient.auto.mixture import StudentMixture
@@ -93,7 +93,7 @@ class ChainDensity:
                 raise InputError("This density has no covariates, so it takes no given=.")
             return np.empty((n, 0))
         if given is None:
-            raise InputError(f"Pass the covariates {quoted(self.covariates)} as given=.")
+            raise InputError(f"Pass the covariates {listing(self.covariates)} as given=.")
         covariates = align(given, self.covariates)
         if n != 1 and len(covariates) not in (1, n):
             raise InputError(f"given has {len(covariates)} rows. Pass one, or {n}.")

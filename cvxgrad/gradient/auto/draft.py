@@ -25,7 +25,7 @@ class Draft:
     """The `rows` that come out of the `layers`, and the sum of those layers' `log_dets`.
 
     The first `given` columns are covariates. `optimism` is the log-likelihood that the layers are
-    expected to have gained by fitting noise: a nat for each parameter, as in AIC.
+    expected to have gained by fitting noise.
     """
 
     rows: Array

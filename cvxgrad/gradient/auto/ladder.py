@@ -12,9 +12,9 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
-from cvxgrad.gradient.auto.clusters import LEAST_DF, Blocks, Clusters, as_blocks
+from cvxgrad.gradient.auto.clusters import LEAST_DF, STRENGTHS, Blocks, Clusters, as_blocks
 from cvxgrad.gradient.auto.mixture import StudentMixture, normalised
-from cvxgrad.gradient.auto.rotation import negentropy
+from cvxgrad.gradient.auto.seeding import k_means
 
 FOLDS = 4
 MOST_CLUSTERS = 48
@@ -25,17 +25,21 @@ EM_STEPS = 6
 # The pairs (tails, trust in the prior) that validation chooses among, for each size.
 SETTINGS = ((1000.0, 1.0), (1000.0, 0.15), (1000.0, 0.005), (30.0, 1.0), (10.0, 1.0), (5.0, 1.0))
 STACKING_STEPS = 60
-# Sizes with less weight than this cost more to evaluate than they add.
-LEAST_SHARE = 0.04
+# A size with less weight than this, or that gains fewer nats per row, is not worth evaluating.
+LEAST_SHARE = 0.01
+LEAST_GAIN = 1e-3
+# The descent ends when the held-out score has fallen by this many nats per row.
+HOPELESS = 0.5
+# Later folds start from this many times the largest size that earlier ones found a use for.
+HEADROOM = 3
+FEWEST_SEEDS = 8
 # The weight of one broad component, which makes the density fall like a power far from the data.
 BACKGROUND = 1e-6
-# Rows enough to place the first centres.
-SEEDING_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A weight and one of the `SETTINGS` for each size, and the held-out log-densities (n,)."""
+    """The sizes in use, a weight and one of the `SETTINGS` for each, and the held-out log-densities (n,)."""
 
     sizes: list[int]
     settings: Array
@@ -48,7 +52,7 @@ class Ladders:
     """Cross-validation of mixtures on whitened rows, run a fold at a time.
 
     `coordinates` are the same rows before whitening, which would squeeze clusters together.
-    `labels` say which fold holds each row out.
+    `labels` say which fold holds each row out. The next fold starts from `most` clusters at most.
     """
 
     rows: Array
@@ -57,23 +61,30 @@ class Ladders:
     labels: Array
     given: int
     rng: np.random.Generator
+    most: int = MOST_CLUSTERS
     rungs: list[list[Clusters]] = field(default_factory=list)
     scores: list[list[Array]] = field(default_factory=list)
 
     def run(self, folds: int, budget: Budget) -> None:
         """Make sure that this many folds are done."""
         for fold in range(len(self.rungs), folds):
-            train, held = self.labels != fold, self.rows[self.labels == fold]
+            train = self.labels != fold
             rows, weights = self.rows[train], self.weights[train]
-            labels = _k_means(self.coordinates[train], _most_clusters(*rows.shape), self.rng)
+            count = min(self.most, _most_clusters(*rows.shape))
+            labels = k_means(self.coordinates[train], count, self.rng)
             start = Clusters.of(labels, rows, weights, self.given)
-            rungs, scores = [], []
+            rungs, scores, record = [], [], -np.inf
             for rung in _descend(start, as_blocks(rows, weights), budget):
-                laws = [rung.with_tails(df).predictive(trust) for df, trust in SETTINGS]
                 rungs.append(rung)
-                scores.append(np.array([law.logpdf(held) for law in laws]))
+                scores.append(_scores(rung, self.rows[~train]))
+                level = np.average(scores[-1], axis=1, weights=self.weights[~train]).max()
+                if level < record - HOPELESS:
+                    break
+                record = max(record, level)
             self.rungs.append(rungs)
             self.scores.append(scores)
+            wanted = HEADROOM * max(self.stack(fold + 1).sizes)
+            self.most = min(max(wanted, FEWEST_SEEDS), MOST_CLUSTERS)
 
     def held_out(self, folds: int) -> Array:
         """The indices of the rows that the first folds hold out, in the order of their scores."""
@@ -88,31 +99,25 @@ class Ladders:
         )
         settings = (table @ weights).argmax(axis=1)
         densities, offsets = normalised(table[range(len(sizes)), settings])
-        shares = np.full(len(sizes), 1 / len(sizes))
-        for _ in range(STACKING_STEPS):
-            shares *= densities @ (weights / (shares @ densities)) / weights.sum()
-        return Stack(sizes, settings, shares, offsets + np.log(shares @ densities))
+        shares = _sparse_shares(densities, weights / weights.sum())
+        used = np.flatnonzero(shares)
+        scores = offsets + np.log(shares @ densities)
+        return Stack(np.array(sizes)[used].tolist(), settings[used], shares[used], scores)
 
     def mixture(self, budget: Budget) -> StudentMixture:
         """The average over folds and sizes, after each member has seen all the rows."""
-        stack = self.stack(len(self.rungs))
-        shares: dict[tuple[int, int], float] = {}
-        settings = {}
-        for i in np.argsort(stack.shares):
-            for fold in range(len(self.rungs)):
-                size = stack.sizes[i]
-                key = (0, -1) if size == 1 else (fold, self._rung(fold, size))
-                shares[key] = shares.get(key, 0.0) + stack.shares[i]
-                settings[key] = SETTINGS[stack.settings[i]]
-        kept = [key for key in shares if shares[key] >= min(LEAST_SHARE, max(shares.values()))]
-        blocks, members = as_blocks(self.rows, self.weights), []
-        for fold, index in kept:
-            df, trust = settings[fold, index]
-            clusters = self.rungs[fold][index].with_tails(df)
-            with suppress(OutOfTime):
-                clusters = _settle(clusters, blocks, budget)
-            members.append(clusters.predictive(trust))
-        return with_background(members, np.array([shares[key] for key in kept]))
+        stack, blocks = self.stack(len(self.rungs)), as_blocks(self.rows, self.weights)
+        members, shares = [], []
+        for size, setting, share in zip(stack.sizes, stack.settings, stack.shares, strict=True):
+            df, trust = SETTINGS[setting]
+            folds = range(1 if size == 1 else len(self.rungs))  # Single clusters would all agree.
+            for fold in folds:
+                clusters = self.rungs[fold][self._rung(fold, size)].with_tails(df)
+                with suppress(OutOfTime):
+                    clusters = _settle(clusters, blocks, budget)
+                members.append(clusters.predictive(trust))
+                shares.append(share / len(folds))
+        return with_background(members, np.array(shares))
 
     def _rung(self, fold: int, size: int) -> int:
         """The index of the fold's smallest mixture that has `size` clusters or more."""
@@ -128,9 +133,35 @@ def with_background(members: list[StudentMixture], shares: Array) -> StudentMixt
     return StudentMixture.average([*members, broad], np.append(shares, BACKGROUND * shares.sum()))
 
 
+def _scores(clusters: Clusters, rows: Array) -> Array:
+    """The log-density of the rows under each of the `SETTINGS`: (settings, n)."""
+    # Unless the prior is as weak as it can be, the evidence has found that it suits the clusters.
+    doubted = 0 < clusters.strength <= len(clusters.prior) + STRENGTHS[1]
+    settings = [(df, trust if doubted else 1.0) for df, trust in SETTINGS]
+    found = {
+        (df, trust): clusters.with_tails(df).predictive(trust).logpdf(rows)
+        for df, trust in set(settings)
+    }
+    return np.array([found[setting] for setting in settings])
+
+
+def _sparse_shares(densities: Array, weights: Array) -> Array:
+    """Weights for the rows of `densities`, by EM; then zero for each one that adds too little."""
+    shares = np.full(len(densities), 1 / len(densities))
+    for _ in range(STACKING_STEPS):
+        shares *= densities @ (weights / (shares @ densities))
+    for k in reversed(range(1, len(shares))):
+        others = np.where(np.arange(len(shares)) == k, 0, shares)
+        if shares[k] < shares.max():
+            others /= others.sum()
+            loss = weights @ np.log((shares @ densities) / (others @ densities))
+            shares = others if loss < LEAST_GAIN else shares
+    return np.where(shares > LEAST_SHARE, shares, 0)
+
+
 def _most_clusters(n: int, m: int) -> int:
     """As many as leave a few more rows than columns in each; more, if there are few of those."""
-    return min(MOST_CLUSTERS, max(n // (m + 4), min(n // 6, 12), 1))
+    return max(n // (m + 4), min(n // 6, 12), 1)
 
 
 def _descend(clusters: Clusters, blocks: Blocks, budget: Budget) -> Iterator[Clusters]:
@@ -149,32 +180,3 @@ def _settle(clusters: Clusters, blocks: Blocks, budget: Budget) -> Clusters:
         budget.check()
         clusters = clusters.improved(blocks)
     return clusters.with_fitted_prior()
-
-
-def _k_means(rows: Array, k: int, rng: np.random.Generator) -> Array:
-    """Labels from greedy k-means++ and a few of Lloyd's steps.
-
-    Columns that look normal count for little, or many of them would hide clusters in the others.
-    """
-    rows = (rows - rows.mean(axis=0)) / np.maximum(rows.std(axis=0), np.finfo(float).tiny)
-    rows *= np.sqrt(np.clip(negentropy(rows[:SEEDING_ROWS]), 0, 1) + 0.01)
-    some = rows[:SEEDING_ROWS]
-    norms = (some**2).sum(axis=1)
-    chosen, nearest = [], np.full(len(some), 4 * norms.max())
-    for _ in range(k):
-        totals = nearest.cumsum()
-        tries = totals.searchsorted(rng.random(3) * totals[-1])
-        distances = np.clip(norms + norms[tries, None] - 2 * some[tries] @ some.T, 0, nearest)
-        best = distances.sum(axis=1).argmin()
-        chosen.append(tries[best])
-        nearest = distances[best]
-    centers = some[chosen]
-    for _ in range(3):
-        members = (_nearest(some, centers) == np.arange(len(centers))[:, None]).astype(float)
-        members = members[members.any(axis=1)]
-        centers = members @ some / members.sum(axis=1, keepdims=True)
-    return _nearest(rows, centers)
-
-
-def _nearest(rows: Array, centers: Array) -> Array:
-    return (rows @ centers.T - (centers**2).sum(axis=1) / 2).argmax(axis=1)

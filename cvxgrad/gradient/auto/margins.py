@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -21,6 +22,8 @@ from cvxgrad.gradient.terms.ridge import Ridge
 LEAST_SLOPE = 0.02
 # Nats by which a map must beat the normal law, after AIC's charge. Normal columns seldom do.
 LEAST_GAIN = 3.0
+# Nats of noise fitted by each parameter: twice AIC's, as the atoms too are placed by the data.
+OPTIMISM = 2.0
 # A column with fewer distinct values has no quantiles to place atoms at.
 LEAST_VALUES = 12
 # Nats per row that a look at the quantiles must promise, before the costlier layers are fitted.
@@ -61,7 +64,7 @@ def rotated(draft: Draft, budget: Budget) -> Draft:
     white = draft.then(draft.whitening)
     matrix = np.eye(size)
     matrix[q:, q:] = independent_axes(white.rows[:, q:], white.weights).T
-    turned = white.then(Affine(np.zeros(size), matrix), optimism=(size - q) * (size - q - 1) / 2)
+    turned = white.then(Affine(np.zeros(size), matrix), optimism=OPTIMISM * comb(size - q, 2))
     if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + turned.optimism / draft.n:
         return draft
     result = _column_maps(turned, np.arange(q, size), _stretch, "independent axis {1}", budget)
@@ -92,7 +95,7 @@ def _column_maps(
     charged = [
         p.df - 2 for p, layer in zip(proofs, layers, strict=True) if layer.columns[0] >= draft.given
     ]
-    return draft.then(*layers, proofs=tuple(proofs), optimism=sum(charged))
+    return draft.then(*layers, proofs=tuple(proofs), optimism=OPTIMISM * sum(charged))
 
 
 def _knots(values: Array, count: int) -> Array:

@@ -33,7 +33,9 @@ RACING_ROWS = 8000
 MOST_PRODUCTS = 5 * 10**7
 # A race ends when one side leads by this many standard errors, or when they are this few nats.
 CLEAR_LEAD = 2.0
-SMALL_ERROR = 0.01
+SMALL_ERROR = 0.02
+# A chain replaces an earlier, simpler one only if it leads by this many standard errors.
+LEAST_LEAD = 0.5
 
 
 @dataclass
@@ -68,7 +70,7 @@ class Trial:
             error = np.linalg.norm(weights * (leads - lead)) / weights.sum()
             if abs(lead) > CLEAR_LEAD * error or error < SMALL_ERROR:
                 break
-        return bool(lead > 0)
+        return bool(lead > LEAST_LEAD * error)
 
 
 def search(start: Draft, rng: np.random.Generator, budget: Budget) -> tuple[Draft, StudentMixture]:
@@ -102,6 +104,7 @@ def _race(start: Draft, rng: np.random.Generator, budget: Budget) -> Trial:
             draft = drafts[recipe] = recipe[-1](before, budget)
             if draft is not before and draft.normal_score > best.draft.normal_score:
                 trial = Trial.of(recipe, draft, rng)
+                trial.ladders.most = best.ladders.most
                 best = trial if trial.beats(best, budget) else best
     return best
 

@@ -64,8 +64,11 @@ def _widths(levels: Array, rows: Array, masses: Array) -> Array:
     tied = (rows > 1) | (shares > max(0.05, 10 * np.median(shares)))
     if on_grid and (tied.any() or masses.max() > 1):
         return np.full(len(levels), step)
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    between = np.where(tied[1:] & tied[:-1], gaps, np.inf)
+    nearest = np.minimum(np.append(between, np.inf), np.append(np.inf, between))
     # A normal law of these quartiles has the density 1 / reach at its peak.
     reach = 1.86 * np.subtract(*np.quantile(levels, [0.75, 0.25]))
-    widths = np.clip(nearest, LONE_WIDTH * shares * reach, shares * reach)
+    widths = np.where(
+        nearest < np.inf, np.minimum(nearest, shares * reach), LONE_WIDTH * shares * reach
+    )
     return np.where(tied, np.maximum(widths, step), 0.0)

@@ -6,6 +6,7 @@ mean at every point, and it is again a gradient map.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -90,14 +91,14 @@ def _extended(fit: GFit, train: Table, rng: np.random.Generator, budget: Budget)
     """Drop the atoms of weight zero, add those that most violate the dual constraint, and refit."""
     atoms = _atoms(fit)
     new = price(fit.distribution, atoms, train, ROUGHNESS / train.n, rng)
-    return _refit(Atoms.joined([atoms, new]), train, budget)
+    return _refit(Atoms.joined([atoms, new]), train, budget, fit)
 
 
-def _refit(atoms: Atoms, train: Table, budget: Budget) -> GFit:
+def _refit(atoms: Atoms, train: Table, budget: Budget, earlier: GFit | None = None) -> GFit:
     budget.check()
     costs = ROUGHNESS / train.n * (atoms.directions**2).sum(axis=1)
     model = _model(atoms).penalized(LassoPenalty(costs, "softplus"))
-    return model.fit(train, start=atoms.params)
+    return model.fit(train, start=earlier and replace(earlier, params=atoms.params))
 
 
 def _model(atoms: Atoms) -> GModel:
