@@ -30,7 +30,7 @@ from .gaussian.path import penalty_path as penalty_path
 from .gaussian.selection import Stepwise as Stepwise
 from .gaussian.selection import stepwise as stepwise
 from .gaussian.selection.signed import SignedMTP2 as SignedMTP2
-from .gaussian.tree import ChowLiu as ChowLiu
+from .gaussian.selection.tree import ChowLiu as ChowLiu
 from .gradient.auto.fit import AutoFit as AutoFit
 from .gradient.auto.model import AutoDensity as AutoDensity
 from .gradient.chain import Chain as Chain
