@@ -27,9 +27,9 @@ from .gaussian.models import GraphicalLasso as GraphicalLasso
 from .gaussian.models import GraphicalModel as GraphicalModel
 from .gaussian.path import PenaltyPath as PenaltyPath
 from .gaussian.path import penalty_path as penalty_path
-from .gaussian.selection import Stepwise as Stepwise
-from .gaussian.selection import stepwise as stepwise
 from .gaussian.selection.signed import SignedMTP2 as SignedMTP2
+from .gaussian.selection.stepwise import Stepwise as Stepwise
+from .gaussian.selection.stepwise import stepwise as stepwise
 from .gaussian.selection.tree import ChowLiu as ChowLiu
 from .gradient.auto.fit import AutoFit as AutoFit
 from .gradient.auto.model import AutoDensity as AutoDensity
