@@ -25,8 +25,8 @@ from .gaussian.models import MTP2 as MTP2
 from .gaussian.models import BoundedGaussian as BoundedGaussian
 from .gaussian.models import GraphicalLasso as GraphicalLasso
 from .gaussian.models import GraphicalModel as GraphicalModel
-from .gaussian.path import PenaltyPath as PenaltyPath
-from .gaussian.path import penalty_path as penalty_path
+from .gaussian.selection.path import PenaltyPath as PenaltyPath
+from .gaussian.selection.path import penalty_path as penalty_path
 from .gaussian.selection.signed import SignedMTP2 as SignedMTP2
 from .gaussian.selection.stepwise import Stepwise as Stepwise
 from .gaussian.selection.stepwise import stepwise as stepwise
