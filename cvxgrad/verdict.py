@@ -84,7 +84,12 @@ class Verdict(Displayed):
     def _failed(self) -> list[Block]:
         count = f"Inequalities that fail: {self.violated:,} of {self.checked:,}."
         blocks: list[Block] = ["No signs or orders make it MTP2." if self.signed else count]
-        blocks.append(Grid(("witness",), [(each.statement,) for each in self.violations], most=10))
+        witnesses = [(each.statement,) for each in self.violations]
+        blocks.append(
+            Grid(("witness",), witnesses, 10)
+            if len(witnesses) > 1
+            else f"Witness: {witnesses[0][0]}."
+        )
         if self.sample:
             blocks.append(
                 "This check is exact, and samples from a sparse MTP2 law nearly always fail it. "

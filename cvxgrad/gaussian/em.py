@@ -7,6 +7,7 @@ point of the observed likelihood, so that is what the certificate checks.
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
+from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
@@ -37,6 +39,10 @@ SELF_CONSISTENCY = Rule(
 # The loop, and each fit inside it, aim this far inside the tolerance of what contains them.
 MARGIN = 0.1
 
+# A fit can collapse onto a subspace by ever smaller steps, while its likelihood grows for ever. So
+# a column whose conditional variance is below this share has its steps magnified in proportion.
+COLLAPSING = 1e-3
+
 
 def fit_em(
     model: "GaussianModel",
@@ -56,10 +62,9 @@ def fit_em(
     problem = Completion(model, data)
     point = problem.first_moments()
     fit = model.fit(problem.covariance(point), start=start, tol=tol)
-    if start is not None:
-        point = problem.expect(*problem.parameters(start))[0]
+    point = problem.expect(*problem.parameters(start or fit))[0]
     point, values = problem.iterate(point, MARGIN * tol)
-    fit = model.fit(problem.covariance(point), start=fit, tol=MARGIN * tol, **options)
+    fit = model.fit(problem.covariance(point), start=problem.last_fit(point), tol=tol, **options)
     fit = problem.judged(fit, point, tol)
     seconds = time.perf_counter() - began
     stats = replace(fit.solver_stats, iterations=len(values), seconds=seconds, values=tuple(values))
@@ -136,23 +141,24 @@ class Completion:
         return following, loglik - instance.bounds.penalty(self.answer.K) / 2
 
     def iterate(self, point: Array, tol: float) -> tuple[Array, list[float]]:
-        """Run EM until its steps are below `tol` times the least conditional variance.
-
-        Steps that are merely small would pass for convergence while the fit collapses onto a
-        subspace, with a likelihood that grows for ever.
-        """
-        values: list[float] = []
-        goal = tol
+        """Run EM until its steps are below `tol`, and on if they then need magnifying."""
+        step = partial(self.step, tol=tol)
         try:
-            for _ in range(2):
-                point, more = expectation_maximisation(lambda x: self.step(x, tol), point, tol=goal)
+            point, values = expectation_maximisation(step, point, tol=tol)
+            assert self.answer is not None
+            if (factor := _magnification(self.answer.K).max()) > 1:
+                point, more = expectation_maximisation(step, point, tol=tol / factor, max_steps=200)
                 values += more
-                assert self.answer is not None
-                goal = tol / self.answer.K.diagonal().max()
         except NoMLEError as error:
             message = f"Once the missing cells are filled in to suit the observed ones: {error}"
             raise NoMLEError(message, error.columns) from None
         return point, values
+
+    def last_fit(self, point: Array) -> GaussianFit:
+        """The last M step, which was taken at `point`, as a fit to start from."""
+        assert self.answer is not None
+        instance, stats = self.model.bind(self.covariance(point)), SolverStats("native", "", 0, 0.0)
+        return instance.report(self.answer, instance.check(self.answer, DEFAULT_TOL), stats)
 
     def judged(self, fit: GaussianFit, point: Array, tol: float) -> GaussianFit:
         """A fit to `point`, with the observed likelihood and a certificate of stationarity."""
@@ -161,7 +167,7 @@ class Completion:
         shift, change = (
             new - old for new, old in zip(self.split(following), self.split(point), strict=True)
         )
-        root = np.sqrt(K.diagonal())
+        root = np.sqrt(_magnification(K))
         errors = np.maximum(np.abs(scaled(change, root)).max(axis=1), np.abs(shift * root))
         condition = SELF_CONSISTENCY.measured(errors.max(), listing([fit.names[errors.argmax()]]))
         certificate = replace(
@@ -177,9 +183,9 @@ class Completion:
     def notices(self) -> list[str]:
         gaps = ~self.seen
         notices = [
-            f"Used EM for {gaps.sum():,} missing cells in {gaps.any(axis=1).sum():,} rows, taken to "
-            "be missing at random. The log-likelihood is that of the observed cells; the objective, "
-            "deviance and misfit refer to the completed data."
+            f"Used EM for {gaps.sum():,} missing cells in {gaps.any(axis=1).sum():,} rows, taken "
+            "to be missing at random. The log-likelihood is that of the observed cells; the "
+            "objective, deviance and misfit refer to the completed data."
         ]
         together = self.seen.T.astype(float) @ self.seen
         if len(apart := np.argwhere(np.triu(together == 0))):
@@ -189,3 +195,7 @@ class Completion:
                 "tell how they depend on each other, so other fits may be as good."
             )
         return notices
+
+
+def _magnification(K: Array) -> Array:
+    return np.maximum(1.0, COLLAPSING * K.diagonal())

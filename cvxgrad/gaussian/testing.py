@@ -14,7 +14,7 @@ from cvxgrad.gaussian.linalg import log_det, scaled
 from cvxgrad.gaussian.models import MTP2
 from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.positivity import definite_correlation
-from cvxgrad.gaussian.signed import SignedMTP2, best_signs
+from cvxgrad.gaussian.selection.signed import SignedMTP2, best_signs
 from cvxgrad.ratio_test import RatioTest, bootstrap_test, clear_margin
 from cvxgrad.redraw import scatter
 from cvxgrad.verdict import describe_signs

@@ -1,5 +1,6 @@
 """`SignedMTP2`: the Gaussian that is MTP2 once some of its columns are reversed."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,15 +18,18 @@ from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.models import MTP2
 from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.pairs import Pairwise
-from cvxgrad.gaussian.search import Choice, Search, SearchFit
+from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
 from cvxgrad.graphs import Edges
-from cvxgrad.sign_search import TIE, Bound, SignSearch, search_signs
+from cvxgrad.sign_search import ALWAYS_PROVEN, TIE, Bound, SignSearch, search_signs
 from cvxgrad.signs import tree_signs
 from cvxgrad.verdict import describe_signs
 
 # A fit costs about p², so WORK / p² of them take some seconds at any size.
 WORK = 1e7
 LEAST_FITS, MOST_FITS = 4, 2000
+
+# A search that goes on beyond this many fits repays loading the compiled solver.
+MOST_UNCOMPILED_FITS = 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -106,7 +110,7 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
     pair the correlation |Rᵢⱼ| bounds every way to decide it. Unlike leaving those pairs free, this
     bound is finite for a singular R, and exact as soon as the fit's edges can all be made positive.
     """
-    size = np.abs(R)
+    size, solves = np.abs(R), itertools.count()
 
     def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
         pattern = np.outer(signs, signs)
@@ -114,7 +118,8 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
         K = None if near is None else near.state[0]
         if near is not None and _still_optimal(*near.state, favourable):
             return near
-        solution = solve(favourable, bounds, K, TIE / 10)
+        long = len(R) > ALWAYS_PROVEN and next(solves) > MOST_UNCOMPILED_FITS
+        solution = solve(favourable, bounds, K, TIE / 10, compiled=long or None)
         value = solution.objective if solution.converged or signs.all() else np.inf
         return Bound(value, (solution.precision, favourable))
 
@@ -140,6 +145,6 @@ def _require_maximum(instance: GaussianInstance) -> None:
         i, j = map(instance.names.index, error.columns)
         raise NoMLEError(
             f"{listing(error.columns)} have correlation {instance.correlation[i, j]:.0f}, so the "
-            "signed MTP2 likelihood has no maximum. Drop one of them, or use SignedMTP2(alpha=...).",
+            "signed MTP2 likelihood has no maximum. Drop one, or use SignedMTP2(alpha=...).",
             error.columns,
         ) from None

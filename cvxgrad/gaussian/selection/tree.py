@@ -9,7 +9,7 @@ import numpy as np
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import Block
 from cvxgrad.gaussian.models import GraphicalModel
-from cvxgrad.gaussian.search import Choice, Search, SearchFit
+from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
 from cvxgrad.graphs import Edges
 from cvxgrad.signs import spanning_tree
 

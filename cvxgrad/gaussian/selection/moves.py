@@ -59,7 +59,6 @@ class Neighbours:
         self.support = np.nonzero(np.triu(graph.mask))
         self.i, self.j = np.nonzero(np.triu(movable, 1))
         self.adds = ~graph.mask[self.i, self.j]
-        self.refits = 0
 
     def best(self, price: float) -> Graph | None:
         """The neighbour that most raises objective − price × edges, or None if none does."""
@@ -113,7 +112,6 @@ class Neighbours:
 
     def refit(self, k: int) -> Graph | None:
         """Neighbour `k` with its fit, or None if it has no maximum."""
-        self.refits += 1
         mask = self.mask_of(k)
         start = (self.K + self.direction(k)) * mask
         try:

@@ -13,11 +13,11 @@ from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import Block, Displayed, Grid, Report
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import frame
-from cvxgrad.gaussian.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.gaussian.em import Completion
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
+from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.parallel import parallel_map, progress_bar
 
 NAMES = CRITERIA | {"cv": "cross-validation"}
@@ -25,8 +25,11 @@ NAMES = CRITERIA | {"cv": "cross-validation"}
 # The default penalties span this ratio, or the second if the rows do not outnumber the columns.
 SPAN, WIDE_SPAN = 0.01, 0.1
 
-# While the smallest default penalty is the best, the path goes on, down to this share of the first.
+# While the score falls at the smallest of them, the path goes on, down to this share of the first.
 DEEPEST = 1e-5
+
+# A quarter of what AIC charges for one edge.
+CLEAR_FALL = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +111,7 @@ def penalty_path(
     Args:
         model: `GraphicalLasso` or `MTP2`. Its alpha is replaced, or if it is a matrix, multiplied.
         alphas: the penalties, or how many to space evenly on a log scale below the least that
-            gives no edges. More are then added for as long as the smallest is the best.
+            gives no edges. More are then added while the score still clearly falls.
         criterion: "ebic", the extended BIC with weight `gamma`; "bic"; "aic"; or "cv".
         folds, rng, n_jobs: for "cv", which deals the rows into folds at random.
         missing, weights, options: as for `model.fit`.
@@ -140,7 +143,7 @@ def penalty_path(
             losses = [np.array([_criterion(fit, criterion, price) for fit in found])]
         fits, tried = fits + found, np.append(tried, batch)
         scores = np.vstack([scores, np.transpose(losses)])
-        if scores.mean(axis=1).argmin() < len(scores) - 1:
+        if not _still_falling(scores.mean(axis=1) * (2 * data.n if held_out else 1)):
             break
     errors = scores.std(axis=1, ddof=1) / np.sqrt(folds) if held_out else None
     return PenaltyPath(tried, tuple(fits), scores.mean(axis=1), criterion, errors)
@@ -213,12 +216,17 @@ def _penalties(alphas: Any, model: Any, sample: Covariance) -> Iterator[Array]:
 
 
 def _emptying_penalty(model: Any, sample: Covariance) -> float:
-    """The least alpha at which zero is within the bounds of every penalised pair; 1 if that is 0."""
+    """The least alpha at which zero is within every penalised pair's bounds; 1 if that is 0."""
     S = sample.correlation() if model.standardize else sample.matrix
     bounds = _with_penalty(model, 1.0).bounds(sample.names)
     room = np.where(S > 0, -bounds.lower, bounds.upper)
     np.fill_diagonal(room, 0.0)
     return float(np.max(np.abs(S[room > 0]) / room[room > 0], initial=0.0)) or 1.0
+
+
+def _still_falling(scores: Array) -> bool:
+    """Whether the last score, on the scale of −2 loglik, is clearly the lowest."""
+    return bool(scores[-1] < scores[:-1].min(initial=np.inf) - CLEAR_FALL)
 
 
 def _deal(rows: int, folds: int, rng: Seed) -> list[Array]:

@@ -11,11 +11,11 @@ from cvxgrad.arguments import require_choice, require_count
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import Block
 from cvxgrad.errors import InputError
-from cvxgrad.gaussian.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.gaussian.models import GraphicalModel
-from cvxgrad.gaussian.moves import Graph, Neighbours
-from cvxgrad.gaussian.search import Choice, Search, SearchFit
-from cvxgrad.gaussian.tree import tree_edges
+from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
+from cvxgrad.gaussian.selection.moves import Graph, Neighbours
+from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
+from cvxgrad.gaussian.selection.tree import tree_edges
 from cvxgrad.graphs import Edges, adjacency, as_edges
 from cvxgrad.parallel import progress_bar
 
@@ -38,7 +38,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StepwiseFit(SearchFit):
-    """`steps` are the moves in order; `max_degree` is the limit on a column's edges, if one held."""
+    """`steps` are the moves in order. `max_degree` is None unless that limit was reached."""
 
     steps: tuple[Step, ...]
     max_degree: int | None

@@ -1,0 +1,1 @@
+"""Choosing among Gaussian models: signs, trees, graphs and penalties."""
