@@ -10,9 +10,9 @@ from scipy.special import entr, log_softmax
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.conic.form import NOTE, ConicForm, Witness
-from cvxgrad.discrete.lattice import Diamonds, Lattice
-from cvxgrad.discrete.likelihood import Expansion, Likelihood
-from cvxgrad.discrete.pseudo import PseudoLikelihood
+from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
+from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
+from cvxgrad.discrete.table.lattice import Diamonds, Lattice
 from cvxgrad.display import listing
 
 SIGNS = Rule(

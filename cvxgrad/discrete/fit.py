@@ -11,13 +11,13 @@ from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_count
 from cvxgrad.data.counts import Counts, encode
 from cvxgrad.data.levels import Levels, decode
-from cvxgrad.discrete import walsh
-from cvxgrad.discrete.couplings import Couplings
 from cvxgrad.discrete.inputs import cell_label, draw
-from cvxgrad.discrete.lattice import CellIndex, Generators, Lattice
-from cvxgrad.discrete.likelihood import MAX_EXACT_ITEMS, distribution
+from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS, distribution
+from cvxgrad.discrete.ising.sampler import coupled_draws
 from cvxgrad.discrete.pairwise import PairwiseModel
-from cvxgrad.discrete.sampler import coupled_draws
+from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
 from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit

@@ -10,12 +10,12 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.arguments import require_choice
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import explanations
-from cvxgrad.discrete.couplings import Couplings
 from cvxgrad.discrete.fit import IsingFit, TableFit
-from cvxgrad.discrete.incomplete import IncompleteInstance
-from cvxgrad.discrete.ising import IsingInstance
-from cvxgrad.discrete.likelihood import MAX_EXACT_ITEMS
-from cvxgrad.discrete.table import TableInstance, sample_lattice
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.incomplete import IncompleteInstance
+from cvxgrad.discrete.ising.instance import IsingInstance
+from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS
+from cvxgrad.discrete.table.instance import TableInstance, sample_lattice
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation

@@ -10,14 +10,17 @@ from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness
-from cvxgrad.discrete import interior
-from cvxgrad.discrete.lattice import Diamonds, Lattice
-from cvxgrad.discrete.likelihood import Likelihood
-from cvxgrad.discrete.pseudo import MAX_DENSE, PseudoLikelihood
+from cvxgrad.discrete.ising.likelihood import Likelihood
+from cvxgrad.discrete.ising.pseudo import MAX_DENSE, PseudoLikelihood
+from cvxgrad.discrete.table import interior
+from cvxgrad.discrete.table.lattice import Diamonds, Lattice
 from cvxgrad.solvers import Settings
 
 # The starting field of an item that is all but constant is kept finite.
 LARGEST_MEAN = 1 - 1e-12
+
+# No parameter moves further in one step. A longer one can land where the objective is flat.
+LONGEST = 2.0
 
 # Far from the optimum a rough Newton step does as well as an exact one.
 ROUGH_REDUCTION = 0.1
@@ -43,8 +46,14 @@ def solve_ising(
         theta = max(couplings.clipped(start), theta, key=lambda at: likelihood.at(at).value)
     if isinstance(likelihood, PseudoLikelihood) and couplings.size > MAX_DENSE and not forms:
         return _truncated_newton(likelihood, theta, settings)
-    bounded = couplings.nonnegative
-    return newton.maximize(likelihood.at, theta, settings, nonnegative=bounded, forms=forms)
+    return newton.maximize(
+        likelihood.at,
+        theta,
+        settings,
+        nonnegative=couplings.nonnegative,
+        forms=forms,
+        longest=LONGEST,
+    )
 
 
 def _truncated_newton(
@@ -59,6 +68,7 @@ def _truncated_newton(
         if np.abs(local.gradient[free]).max() <= max(ROUGH_MARGIN * settings.tol, NOISE):
             return newton.Ascent(theta, (), tuple(values), True)
         step = local.newton_step(local.gradient, free, ROUGH_REDUCTION)
+        step *= LONGEST / max(np.abs(step).max(), LONGEST)
         floor = local.value - newton.ROUNDING * (1 + abs(local.value))
         while (trial := likelihood.at(end := couplings.clipped(theta + step))).value < floor:
             step /= 2
@@ -84,7 +94,7 @@ def solve_table(
     if not forms:
         return TableAscent(theta, masses, (), values)
     every = [diamond_form(lattice.diamonds), *forms]
-    end = newton.maximize(partial(poisson, shares), theta, settings, forms=every)
+    end = newton.maximize(partial(poisson, shares), theta, settings, forms=every, longest=LONGEST)
     return TableAscent(end.theta, end.witnesses[0].multipliers, end.witnesses[1:], end.values)
 
 

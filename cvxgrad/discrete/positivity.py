@@ -11,13 +11,13 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete.density import check_density
 from cvxgrad.discrete.fit import IsingFit, TableFit
-from cvxgrad.discrete.lattice import CellIndex, Generators, Lattice
-from cvxgrad.discrete.minors import FLOAT_TIE, Products
-from cvxgrad.discrete.orders import TwoWayTables, signed_verdict
+from cvxgrad.discrete.inequalities.density import check_density
+from cvxgrad.discrete.inequalities.minors import FLOAT_TIE, Products
+from cvxgrad.discrete.inequalities.orders import TwoWayTables, signed_verdict
+from cvxgrad.discrete.inequalities.witnesses import Entries, Tally
 from cvxgrad.discrete.pairwise import PairwiseModel
-from cvxgrad.discrete.witnesses import Entries, Tally
+from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.verdict import Verdict

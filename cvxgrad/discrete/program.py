@@ -9,11 +9,11 @@ from scipy import sparse
 from cvxgrad.aliases import Array, Name
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.conic.program import dual_terms
-from cvxgrad.discrete import walsh
-from cvxgrad.discrete.couplings import Couplings
-from cvxgrad.discrete.lattice import Diamonds
-from cvxgrad.discrete.likelihood import ExactLikelihood
-from cvxgrad.discrete.pseudo import PseudoLikelihood
+from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.likelihood import ExactLikelihood
+from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
+from cvxgrad.discrete.table.lattice import Diamonds
 from cvxgrad.errors import InputError
 from cvxgrad.extension import Extension, Parameters
 

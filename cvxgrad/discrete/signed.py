@@ -10,13 +10,14 @@ from scipy.special import rel_entr
 from cvxgrad.aliases import Array
 from cvxgrad.arguments import require_choice
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete import existence, native
-from cvxgrad.discrete.couplings import Couplings
+from cvxgrad.discrete import native
 from cvxgrad.discrete.fit import IsingFit
-from cvxgrad.discrete.incomplete import IncompleteInstance
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import IsingInstance
-from cvxgrad.discrete.likelihood import Likelihood
+from cvxgrad.discrete.ising import existence
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.incomplete import IncompleteInstance
+from cvxgrad.discrete.ising.instance import IsingInstance
+from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.models import Ising
 from cvxgrad.display import Block
 from cvxgrad.graphs import Edges

@@ -8,10 +8,10 @@ from scipy.special import softmax
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete import interior
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.models import DiscreteMTP2
-from cvxgrad.discrete.table import sample_lattice
+from cvxgrad.discrete.table import interior
+from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
 from cvxgrad.ratio_test import RatioTest, bootstrap_test, clear_margin
 from cvxgrad.redraw import MOST_ROWS

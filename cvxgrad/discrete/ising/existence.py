@@ -14,9 +14,10 @@ from cvxgrad import newton
 from cvxgrad.aliases import Array, Name
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete import native, walsh
-from cvxgrad.discrete.couplings import Couplings
-from cvxgrad.discrete.likelihood import Likelihood
+from cvxgrad.discrete import native
+from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.solvers import Settings

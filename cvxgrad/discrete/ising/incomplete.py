@@ -9,12 +9,13 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.discrete import existence, native, walsh
+from cvxgrad.discrete import native
 from cvxgrad.discrete.check import Extra, IsingPoint
 from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import IsingInstance
-from cvxgrad.discrete.likelihood import RIDGE, ExactLikelihood
+from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising.instance import IsingInstance
+from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
@@ -95,7 +96,7 @@ class IncompleteInstance(IsingInstance):
         free = ~couplings.nonnegative | (theta > 0)
         curvature = self._expected(theta)[0].at(theta).curvature
         variances, directions = np.linalg.eigh(curvature[np.ix_(free, free)])
-        if variances[0] < max(VANISHED * shares_of(counts).min(), RIDGE):
+        if variances[0] < max(VANISHED * shares_of(counts).min(), 2 * RIDGE):
             direction = np.zeros(couplings.size)
             direction[free] = directions[:, 0]
             raise lacking or existence.runaway_error(direction, couplings, counts.names)

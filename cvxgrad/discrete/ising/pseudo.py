@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import entr
 
 from cvxgrad.aliases import Array
-from cvxgrad.discrete.couplings import Couplings
-from cvxgrad.discrete.likelihood import RIDGE, DualPoint, dense_step
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.likelihood import RIDGE, DualPoint, dense_step
 
 # Up to this many parameters the curvature is formed; beyond, conjugate gradients are quicker.
 MAX_DENSE = 500
@@ -80,7 +80,7 @@ class PseudoExpansion:
     @cached_property
     def curvature(self) -> Array:
         couplings, spins = self._likelihood.couplings, self._likelihood.spins
-        curvature = np.zeros((couplings.size, couplings.size))
+        curvature = RIDGE * np.eye(couplings.size)
         for i in range(couplings.p):
             pairs = np.flatnonzero((couplings.first == i) | (couplings.second == i))
             neighbours = couplings.first[pairs] + couplings.second[pairs] - i
@@ -92,7 +92,7 @@ class PseudoExpansion:
     def curvature_times(self, step: Array) -> Array:
         terms = self._likelihood.local_fields(step)
         terms *= self._variances
-        return self._likelihood.pull_back(terms)
+        return self._likelihood.pull_back(terms) + RIDGE * step
 
     @cached_property
     def _centring(self) -> tuple[Array, Array]:
@@ -116,9 +116,7 @@ class PseudoExpansion:
         from scipy.sparse.linalg import LinearOperator, cg
 
         shape = (len(slope), len(slope))
-        matrix = LinearOperator(
-            shape, lambda v: free * self.curvature_times(v) + RIDGE * v, dtype=float
-        )
+        matrix = LinearOperator(shape, lambda v: free * self.curvature_times(v), dtype=float)
         guess = LinearOperator(shape, lambda v: self._precondition(v, free), dtype=float)
         return cg(matrix, free * slope, rtol=reduction, atol=FLAT, maxiter=MAX_PRODUCTS, M=guess)[0]
 

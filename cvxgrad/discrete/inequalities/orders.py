@@ -15,7 +15,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.levels import Levels
-from cvxgrad.discrete.minors import Products
+from cvxgrad.discrete.inequalities.minors import Products
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.verdict import Verdict, Violation

@@ -12,13 +12,14 @@ from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, degrees_of_freedom
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete import existence, native, walsh
+from cvxgrad.discrete import native
 from cvxgrad.discrete.check import Extra, IsingPoint, check_ising
-from cvxgrad.discrete.couplings import Couplings
 from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import number_array, shares_of
-from cvxgrad.discrete.likelihood import ExactLikelihood
-from cvxgrad.discrete.pseudo import PseudoLikelihood
+from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.likelihood import ExactLikelihood
+from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.extension import View

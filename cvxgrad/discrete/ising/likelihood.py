@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import entr
 
 from cvxgrad.aliases import Array
-from cvxgrad.discrete import walsh
-from cvxgrad.discrete.couplings import Couplings
+from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.ising.couplings import Couplings
 
 # Each array over the patterns then takes 128 MB, and a fit holds about five.
 MAX_EXACT_ITEMS = 24
@@ -46,7 +46,7 @@ class Expansion(Protocol):
 
     @property
     def curvature(self) -> Array:
-        """Minus the Hessian."""
+        """Minus the Hessian, with RIDGE on its diagonal."""
 
     def newton_step(self, slope: Array, free: Array) -> Array:
         """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it."""
@@ -84,8 +84,7 @@ def distribution(couplings: Couplings, theta: Array) -> tuple[Array, float]:
 def dense_step(curvature: Array, slope: Array, free: Array) -> Array:
     """`Expansion.newton_step`, given the matrix."""
     step = np.zeros(len(slope))
-    block = curvature[np.ix_(free, free)] + RIDGE * np.eye(int(free.sum()))
-    step[free] = np.linalg.solve(block, slope[free])
+    step[free] = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
     return step
 
 
@@ -126,7 +125,7 @@ class ExactExpansion:
         every = walsh.moments(self._probabilities)
         means = every[masks] * orientation
         products = every[masks[:, None] ^ masks] * np.outer(orientation, orientation)
-        return means, products - np.outer(means, means)
+        return means, products - np.outer(means, means) + RIDGE * np.eye(len(means))
 
     @property
     def gradient(self) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
-from cvxgrad.discrete.lattice import Diamonds
+from cvxgrad.discrete.table.lattice import Diamonds
 
 # Wide enough for matrix products to run at full speed, narrow enough to follow the envelope.
 PANEL = 192

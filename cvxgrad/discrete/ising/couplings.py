@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.discrete import walsh
+from cvxgrad.discrete.ising import walsh
 
 
 @dataclass(frozen=True)

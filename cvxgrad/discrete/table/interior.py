@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import exprel
 
 from cvxgrad.aliases import Array
-from cvxgrad.discrete.envelope import Envelope
-from cvxgrad.discrete.lattice import Diamonds, Generators, Lattice
+from cvxgrad.discrete.table.envelope import Envelope
+from cvxgrad.discrete.table.lattice import Diamonds, Generators, Lattice
 
 MAX_STEPS = 150
 

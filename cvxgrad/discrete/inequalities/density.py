@@ -9,9 +9,9 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import positions
+from cvxgrad.discrete.inequalities.witnesses import Entries, Tally
 from cvxgrad.discrete.inputs import number_array
-from cvxgrad.discrete.lattice import Lattice
-from cvxgrad.discrete.witnesses import Entries, Tally
+from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.errors import InputError
 from cvxgrad.signs import two_colour
 from cvxgrad.verdict import Verdict
