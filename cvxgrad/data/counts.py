@@ -242,7 +242,7 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
             f"A discrete model needs rows of items or Counts, not a {type(data).__name__}."
         )
     rows = lazy_rows(data, missing, weights, {}) if is_lazy(data) else to_table(data, {})
-    count = None if weights is not None else _count_column(rows)
+    count = None if weights is not None else count_column(rows)
     counts = Counts.from_rows(
         data if is_lazy(data) else rows,
         weights=weights if count is None else count,
@@ -255,7 +255,7 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
     )
 
 
-def _count_column(rows: Table | LazyRows) -> str | None:
+def count_column(rows: Table | LazyRows) -> str | None:
     """The column that makes `rows` a long table of counts, if there is one."""
     for name in map(str, rows.names):
         if name.casefold() not in COUNT_NAMES + POSSIBLE_COUNT_NAMES or rows.p == 1:

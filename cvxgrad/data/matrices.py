@@ -51,7 +51,7 @@ def padded(matrix: Any) -> Any:
 
 def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
     """A finite, exactly symmetric copy of the square `S`, and notices of what that took."""
-    S, notices = _mirrored(S)
+    S, notices = mirrored(S)
     if not np.isfinite(S).all():
         i, j = np.argwhere(~np.isfinite(S))[0]
         raise InputError(
@@ -76,7 +76,8 @@ def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
     return S / 2 + S.T / 2, notices
 
 
-def _mirrored(S: Array) -> tuple[Array, tuple[str, ...]]:
+def mirrored(S: Array) -> tuple[Array, tuple[str, ...]]:
+    """`S` with a triangle of NaN or zeros filled in from the other, and a notice of that."""
     blank = np.isnan(S) | (S == 0)
     below = np.tri(len(S), k=-1, dtype=bool)
     for side, other, name in ((below.T, below, "lower"), (below, below.T, "upper")):

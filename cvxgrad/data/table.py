@@ -79,6 +79,14 @@ class Table(Rows):
         levels = {name: self.levels[name] for name in kept if name in self.levels}
         return replace(self, values=self.values[:, chosen], names=kept, levels=levels)
 
+    def renamed(self, names: Sequence[Name]) -> Self:
+        """The same columns under other names."""
+        if tuple(names) == self.names:
+            return self
+        new = dict(zip(self.names, names, strict=True))
+        levels = {new[name]: labels for name, labels in self.levels.items()}
+        return replace(self, names=tuple(names), levels=levels)
+
     def take(self, rows: Any) -> Self:
         """The rows at these indices, or under this mask."""
         weights, lines = (
@@ -173,10 +181,7 @@ def aligned_table(
         raise InputError(
             f"The rows have {table.p} columns, but the model has {len(names)}: {listing(names)}."
         )
-    if table.names != names:
-        new = dict(zip(table.names, names, strict=True))
-        table = replace(table, names=names, levels={new[k]: v for k, v in table.levels.items()})
-    return without_gaps(table, missing, "Fill it in, or leave the row out.")
+    return without_gaps(table.renamed(names), missing, "Fill it in, or leave the row out.")
 
 
 def _as_batch(rows: Any, names: tuple[Name, ...]) -> Any:

@@ -56,8 +56,7 @@ class TableFile:
 
     def open(self) -> "Table | Covariance | Stream":
         """A matrix, a table that fits in one batch, or the stream of a longer one."""
-        with self.batches() as parts:
-            batch = next(parts)
+        batch = self._first_batch()
         records = batch.records()
         header, body, notices = self._frame(batch, filled(records))
         sheet = Sheet.of(header, body, batch.separator)
@@ -72,6 +71,18 @@ class TableFile:
         layout = replace(layout, notices=notices + layout.notices)
         first = layout.table(body, blank_lines(records))
         return first if batch.last else Stream(self, layout, first)
+
+    def square(self) -> Table:
+        """Any square matrix, unchecked."""
+        batch = self._first_batch()
+        header, body, _ = self._frame(batch, filled(batch.records()))
+        square = square_table(Sheet.of(header, body, batch.separator), self.decimal, required=True)
+        assert square is not None
+        return square
+
+    def _first_batch(self) -> Batch:
+        with self.batches() as parts:
+            return next(parts)
 
     def _frame(self, batch: Batch, records: list[Record]) -> Frame:
         has_header = self.header if batch.has_header is None else batch.has_header

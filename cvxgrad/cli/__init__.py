@@ -1,0 +1,1 @@
+"""The command line. Its modules import a model only when a command runs, so that it starts fast."""

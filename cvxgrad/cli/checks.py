@@ -1,0 +1,138 @@
+"""The commands that judge: whether data is MTP2, and whether a matrix is the optimum."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import cvxgrad as cg
+from cvxgrad.cli import options
+from cvxgrad.cli.inputs import Input, file_argument, reads
+from cvxgrad.cli.options import Number, choice
+from cvxgrad.cli.outputs import Output, writes
+
+
+@click.command()
+@options.signed
+@click.option(
+    "--discrete/--gaussian",
+    default=None,
+    help="Check the table of items, or the covariance. By default binary items, answers in "
+    "words and files with a count column are discrete.",
+)
+@click.option("--test", is_flag=True, help="Test whether chance explains the failures.")
+@click.option(
+    "--draws", type=click.IntRange(1), default=999, show_default=True, help="For the test."
+)
+@options.seed
+@options.jobs
+@writes()
+@reads(matrix=True, items=True)
+def check(
+    source: Input,
+    output: Output,
+    signed: bool,
+    discrete: bool | None,
+    test: bool,
+    draws: int,
+    seed: int | None,
+    jobs: int | None,
+) -> None:
+    """Check whether a covariance or a table is MTP2.
+
+    The check is exact, and names the inequalities that fail. Samples usually fail it by chance
+    alone, which --test allows for.
+
+    \b
+    Examples:
+      cvxgrad check counts.csv
+      cvxgrad check correlations.csv --signed
+      cvxgrad check marks.csv --test --seed 1
+    """
+    if discrete is None:
+        discrete = bool(source.levels) or _holds_items(source)
+    data = source.counts() if discrete else source.gaussian()[0]
+    if test:
+        if data.n is None:
+            raise cg.InputError("The test needs the number of rows behind the matrix, from --n.")
+        result: Any = cg.mtp2_test(data, signed=signed, draws=draws, rng=seed, n_jobs=jobs)
+    else:
+        result = cg.check_mtp2(data, signed=signed)
+    output.show(result, data.notices)
+
+
+def _holds_items(source: Input) -> bool:
+    import numpy as np
+
+    from cvxgrad.data.counts import count_column
+
+    data, arguments = source.read(items=None, stream=True)
+    if isinstance(data, cg.Covariance):
+        return False
+    table = data if isinstance(data, cg.Table) else data.first_part()
+    skipped = {*table.levels, arguments["weights"] or count_column(table)}
+    columns = (table[name] for name in table.names if name not in skipped)
+    most = 12 if count_column(table) else 2  # Counted rows may be of ordinal items.
+    return all(len(np.unique(column[~np.isnan(column)])) <= most for column in columns)
+
+
+@click.command()
+@click.option("--model", type=choice("mtp2", "glasso"), default="mtp2", show_default=True)
+@click.option("--alpha", type=Number(0), help="The l1 penalty that the other tool used.")
+@options.standardize
+@click.option("--scaled", is_flag=True, help="PRECISION is that of the standardised columns.")
+@options.tolerance
+@writes()
+@reads(matrix=True)
+@file_argument("matrix", "PRECISION")
+def certify(
+    source: Input,
+    output: Output,
+    matrix: Path,
+    model: str,
+    alpha: float | None,
+    standardize: bool,
+    scaled: bool,
+    tol: float,
+) -> None:
+    """Check a precision matrix from any other tool.
+
+    FILE holds the rows or their covariance, and PRECISION the matrix in the data's units. From
+    rows, the covariance has divisor n. The exit status is 1 if the certificate fails.
+
+    \b
+    Examples:
+      cvxgrad certify marks.csv precision.csv --tol 1e-4
+      cvxgrad certify S.csv K.csv --model glasso --alpha 0.1 --no-standardize
+    """
+    if model == "glasso" and alpha is None:
+        raise click.UsageError("--model glasso needs the --alpha that the other tool used.")
+    if scaled and not standardize:
+        raise click.UsageError("--scaled and --no-standardize cannot be used together.")
+    data, _ = source.gaussian()
+    stated = (cg.MTP2 if model == "mtp2" else cg.GraphicalLasso)(
+        alpha or 0.0, standardize=standardize
+    )
+    answer: Any = {"scaled_precision" if scaled else "precision": _precision(matrix, data.names)}
+    certificate = stated.certify(data, tol=tol, **answer)
+    output.show(certificate, [note for note in data.notices if "--n" not in note])
+    if not certificate.ok:
+        click.get_current_context().exit(1)
+
+
+def _precision(path: Path, names: tuple[Any, ...]) -> Any:
+    """The matrix as it is, right or wrong, in the order of `names` if it has the same ones."""
+    from cvxgrad.data.files.reading import TableFile
+    from cvxgrad.data.matrices import mirrored
+    from cvxgrad.data.names import loose_key, loose_positions
+
+    square = TableFile(path).square()
+    if square.p != len(names):
+        raise cg.InputError(f"PRECISION has {square.p} columns, but the data has {len(names)}.")
+    K = square.values
+    if any(entry != entry for entry in K.flat):
+        K, _ = mirrored(K)
+    if set(map(loose_key, square.names)).isdisjoint(map(loose_key, names)):
+        return K
+    order = loose_positions(square.names, names)
+    return K[order][:, order]

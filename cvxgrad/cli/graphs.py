@@ -1,0 +1,159 @@
+"""The commands that fit a graph."""
+
+from typing import Any
+
+import click
+
+import cvxgrad as cg
+from cvxgrad.cli import options
+from cvxgrad.cli.inputs import Input, reads
+from cvxgrad.cli.options import Number, Solving, choice, exclusive
+from cvxgrad.cli.outputs import Output, writes
+
+correlation = click.option(
+    "--correlation",
+    type=choice("pearson", "kendall", "spearman"),
+    default="pearson",
+    show_default=True,
+    help="Rank correlations resist heavy tails.",
+)
+
+
+@click.command()
+@options.signed
+@click.option("--alpha", type=Number(0), default=0.0, help="An l1 penalty, for fewer edges.")
+@options.standardize
+@correlation
+@writes(save=True, graph=True)
+@options.solving
+@reads(matrix=True, em=True)
+def mtp2(
+    source: Input,
+    output: Output,
+    solving: Solving,
+    signed: bool,
+    alpha: float,
+    standardize: bool,
+    correlation: str,
+) -> None:
+    """Fit a Gaussian graph with positive dependence.
+
+    No partial correlation may be negative, which makes the graph sparse with nothing to tune.
+
+    \b
+    Examples:
+      cvxgrad mtp2 marks.csv --plot graph.png --edges edges.csv
+      cvxgrad mtp2 traits.xlsx --signed --missing drop
+      cvxgrad mtp2 correlations.csv --covariance --n 768 --json
+    """
+    data, arguments = source.gaussian(correlation)
+    model = (cg.SignedMTP2 if signed else cg.MTP2)(alpha=alpha, standardize=standardize)
+    output.show(model.fit(data, **arguments, **solving.options))
+
+
+@click.command()
+@click.option("--alpha", type=Number(0), help="The penalty. By default, extended BIC chooses it.")
+@options.standardize
+@correlation
+@writes(save=True, graph=True)
+@options.solving
+@reads(matrix=True, em=True)
+def glasso(
+    source: Input,
+    output: Output,
+    solving: Solving,
+    alpha: float | None,
+    standardize: bool,
+    correlation: str,
+) -> None:
+    """Fit the graphical lasso.
+
+    \b
+    Examples:
+      cvxgrad glasso returns.parquet --alpha 0.1 --graphml graph.graphml
+      cvxgrad glasso marks.csv --correlation kendall
+    """
+    data, arguments = source.gaussian(correlation)
+    notices = []
+    if alpha is None:
+        _require_n(data, "Choosing alpha")
+        alpha = cg.penalty_path(cg.GraphicalLasso(standardize=standardize), data, **arguments).alpha
+        notices.append(f"Extended BIC chose alpha = {alpha:.6g}.")
+    model = cg.GraphicalLasso(alpha, standardize=standardize)
+    output.show(model.fit(data, **arguments, **solving.options), notices)
+
+
+@click.command()
+@click.option("--criterion", type=choice("bic", "aic"), default="bic", show_default=True)
+@correlation
+@writes(save=True, graph=True)
+@options.solving
+@reads(matrix=True)
+def stepwise(
+    source: Input, output: Output, solving: Solving, criterion: str, correlation: str
+) -> None:
+    """Select a Gaussian graph an edge at a time.
+
+    The search starts from the Chow-Liu tree, and goes forward and backward.
+
+    \b
+    Examples:
+      cvxgrad stepwise bodyfat.csv
+      cvxgrad stepwise correlations.csv --covariance --n 241 --criterion aic
+    """
+    data, _ = source.gaussian(correlation)
+    _require_n(data, "Stepwise selection")
+    output.show(cg.stepwise(data, criterion=criterion, **solving.options))
+
+
+def _require_n(data: Any, task: str) -> None:
+    if data.n is None:
+        raise cg.InputError(f"{task} needs the number of rows behind the matrix. Give it with --n.")
+
+
+@click.command()
+@options.signed
+@click.option("--free", is_flag=True, help="Allow couplings of either sign.")
+@click.option("--table", is_flag=True, help="Fit any MTP2 table, of binary or ordinal items.")
+@click.option(
+    "--method",
+    type=choice("exact", "pseudo"),
+    default="exact",
+    show_default=True,
+    help="The pseudo-likelihood serves for more items than can be enumerated.",
+)
+@writes(save=True, graph=True)
+@options.solving
+@reads(items=True, em=True)
+def ising(
+    source: Input,
+    output: Output,
+    solving: Solving,
+    signed: bool,
+    free: bool,
+    table: bool,
+    method: str,
+) -> None:
+    """Fit a ferromagnetic Ising graph to binary items.
+
+    Items may be coded 0/1, 1/2, -1/1, yes/no and so on. A column named count or Freq gives the
+    count of each row.
+
+    \b
+    Examples:
+      cvxgrad ising answers.csv --missing drop --plot graph.png
+      cvxgrad ising symptoms.csv --count patients --signed
+      cvxgrad ising survey.parquet --method pseudo
+    """
+    exclusive(signed=signed, free=free, table=table)
+    exclusive(table=table, method=method != "exact")
+    exclusive(table=table, edges=output.edges)
+    exclusive(table=table, graphml=output.graphml)
+    model: Any
+    if table:
+        model = cg.DiscreteMTP2()
+    elif signed:
+        model = cg.SignedIsing(method=method)
+    else:
+        model = cg.Ising(ferromagnetic=not free, method=method)
+    output.show(model.fit(source.counts(), missing=source.missing, **solving.options))

@@ -1,0 +1,72 @@
+"""The `cvxgrad` command, and the one place where an error becomes a message."""
+
+import io
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from cvxgrad.cli import checks, demo, densities, graphs, saved
+from cvxgrad.cli.wording import in_options
+from cvxgrad.display import printable
+from cvxgrad.errors import CvxgradError
+
+
+class Refusal(click.ClickException):
+    """Exits as a usage error does, which leaves the status 1 to mean a failed certificate."""
+
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack Greek letters.
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except CvxgradError as error:
+            raise Refusal(printable(in_options(str(error)))) from error
+        except MemoryError as error:
+            raise Refusal("There is not enough memory. Use fewer rows or columns.") from error
+
+
+def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
+    click.echo(f"Warning: {printable(message)}", err=True)
+
+
+@click.group(
+    cls=Commands,
+    commands=[
+        graphs.mtp2,
+        graphs.glasso,
+        graphs.stepwise,
+        graphs.ising,
+        checks.check,
+        checks.certify,
+        densities.gmodel,
+        densities.scan,
+        densities.density,
+        saved.sample,
+        saved.score,
+        demo.demo,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="cvxgrad")
+def main() -> None:
+    """Maximum likelihood, with a certificate that the fit is the maximum.
+
+    A FILE is CSV, TSV, a whitespace table, a workbook or Parquet; - is standard input.
+    Results go to standard output, and notices to standard error.
+
+    \b
+    Examples:
+      cvxgrad demo
+      cvxgrad mtp2 marks.csv --plot graph.png
+      cvxgrad density athletes.xlsx --save fit.json
+      cvxgrad sample fit.json -n 1000 > synthetic.csv
+    """

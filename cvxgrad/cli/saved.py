@@ -1,0 +1,138 @@
+"""The commands that use a saved fit."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+import cvxgrad as cg
+from cvxgrad.cli import options
+from cvxgrad.cli.inputs import Input, file_argument, reads
+from cvxgrad.cli.options import Destination, Names
+from cvxgrad.cli.outputs import JSON, notify, print_json, require_distinct, write_csv
+from cvxgrad.display import Grid, Report, listing
+
+MOST_DRAWN_CELLS = 10**9  # 8 GB of floats.
+LEAST_LIKELY_SHOWN = 10
+
+
+@click.command()
+@file_argument("fit", "FIT")
+@click.option(
+    "-n", "--n", type=click.IntRange(1), default=1000, show_default=True, help="Rows to draw."
+)
+@click.option("--given", type=Names(), metavar="NAME=VALUE,...", help="The fit's covariates.")
+@options.seed
+@click.option("-o", "--output", type=Destination(), help="Write the CSV to this file.")
+@JSON
+def sample(
+    fit: Path,
+    n: int,
+    given: tuple[str, ...] | None,
+    seed: int | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Draw exact samples from a saved fit, as CSV.
+
+    \b
+    Examples:
+      cvxgrad sample fit.json -n 500 --seed 1 > synthetic.csv
+      cvxgrad sample fit.json --given height=180 -o tall.csv
+    """
+    options.exclusive(json=as_json, output=output)
+    require_distinct(output)
+    loaded = cg.load(fit)
+    names = getattr(loaded, "variables", loaded.names)
+    if n * len(names) > MOST_DRAWN_CELLS:
+        raise cg.InputError(
+            f"At most {MOST_DRAWN_CELLS // len(names):,} rows can be drawn at once."
+        )
+    draws = loaded.sample(n, seed, **_covariates(loaded, names, given or ()))
+    if as_json:
+        print_json({"names": names, "rows": draws})
+    else:
+        write_csv(output, names, (row.tolist() for row in draws))
+
+
+def _covariates(fit: Any, variables: tuple[Any, ...], given: tuple[str, ...]) -> dict[str, Any]:
+    """The argument with which `fit.sample` takes the values of its covariates, if it has any."""
+    needed = [str(name) for name in fit.names if name not in variables]
+    pairs = dict(map(str.strip, pair.rpartition("=")[::2]) for pair in given)
+    if set(pairs) != set(needed):
+        wanted = f"--given needs NAME=VALUE for {listing(needed)}."
+        raise cg.InputError(wanted if needed else "This fit has no covariates for --given.")
+    if not needed:
+        return {}
+    if isinstance(fit, cg.GFit):
+        return {
+            "covariates": [
+                click.FLOAT(pairs[str(name)]) for name in fit.distribution.layout.covariates
+            ]
+        }
+    return {
+        "given": {
+            name: click.FLOAT(pairs[str(name)]) for name in fit.names if name not in variables
+        }
+    }
+
+
+@click.command()
+@file_argument("fit", "FIT")
+@click.option("--each", is_flag=True, help="Print each row's log-density, as CSV.")
+@click.option("-o", "--output", type=Destination(), help="Write that CSV to this file.")
+@JSON
+@reads()
+def score(source: Input, fit: Path, each: bool, output: Path | None, as_json: bool) -> None:
+    """Score the rows of a file under a saved fit.
+
+    Prints the mean log-density and the least likely rows. Columns match by name.
+
+    \b
+    Examples:
+      cvxgrad score fit.json held-out.csv
+      cvxgrad score fit.json new.csv --each > scores.csv
+    """
+    options.exclusive(json=as_json, each=each)
+    require_distinct(output)
+    loaded = cg.load(fit)
+    table = _rows_for(loaded, source)
+    notify(table.notices)
+    logpdf, lines = loaded.logpdf(table), table.lines.tolist()
+    total = float(table.frequencies @ logpdf)
+    if each or output:
+        write_csv(output, ("line", "logpdf"), zip(lines, logpdf.tolist(), strict=True))
+    if as_json:
+        figures = {"nobs": table.n, "mean": total / table.n, "loglik": total}
+        print_json(figures | {"lines": lines, "logpdf": logpdf, "notices": table.notices})
+    elif not each:
+        worst = [(lines[i], logpdf[i]) for i in logpdf.argsort(kind="stable")[:LEAST_LIKELY_SHOWN]]
+        overview = Grid(
+            ("rows", "mean log-density", "loglik"), [(table.n, total / table.n, f"{total:.5f}")]
+        )
+        blocks: Any = [overview, "The least likely rows:", Grid(("line", "log-density"), worst)]
+        click.echo(Report("Scores under the saved fit", blocks).text())
+
+
+def _rows_for(fit: Any, source: Input) -> Any:
+    """The file's columns in the order of the fit's: by name, by --columns, or else by position."""
+    from cvxgrad.data.cleaning import prepare
+    from cvxgrad.data.names import is_unnamed
+
+    items = hasattr(fit, "levels")
+    if not source.columns and not is_unnamed(fit.names):
+        source = replace(source, columns=fit.names)
+    if items:
+        columns = source.columns or fit.names
+        words = zip(columns, fit.levels, strict=False)
+        levels = {name: item for name, item in words if any(isinstance(k, str) for k in item)}
+        source = replace(source, levels=levels).with_count_column()
+    rows, arguments = replace(source, covariance=False).read(items=items)
+    table = prepare(rows, items=items, **arguments)
+    if table.p != len(fit.names) or not len(table):
+        raise cg.InputError(
+            f"The fit needs rows of {len(fit.names)} columns, but the file has {len(table)} of "
+            f"{table.p}. Choose the columns with --columns."
+        )
+    return table.renamed(fit.names)
