@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness
@@ -14,6 +13,7 @@ from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.ising.pseudo import MAX_DENSE, PseudoLikelihood
 from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.lattice import Diamonds, Lattice
+from cvxgrad.newton import MAX_STEPS, ROUNDING, Ascent, Quadratic, maximize
 from cvxgrad.solvers import Settings
 
 # The starting field of an item that is all but constant is kept finite.
@@ -37,7 +37,7 @@ def solve_ising(
     start: Array | None,
     settings: Settings,
     forms: Sequence[ConicForm] = (),
-) -> newton.Ascent:
+) -> Ascent:
     """Maximise from `start`, or from independent items if that is better."""
     couplings = likelihood.couplings
     theta = np.zeros(couplings.size)
@@ -46,7 +46,7 @@ def solve_ising(
         theta = max(couplings.clipped(start), theta, key=lambda at: likelihood.at(at).value)
     if isinstance(likelihood, PseudoLikelihood) and couplings.size > MAX_DENSE and not forms:
         return _truncated_newton(likelihood, theta, settings)
-    return newton.maximize(
+    return maximize(
         likelihood.at,
         theta,
         settings,
@@ -56,24 +56,22 @@ def solve_ising(
     )
 
 
-def _truncated_newton(
-    likelihood: PseudoLikelihood, theta: Array, settings: Settings
-) -> newton.Ascent:
+def _truncated_newton(likelihood: PseudoLikelihood, theta: Array, settings: Settings) -> Ascent:
     """Projected Newton steps from conjugate gradients, which never form the curvature."""
     couplings, local = likelihood.couplings, likelihood.at(theta)
     values = []
-    for _ in range(settings.max_iter or newton.MAX_STEPS):
+    for _ in range(settings.max_iter or MAX_STEPS):
         values.append(local.value)
         free = ~couplings.nonnegative | (theta > 0) | (local.gradient > 0)
         if np.abs(local.gradient[free]).max() <= max(ROUGH_MARGIN * settings.tol, NOISE):
-            return newton.Ascent(theta, (), tuple(values), True)
+            return Ascent(theta, (), tuple(values), True)
         step = local.newton_step(local.gradient, free, ROUGH_REDUCTION)
         step *= LONGEST / max(np.abs(step).max(), LONGEST)
-        floor = local.value - newton.ROUNDING * (1 + abs(local.value))
+        floor = local.value - ROUNDING * (1 + abs(local.value))
         while (trial := likelihood.at(end := couplings.clipped(theta + step))).value < floor:
             step /= 2
         theta, local = end, trial
-    return newton.Ascent(theta, (), tuple(values), False)
+    return Ascent(theta, (), tuple(values), False)
 
 
 @dataclass(frozen=True)
@@ -94,16 +92,16 @@ def solve_table(
     if not forms:
         return TableAscent(theta, masses, (), values)
     every = [diamond_form(lattice.diamonds), *forms]
-    end = newton.maximize(partial(poisson, shares), theta, settings, forms=every, longest=LONGEST)
+    end = maximize(partial(poisson, shares), theta, settings, forms=every, longest=LONGEST)
     return TableAscent(end.theta, end.witnesses[0].multipliers, end.witnesses[1:], end.values)
 
 
-def poisson(shares: Array, theta: Array) -> newton.Quadratic:
+def poisson(shares: Array, theta: Array) -> Quadratic:
     """t · θ − Σ exp θ + 1, which is the mean log-likelihood at the best shift of θ."""
     with np.errstate(over="ignore"):
         probabilities = np.exp(theta)
         value = float(shares @ theta - probabilities.sum() + 1)
-    return newton.Quadratic(value, shares - probabilities, np.diag(probabilities))
+    return Quadratic(value, shares - probabilities, np.diag(probabilities))
 
 
 def diamond_form(diamonds: Diamonds) -> ConicForm:

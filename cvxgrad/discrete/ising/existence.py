@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvxgrad import newton
 from cvxgrad.aliases import Array, Name
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.data.counts import Counts
@@ -20,6 +19,7 @@ from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
+from cvxgrad.newton import newton_step
 from cvxgrad.solvers import Settings
 
 # Patterns compared in one matrix product.
@@ -111,7 +111,7 @@ def require_no_runaway(
     theta = native.solve_ising(likelihood, None, Settings(LAST_GAIN), forms).theta
     local = likelihood.at(theta)
     if forms:
-        step = newton.newton_step(theta, local, couplings.nonnegative, forms)[0]
+        step = newton_step(theta, local, couplings.nonnegative, forms)[0]
     else:
         step = local.newton_step(local.gradient, ~couplings.nonnegative | (theta > 0))
     if local.dual_point(step).shrinkage < RUNAWAY_SHRINKAGE:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, degrees_of_freedom
@@ -24,6 +23,7 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.extension import View
 from cvxgrad.fit import SolverStats
+from cvxgrad.newton import witnesses_at
 from cvxgrad.solvers import Settings
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ class IsingInstance:
             return point
         theta = self.couplings.pack(field, coupling)
         local = self.likelihood_near(point).at(theta)
-        witnesses = newton.witnesses_at(theta, local, self.forms, self.couplings.nonnegative)
+        witnesses = witnesses_at(theta, local, self.forms, self.couplings.nonnegative)
         return replace(point, witnesses=witnesses)
 
     def resume(self, fit: Any) -> IsingPoint:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import log_softmax
 
-from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, Witness, degrees_of_freedom
@@ -25,6 +24,7 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.extension import Parameters
 from cvxgrad.fit import SolverStats
+from cvxgrad.newton import witnesses_at
 from cvxgrad.solvers import Settings
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class TableInstance:
             masses = native.solve_table(self.lattice, self.shares, Settings()).masses
             return TablePoint(theta, masses, (), stray)
         forms = [native.diamond_form(self.lattice.diamonds), *self.forms]
-        own, *others = newton.witnesses_at(theta, native.poisson(self.shares, theta), forms)
+        own, *others = witnesses_at(theta, native.poisson(self.shares, theta), forms)
         return TablePoint(theta, own.multipliers, tuple(others), stray)
 
     def resume(self, fit: Any) -> TablePoint:
