@@ -18,8 +18,9 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.conic.form import NOTE
-from cvxgrad.gradient import stacked
-from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.domain import MARGIN
+from cvxgrad.gradient.evaluation import stacked
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
 from cvxgrad.quadratic import bounded_step
 
@@ -44,8 +45,6 @@ STEIN = Rule(
 )
 RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
-CLAIM = "this is the maximum, and a true density"
-
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
@@ -67,32 +66,41 @@ def check(problem: Problem, point: Point, tol: float) -> Verdict:
     curvature = curvature + np.diag(penalty.diagonal)
     units = np.sqrt(np.maximum(curvature.diagonal(), 1.0))
 
-    # A non-negative weight may be pushed down, but only if it is at 0.
-    pushed = np.where(
-        nonnegative & (excess < 0), excess * np.minimum(theta, 1 / units), excess / units
-    )
-    stationarity, stein = _worst(STATIONARITY, problem, pushed), STEIN.measured(math.inf)
-    dual = math.inf
+    stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
+    stein, dual = STEIN.measured(math.inf), math.inf
     if math.isfinite(value):
-        step = bounded_step(curvature, excess, theta, nonnegative)
-        sums = partial(_dual_sums, problem.likelihood, theta, step)
-        dual, linear = problem.sample.mean(sums, problem.potential.block_rows)
-        dual += penalty.diagonal @ (theta + step) ** 2 / 2 + sum(f.offset(w) for f, w in witnessed)
-        left = (linear - penalty.gradient(theta + step) - tilt) / units
+        # A non-negative weight may be pushed down, but only if it is at 0.
+        room = np.where(nonnegative & (excess < 0), np.minimum(theta, 1 / units), 1 / units)
+        stationarity = _worst(STATIONARITY, problem, excess * room)
+        dual, left = _dual_bound(
+            problem, theta, bounded_step(curvature, excess, theta, nonnegative)
+        )
+        dual += sum(form.offset(w) for form, w in witnessed)
+        left = (left - tilt) / units
         stein = _worst(STEIN, problem, np.where(nonnegative, np.maximum(left, 0.0), left))
-    else:
-        stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
 
-    feasibility, multipliers, slackness = _domain_conditions(problem, point)
+    convexity, weights = _feasibility(problem, theta)
+    multipliers, slackness = _domain_multipliers(problem, point)
     user = () if problem.user is None else problem.user.conditions(theta, point.witnesses[-1])
-    if max(condition.residual for condition in (stein, multipliers, *user[1:3])) > tol:
+    if math.isnan(dual) or max(c.residual for c in (stein, multipliers, *user[1:3])) > tol:
         dual = math.inf
-    conditions = (*feasibility, stationarity, multipliers, slackness, stein, *user)
-    dual = math.inf if math.isnan(dual) else float(dual)
-    certificate = Certificate(conditions, float(primal), dual, tol, CLAIM, (NOTE,) if user else ())
-    return Verdict(
-        certificate, value, np.where(nonnegative & (theta <= 0), np.maximum(-excess, 0), 0)
+    certificate = Certificate(
+        (convexity, weights, stationarity, multipliers, slackness, stein, *user),
+        float(primal),
+        float(dual),
+        tol,
+        "this is the maximum" + (", and a true density" if convexity.residual < MARGIN else ""),
+        (NOTE,) if user else (),
     )
+    return Verdict(certificate, value, np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0)))
+
+
+def _dual_bound(problem: Problem, theta: Array, step: Array) -> tuple[float, Array]:
+    """c and v such that the mean log-density, less the smooth penalty, is below c + vᵀθ always."""
+    sums = partial(_dual_sums, problem.likelihood, theta, step)
+    constant, linear = problem.sample.mean(sums, problem.potential.block_rows)
+    penalty, anchor = problem.penalty, theta + step
+    return constant + penalty.diagonal @ anchor**2 / 2, linear - penalty.gradient(anchor)
 
 
 def _dual_sums(
@@ -110,11 +118,8 @@ def _dual_sums(
     return float(weights @ bound), basis.pull(u, Z, weights)
 
 
-def _domain_conditions(
-    problem: Problem, point: Point
-) -> tuple[tuple[Condition, Condition], Condition, Condition]:
-    """Feasibility, from θ alone; then the multipliers' own conditions, and slackness."""
-    domain, theta = problem.domain, point.theta
+def _feasibility(problem: Problem, theta: Array) -> tuple[Condition, Condition]:
+    domain = problem.domain
     convexity, weights = [(0.0, "")], [(0.0, "")]
     for each in domain.inequalities:
         where = "" if each.name == "convexity" else each.name
@@ -123,14 +128,16 @@ def _domain_conditions(
     negative = np.where(domain.nonnegative, -theta, 0.0)
     if negative.max(initial=0.0) > 0:
         weights.append((negative.max(), problem.potential.describe(int(negative.argmax()))))
-    feasibility = CONVEXITY.measured(*max(convexity)), WEIGHTS.measured(*max(weights))
+    return CONVEXITY.measured(*max(convexity)), WEIGHTS.measured(*max(weights))
 
-    form = domain.form
+
+def _domain_multipliers(problem: Problem, point: Point) -> tuple[Condition, Condition]:
+    form, theta = problem.domain.form, point.theta
     if form is None or form.lift is None or not point.witnesses[0].multipliers.any():
-        return feasibility, MULTIPLIERS.measured(0.0), SLACKNESS.measured(0.0)
+        return MULTIPLIERS.measured(0.0), SLACKNESS.measured(0.0)
     witness = replace(point.witnesses[0], auxiliaries=form.lift(theta))
     _, cone, balance, slackness = (c.residual for c in form.conditions(theta, witness))
-    return feasibility, MULTIPLIERS.measured(max(cone, balance)), SLACKNESS.measured(slackness)
+    return MULTIPLIERS.measured(max(cone, balance)), SLACKNESS.measured(slackness)
 
 
 def _worst(rule: Rule, problem: Problem, residuals: Array) -> Condition:

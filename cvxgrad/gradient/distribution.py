@@ -14,8 +14,8 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze
 from cvxgrad.gradient.diagnostics import Diagnostics
-from cvxgrad.gradient.likelihood import Likelihood
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.sample import standardized
 from cvxgrad.gradient.sampler import invert

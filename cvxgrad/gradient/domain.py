@@ -13,8 +13,8 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone, pack, unpack
 from cvxgrad.conic.form import ConicForm, Witness
-from cvxgrad.gradient.potential import Potential
-from cvxgrad.gradient.slots import Slot
+from cvxgrad.gradient.evaluation.potential import Potential
+from cvxgrad.gradient.evaluation.slots import Slot
 from cvxgrad.gradient.terms.bound import Bound
 
 # The floor where the likelihood itself keeps the tails in place. It equals the default tolerance,
@@ -26,7 +26,8 @@ MARGIN = 1e-7
 # standard deviations.
 TAIL_FLOOR = 0.01
 
-# Held terms meet a floor that equals their own bound, whatever the rounding in either.
+# Held terms meet a floor that equals their own bound, and a minimum stays below its pieces,
+# whatever the rounding.
 ROUNDING = 1e-12
 
 
@@ -77,39 +78,10 @@ class Domain:
 
     @cached_property
     def form(self) -> ConicForm | None:
-        """The domain, but for `nonnegative`, as conic data; None if nothing is left.
-
-        Each minimum in a bound becomes an auxiliary variable t below all its pieces.
-        """
+        """The domain, but for `nonnegative`, as conic data; None if nothing is left."""
         if not self.binding and not self.sums:
             return None
-        size = self.potential.size
-        kinked = [part for each in self.binding for part in each.parts if len(part[1].pieces)]
-        width = size + sum(len(bound.pieces) for _, bound in kinked)
-        blocks, below, first = [], [], size
-        for inequality in self.binding:
-            A = np.zeros((width, len(pack(inequality.constant))))
-            for span, bound in inequality.parts:
-                own = slice(first, first + len(bound.pieces))
-                A[span], A[own] = (
-                    -pack(inequality.units * M) for M in (bound.linear, bound.matrices)
-                )
-                below += [_below(bound.pieces, span, own, width)] if len(bound.pieces) else []
-                first = own.stop
-            blocks.append(("psd", A.T, pack(inequality.units * inequality.constant)))
-        for a, b in self.sums.values():
-            blocks.append(("zero", np.pad(a, (0, width - size))[None], np.array([b])))
-        blocks += [("nonnegative", A, np.zeros(len(A))) for A in below]
-
-        def lift(theta: Array) -> Array:
-            lowest = [(bound.pieces @ theta[span]).min(axis=1) for span, bound in kinked]
-            return np.concatenate([np.zeros(0), *lowest]) - ROUNDING
-
-        kinds, rows, bounds = zip(*blocks, strict=True)
-        cones = tuple(Cone(kind, len(b)) for kind, b in zip(kinds, bounds, strict=True))
-        return ConicForm(
-            size, np.vstack(rows), np.concatenate(bounds), cones, name="domain", lift=lift
-        )
+        return _conic_form(self.binding, list(self.sums.values()), self.potential.size)
 
     def multipliers(self, witness: Witness | None) -> dict[str, Array | float]:
         """Λ for each inequality and a number for each sum, by label."""
@@ -179,6 +151,37 @@ def _implied(inequality: Inequality, nonnegative: Array) -> bool:
     added = [bound.linear for _, bound in inequality.parts if bound.linear.any()]
     matrices = inequality.units * np.concatenate([inequality.constant[None], *added])
     return bool(np.linalg.eigvalsh(matrices).min() >= -ROUNDING)
+
+
+def _conic_form(
+    inequalities: list[Inequality], sums: list[tuple[Array, float]], size: int
+) -> ConicForm:
+    """b − A(θ, t) in a cone for each inequality, then for each sum, and last t ≤ its pieces.
+
+    There is an auxiliary variable t for each minimum in a bound.
+    """
+    parts = [part for each in inequalities for part in each.parts if len(part[1].pieces)]
+    width, used = size + sum(len(bound.pieces) for _, bound in parts), size
+    blocks, below = [], []
+    for each in inequalities:
+        b = pack(each.units * each.constant)
+        A = np.zeros((len(b), width))
+        for span, bound in each.parts:
+            own = slice(used, used + len(bound.pieces))
+            A[:, span] = -pack(each.units * bound.linear).T
+            A[:, own] = -pack(each.units * bound.matrices).T
+            below.append(_below(bound.pieces, span, own, width))
+            used = own.stop
+        blocks.append((Cone("psd", len(b)), A, b))
+    blocks += [(Cone("zero", 1), np.pad(a, (0, width - size)), np.array([b])) for a, b in sums]
+    blocks += [(Cone("nonnegative", len(A)), A, np.zeros(len(A))) for A in below if len(A)]
+
+    def lift(theta: Array) -> Array:
+        lowest = [(bound.pieces @ theta[span]).min(axis=1) for span, bound in parts]
+        return np.concatenate([np.zeros(0), *lowest]) - ROUNDING
+
+    cones, rows, bounds = zip(*blocks, strict=True)
+    return ConicForm(size, np.vstack(rows), np.concatenate(bounds), cones, name="domain", lift=lift)
 
 
 def _below(pieces: Array, span: slice, own: slice, width: int) -> Array:

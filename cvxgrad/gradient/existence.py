@@ -13,8 +13,8 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
-from cvxgrad.gradient.information import information
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.evaluation.information import information
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.references.base import Curvature
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic

@@ -7,6 +7,7 @@ from cvxgrad.conic import form
 from cvxgrad.explanation import Explanation, latex_text
 from cvxgrad.extension import Extension
 from cvxgrad.gradient import check
+from cvxgrad.gradient.penalties import split_smooth
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.base import Term
 
@@ -75,7 +76,7 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
         "g-model",
         (objective, *_subject_to(check.CONVEXITY, check.WEIGHTS)),
         (bound, *_subject_to(check.STEIN, check.MULTIPLIERS)),
-        check.RULES + (form.rules() if extension else ()),
+        check.RULES + (form.rules() if split_smooth(extension, terms)[1] else ()),
         tuple(symbols),
     )
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +15,11 @@ from cvxgrad.errors import InputError
 from cvxgrad.extension import Extension
 from cvxgrad.fit import SolverStats
 from cvxgrad.gradient import check, existence, native
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
-from cvxgrad.gradient.likelihood import Likelihood
 from cvxgrad.gradient.misfit import worst_misfit
-from cvxgrad.gradient.penalties import split_smooth
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
 from cvxgrad.gradient.problem import Point, Problem, view
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.solvers import Settings
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
 
 # An interior-point solver leaves about a hundredth of this on a constraint that does not bind.
 BINDING = 1e-7
+
+TEST_POINTS = 200
 
 
 class GInstance:
@@ -50,10 +51,11 @@ class GInstance:
             sample.mean(partial(_test_covariates, potential), potential.block_rows)
 
         self.potential = potential = potential.adapted(sample.points)
+        _test_users_terms(potential, sample.points)
         spread = (np.hypot(moments.mean - center, moments.scale) / scale)[potential.variable_rows]
         domain = model.domain(potential, np.where(spread > 0, spread, 1.0))
-        penalty, others = split_smooth(model.extension.penalties, potential, domain.nonnegative)
-        self.conic = replace(model.extension, penalties=others)
+        smooth, self.conic = split_smooth(model.extension, potential.terms)
+        penalty = SmoothPenalty.of(smooth, potential)
         likelihood = Likelihood(potential, model.reference)
         self.problem = Problem(likelihood, sample, domain, penalty, self._compiled(self.conic))
         self._verdicts: dict[Point, check.Verdict] = {}
@@ -142,6 +144,19 @@ class GInstance:
         if not extension:
             return None
         return extension.compile(self.potential.size, partial(view, self.potential))
+
+
+def _test_users_terms(potential: Potential, block: Array) -> None:
+    """The check takes a term's formulas on trust, so try those that a user wrote near the data."""
+    for slot in potential.slots + potential.held:
+        if slot.term.holds_users_code():
+            from cvxgrad.gradient.terms.check_term import check_term_at
+
+            x, generator = potential.split(block)[0][slot.columns], np.random.default_rng(0)
+            # Drawing between the rows keeps the points off any kink at a round number.
+            ends = x[:, generator.integers(x.shape[1], size=(2, TEST_POINTS))]
+            points = ends[:, 0] + 0.1 * generator.random(TEST_POINTS) * (ends[:, 1] - ends[:, 0])
+            check_term_at(slot.term, points, generator)
 
 
 def _test_covariates(potential: Potential, block: Array, weights: Array) -> float:

@@ -17,9 +17,9 @@ from cvxgrad.explanation import Explanation
 from cvxgrad.gradient import explain
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.domain import Domain
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.instance import GInstance
-from cvxgrad.gradient.potential import Potential
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.terms.base import Sum, Term, as_terms

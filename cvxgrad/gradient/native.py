@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -84,9 +83,8 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
             "The log-density is not finite at weights that should make the potential convex. "
             "If it has a term of your own, test that with check_term."
         )
-    expand = partial(_expand, problem)
     return newton.maximize(
-        lambda theta: first if theta is start else expand(theta),
+        lambda theta: first if theta is start else _expand(problem, theta),
         start,
         settings,
         nonnegative=problem.domain.nonnegative,

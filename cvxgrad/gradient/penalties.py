@@ -1,7 +1,7 @@
 """Ready-made penalties, for `model.penalized(...)`. Unlike lambdas, they are saved with a fit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.extension import Parameters, Statement
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.extension import Extension, Parameters
+from cvxgrad.gradient.evaluation.potential import Potential
+from cvxgrad.gradient.terms.base import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,17 @@ class SmoothPenalty:
     linear: Array
     diagonal: Array
 
+    @classmethod
+    def of(cls, penalties: Sequence[Penalty], potential: Potential) -> "SmoothPenalty":
+        """The sum of penalties that `split_smooth` found to be smooth."""
+        slots = {slot.name: slot for slot in potential.slots}
+        linear, squares = np.zeros((2, potential.size))
+        for penalty in penalties:
+            total = squares if isinstance(penalty, RidgePenalty) else linear
+            for slot in (slots[name] for name in penalty.on):
+                np.add.at(total[slot.span], slot.layout(), penalty.strength(slot.shape))
+        return cls(linear, 2 * squares)
+
     def value(self, theta: Array) -> float:
         return float(theta @ (self.linear + self.diagonal * theta / 2))
 
@@ -103,25 +115,15 @@ class SmoothPenalty:
         return self.linear + self.diagonal * theta
 
 
-def split_smooth(
-    penalties: Sequence[Statement], potential: Potential, nonnegative: Array
-) -> tuple[SmoothPenalty, tuple[Statement, ...]]:
-    """The sum of the ridge penalties and of the lassos on non-negative weights, and the others."""
-    slots = {slot.name: slot for slot in potential.slots}
-    linear, diagonal, others = np.zeros(potential.size), np.zeros(potential.size), []
-    for penalty in penalties:
-        if not isinstance(penalty, LassoPenalty | RidgePenalty) or set(penalty.on) - set(slots):
-            others.append(penalty)
-            continue
-        total = np.zeros(potential.size)
-        for slot in (slots[name] for name in penalty.on):
-            total[slot.span] += np.bincount(
-                slot.layout().ravel(), penalty.strength(slot.shape).ravel()
-            )
-        if isinstance(penalty, RidgePenalty):
-            diagonal += 2 * total
-        elif not total[~nonnegative].any():
-            linear += total
-        else:
-            others.append(penalty)
-    return SmoothPenalty(linear, diagonal), tuple(others)
+def split_smooth(extension: Extension, terms: Sequence[Term]) -> tuple[list[Penalty], Extension]:
+    """The ridge penalties and the lassos on non-negative weights; and all the rest."""
+    signed = {t.label: t.weight_domain in ("free", "psd") for t in terms if t.held is None}
+    smooth: list[Penalty] = [
+        penalty
+        for penalty in extension.penalties
+        if isinstance(penalty, LassoPenalty | RidgePenalty)
+        and set(penalty.on) <= set(signed)
+        and (isinstance(penalty, RidgePenalty) or not any(signed[name] for name in penalty.on))
+    ]
+    others = tuple(penalty for penalty in extension.penalties if penalty not in smooth)
+    return smooth, replace(extension, penalties=others)

@@ -8,9 +8,9 @@ from cvxgrad.aliases import Array
 from cvxgrad.conic.form import ConicForm, Witness
 from cvxgrad.extension import Parameters
 from cvxgrad.gradient.domain import Domain
-from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.penalties import SmoothPenalty
-from cvxgrad.gradient.potential import Potential
 from cvxgrad.gradient.sample import Sample
 
 

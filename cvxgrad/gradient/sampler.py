@@ -6,8 +6,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
-from cvxgrad.gradient import stacked
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.evaluation import stacked
+from cvxgrad.gradient.evaluation.potential import Potential
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when Newton's
 # step is lost in the rounding of x, as it is first where the map is very steep.

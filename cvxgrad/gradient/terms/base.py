@@ -31,8 +31,8 @@ class Term:
     The other fields are set by `on`, `by` and `at`.
     """
 
-    name: str | None = None
-    domain: str | None = None
+    name: str | None = field(default=None, repr=False)
+    domain: str | None = field(default=None, repr=False)
     columns: tuple[Name, ...] | None = field(default=None, repr=False)
     covariate: Name | None = field(default=None, repr=False)
     held: Array | None = field(default=None, repr=False)
@@ -138,6 +138,10 @@ class Term:
         """The number p of weights."""
         shape = self.shape(m)
         return math.comb(shape[0] + 1, 2) if self.symmetric else math.prod(shape)
+
+    def holds_users_code(self) -> bool:
+        """Whether any of the term's formulas comes from outside this package."""
+        return not type(self).__module__.startswith("cvxgrad.")
 
     def _with(self, **changes: Any) -> Self:
         # Not dataclasses.replace, which would call the __init__ of a user's subclass.

@@ -54,7 +54,12 @@ def check_term(term: Term, m: int | None = None, *, rng: Seed = 0) -> TermCheck:
     m = _width(term) if m is None else m
     generator = np.random.default_rng(rng)
     x = np.hstack([spread * generator.standard_normal((m, POINTS)) for spread in SPREADS])
-    term = term.adapt(generator.standard_normal((m, POINTS)))
+    return check_term_at(term.adapt(generator.standard_normal((m, POINTS))), x, generator)
+
+
+def check_term_at(term: Term, x: Array, generator: np.random.Generator) -> TermCheck:
+    """`check_term` at the points x, of shape (m, n)."""
+    m = len(x)
 
     def evaluated(method: str, *axes: int) -> Callable[[Array], Array]:
         return lambda points: _evaluate(term, method, points, axes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.terms.base import Sum, Term, as_terms
 
 NO_WEIGHTS = np.zeros(0)
@@ -54,6 +54,9 @@ class Fixed(Term):
 
     def curvature(self, m: int) -> tuple[Array, float]:
         return np.stack([part.held_bound(None) for part in self._parts(m)]), np.inf
+
+    def holds_users_code(self) -> bool:
+        return any(term.holds_users_code() for part in self.potentials for term in part.terms)
 
     def _parts(self, m: int) -> list[Potential]:
         return [Potential(part.terms, self.columns or range(m)) for part in self.potentials]

@@ -69,6 +69,10 @@ class RidgeTerm(Term):
         highest = self._per_weight(upper * outer, m) if np.isfinite(upper).all() else np.inf
         return self._per_weight(lower * outer, m), np.asarray(highest)
 
+    def holds_users_code(self) -> bool:
+        own_function = any(isinstance(value, Profile) for value in vars(self).values())
+        return own_function or super().holds_users_code()
+
     def _per_weight(self, per_atom: Array, m: int) -> Array:
         loadings = self.loadings(m)
         if loadings is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.slots import Slot
+from cvxgrad.gradient.evaluation.slots import Slot
 from cvxgrad.gradient.terms.ridge import RidgeTerm
 
 VARYING, CONSTANT, FLAT, DENSE = range(4)

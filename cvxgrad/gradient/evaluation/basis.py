@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.atoms import Atoms, Run
+from cvxgrad.gradient.evaluation.atoms import Atoms, Run
 from cvxgrad.gradient.terms.ridge import RidgeTerm
 
 

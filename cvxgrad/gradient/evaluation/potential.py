@@ -8,9 +8,9 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.atoms import Atoms
-from cvxgrad.gradient.basis import Basis
-from cvxgrad.gradient.slots import Slot, place
+from cvxgrad.gradient.evaluation.atoms import Atoms
+from cvxgrad.gradient.evaluation.basis import Basis
+from cvxgrad.gradient.evaluation.slots import Slot, place
 from cvxgrad.gradient.terms.base import Term
 
 # A block's arrays hold about this many numbers each, so that they stay in the processor's cache.

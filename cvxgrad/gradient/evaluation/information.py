@@ -8,8 +8,8 @@ For two ridge atoms the summand is fᵣ′fₛ′ wᵣᵀ∇²h wₛ + fᵣ″f�
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient import stacked
-from cvxgrad.gradient.basis import Basis
+from cvxgrad.gradient.evaluation import stacked
+from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.references.base import Curvature
 
 # Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a product for each

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient import stacked
-from cvxgrad.gradient.information import information
-from cvxgrad.gradient.potential import Potential
+from cvxgrad.gradient.evaluation import stacked
+from cvxgrad.gradient.evaluation.information import information
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.references.base import Reference
 
 
