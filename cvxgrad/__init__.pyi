@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import plots as plots
 from .certificate import Certificate as Certificate
 from .certificate import Condition as Condition
 from .comparison import Comparison as Comparison
