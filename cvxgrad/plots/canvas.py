@@ -1,0 +1,143 @@
+"""What all the plots share: figures, colours, and text that stays text."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cvxgrad.display import printable
+from cvxgrad.errors import InputError
+
+# Blue against orange survives colour blindness. Blue is positive, and the model.
+BLUE, ORANGE, INK, GREY, PALE = "#2166ac", "#d95f02", "#22262b", "#8a9099", "#e3e6ea"
+SERIES = (
+    *(BLUE, ORANGE, "#1b9e77", "#8e5bb5", "#e6ab02", "#e7298a"),
+    *("#56b4e9", "#8c564b", "#7fb800", "#444444", "#a50f15", "#b3a2d6"),
+)
+
+# For any text that holds a user's words, so that $x$ is not typeset.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 11, 9.5, 8.5
+
+# The width of an average letter, in font sizes.
+LETTER = 0.6
+
+
+class _Figure(Figure):
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        # A notebook shows a cell's value, and then every open figure. Closing avoids a double.
+        if "inline" in plt.get_backend():
+            plt.close(self)
+        return {}
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """An empty pyplot figure of this size in inches."""
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=_Figure)
+
+
+def panel(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """The user's axes, or those of a new figure."""
+    return panels(None if ax is None else [ax], 1, size)[0]
+
+
+def panels(axes: Any, count: int, size: tuple[float, float], across: int = 3) -> list[Axes]:
+    """The user's `count` axes, or a new figure's: each of `size`, and at most `across` to a row."""
+    if axes is None:
+        rows = -(-count // across)
+        columns = -(-count // rows)
+        figure = new_figure(size[0] * columns, size[1] * rows)
+        axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    found = list(np.ravel(axes))
+    if len(found) != count or not all(isinstance(ax, Axes) for ax in found):
+        raise InputError(f"This plot needs {count} matplotlib axes; got {axes!r}.")
+    return found
+
+
+def figure_of(ax: Axes) -> Figure:
+    """The whole figure, even if `ax` is in a subfigure."""
+    return cast(Figure, ax.figure.figure)
+
+
+def inches(ax: Axes) -> tuple[float, float]:
+    """The width and height of the room that `ax` has."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return box.width / ax.figure.dpi, box.height / ax.figure.dpi
+
+
+def short(name: object, most: int = 24) -> str:
+    """A name on one line. A long one loses its middle, as names often differ at their ends."""
+    text = printable(name)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def joined(names: Iterable[object], between: str = ", ") -> str:
+    return between.join(short(name, 18) for name in names)
+
+
+def entitle(ax: Axes, *lines: str) -> None:
+    """Set the title, wrapped to the width of the axes."""
+    width = max(24, int(inches(ax)[0] * 72 / (0.9 * LETTER * TITLE_SIZE)))
+    text = "\n".join(textwrap.fill(printable(line), width) for line in lines if line)
+    ax.set_title(text, fontsize=TITLE_SIZE, color=INK, **PLAIN)
+
+
+def dress(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+    """Label the axes, and lighten their frame."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_color(GREY)
+    ax.tick_params(which="both", color=GREY, labelsize=SMALL_SIZE)
+    ax.set_xlabel(x, fontsize=LABEL_SIZE, **PLAIN)
+    ax.set_ylabel(y, fontsize=LABEL_SIZE, **PLAIN)
+    entitle(ax, title)
+
+
+def name_rows(ax: Axes, labels: Sequence[str]) -> None:
+    """Label the heights 0, 1, 2, ... from the top down."""
+    ax.set_yticks(range(len(labels)), labels, **PLAIN)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y", color=PALE, linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def rows_panel(ax: Axes | None, count: int) -> Axes:
+    """Axes tall enough for `count` named rows."""
+    return panel(ax, (6.6, 1.5 + 0.26 * max(count, 3)))
+
+
+def key(owner: Axes | Figure, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
+    """Add a legend. Its text is set afterwards, as matplotlib hides labels that start with _."""
+    handles = [handle for handle, _ in entries]
+    options = {"frameon": False, "fontsize": SMALL_SIZE} | options
+    legend = owner.legend(handles, [" "] * len(entries), **options)
+    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=label, **PLAIN)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def require(result: Any, kinds: Any, what: str) -> None:
+    """Raise InputError unless `result` is an instance of `kinds`."""
+    if not isinstance(result, kinds):
+        raise InputError(f"This plot needs {what}; got a {type(result).__name__}.")
+
+
+def labelled(fits: Any) -> list[tuple[str | None, Any]]:
+    """(label, fit) from one fit, a list, a dictionary or a comparison. None is for no label."""
+    fits = getattr(fits, "fits", fits)
+    if isinstance(fits, Mapping):
+        found: list[tuple[str | None, Any]] = [(short(k, 60), fit) for k, fit in fits.items()]
+    else:
+        found = [(None, fit) for fit in (fits if isinstance(fits, Iterable) else [fits])]
+    if not found:
+        raise InputError("There are no fits to draw.")
+    return found

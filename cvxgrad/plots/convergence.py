@@ -1,0 +1,91 @@
+"""The duality gap, closing as a solver works."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+
+from cvxgrad.aliases import Array
+from cvxgrad.errors import InputError
+from cvxgrad.fit import Fit
+from cvxgrad.gradient.compound import CompoundFit
+from cvxgrad.plots import canvas
+from cvxgrad.plots.canvas import GREY, SERIES
+
+# Smaller gaps are rounding error, and are drawn here.
+FLOOR = 1e-16
+
+# Beyond this many iterations the axis is logarithmic, so that quick solvers stay visible.
+MOST_LINEAR = 60
+
+
+def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
+    """The certificate's dual bound less the objective, at each iteration of one fit or several.
+
+    CVXPY's solvers keep no history: a ring marks the duality gap of the solver's own answer, and
+    the polishing steps follow it. `fits` is a fit, a list, or a dictionary by label.
+    """
+    runs = _runs(fits)
+    histories = [_history(fit) for _, fit in runs]
+    ax = canvas.panel(ax, (6.2, 4.0))
+    entries: list[tuple[Artist, str]] = []
+    for (label, fit), (steps, gaps), colour in zip(runs, histories, cycle(SERIES)):
+        (line,) = ax.plot(steps, gaps, color=colour, marker="o", markersize=4, linewidth=1.6)
+        entries.append((line, label))
+        if fit.solver_stats.gap_before_polish is not None:
+            ax.plot(steps[:1], gaps[:1], "o", color=colour, markerfacecolor="white", markersize=8)
+    if any(fit.solver_stats.gap_before_polish is not None for _, fit in runs):
+        ring = Line2D([], [], ls="", marker="o", color=GREY, markerfacecolor="white", markersize=8)
+        entries.append((ring, "before polishing"))
+    allowed = max(fit.certificate.tol * max(1.0, abs(fit.objective)) for _, fit in runs)
+    entries.append((ax.axhline(allowed, color=GREY, linestyle="--", linewidth=1), "tolerance"))
+    ax.set_yscale("log")
+    last = max(steps[-1] for steps, _ in histories)
+    if last > MOST_LINEAR:
+        ax.set_xscale("symlog", linthresh=10)
+        ax.xaxis.set_major_formatter(ScalarFormatter())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_xlim(-0.4, last * (1.3 if last > MOST_LINEAR else 1.03) + 0.4)
+    canvas.dress(ax, "iteration", "dual bound − objective", "The gap closing")
+    canvas.key(ax, entries, loc="upper right")
+    return canvas.figure_of(ax)
+
+
+def _runs(fits: Any) -> list[tuple[str, Fit]]:
+    """Each convex fit with a label: the user's, or else its solver, or else its model too."""
+    runs: list[tuple[str | None, Fit]] = []
+    for label, fit in canvas.labelled(fits):
+        canvas.require(fit, Fit, "fits")
+        if isinstance(fit, CompoundFit):
+            runs += [(canvas.joined(filter(None, [label, k])), f) for k, f in fit.parts.items()]
+        else:
+            runs.append((label, fit))
+    solvers = [fit.solver_stats.solver for _, fit in runs]
+    distinct = len(set(solvers)) == len(solvers)
+    return [
+        (label or (solver if distinct else f"{canvas.short(fit._title(), 40)} ({solver})"), fit)
+        for (label, fit), solver in zip(runs, solvers, strict=True)
+    ]
+
+
+def _history(fit: Fit) -> tuple[Array, Array]:
+    """The iterations that were recorded, and the gap at each."""
+    stats, proof = fit.solver_stats, fit.certificate
+    if not stats.values and stats.gap_before_polish is None:
+        raise InputError(
+            f"A {type(fit).__name__} keeps no objective by iteration. "
+            "cg.plots.residuals(fit) draws its certificate."
+        )
+    gaps = np.abs(proof.dual - np.array(stats.values))
+    if stats.gap_before_polish is None:
+        gaps[-1], first = proof.gap, max(0, stats.iterations + 1 - len(gaps))
+    else:
+        polished = [*gaps[1:-1], proof.gap] if stats.values else []
+        gaps, first = np.array([stats.gap_before_polish, *polished]), stats.iterations
+    return first + np.arange(len(gaps)), np.maximum(gaps, FLOOR)

@@ -1,0 +1,61 @@
+"""Tests and checks: a statistic against its null law, and the inequalities that fail."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import chdtrc, chdtri
+
+from cvxgrad.gradient.inference.nested import NestedTest
+from cvxgrad.plots import canvas
+from cvxgrad.plots.canvas import BLUE, INK, ORANGE
+from cvxgrad.ratio_test import RatioTest
+from cvxgrad.verdict import Verdict
+
+MOST_ROWS = 20
+
+
+def null_distribution(test: RatioTest | NestedTest, *, ax: Axes | None = None) -> Figure:
+    """A likelihood-ratio statistic, against its law under the hypothesis."""
+    canvas.require(test, RatioTest | NestedTest, "the result of a likelihood-ratio test")
+    if isinstance(test, NestedTest) and test.simulated is None:
+        edges = np.linspace(0, chdtri(max(test.df, 1), 1e-3), 80)
+        shares, label = -np.diff(chdtrc(max(test.df, 1), edges)), f"χ² on {test.df} df"
+    else:
+        draws = np.asarray(test.simulated)
+        bins = int(np.clip(np.sqrt(len(draws)), 5, 40))
+        counts, edges = np.histogram(draws.clip(0), bins, (0, max(draws.max(), 1.0)))
+        shares, label = counts / len(draws), f"{len(draws):,} draws"
+    ax = canvas.panel(ax, (5.8, 3.6))
+    law = ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.5)
+    line = ax.axvline(test.statistic, color=ORANGE, linewidth=2)
+    subject = test.hypothesis if isinstance(test, RatioTest) else "the smaller model"
+    title = f"Test of {subject}: p = {test.pvalue:.2g}"
+    canvas.dress(ax, "twice the log-likelihood ratio", "density", title)
+    entries: list[tuple[Artist, str]] = [(law, f"under the hypothesis: {label}")]
+    entries.append((line, f"observed: {test.statistic:.4g}"))
+    canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
+    return canvas.figure_of(ax)
+
+
+def violations(verdict: Verdict, *, ax: Axes | None = None) -> Figure:
+    """The worst violation of MTP2 for each set of columns that has one."""
+    canvas.require(verdict, Verdict, "the result of check_mtp2")
+    worst: dict[tuple[object, ...], float] = {}
+    for violation in verdict.violations:
+        worst.setdefault(violation.columns, violation.size)
+    sizes = np.array(list(worst.values())[:MOST_ROWS])
+    ax = canvas.rows_panel(ax, len(sizes))
+    if verdict.ok:
+        text = f"Inequalities checked: {verdict.checked:,}. None fails."
+        ax.text(0.5, 0.5, text, ha="center", va="center", color=INK, transform=ax.transAxes)
+        ax.set_axis_off()
+    else:
+        infinite = ~np.isfinite(sizes)
+        longest = 1.2 * sizes[~infinite].max(initial=0.0) or 1.0
+        bars = ax.barh(range(len(sizes)), np.where(infinite, longest, sizes), 0.65, color=ORANGE)
+        ax.bar_label(bars, np.where(infinite, "∞", ""), padding=3)
+        canvas.name_rows(ax, [canvas.short(canvas.joined(c), 44) for c in list(worst)[:MOST_ROWS]])
+    part = f" (the worst {MOST_ROWS})" * (len(worst) > MOST_ROWS)
+    canvas.dress(ax, f"size of the violation{part}", title=verdict.report().title)
+    return canvas.figure_of(ax)

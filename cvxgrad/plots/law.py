@@ -1,0 +1,107 @@
+"""A fitted density as the plots see it: the data's rows, exact draws, and exact margins."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.names import positions
+from cvxgrad.data.rows import Rows
+from cvxgrad.data.table import Table, aligned_table, as_rows
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+from cvxgrad.gaussian.distribution import Gaussian
+from cvxgrad.gaussian.fit import GaussianFit
+from cvxgrad.gradient.auto.fit import AutoFit
+from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.gradient.regression.fit import RegressionFit
+from cvxgrad.plots import canvas
+
+# More points than this hide each other.
+MOST_ROWS = 4000
+
+# Enough to place a 99% contour's mass to within 0.1%.
+DRAWS = 40_000
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    """A density on `source.names`, and the rows to compare it with, if there are any."""
+
+    source: Any
+    rows: Table | None
+    note: str = ""
+
+    @classmethod
+    def of(cls, source: Any, data: Any, columns: Any, most: int) -> tuple["Law", list[int]]:
+        """The law, and the positions of `columns` in it: by default the first `most`."""
+        canvas.require(source, Diagnostics | GaussianFit | Gaussian, "a continuous density")
+        rows, note = (
+            _rows(getattr(source, "data", None) if data is None else data, source.names),
+            "",
+        )
+        if rows is None and isinstance(source, RegressionFit):
+            source, note = source.given(source.design.center), "at the mean covariates"
+        chosen = _columns(source, columns, most)
+        if isinstance(source, GaussianFit | Gaussian):
+            source = source.marginal([source.names[j] for j in chosen])
+            rows, chosen = rows and rows.select(source.names), list(range(len(chosen)))
+        return cls(source, rows, note), chosen
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        return self.source.names
+
+    @cached_property
+    def draws(self) -> Array:
+        """(DRAWS, p), the same every time. Covariates are drawn from the data's rows."""
+        variables = _variables(self.source)
+        if len(variables) == len(self.names):
+            return self.source.sample(DRAWS, rng=0)
+        known = [j for j, name in enumerate(self.names) if name not in variables]
+        if self.rows is None:
+            wanted = listing(self.names[j] for j in known)
+            raise InputError(f"This density depends on {wanted}. Pass the rows, as data=.")
+        generator, shares = np.random.default_rng(0), self.rows.frequencies
+        draws = generator.choice(self.rows.values, DRAWS, p=shares / shares.sum())
+        given = {"given" if isinstance(self.source, AutoFit) else "covariates": draws[:, known]}
+        draws[:, positions(self.names, variables)] = self.source.sample(DRAWS, generator, **given)
+        return draws
+
+    def margin(self, columns: Sequence[int]) -> Callable[[Array], Array] | None:
+        """The log-density of these columns at points (n, k), or None if it has no formula."""
+        if isinstance(self.source, Gaussian):
+            return self.source.marginal([self.names[j] for j in columns]).logpdf
+        if len(columns) == len(self.names) == len(_variables(self.source)):
+            return lambda points: self.source.logpdf(points[:, np.argsort(columns)])
+        return None
+
+    def label(self, column: int) -> str:
+        return canvas.short(self.names[column])
+
+
+def _variables(source: Any) -> tuple[Name, ...]:
+    return getattr(source, "variables", source.names)
+
+
+def _columns(source: Any, columns: Any, most: int) -> list[int]:
+    if columns is None:
+        variables = positions(source.names, _variables(source))
+        covariates = [j for j in range(len(source.names)) if j not in variables]
+        return covariates[: max(most - len(variables), 0)] + variables[:most]
+    chosen = positions(source.names, columns)
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise InputError(f"columns must name different columns; got {columns!r}.")
+    return chosen
+
+
+def _rows(data: Any, names: tuple[Name, ...]) -> Table | None:
+    """At most MOST_ROWS complete rows, evenly spaced."""
+    if data is None:
+        return None
+    if isinstance(data, Rows) or hasattr(data, "dask"):
+        data = as_rows(data, missing="drop").thinned(MOST_ROWS)
+    return aligned_table(data, names, "drop").thinned(MOST_ROWS)

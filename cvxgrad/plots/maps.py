@@ -1,0 +1,136 @@
+"""The map onto the reference: the grid that it warps, and the quantile-quantile plot."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_choice
+from cvxgrad.data.names import positions
+from cvxgrad.data.table import Table
+from cvxgrad.errors import InputError
+from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.gradient.quantiles import QuantileQuantile, quantile_quantile
+from cvxgrad.gradient.regression.fit import RegressionFit
+from cvxgrad.plots import canvas
+from cvxgrad.plots.canvas import BLUE, GREY, ORANGE
+from cvxgrad.plots.densities import scatter_rows
+from cvxgrad.plots.law import Law
+
+# The grid reaches this many normal deviations each way, in this many lines of this many points.
+REACH, LINES, POINTS = 2.5, 21, 121
+
+MOST_PANELS = 12
+
+
+def warp(
+    fit: Any,
+    data: Any = None,
+    *,
+    columns: Any = None,
+    direction: str = "inverse",
+    ax: Axes | None = None,
+) -> Figure:
+    """A square grid, warped by a fit's map. For one column, the map itself.
+
+    Args:
+        fit: a g-model, a chain or an automatic density, or a distribution of one.
+        data: the rows to show. A g-model's fit has its own.
+        columns: one or two names. By default the first two; the others stay at the centre.
+        direction: "inverse" carries a grid of the reference to the data's units, where its cells
+            are small if the map packs mass. "forward" carries a grid on the data to the reference.
+    """
+    canvas.require(fit, Diagnostics, "a fit with a gradient map")
+    require_choice("direction", direction, ("inverse", "forward"))
+    law, chosen = Law.of(fit, data, columns, 2)
+    if len(law.source.variables) < len(law.names):
+        raise InputError("This map depends on covariates. Draw fit.given(covariates) instead.")
+    if len(chosen) > 2:
+        raise InputError(f"warp draws one or two columns, not {len(chosen)}.")
+    ax, labels = canvas.panel(ax, (5.2, 4.8)), [law.label(j) for j in chosen]
+    rest = ", other columns at the centre" * (len(law.names) > len(chosen))
+    if len(chosen) == 1:
+        x = _pulled(law.source, chosen, np.linspace(-3, 3, POINTS)[:, None])
+        ax.plot(x[:, chosen], law.source.transform(x)[:, chosen], color=BLUE, linewidth=1.8)
+        canvas.dress(ax, labels[0], "reference", f"The map {law.note}".strip() + rest)
+        return canvas.figure_of(ax)
+    forward = direction == "forward"
+    lines = (_pushed if forward else _pulled)(law.source, chosen, _grid())[:, chosen]
+    for family, colour in zip(lines.reshape(2, LINES, POINTS, 2), (BLUE, ORANGE), strict=True):
+        widths = np.where(np.arange(LINES) == LINES // 2, 1.6, 0.7)
+        ax.add_collection(LineCollection(list(family), colors=colour, linewidths=widths, alpha=0.7))
+    if law.rows is not None:
+        scatter_rows(
+            ax, (law.source.transform(law.rows) if forward else law.rows.values)[:, chosen]
+        )
+    ax.autoscale_view()
+    title = "A grid on the data, mapped" if forward else "The reference's grid, pulled back"
+    x, y = (f"reference for {label}" if forward else label for label in labels)
+    canvas.dress(ax, x, y, f"{title} {law.note}".strip() + rest)
+    return canvas.figure_of(ax)
+
+
+def qq(fit: Any, data: Any = None, *, columns: Any = None) -> Figure:
+    """The quantile-quantile plot by optimal assignment: near the diagonal if the model suits.
+
+    `fit` is a continuous fit, or the result of `fit.qq` or `quantile_quantile`. There is a panel
+    for each of `columns`: by default all, or of more than 12, those that fit worst.
+    """
+    paired = fit if isinstance(fit, QuantileQuantile) else _paired(fit, data)
+    if columns is None:
+        misfit = np.square(paired._gaps()).mean(axis=0)
+        chosen = sorted(np.argsort(-misfit, kind="stable")[:MOST_PANELS].tolist())
+    elif not (chosen := positions(paired.names, columns)):
+        raise InputError("columns must name at least one column.")
+    side = 4.2 if len(chosen) == 1 else 2.8
+    found = canvas.panels(None, len(chosen), (side, side), across=4)
+    for ax, j in zip(found, chosen, strict=True):
+        points = np.column_stack([paired.expected[:, j], paired.observed[:, j]])
+        ax.plot(*[np.sort(points[:, 0])[[0, -1]]] * 2, color=GREY, linewidth=1)
+        scatter_rows(ax, points, BLUE)
+        canvas.dress(ax, title=canvas.short(paired.names[j]))
+    figure, total = canvas.figure_of(found[0]), len(paired.names)
+    part = f": the worst {len(chosen)} of {total} columns" * (
+        columns is None and total > len(chosen)
+    )
+    figure.suptitle(f"Against {paired.against}{part}", fontsize=canvas.TITLE_SIZE, **canvas.PLAIN)
+    figure.supxlabel("expected", fontsize=canvas.LABEL_SIZE)
+    figure.supylabel("observed", fontsize=canvas.LABEL_SIZE)
+    return figure
+
+
+def _paired(fit: Any, data: Any) -> QuantileQuantile:
+    if data is None and isinstance(fit, RegressionFit):
+        fit = fit.on_features
+    law, _ = Law.of(fit, data, None, len(getattr(fit, "names", ())))
+    if law.rows is None:
+        raise InputError("This fit does not hold its rows. Pass them, as data=.")
+    if isinstance(fit, Diagnostics):
+        return fit.qq(law.rows)
+    return quantile_quantile(law.rows, Table(law.source.sample(len(law.rows), rng=0), law.names))
+
+
+def _grid() -> Array:
+    """The points (2 LINES POINTS, 2) of the upright lines, and then of the level ones."""
+    across, along = np.linspace(-REACH, REACH, LINES), np.linspace(-REACH, REACH, POINTS)
+    upright = np.column_stack([across.repeat(POINTS), np.tile(along, LINES)])
+    return np.vstack([upright, upright[:, ::-1]])
+
+
+def _pulled(source: Any, columns: list[int], points: Array) -> Array:
+    """The rows whose normal scores are `points` in these columns, and 0 in the others."""
+    z = np.zeros((len(points), len(source.names)))
+    z[:, columns] = points
+    return source.inverse_transform(source.reference.from_normal(z.T).T)
+
+
+def _pushed(source: Any, columns: list[int], points: Array) -> Array:
+    """The image of `points`, once they are stretched over the box that holds the density's bulk."""
+    centre = _pulled(source, columns, np.zeros((1, 2)))
+    low, high = np.quantile(source.sample(2000, rng=0)[:, columns], [0.005, 0.995], axis=0)
+    rows = centre.repeat(len(points), axis=0)
+    rows[:, columns] = low + (high - low) * (points + REACH) / (2 * REACH)
+    return source.transform(rows)

@@ -1,0 +1,125 @@
+"""Where the nodes of a graph go: strongly joined columns close together, and no labels on top of
+each other.
+
+The positions minimise the stress Σ (‖xᵢ − xⱼ‖ − dᵢⱼ)² / dᵢⱼ² for the shortest-path distances d, by
+majorisation (Gansner, Koren and North, "Graph drawing by stress majorization").
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.plots.canvas import LETTER, labelled, short
+from cvxgrad.plots.network import Network
+
+# Up to this many nodes, each is a box with its name in it.
+MOST_NAMED = 60
+
+# More rounds move no node visibly.
+ROUNDS = 120
+
+# Distances follow each node's strongest edges. With all of them, a dense graph is a plain disc.
+BACKBONE = 4
+
+
+def layout(*fits: Any) -> dict[Name, tuple[float, float]]:
+    """Positions in the unit square that suit all these fits, for `positions=`. Never random."""
+    return place([Network.of(fit) for group in fits for _, fit in labelled(group)])
+
+
+def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
+    names = list(dict.fromkeys(name for network in networks for name in network.names))
+    if len(names) < 3:
+        points = np.column_stack([np.linspace(0, 1, len(names) + 2)[1:-1], [0.5] * len(names)])
+    else:
+        points = _to_square(_majorize(_distances(_closeness(networks, names))))
+    if len(names) <= MOST_NAMED:
+        points = _separate(points, boxes(names, font_size(len(names))) / (72 * side(len(names))))
+    return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}
+
+
+def side(p: int) -> float:
+    """The side in inches that a graph on p nodes deserves."""
+    return float(np.interp(p, [5, 15, 35, 60, 500], [3.6, 5.0, 6.8, 8.0, 9.0]))
+
+
+def font_size(p: int) -> float:
+    return float(np.interp(p, [8, 35, 60], [10, 8, 7]))
+
+
+def node_label(name: Name, p: int) -> str:
+    return short(name, 20 if p <= 20 else 14)
+
+
+def boxes(names: Sequence[Name], size: float) -> Array:
+    """(p, 2): the width and height in points of each name's box."""
+    letters = np.array([len(node_label(name, len(names))) for name in names])
+    return size * np.column_stack([LETTER * letters + 1.0, np.full(len(names), 1.9)])
+
+
+def _closeness(networks: Sequence[Network], names: list[Name]) -> Array:
+    """(p, p), between 0 and 1: each pair's greatest relative strength in any of the graphs."""
+    index = {name: j for j, name in enumerate(names)}
+    closeness = np.zeros((len(names), len(names)))
+    for network in networks:
+        i, j = np.array([index[name] for name in network.names])[network.ends].T
+        closeness[i, j] = np.maximum(closeness[i, j], np.abs(network.weights) / network.strongest)
+    return np.maximum(closeness, closeness.T)
+
+
+def _distances(closeness: Array) -> Array:
+    """Shortest paths, along edges that are longer the weaker they are. Pieces lie a little apart."""
+    least = np.sort(closeness, axis=1)[:, -min(BACKBONE, len(closeness))]
+    kept = (closeness > 0) & (closeness >= np.minimum.outer(least, least))
+    lengths = np.where(kept, 1 / (0.3 + 0.7 * np.sqrt(closeness)), 0.0)
+    distances = shortest_path(lengths, method="D", directed=False)
+    joined = np.isfinite(distances)
+    return np.where(joined, distances, 0.6 * distances[joined].max() + 1)
+
+
+def _majorize(distances: Array) -> Array:
+    """(p, 2) points whose distances are near these, starting from classical scaling."""
+    p, squares = len(distances), distances**2
+    centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
+    values, vectors = eigh(-centred / 2)
+    # The jitter parts nodes with the same neighbours, which would otherwise move as one.
+    jitter = 0.1 * np.random.default_rng(0).standard_normal((p, 2))
+    points = vectors[:, -2:] * np.sqrt(values[-2:].clip(0)) + jitter
+    inverse = 1 / (distances + np.eye(p)) - np.eye(p)
+    weights = inverse**2
+    solver = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / p)
+    for _ in range(ROUNDS):
+        pull = inverse / cdist(points, points).clip(1e-9)
+        points = solver @ (pull.sum(axis=1)[:, None] * points - pull @ points)
+    return points
+
+
+def _to_square(points: Array) -> Array:
+    """The points with their long axis level, stretched towards the unit square."""
+    points = points - points.mean(axis=0)
+    points = points @ np.linalg.svd(points, full_matrices=False)[2].T
+    points *= np.where(points[0] * [-1, 1] < 0, -1, 1)  # The first column goes to the top left.
+    spans = np.ptp(points, axis=0)
+    middle = points.min(axis=0) + spans / 2
+    return 0.5 + (points - middle) / np.maximum(spans, spans.max() / 2)
+
+
+def _separate(points: Array, sizes: Array) -> Array:
+    """Push apart boxes of these sizes, until there is room for an edge between them."""
+    room = (sizes[:, None] + sizes) / 2 + 0.9 * sizes[0, 1]
+    for _ in range(4 * ROUNDS):
+        offsets = points[:, None] - points
+        apart = np.linalg.norm(offsets / room, ord=4, axis=2)
+        np.fill_diagonal(apart, 1.0)
+        if apart.min() > 0.98:
+            break
+        direction = offsets / room**2
+        direction /= np.linalg.norm(direction, axis=2, keepdims=True).clip(1e-12)
+        push = ((1 - apart).clip(0)[..., None] * direction).sum(axis=1)
+        points = (points + 0.5 * sizes[0, 1] * push).clip(0, 1)
+    return points
