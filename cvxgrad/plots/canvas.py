@@ -122,7 +122,7 @@ def key(owner: Axes | Figure, entries: Sequence[tuple[Artist, str]], **options: 
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def require(result: Any, kinds: Any, what: str) -> None:

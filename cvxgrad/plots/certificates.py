@@ -21,10 +21,15 @@ from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
 MOST_NUMBERED, MOST_RULED, MOST_NAMED = 8, 40, 50
 
 # The faintest colours are far from white, which is kept for zero.
-SHADES = LinearSegmentedColormap.from_list(
-    "signs",
-    [(0, "#8c3400"), (0.2, ORANGE), (0.499, "#fbd9bd"), (0.501, "#c9def0"), (0.8, "#3f84c4"), (1, "#123f73")],
-).with_extremes(bad="white")  # fmt: skip
+STOPS = {
+    0: "#a84300",
+    0.2: "#e8812f",
+    0.499: "#fbd9bd",
+    0.501: "#c9def0",
+    0.8: "#4f93cf",
+    1: "#18508c",
+}
+SHADES = LinearSegmentedColormap.from_list("signs", list(STOPS.items())).with_extremes(bad="white")
 
 # Residuals below the rounding error of a double are drawn here.
 FLOOR = 1e-17
@@ -133,7 +138,7 @@ def _heat(ax: Axes, matrix: Array, names: list[str]) -> None:
         ax.vlines(steps, -0.5, p - 0.5, color=PALE, linewidth=0.6)
     cell = 72 * min(canvas.inches(ax)) / p
     if p <= MOST_NUMBERED:
-        _number(ax, matrix, np.abs(apart) > 0.3 * top, min(9.0, cell / 4.4))
+        _number(ax, matrix, np.abs(apart) > 0.4 * top, min(9.0, cell / 4.4))
     elif apart.any():
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0.25, 0.025, 0.5)))
         ticks = top * np.array([-1, -0.25, 0, 0.25, 1])

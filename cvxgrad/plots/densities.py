@@ -117,7 +117,7 @@ def _masses(levels: Any) -> Array:
 
 
 def _limits(law: Law, column: int) -> tuple[float, float]:
-    """Nearly all the model's mass, and the rows, except any so far out that the rest would shrink."""
+    """Nearly all the model's mass, and the rows, but for a few that lie very far out."""
     low, high = np.quantile(law.draws[:, column], [0.001, 0.999])
     if law.rows is not None:
         values, reach = law.rows.values[:, column], high - low

@@ -214,9 +214,9 @@ def _explain(
     entries: list[tuple[Artist, str]] = []
     weighted = bool(network.quantity) and len(network.weights) > 0
     if weighted:
-        top = float(f"{strongest:.1g}")
+        thin, thick = (float(f"{size:.1g}") for size in (strongest / 5, strongest))
         signs = np.unique(np.sign(network.weights))
-        samples = top * np.array([-1, -0.2, 0.2, 1])
+        samples = np.array([-thick, -thin, thin, thick])
         samples = samples[np.isin(np.sign(samples), signs)]
         strokes = zip(samples, *_strokes(samples, strongest, widest, grey), strict=True)
         for weight, width, colour in strokes:
@@ -229,7 +229,7 @@ def _explain(
     for group, colour in sorted(set(colours.values())):
         entries.append((Line2D([], [], ls="", marker="o", color=colour), canvas.short(group)))
     if entries:
-        letters = max(len(label) for _, label in entries) + 7
+        letters = max(len(label) for _, label in entries) + 5
         across = int(canvas.inches(ax)[0] * 72 / (canvas.LETTER * canvas.SMALL_SIZE * letters))
         canvas.key(
             ax,

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from cvxgrad.aliases import Array
-from cvxgrad.gaussian.path import NAMES, PenaltyPath
+from cvxgrad.gaussian.selection.path import NAMES, PenaltyPath
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE, SERIES
 

@@ -20,6 +20,9 @@ from cvxgrad.plots.network import Network
 # Up to this many nodes, each is a box with its name in it.
 MOST_NAMED = 60
 
+# A small graph with cycles goes on a ring, where no edge can pass behind a node.
+MOST_ON_RING = 8
+
 # More rounds move no node visibly.
 ROUNDS = 120
 
@@ -37,7 +40,10 @@ def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
     if len(names) < 3:
         points = np.column_stack([np.linspace(0, 1, len(names) + 2)[1:-1], [0.5] * len(names)])
     else:
-        points = _to_square(_majorize(_distances(_closeness(networks, names))))
+        closeness = _closeness(networks, names)
+        points = _to_square(_majorize(_distances(closeness)))
+        if len(names) <= MOST_ON_RING and np.count_nonzero(closeness) > 2 * len(names):
+            points = _on_ring(points)
     if len(names) <= MOST_NAMED:
         points = _separate(points, boxes(names, font_size(len(names))) / (72 * side(len(names))))
     return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}
@@ -73,7 +79,7 @@ def _closeness(networks: Sequence[Network], names: list[Name]) -> Array:
 
 
 def _distances(closeness: Array) -> Array:
-    """Shortest paths, along edges that are longer the weaker they are. Pieces lie a little apart."""
+    """Shortest paths, in which weaker edges are longer. Separate pieces lie a little apart."""
     least = np.sort(closeness, axis=1)[:, -min(BACKBONE, len(closeness))]
     kept = (closeness > 0) & (closeness >= np.minimum.outer(least, least))
     lengths = np.where(kept, 1 / (0.3 + 0.7 * np.sqrt(closeness)), 0.0)
@@ -107,6 +113,13 @@ def _to_square(points: Array) -> Array:
     spans = np.ptp(points, axis=0)
     middle = points.min(axis=0) + spans / 2
     return 0.5 + (points - middle) / np.maximum(spans, spans.max() / 2)
+
+
+def _on_ring(points: Array) -> Array:
+    """The corners of a regular polygon, taken in the points' order round their centre."""
+    turn = np.arctan2(*(points - points.mean(axis=0)).T[::-1]).argsort().argsort()
+    angles = np.pi / 2 + 2 * np.pi * (turn - turn[0] + 1) / len(points)
+    return 0.5 + 0.5 * np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 def _separate(points: Array, sizes: Array) -> Array:

@@ -14,7 +14,7 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.path import PenaltyPath
+from cvxgrad.gaussian.selection.path import PenaltyPath
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.inference.nested import NestedTest
 from cvxgrad.gradient.inference.uncertainty import Uncertainty
