@@ -62,18 +62,10 @@ def check(
 
 
 def _holds_items(source: Input) -> bool:
-    import numpy as np
+    from cvxgrad.data.items import holds_items
 
-    from cvxgrad.data.counts import count_column
-
-    data, arguments = source.read(items=None, stream=True)
-    if isinstance(data, cg.Covariance):
-        return False
-    table = data if isinstance(data, cg.Table) else data.first_part()
-    skipped = {*table.levels, arguments["weights"] or count_column(table)}
-    columns = (table[name] for name in table.names if name not in skipped)
-    most = 12 if count_column(table) else 2  # Counted rows may be of ordinal items.
-    return all(len(np.unique(column[~np.isnan(column)])) <= most for column in columns)
+    data, arguments = source.with_count_column().read(items=None, stream=True)
+    return not isinstance(data, cg.Covariance) and holds_items(data, arguments["weights"])
 
 
 @click.command()

@@ -95,7 +95,7 @@ class Input:
 
     def with_count_column(self) -> "Input":
         """Choosing items from a table of counts must not leave its counts behind."""
-        from cvxgrad.data.counts import count_column
+        from cvxgrad.data.items import count_column
 
         if self.weights or not self.columns:
             return self
@@ -103,7 +103,7 @@ class Input:
             whole, _ = replace(self, columns=None).read(items=True, stream=True)
         except InputError:  # The fault may lie in a column that was not chosen.
             return self
-        count = count_column(whole)
+        count = None if isinstance(whole, cg.Covariance) else count_column(whole)
         return self if count is None else replace(self, weights=count)
 
 

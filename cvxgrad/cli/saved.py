@@ -65,17 +65,8 @@ def _covariates(fit: Any, variables: tuple[Any, ...], given: tuple[str, ...]) ->
         raise cg.InputError(wanted if needed else "This fit has no covariates for --given.")
     if not needed:
         return {}
-    if isinstance(fit, cg.GFit):
-        return {
-            "covariates": [
-                click.FLOAT(pairs[str(name)]) for name in fit.distribution.layout.covariates
-            ]
-        }
-    return {
-        "given": {
-            name: click.FLOAT(pairs[str(name)]) for name in fit.names if name not in variables
-        }
-    }
+    values = {name: click.FLOAT(pairs[str(name)]) for name in fit.names if name not in variables}
+    return {"covariates": values}
 
 
 @click.command()

@@ -28,6 +28,8 @@ def column_names(data: Any) -> tuple[Name, ...] | None:
         names: Any = data.dtype.names
     elif isinstance(data, Mapping):
         names = list(data)
+    elif _is_records(data):
+        names = list(data[0])
     elif hasattr(data, "collect_schema"):
         names = data.collect_schema().names()
     else:
@@ -35,6 +37,10 @@ def column_names(data: Any) -> tuple[Name, ...] | None:
             data, "column_names" if hasattr(type(data), "column_names") else "columns", None
         )
     return None if names is None else as_names(names, len(names))
+
+
+def _is_records(data: Any) -> bool:
+    return isinstance(data, list) and bool(data) and all(isinstance(row, Mapping) for row in data)
 
 
 def convert(
@@ -48,6 +54,8 @@ def convert(
     `levels` gives, or the frame declares, or the labels imply.
     """
     names = column_names(data)
+    if _is_records(data):
+        data = {key: [row.get(key) for row in data] for key in data[0]}
     if names is None:
         array = _as_array(data)
         names = as_names(None, array.shape[1])
@@ -183,6 +191,6 @@ def _label(cell: Any) -> Label | None:
 def _is_number(label: Label) -> bool:
     try:
         float(label)
-    except ValueError:
+    except (ValueError, OverflowError):
         return False
     return "_" not in str(label)

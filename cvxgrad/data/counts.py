@@ -10,11 +10,12 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cells import as_cells, code_items, distinct, recode
-from cvxgrad.data.cleaning import prepare, require_size
+from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
 from cvxgrad.data.convert import as_levels, column_names
+from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES, count_column  # noqa: F401
 from cvxgrad.data.lazy import Chunks, LazyRows, lazy_rows
 from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
-from cvxgrad.data.names import COUNT_NAMES, POSSIBLE_COUNT_NAMES, as_names, positions
+from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, aligned_table, is_lazy, to_table
 from cvxgrad.display import listing
@@ -28,7 +29,7 @@ class Counts:
     """How often each combination of levels occurs.
 
     `Counts(array)` has an axis for each item, running from its lowest level to its highest, and
-    holds counts or probabilities. Whole numbers stay exact at any size. If `codes` (k, p) is given,
+    holds counts or probabilities; a pandas crosstab also serves. Whole numbers stay exact at any size. If `codes` (k, p) is given,
     `cells` (k,) counts those patterns only, and so any number of items can be held.
     """
 
@@ -40,6 +41,12 @@ class Counts:
     dropped: int = 0
 
     def __post_init__(self) -> None:
+        if all(
+            getattr(getattr(self.cells, axis, None), "name", None) for axis in ("index", "columns")
+        ):
+            crosstab: Any = self.cells
+            names, labels = zip(*((axis.name, axis) for axis in crosstab.axes), strict=True)
+            vars(self).update(cells=crosstab.to_numpy(), names=names, levels=labels)
         if isinstance(self.cells, Table) or column_names(self.cells) is not None:
             raise InputError(
                 "Counts(array) takes an array with an axis for each item. For a frame, use "
@@ -255,22 +262,6 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
     )
 
 
-def count_column(rows: Table | LazyRows) -> str | None:
-    """The column that makes `rows` a long table of counts, if there is one."""
-    for name in map(str, rows.names):
-        if name.casefold() not in COUNT_NAMES + POSSIBLE_COUNT_NAMES or rows.p == 1:
-            continue
-        table = rows if isinstance(rows, Table) else rows.first_part()
-        if name in table.levels:
-            continue
-        if name.casefold() in COUNT_NAMES:
-            return name
-        items = table.select([other for other in table.names if other != name]).values
-        if (table[name] > 1).any() and len(np.unique(items, axis=0)) == len(items):
-            return name
-    return None
-
-
 def encode(
     rows: Any, names: Sequence[Name], levels: Sequence[Levels], missing: str = "raise"
 ) -> Array:
@@ -289,6 +280,10 @@ def _complete(counts: Counts, missing: str) -> Counts:
     """Apply the rule for missing answers to counts that were made with them."""
     if counts.codes is None or missing in ("em", "keep") or (counts.codes >= 0).all():
         return counts
-    values = np.where(counts.codes < 0, np.nan, counts.codes)
-    levels = dict(zip(counts.names, counts.levels, strict=True))
-    return Counts.from_rows(Table(values, counts.names, counts.cells, levels), missing=missing)
+    complete = (counts.codes >= 0).all(axis=1)
+    if missing != "drop" or not complete.any():
+        gaps = listing(counts.names[j] for j in np.flatnonzero((counts.codes < 0).any(axis=0)))
+        raise InputError(f'The counts have missing values in {gaps}. Use missing="em".')
+    dropped = int(counts.cells[~complete].sum())
+    kept = replace(counts, cells=counts.cells[complete], codes=counts.codes[complete])
+    return replace(kept, notices=(*counts.notices, dropped_notice(dropped)), dropped=dropped)

@@ -30,7 +30,9 @@ def looks_like_covariance(values: Array) -> bool:
         if gaps.any() and (p < 3 or not (_is_triangle(gaps) or _is_triangle(gaps.T))):
             return False
         R = np.where(gaps, R.T, R)
-        return bool(np.abs(R - R.T).max() <= LARGEST_ROUNDING and np.abs(R).max() <= 1 + ASYMMETRY)
+        # Rows near a large constant are nearly symmetric too, but no more so than they vary.
+        rounding = LARGEST_ROUNDING * min(1.0, 2 * np.ptp(R))
+        return bool(np.abs(R - R.T).max() < rounding and np.abs(R).max() <= 1 + ASYMMETRY)
 
 
 def _is_triangle(mask: Array) -> bool:

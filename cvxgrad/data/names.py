@@ -11,9 +11,6 @@ from cvxgrad.aliases import Name
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
-COUNT_NAMES = ("count", "counts", "freq")
-POSSIBLE_COUNT_NAMES = ("frequency", "n")  # These may be items, unless no row is repeated.
-
 
 def as_names(names: Iterable[Any] | None, p: int) -> tuple[Name, ...]:
     """`p` distinct names as plain strings and integers; 0, 1, 2, ... if there are none."""

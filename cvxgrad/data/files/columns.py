@@ -10,13 +10,13 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.files.numerals import MISSING, decimal_votes, is_missing, is_number, parse
+from cvxgrad.data.items import MOST_ANSWERS
 from cvxgrad.data.levels import RANKS, Levels, level_codes, natural_order, plain, require_order
 from cvxgrad.errors import InputError
 
 Kind: TypeAlias = Literal["numbers", "answers", "text", "row names", "empty"]
 
 SAMPLE_CELLS = 200
-MOST_ANSWERS = 12  # A column with more distinct values is not taken for an item.
 SHORTEST_COUNTER = 10  # Fewer consecutive integers than this may be data.
 IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|index|idx|row|row[\W_]?names?|no\.?|nr\.?|#|case|obs|observation|subject|"

@@ -14,10 +14,11 @@ from cvxgrad.errors import InputError
 
 SAMPLE_ROWS = 30
 SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sums?|summe|somme|gesamt|means?|average|median|sd|"
+    r"(grand |sub)?(totals?|totale|totaal|sums?|summe|somme|gesamt|means?|average|median|"
     r"std|standard deviation)\W*",
     re.IGNORECASE,
 )
+YEAR = re.compile(r"(18|19|20)\d\d")
 UNIT = re.compile(r"[(\[].*[)\]]|.{0,2}[/%°].*|[a-zµ]{1,3}|-+")
 
 
@@ -49,7 +50,9 @@ def find_frame(records: list[Record], separator: str, has_header: bool | None) -
     top = [counts(record) for record in records[:MARGIN_LINES]]
     rows = [i for i, (good, bad) in enumerate(top) if not bad and 5 * good >= 3 * len(tests) > 0]
     wordy = [i for i in range(rows[0] if rows else len(top)) if top[i][1] > top[i][0]]
-    wordy = [i for i in wordy if 2 * _breadth(records[i]) > len(tests)]
+    wordy = [i for i in wordy if 2 * _breadth(records[i]) > len(tests)] or [
+        i for i in wordy if i + 1 in rows and not _is_title(records[i])
+    ]
     if wordy and has_header is not False:
         at = max(wordy, key=lambda i: (_breadth(records[i]), not _is_units(records[i]), i))
     else:
@@ -69,29 +72,24 @@ def find_frame(records: list[Record], separator: str, has_header: bool | None) -
     return Frame(header, body, _skipped(records[:at] + records[at + 1 : start]))
 
 
-def without_footer(
-    body: list[Record], numeric: Sequence[int]
-) -> tuple[list[Record], tuple[str, ...]]:
+def without_footer(body: list[Record]) -> tuple[list[Record], tuple[str, ...]]:
     """The last records of a file without totals and notes, and a notice of those."""
     end = len(body)
-    while end > max(1, len(body) - MARGIN_LINES) and _is_footer(body[end - 1], numeric):
+    width = _length(body[end // 2].cells) if body else 0
+    while end > max(1, len(body) - MARGIN_LINES) and _is_footer(body[end - 1], width):
         end -= 1
     return body[:end], _skipped(body[end:], "below the table")
 
 
-def _is_footer(record: Record, numeric: Sequence[int]) -> bool:
-    first, *rest = [cell.strip() for cell in record.cells if cell.strip()] or [""]
-    if is_number(first) or is_missing(first):
+def _is_footer(record: Record, width: int) -> bool:
+    first, *rest = [cell.strip() for cell in record.cells if cell.strip()]
+    if is_number(first) or is_missing(first) or known_ranks([first]):
         return False
-    if rest and len(first) > 2 and SUMMARY.fullmatch(first):
+    if not rest:
+        return width > 1
+    if SUMMARY.fullmatch(first) or record.cells[0].startswith("# ") or first.endswith(":"):
         return True
-    wordy = " " in first or _is_comment(record)
-    return (
-        len(numeric) > 1
-        and not any(map(is_number, rest))
-        and (wordy if rest else True)
-        and (2 * len(rest) < len(numeric))
-    )
+    return " " in first and len(record.cells) < width and not any(map(is_number, rest))
 
 
 def _skipped(records: Sequence[Record], where: str = "above the data") -> tuple[str, ...]:
@@ -103,7 +101,7 @@ def _skipped(records: Sequence[Record], where: str = "above the data") -> tuple[
 
 
 def _value_tests(records: list[Record]) -> dict[int, Callable[[str], bool]]:
-    """For each column of numbers or answers, a test of whether a cell could be one of its values."""
+    """For each column of numbers or answers, a test of whether a cell could belong in it."""
     sample = [record.cells for record in records[len(records) // 2 :]]
     sample = sample[:: max(1, len(sample) // SAMPLE_ROWS)]
     tests: dict[int, Callable[[str], bool]] = {}
@@ -132,6 +130,10 @@ def _is_comment(record: Record) -> bool:
     return record.cells[0].lstrip().startswith("#")
 
 
+def _is_title(record: Record) -> bool:
+    return _is_comment(record) or (_breadth(record) == 1 and " " in "".join(record.cells).strip())
+
+
 def _is_units(record: Record) -> bool:
     return all(UNIT.fullmatch(cell.strip()) for cell in record.cells if cell.strip())
 
@@ -152,6 +154,8 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
     words = [cell for cell in cells if not is_number(cell) and not is_missing(cell)]
     if len(words) == len(cells):
         return False  # They are answers.
+    if _are_years(cells) and not _are_years([cell for cell in rest[0].cells if is_number(cell)]):
+        return True
     steps = _steps(cells)
     if len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0]):
         below = {cell.strip() for record in rest[: 10 * SAMPLE_ROWS] for cell in record.cells}
@@ -160,10 +164,14 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
             return True
     if words and not known_ranks(words):
         raise InputError(
-            f"Line {first.line} holds {words[0]!r} among numbers. Correct that cell, or if the line "
-            "names the columns, use header=True."
+            f"Line {first.line} holds {words[0]!r} among numbers. Correct that cell, or "
+            "if the line names the columns, use header=True."
         )
     return False
+
+
+def _are_years(cells: list[str]) -> bool:
+    return all(YEAR.fullmatch(cell.strip()) for cell in cells if is_number(cell))
 
 
 def _steps(cells: list[str]) -> np.ndarray:
@@ -200,7 +208,9 @@ def _header(record: Record, body: list[Record], separator: str) -> list[str]:
     names[0] = names[0].removeprefix("# ")
     if width == len(names) + 1 and any(_length(cells) == width for cells in sample):
         labels = [cells[0].strip() for cells in sample]
-        counted = all(map(str.isdigit, labels)) and sorted(labels, key=int) == labels
+        counted = (
+            len(names) > 1 and all(map(str.isdecimal, labels)) and sorted(labels, key=int) == labels
+        )
         if len(set(labels)) == len(labels) and (counted or not any(map(is_number, labels))):
             return ["", *names]
     return names

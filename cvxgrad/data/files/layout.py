@@ -11,8 +11,9 @@ from cvxgrad.data.files.columns import Column, Kind, decimal_marks, has_order, i
 from cvxgrad.data.files.frame import without_footer
 from cvxgrad.data.files.numerals import is_missing
 from cvxgrad.data.files.records import Batch, Record, blank_lines, filled
+from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
 from cvxgrad.data.levels import Label, Levels
-from cvxgrad.data.names import COUNT_NAMES, POSSIBLE_COUNT_NAMES, as_names, loose_positions
+from cvxgrad.data.names import as_names, loose_positions
 from cvxgrad.data.table import Table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
@@ -67,9 +68,7 @@ class Layout:
                     values[:, : len(numeric)], self.names, notices=self.notices, lines=lines
                 )
         records = batch.records()
-        body, notices = (
-            without_footer(filled(records), numeric) if has_footer else (filled(records), ())
-        )
+        body, notices = without_footer(filled(records)) if has_footer else (filled(records), ())
         return self.table(body, blank_lines(records), notices)
 
     @property

@@ -18,7 +18,6 @@ from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.frame import Frame, find_frame, without_footer
 from cvxgrad.data.files.layout import Layout, Sheet
 from cvxgrad.data.files.matrix import as_matrix, square_table
-from cvxgrad.data.files.numerals import is_number
 from cvxgrad.data.files.records import Batch, Record, batches, blank_lines, filled
 from cvxgrad.data.lazy import LazyRows
 from cvxgrad.data.levels import Label, joint_order, level_codes
@@ -90,8 +89,7 @@ class TableFile:
         if not body:
             raise InputError("The file has a header, but no rows.")
         if batch.last and not batch.has_header:
-            numeric = [j for j, cell in enumerate(body[len(body) // 2].cells) if is_number(cell)]
-            body, below = without_footer(body, numeric)
+            body, below = without_footer(body)
             notices += below
         return Frame(header, body, batch.notices + notices)
 

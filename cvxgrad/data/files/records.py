@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,8 +26,10 @@ MARGIN_LINES = 60  # The most lines that a title, or the notes below a table, ma
 SAMPLE_BYTES = 1 << 16
 SAMPLE_CHARACTERS = 20_000
 SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
-# Text that is mostly digits cannot tell one legacy code page from another.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Text that is mostly digits cannot tell one legacy code page from another, so only the commonest is
+# tried. In a wide encoding, each digit has a NUL byte.
+NARROW_ENCODINGS = ["utf_8", "cp1252"]
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 class Record(NamedTuple):
@@ -102,7 +105,7 @@ def _workbook(path: Path, sheet: str | int | None) -> Batch:
 
     try:
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
+            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         names = book.sheet_names
         if sheet is not None and sheet not in names and sheet not in range(len(names)):
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {listing(names)}.")
@@ -123,10 +126,11 @@ def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
     from charset_normalizer import from_bytes
 
     if encoding is None:
-        sample = stream.read(SAMPLE_BYTES) + stream.readline(SAMPLE_BYTES)
-        if len(sample) > SAMPLE_BYTES:  # The cut may fall inside a wide line end.
-            sample += b"\0" * (-len(sample) % 4)
-        match = from_bytes(sample, threshold=1.0, cp_isolation=ENCODINGS).best()
+        sample = stream.read(SAMPLE_BYTES)
+        wide = sample.count(0) > len(sample) / 8
+        sample += b"" if wide else stream.readline(SAMPLE_BYTES)
+        candidates = WIDE_ENCODINGS if wide else NARROW_ENCODINGS
+        match = from_bytes(sample, threshold=np.inf, cp_isolation=candidates).best()
         if match is None:
             raise InputError(
                 "The file is not a workbook, Parquet, or text in a usual encoding. "
@@ -156,7 +160,7 @@ def _text_batches(file: IO[str], separator: str | None) -> Iterator[Batch]:
         last = len(lines) < size + MARGIN_LINES
         cut = len(lines) if last else _record_boundary(lines, size)
         block, lines = lines[:cut], lines[cut:]
-        records = partial(_split, block, start, separator)
+        records = partial(_records, block, start, separator)
         yield Batch(start, records, partial(_plain_numbers, block, separator), last, separator)
         if last:
             return
@@ -179,10 +183,17 @@ def _split(lines: Sequence[str], start: int, separator: str) -> list[Record]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     records, line = [], start
     for cells in reader:
-        if reader.line_num > line - start + MARGIN_LINES:
-            raise InputError(f"Line {line} opens a quotation that is not closed.")
         records.append(Record(line, cells))
         line = start + reader.line_num
+    return records
+
+
+def _records(lines: list[str], start: int, separator: str) -> list[Record]:
+    """`_split`, for lines that end with a record. An open quotation would swallow rows."""
+    records = _split(lines, start, separator)
+    tail = lines[records[-1].line - start :] if records else []
+    if len(tail) > 1 and "".join(tail).count('"') % 2:
+        raise InputError(f"Line {records[-1].line} opens a quotation that is not closed.")
     return records
 
 
@@ -220,7 +231,7 @@ def _find_separator(lines: list[str]) -> str:
         for cell in itertools.chain.from_iterable(rows):
             if is_number(cell) or (cell and is_missing(cell)):
                 total += 1
-            elif any(mark in cell.strip() for mark in SEPARATORS) and any(map(str.isdigit, cell)):
+            elif sum(map(is_number, re.split(f"[{SEPARATORS}]", cell))) > 1:
                 total -= 1
         return total
 
