@@ -2,26 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from cvxgrad.aliases import Seed
 from cvxgrad.arguments import require_choice
-from cvxgrad.data.counts import COUNT_NAMES, POSSIBLE_COUNT_NAMES, Counts, as_counts
+from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
-from cvxgrad.data.matrices import looks_like_covariance
-from cvxgrad.data.table import is_lazy, to_table
+from cvxgrad.data.items import holds_items
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian import positivity
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.ratio_test import RatioTest
 from cvxgrad.verdict import Verdict
-
-# Rows enough to tell items from measurements, where the data is not all in memory.
-GLIMPSE = 1000
-
-# Beside a column of counts, a column with at most this many values is an ordinal item.
-MOST_LEVELS = 12
 
 
 def check_mtp2(
@@ -92,25 +83,6 @@ def mtp2_test(
 
 def _summarised(data: Any, missing: str, weights: Any) -> Covariance | Counts:
     require_choice("missing", missing, ("raise", "drop"))
-    if isinstance(data, Counts) or (not is_covariance(data) and _holds_items(data, weights)):
+    if isinstance(data, Counts) or (not is_covariance(data) and holds_items(data, weights)):
         return as_counts(data, missing=missing, weights=weights)
     return as_covariance(data, missing=missing, weights=weights)
-
-
-def _holds_items(data: Any, weights: Any) -> bool:
-    """Whether rows are a long table of counts, or have no column of more than two numbers."""
-    if is_lazy(data):
-        from cvxgrad.data.lazy import lazy_rows
-
-        data = lazy_rows(data, "keep", weights, {}).thinned(GLIMPSE)
-    try:
-        table = to_table(data, {})
-    except InputError:
-        return False  # Reading the rows as numbers gives the error that names the cell.
-    if looks_like_covariance(table.values):
-        return False
-    counts = [n for n in table.names if str(n).casefold() in COUNT_NAMES + POSSIBLE_COUNT_NAMES]
-    most = MOST_LEVELS if counts and weights is None else 2
-    ignored = {*table.levels, *([weights] if isinstance(weights, str) else counts)}
-    columns = (table.values[:, j] for j, name in enumerate(table.names) if name not in ignored)
-    return all(len(np.unique(column[~np.isnan(column)])) <= most for column in columns)

@@ -30,7 +30,9 @@ def redrawer(data: Table | Counts | Covariance) -> Callable[[np.random.Generator
         eigenvalues, vectors = np.linalg.eigh(data.correlation())
         root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
         return partial(_redraw_covariance, data, root, data.n)
-    return partial(_redraw_counts if isinstance(data, Counts) else _redraw_rows, data)
+    if isinstance(data, Counts):
+        return partial(_redraw_counts, data)
+    return partial(_redraw_rows, data)
 
 
 def scatter(root: Array, degrees: float, rng: np.random.Generator) -> Array:

@@ -114,4 +114,7 @@ class Verdict(Displayed):
 def describe_signs(names: tuple[Name, ...], signs: Array) -> str:
     """A sentence that names the columns with a negative sign."""
     flipped = [name for name, sign in zip(names, signs, strict=True) if sign < 0]
+    kept = [name for name, sign in zip(names, signs, strict=True) if sign > 0]
+    if 0 < 2 * len(kept) < len(flipped):
+        return f"Reversed: all but {listing(kept, 20)}."
     return f"Reversed: {listing(flipped, 20)}." if flipped else "No column is reversed."

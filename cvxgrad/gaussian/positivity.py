@@ -7,8 +7,7 @@ from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
-from cvxgrad.gaussian.linalg import inverse, scaled
-from cvxgrad.gaussian.starts import is_definite
+from cvxgrad.gaussian.linalg import inverse, is_definite, scaled
 from cvxgrad.signs import two_colour
 from cvxgrad.verdict import MAX_WITNESSES, Verdict, Violation
 
@@ -22,6 +21,7 @@ def check_mtp2(x: Covariance | Gaussian, *, signed: bool = False) -> Verdict:
     partial = partial_correlations(x) if isinstance(x, Covariance) else x.partial_correlations
     p = len(partial)
     signs, violated = None, int(np.count_nonzero(partial < 0)) // 2
+    violations: tuple[Violation, ...]
     if signed:
         signs, cycle = two_colour(np.sign(partial).astype(int))
         violations = (_frustrated(partial, cycle, x.names),) if cycle else ()

@@ -55,7 +55,7 @@ class Neighbours:
 
     def __init__(self, R: Array, graph: Graph, movable: Array) -> None:
         self.R, self.graph = R, graph
-        self.K, self.W = graph.precision, inverse(graph.precision)
+        self.K, self.W = graph.precision, np.asarray(inverse(graph.precision))
         self.support = np.nonzero(np.triu(graph.mask))
         self.i, self.j = np.nonzero(np.triu(movable, 1))
         self.adds = ~graph.mask[self.i, self.j]

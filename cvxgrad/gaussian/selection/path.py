@@ -1,14 +1,15 @@
 """`penalty_path`: fits along a sequence of penalties, and the choice of one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_choice, require_count
-from cvxgrad.data.covariance import Covariance, is_covariance
+from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import Block, Displayed, Grid, Report
 from cvxgrad.errors import InputError, NoMLEError
@@ -18,15 +19,10 @@ from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
+from cvxgrad.gaussian.selection.penalties import penalties, with_penalty
 from cvxgrad.parallel import parallel_map, progress_bar
 
 NAMES = CRITERIA | {"cv": "cross-validation"}
-
-# The default penalties span this ratio, or the second if the rows do not outnumber the columns.
-SPAN, WIDE_SPAN = 0.01, 0.1
-
-# While the score falls at the smallest of them, the path goes on, down to this share of the first.
-DEEPEST = 1e-5
 
 # A quarter of what AIC charges for one edge.
 CLEAR_FALL = 0.5
@@ -130,15 +126,11 @@ def penalty_path(
     held_out = _deal(len(data), folds, rng) if price is None else []
     fits: list[GaussianFit] = []
     tried, scores = np.empty(0), np.empty((0, max(len(held_out), 1)))
-    for batch in _penalties(alphas, model, sample):
+    for batch in penalties(alphas, model, sample):
         found = list(whole.along(batch))
         if price is None:
-            losses = parallel_map(
-                lambda rows, batch=batch: whole.losses(data, rows, batch),  # type: ignore[misc]
-                held_out,
-                description="Cross-validation",
-                n_jobs=n_jobs,
-            )
+            score = partial(whole.losses, data, batch)
+            losses = parallel_map(score, held_out, description="Cross-validation", n_jobs=n_jobs)
         else:
             losses = [np.array([_criterion(fit, criterion, price) for fit in found])]
         fits, tried = fits + found, np.append(tried, batch)
@@ -166,14 +158,14 @@ class _Walk:
     def along(self, alphas: Array, show: bool = True) -> Iterator[GaussianFit]:
         with progress_bar(len(alphas), "Penalty path", show) as bar:
             for alpha in alphas:
-                model = _with_penalty(self.model, alpha)
+                model = with_penalty(self.model, alpha)
                 self.last = model.fit(
                     self.data, missing=self.missing, start=self.last, **self.options
                 )
                 yield self.last
                 bar.update()
 
-    def losses(self, table: Table, held_out: Array, alphas: Array) -> Array:
+    def losses(self, table: Table, alphas: Array, held_out: Array) -> Array:
         """The mean negative log-density of the `held_out` rows, under fits to the others."""
         test = table.take(held_out)
         rows = IncompleteRows(test.values, test.frequencies)
@@ -184,44 +176,6 @@ class _Walk:
         except NoMLEError as error:
             message = f"With one fold held out: {error} Or use criterion='ebic'."
             raise NoMLEError(message, error.columns) from None
-
-
-def _with_penalty(model: Any, alpha: float) -> Any:
-    def times(matrix: Array) -> Array:  # An infinite entry forbids its edge at any alpha.
-        return np.multiply(alpha, matrix, out=matrix.copy(), where=np.isfinite(matrix))
-
-    if isinstance(model.alpha, dict):
-        return replace(model, alpha={name: times(row) for name, row in model.alpha.items()})
-    return replace(model, alpha=alpha if isinstance(model.alpha, float) else times(model.alpha))
-
-
-def _penalties(alphas: Any, model: Any, sample: Covariance) -> Iterator[Array]:
-    """The decreasing penalties, then batches of smaller ones if the user gave only a count."""
-    if np.isscalar(alphas):
-        require_count("alphas", alphas, least=2)
-        span = SPAN if (sample.n or 0) > sample.p else WIDE_SPAN
-        steps = np.arange(np.log(DEEPEST) / np.log(span) * (alphas - 1) + 0.5)
-        grid = _emptying_penalty(model, sample) * span ** (steps / (alphas - 1))
-        yield from np.split(grid, np.arange(alphas, len(grid), 1 + alphas // 4))
-        return
-    try:
-        grid = np.unique(np.asarray(alphas, dtype=float))[::-1]
-    except (TypeError, ValueError):
-        grid = np.empty(0)
-    if not len(grid) or not (np.isfinite(grid) & (grid >= 0)).all():
-        raise InputError(
-            f"alphas must be a count, or finite numbers of at least 0; got {alphas!r}."
-        )
-    yield grid
-
-
-def _emptying_penalty(model: Any, sample: Covariance) -> float:
-    """The least alpha at which zero is within every penalised pair's bounds; 1 if that is 0."""
-    S = sample.correlation() if model.standardize else sample.matrix
-    bounds = _with_penalty(model, 1.0).bounds(sample.names)
-    room = np.where(S > 0, -bounds.lower, bounds.upper)
-    np.fill_diagonal(room, 0.0)
-    return float(np.max(np.abs(S[room > 0]) / room[room > 0], initial=0.0)) or 1.0
 
 
 def _still_falling(scores: Array) -> bool:

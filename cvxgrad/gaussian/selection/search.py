@@ -11,10 +11,13 @@ from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import as_table
 from cvxgrad.gaussian.em import Completion
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.models import MTP2, ByColumn, GaussianModel
+from cvxgrad.gaussian.models import MTP2, ByColumn, GaussianModel, GraphicalLasso
 
 # With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
 MOST_ROUNDS = 10
+
+# Data completed by a sparse fit favour that fit's edges, so the first completion is by a dense one.
+FIRST_ALPHA, FIRST_TOL = 0.02, 1e-4
 
 CONVEX_ONLY = ("primal", "dual", "certify", "from_solution", "explain", "subject_to", "penalized")
 
@@ -78,7 +81,8 @@ class Search(ABC, Generic[FitType]):
 
     def _alternate(self, rows: Completion, options: dict[str, Any]) -> tuple[Choice, GaussianFit]:
         """Friedman's structural EM: choose on the data as the last fit completes them."""
-        sample = rows.covariance(rows.first_moments())
+        lasso = GraphicalLasso(FIRST_ALPHA, mean=self.mean)
+        sample = rows.completed(lasso.fit(rows.table, missing="em", tol=FIRST_TOL))
         tried: list[dict[str, Any]] = []
         while len(tried) < MOST_ROUNDS:
             choice = self._choose(sample)

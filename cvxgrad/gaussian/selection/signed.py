@@ -115,8 +115,8 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
     def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
         pattern = np.outer(signs, signs)
         favourable = np.where(pattern == 0, size, R * pattern)
-        K = None if near is None else near.state[0]
-        if near is not None and _still_optimal(*near.state, favourable):
+        K, before = near.state if near else (None, None)
+        if near and _still_optimal(K, before, favourable):
             return near
         long = len(R) > ALWAYS_PROVEN and next(solves) > MOST_UNCOMPILED_FITS
         solution = solve(favourable, bounds, K, TIE / 10, compiled=long or None)
@@ -127,7 +127,7 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
     return search_signs(_association(R, bounds), relax, budget or default)
 
 
-def _still_optimal(K: Array, before: Array, after: Array) -> bool:
+def _still_optimal(K: Any, before: Any, after: Array) -> bool:
     """Lowering correlations where K has no edge loosens only dual constraints with no price."""
     return bool((after <= before).all() and not K[after < before].any())
 

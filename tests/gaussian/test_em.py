@@ -1,0 +1,105 @@
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+import cvxgrad as cg
+from cvxgrad.data.table import as_table
+from cvxgrad.gaussian.em import Completion
+
+CHAIN = 0.6 ** np.abs(np.subtract.outer(range(4), range(4)))
+rng = np.random.default_rng(0)
+FULL = rng.multivariate_normal([1, 2, 3, 4], CHAIN, 80) * [1, 10, 0.1, 1]
+ROWS = np.where(rng.random(FULL.shape) < 0.25, np.nan, FULL)
+
+
+def observed_loglik(rows, mean, precision):
+    W, seen = np.linalg.inv(precision), ~np.isnan(rows)
+    return sum(
+        multivariate_normal(mean[o], W[np.ix_(o, o)]).logpdf(rows[(seen == o).all(1)][:, o]).sum()
+        for o in np.unique(seen[seen.any(axis=1)], axis=0)
+    )
+
+
+def test_monotone_gaps_give_andersons_closed_form():
+    x, y = FULL[:, :2].T
+    slope, intercept = np.polyfit(x[:50], y[:50], 1)
+    noise = np.var(y[:50] - slope * x[:50])
+    fit = cg.MTP2().fit({"x": x, "y": np.r_[y[:50], [np.nan] * 30]}, missing="em")
+    assert fit.mean == pytest.approx([x.mean(), intercept + slope * x.mean()])
+    expected = x.var() * np.outer([1, slope], [1, slope]) + np.diag([0, noise])
+    assert fit.covariance == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model", [cg.MTP2(), cg.MTP2(mean=[1, 20, 0.3, 4]), cg.GraphicalModel([(0, 1), (1, 2), (0, 3)])]
+)
+def test_the_observed_likelihood_is_reported_and_is_flat_at_the_fit(model):
+    fit = model.fit(ROWS, missing="em")
+    mean, K = fit.mean, fit.precision
+    assert fit.loglik == pytest.approx(observed_loglik(ROWS, mean, K))
+    noise = np.random.default_rng(1).normal(size=(5, 4)) * 1e-5
+    dmean, dK = noise[4] * fit.scale * (model.mean is None), (noise[:4] + noise[:4].T) * K
+    rise = observed_loglik(ROWS, mean + dmean, K + dK) - observed_loglik(ROWS, mean - dmean, K - dK)
+    assert abs(rise) < 1e-8
+    assert (np.diff(fit.solver_stats.values) > -1e-9).all()
+    assert "stationary point only" in fit.summary()
+
+
+def test_the_certificate_rejects_a_fit_that_em_has_not_finished():
+    problem = Completion(cg.MTP2(), as_table(ROWS, missing="keep"))
+    point = problem.first_moments()
+    early = problem.judged(cg.MTP2().fit(problem.covariance(point)), point, 1e-7)
+    assert [failure.name for failure in early.certificate.failures] == ["self-consistency"]
+
+
+def test_weights_offsets_solvers_and_starts_do_not_change_the_fit():
+    weights = np.arange(80) % 3
+    fit = cg.MTP2().fit(ROWS.repeat(weights, axis=0), missing="em")
+    for rows, options in [(ROWS + 1e6, {}), (ROWS, {"solver": "SCS"}), (ROWS, {"start": fit})]:
+        other = cg.MTP2().fit(rows, missing="em", weights=weights, **options)
+        assert other.precision == pytest.approx(fit.precision, rel=1e-5)
+        assert other.loglik == pytest.approx(fit.loglik)
+
+
+def test_a_users_constraint_holds_under_em():
+    model = cg.MTP2().subject_to(lambda p: [p["scaled_precision"][0, 1] == 0])
+    fit = model.fit(ROWS, missing="em")
+    expected = cg.MTP2(graph=[(0, 2), (0, 3), (1, 2), (1, 3), (2, 3)]).fit(ROWS, missing="em")
+    assert fit.loglik == pytest.approx(expected.loglik)
+
+
+def test_complete_rows_keep_the_full_certificate():
+    assert cg.MTP2().fit(FULL, missing="em").certificate.claim == "this is the maximum"
+
+
+def test_searches_run_on_incomplete_rows_and_claim_no_proof():
+    signed = cg.SignedMTP2().fit(ROWS * [1, -1, 1, -1], missing="em")
+    assert signed.signs.tolist() == [1, -1, 1, -1]
+    assert not signed.signs_optimal
+    assert signed.loglik == pytest.approx(cg.MTP2().fit(ROWS, missing="em").loglik)
+    trees = (nx.from_prufer_sequence(code) for code in np.ndindex(4, 4))
+    best = min(cg.GraphicalModel(tree).fit(ROWS, missing="em").bic for tree in trees)
+    assert cg.ChowLiu().fit(ROWS, missing="em").bic == pytest.approx(best)
+    assert cg.stepwise(ROWS, missing="em").bic <= best + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (np.nan, "No value of 3"),
+        (np.r_[1.0, [np.nan] * 79], "constant"),
+        (np.r_[2 * FULL[:60, 0], [np.nan] * 20], "0 and 3 have correlation 1"),
+    ],
+)
+def test_an_unbounded_likelihood_is_refused(column, message):
+    rows = FULL.copy()
+    rows[:, 3] = column
+    with pytest.raises(cg.NoMLEError, match=message):
+        cg.MTP2().fit(rows, missing="em")
+
+
+def test_a_pair_that_is_never_seen_together_is_pointed_out():
+    rows = FULL.copy()
+    rows[:40, 0] = rows[40:, 3] = np.nan
+    assert "never observed together: 1" in cg.MTP2().fit(rows, missing="em").notices[-1]
