@@ -47,8 +47,12 @@ def check(
     names: Sequence[Name],
     rules: tuple[Rule, Rule, Rule],
     tol: float,
+    dual_guess: Array | None = None,
 ) -> Certificate:
-    """Conditions (a), (b) and (c), worded by `rules`, and both objectives."""
+    """Conditions (a), (b) and (c), worded by `rules`, and both objectives.
+
+    `dual_guess` is a symmetric matrix to move into the bounds in place of K⁻¹. It is not trusted.
+    """
     K, (W, log_det_K) = answer.K, answer.inverted
     if W is None:
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
@@ -63,6 +67,8 @@ def check(
     slack = np.abs(W[i, j] - target)
 
     feasible, outside, worst = _moved_into_bounds(W, S, bounds)
+    if dual_guess is not None:
+        feasible = _moved_into_bounds(dual_guess, S, bounds)[0]
     # On its edges the optimal W is at the bound. Putting it there makes the gap of second order.
     tight = allowed & (partial > slack)
     feasible[i[tight], j[tight]] = target[tight]

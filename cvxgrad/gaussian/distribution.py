@@ -26,7 +26,7 @@ Columns = Name | Iterable[Name]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gaussian:
-    """N(mean, precision⁻¹). Zeros of the precision matrix are exact, and stay so in what follows."""
+    """N(mean, precision⁻¹). Zeros of the precision are exact, and its methods keep them so."""
 
     names: tuple[Name, ...]
     mean: Array

@@ -14,8 +14,9 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.climb import completion
-from cvxgrad.gaussian.starts import SINGULAR, is_definite, open_signs
+from cvxgrad.gaussian.linalg import SINGULAR, is_definite
+from cvxgrad.gaussian.methods.climb import completion
+from cvxgrad.gaussian.methods.starts import open_signs
 
 
 def require_maximum(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
@@ -108,8 +109,8 @@ def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None
 def _refuse(columns: Array, names: Sequence[Name], reason: str) -> NoReturn:
     guilty = [names[j] for j in columns]
     raise NoMLEError(
-        f"The columns {listing(guilty)} {reason}, so the likelihood has no maximum. There are too few rows "
-        "for this graph, or a column is a combination of others. Remove edges among them, or use "
-        "GraphicalLasso(alpha=...) or MTP2().",
+        f"The columns {listing(guilty)} {reason}, so the likelihood has no maximum. There are too "
+        "few rows for this graph, or a column is a combination of others. Remove edges among "
+        "them, or use GraphicalLasso(alpha=...) or MTP2().",
         guilty,
     )

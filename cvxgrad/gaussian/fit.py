@@ -11,8 +11,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.display import Block, listing
 from cvxgrad.gaussian.distribution import Columns, Gaussian
-from cvxgrad.gaussian.linalg import log_det, scaled
-from cvxgrad.gaussian.starts import is_definite
+from cvxgrad.gaussian.linalg import is_definite, log_det, scaled
 from cvxgrad.graphs import GraphFit
 
 # What scikit-learn, statsmodels and R's packages call things, and what we do.
@@ -100,7 +99,7 @@ class GaussianFit(GraphFit):
         return self.distribution.conditional(given, **values)
 
     def independent(self, a: Columns, b: Columns, given: Columns = ()) -> bool:
-        """Whether the fit makes `a` independent of `b`, given `given`. Each is a name or several."""
+        """Whether the fit makes `a` independent of `b`, given `given`: names or lists."""
         return self.distribution.independent(a, b, given)
 
     def _correlations(self) -> tuple[Array, Array]:

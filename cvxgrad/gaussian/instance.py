@@ -24,6 +24,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import inverse, scaled
+from cvxgrad.gaussian.methods.edge_newton import corrected_inverse
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.solvers import Settings
 
@@ -158,7 +159,12 @@ class GaussianInstance:
         return self._check(self.correlation, point, tol)
 
     def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
-        found = check(S, self.bounds, point, self.names, self.model.notation.conditions, tol)
+        rules, W = self.model.notation.conditions, point.inverted[0]
+        found = check(S, self.bounds, point, self.names, rules, tol)
+        if W is not None and found.gap > tol >= max(row.residual for row in found.conditions):
+            better = corrected_inverse(S, self.bounds, point.K, W)
+            again = check(S, self.bounds, point, self.names, rules, tol, better)
+            found = again if again.gap < found.gap else found
         if self.model.standardize:
             return found
         return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)

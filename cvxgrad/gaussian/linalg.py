@@ -7,6 +7,10 @@ from scipy.linalg import lapack
 
 from cvxgrad.aliases import Array
 
+# An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
+# their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
+SINGULAR = 1e-11
+
 # Entries in a band of rows: the temporaries of an elementwise formula then stay in the cache.
 BAND_ENTRIES = 16_384
 
@@ -18,6 +22,13 @@ def cholesky(A: Array, *, overwrite: bool = False) -> Array | None:
     """The lower Cholesky factor of a symmetric matrix, or None if it is not positive definite."""
     factor, info = lapack.dpotrf(A.T, lower=True, overwrite_a=overwrite)
     return factor if info == 0 and factor[-1, -1] > 0 else None  # LAPACK may let NaN through.
+
+
+def is_definite(S: Array) -> bool:
+    """Whether every eigenvalue is above `SINGULAR`."""
+    shifted = S.copy()
+    shifted.ravel()[:: len(S) + 1] -= SINGULAR
+    return cholesky(shifted, overwrite=True) is not None
 
 
 def factor_log_det(factor: Array) -> float:

@@ -14,7 +14,7 @@ from cvxgrad.data.covariance import as_covariance, is_covariance
 from cvxgrad.data.names import as_names
 from cvxgrad.data.table import as_rows
 from cvxgrad.display import listing
-from cvxgrad.errors import InputError
+from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.gaussian import notation
 from cvxgrad.gaussian.bounds import Bounds
@@ -119,11 +119,17 @@ class GaussianModel(Model[GaussianFit]):
                     f"The data has {data.p:,} columns; the limit for Clarabel is "
                     f"{MOST_CLARABEL_COLUMNS}. Use solver='auto' or solver='SCS'."
                 )
-        return super().fit(data, solver=solver, missing=missing, **options)
+        try:
+            return super().fit(data, solver=solver, missing=missing, **options)
+        except NotCertifiedError as error:
+            if error.fit is None or not (cause := _beyond_doubles(error.fit)):
+                raise
+            raise NotCertifiedError(f"{error} {cause}", error.fit) from None
 
     def explain(self) -> Explanation:
         words = self.notation
-        primal, dual, conditions = words.primal, words.dual, (notation.DEFINITE, *words.conditions)
+        primal, dual = words.primal, words.dual
+        conditions: tuple[Rule, ...] = (notation.DEFINITE, *words.conditions)
         if self.extension:
             primal, dual = (*primal, notation.USER_PRIMAL), (*dual, notation.USER_DUAL)
             conditions += user_rules()
@@ -274,6 +280,19 @@ class BoundedGaussian(GaussianModel):
     @property
     def title(self) -> str:
         return "Bounded Gaussian"
+
+
+def _beyond_doubles(fit: GaussianFit) -> str:
+    """Why rounding alone can fail this fit's check, if it can. Empty otherwise."""
+    sizes = fit.standardized_precision.diagonal()
+    if np.finfo(float).eps * sizes.sum() < fit.certificate.tol / 100 or sizes.max() < 1e4:
+        return ""
+    guilty = [fit.names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
+    return (
+        f"The other columns determine {listing(guilty)} to within {1 / sizes.max():.0e} of their "
+        "variance, which is too fine for double precision at this tolerance. Drop a column or an "
+        "outlier, use a penalty, or pass a larger tol."
+    )
 
 
 def _penalty(alpha: Pairwise) -> str:

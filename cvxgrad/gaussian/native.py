@@ -7,10 +7,10 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.climb import climb
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import blocks, log_det
-from cvxgrad.gaussian.progress import Progress
+from cvxgrad.gaussian.methods.climb import climb
+from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.solvers import Settings
 
 # The solvers aim this far inside the certificate's tolerance, which they only estimate.

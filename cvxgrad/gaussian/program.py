@@ -52,6 +52,6 @@ def dual(S: Array | cp.Expression, bounds: Bounds) -> tuple[cp.Expression, list[
     return objective, _labelled(constraints)
 
 
-def _labelled(constraints: dict[str, tuple[Array, Any]]) -> list[cp.Constraint]:
+def _labelled(constraints: dict[str, tuple[Any, Any]]) -> list[cp.Constraint]:
     """Each constraint on the entries of its mask, unless there are none."""
     return [on(mask).set_label(label) for label, (mask, on) in constraints.items() if mask.any()]

@@ -69,7 +69,7 @@ class ImplicitCurvature:
         self.factorized: FactorizedCurvature | None = None
 
     def times(self, step: Array) -> Array:
-        from cvxgrad.gaussian.subsystems import hessian_product
+        from cvxgrad.gaussian.methods.subsystems import hessian_product
 
         return hessian_product(self.W, *self.edges, step, self.scratch)
 

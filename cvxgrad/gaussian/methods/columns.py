@@ -14,7 +14,12 @@ from numpy import uint64
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
 from cvxgrad.gaussian.linalg import edges_of
-from cvxgrad.gaussian.subsystems import combine_rows, conjugate_gradients, factorize, substitute
+from cvxgrad.gaussian.methods.subsystems import (
+    combine_rows,
+    conjugate_gradients,
+    factorize,
+    substitute,
+)
 
 # The coefficient of a row that has just joined the support: it has a sign, and no size yet.
 JOINED = 1e-200
@@ -22,10 +27,13 @@ JOINED = 1e-200
 # A bound that is missed by less than this is missed by rounding.
 ROUNDING = 2e-15
 
+# An inexact column must be right to this share of its variance, for W to stay positive definite.
+SHARE = 0.1
+
 # Until this round every coefficient of the wrong sign leaves at once, which is quick but can
 # cycle. Later only the first to reach zero does, as in Lawson and Hanson's method.
 GREEDY_ROUNDS = 25
-MOST_ROUNDS = 400
+MOST_ROUNDS = 1_000
 
 # From this size of support, conjugate gradients are tried before a Cholesky factorisation.
 ITERATIVE_SIZE = 100
@@ -144,45 +152,45 @@ def sweep(
     slack: float,
     F: Array,
 ) -> float:
-    """Update the columns from `first` to before `last`, and return the squared size of the steps.
+    """Move the columns from `first` to before `last` by `relaxation` times their steps.
 
-    Each column moves `relaxation` times its step. A row that is less than `slack` outside its
-    bounds waits for the next sweep. F is (p + 4, p + 4) scratch. Returns NaN if W is no longer
-    positive definite.
+    A row that is less than `slack` outside its bounds waits for the next sweep. F is scratch, of
+    shape (p + 4, p + 4). Returns the squared size of the steps, or NaN if W is no longer positive
+    definite.
     """
-    p = len(S)
+    p, (supports, betas, sizes, variances) = len(S), regressions
     work = np.zeros((8, p + 4))
     w, excess, target, trial, pivots = work[3, :p], work[4, :p], work[5], work[6], work[7]
     moved = 0.0
-    patience = 0
     for j in range(first, last):
         s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]
-        rows, beta, size = regressions.supports[j], regressions.betas[j], regressions.sizes[j]
-        known, variance, panel = 0, np.nan, j - (j - first) % PANEL
+        rows, beta, size, variance = supports[j], betas[j], sizes[j], variances[j]
+        known, panel = np.int64(0), j - (j - first) % PANEL
         for attempt in range(MOST_ROUNDS):
+            # Solve the regression on the support.
             for m in range(uint64(size)):
-                target[m] = s[rows[m]] + (lower[rows[m]] if beta[m] > 0 else upper[rows[m]])
-                trial[m], row = beta[m], rows[m]
+                row, trial[m] = rows[m], beta[m]
+                target[m] = s[row] + (lower[row] if beta[m] > 0 else upper[row])
                 for i in range(uint64(panel), uint64(j)):
                     W[row, i] = W[i, row]
-            allowed = min(slack, 0.1 * regressions.variances[j])
-            solved = False
-            if size >= ITERATIVE_SIZE and known == 0:
-                patience += 1
-                if patience > 0:
-                    solved = conjugate_gradients(W, rows, size, target, trial, allowed, F, work)
-                    patience = 0 if solved else -20
-            if not solved:
+            iterated = False
+            if size >= ITERATIVE_SIZE and known == 0 and slack > 0:
+                goal = min(slack, SHARE * variance)
+                iterated = conjugate_gradients(W, rows, size, target, trial, goal, F, work)
+            if not iterated:
                 factorize(W, rows, known, size, F, pivots)
                 substitute(F, pivots, size, target, trial)
+
+            # Drop the coefficients of the wrong sign.
             greedy = attempt < GREEDY_ROUNDS
             kept, untouched = drop_wrong_signs(rows, beta, size, trial, lower, upper, greedy)
-            known = 0 if solved else untouched
+            known = 0 if iterated else untouched
             if kept < size:
                 size = kept
                 continue
 
-            combine_rows(W, rows, beta, size, w, p)
+            # Admit the rows that are outside their bounds.
+            combine_rows(W, rows, beta, size, w)
             for i in range(uint64(p)):
                 below, above = s[i] + lower[i] - w[i], w[i] - s[i] - upper[i]
                 excess[i] = below if below > above else above
@@ -193,9 +201,9 @@ def sweep(
             if not variance > 0:
                 return np.nan
             size = admit_worst(rows, beta, size, excess, w, s)
-            if size == kept or not count_above(excess, max(min(slack, 0.1 * variance), ROUNDING)):
+            if size == kept or not count_above(excess, min(slack, SHARE * variance)):
                 break
-        regressions.sizes[j], regressions.variances[j] = size, variance
+        sizes[j], variances[j] = size, variance
 
         for i in range(uint64(p)):
             step = w[i] - W[j, i]

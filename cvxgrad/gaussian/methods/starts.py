@@ -7,24 +7,13 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import cholesky, inverse, off_diagonal
-
-# An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
-# their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
-SINGULAR = 1e-11
+from cvxgrad.gaussian.linalg import SINGULAR, cholesky, inverse, is_definite, off_diagonal
 
 # Up to this many columns, Newton's method can afford to start with every pair as an edge.
 MOST_DENSE = 16
 
 # The inverse is a poor guess at the fit if it leaves a column less than this share of its variance.
 LEAST_VARIANCE = 0.03
-
-
-def is_definite(S: Array) -> bool:
-    """Whether every eigenvalue is above `SINGULAR`."""
-    shifted = S.copy()
-    shifted.ravel()[:: len(S) + 1] -= SINGULAR
-    return cholesky(shifted, overwrite=True) is not None
 
 
 def shrinkage(S: Array, bounds: Bounds) -> float:

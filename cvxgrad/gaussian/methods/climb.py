@@ -3,11 +3,12 @@
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gaussian import starts
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.curvature import MOST_UNCOMPILED
-from cvxgrad.gaussian.edge_newton import newton
-from cvxgrad.gaussian.progress import Progress
+from cvxgrad.gaussian.linalg import is_definite
+from cvxgrad.gaussian.methods import starts
+from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
+from cvxgrad.gaussian.methods.edge_newton import newton
+from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.solvers import Settings
 
 # Sweeps hand over to Newton's method once they seem to need more than this many more, which is
@@ -53,10 +54,10 @@ def _is_over(progress: Progress, settings: Settings) -> bool:
 def _sweeps(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, patience: int
 ) -> Progress | None:
-    """Block ascent from a feasible W, and again without relaxation if that broke it."""
-    from cvxgrad.gaussian.ascent import ascend
+    """Block ascent from a feasible W, and again with exact steps if inexact ones broke it."""
+    from cvxgrad.gaussian.methods.ascent import ascend
 
-    for relax in (True, False):
+    for exact in (False, True):
         W = None if start is None else starts.covariance_near(start, S, bounds)
         if W is None:
             W = starts.feasible_covariance(S, bounds)
@@ -64,7 +65,7 @@ def _sweeps(
             W = completion(S, bounds)[0]
         if W is None:
             break
-        if progress := ascend(S, bounds, W, start, settings, patience=patience, relax=relax):
+        if progress := ascend(S, bounds, W, start, settings, patience=patience, exact=exact):
             return progress
     return None
 
@@ -79,7 +80,7 @@ def completion(S: Array, bounds: Bounds) -> tuple[Array | None, Array]:
     for ridge in RIDGES:
         K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
-        if W is not None and starts.is_definite(W):
+        if W is not None and is_definite(W):
             return W, K
     assert K is not None
     return None, K

@@ -12,9 +12,9 @@ from cvxgrad.compiled import kernel
 
 
 @kernel
-def combine_rows(M: Array, rows: Array, weights: Array, size: int, out: Array, width: int) -> None:
-    """out = Σₘ weights[m] M[rows[m]], over m < size and the first `width` columns."""
-    for i in range(uint64(width)):
+def combine_rows(M: Array, rows: Array, weights: Array, size: int, out: Array) -> None:
+    """out = Σₘ weights[m] M[rows[m]], over m < size."""
+    for i in range(uint64(len(out))):
         out[i] = 0.0
     for m in range(0, size, 4):
         a, b, c, d = rows[m], rows[m + 1], rows[m + 2], rows[m + 3]
@@ -22,7 +22,7 @@ def combine_rows(M: Array, rows: Array, weights: Array, size: int, out: Array, w
         wb = weights[m + 1] if m + 1 < size else 0.0
         wc = weights[m + 2] if m + 2 < size else 0.0
         wd = weights[m + 3] if m + 3 < size else 0.0
-        for i in range(uint64(width)):
+        for i in range(uint64(len(out))):
             out[i] += wa * M[a, i] + wb * M[b, i] + wc * M[c, i] + wd * M[d, i]
 
 

@@ -9,14 +9,17 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.columns import Regressions, precision, sweep
-from cvxgrad.gaussian.progress import Progress, accuracy_needed
+from cvxgrad.gaussian.methods.columns import Regressions, precision, sweep
+from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
 from cvxgrad.solvers import Settings
 
 # Sweeps over which a rate of convergence is measured.
 WINDOW = 2
 
-LARGEST_RELAXATION = 1.95
+LARGEST_RELAXATION = 1.9
+
+# Below this rate, over-relaxing saves less than it costs by disturbing the support.
+FAST_ENOUGH = 0.45
 
 # The root mean square of steps that are rounding errors.
 ROUNDING = 3e-16
@@ -24,7 +27,32 @@ ROUNDING = 3e-16
 # Entries of W that one compiled call updates, so that Ctrl-C is heard between calls.
 CALL_ENTRIES = 100_000
 
+# Newton's steps get dearer faster than sweeps do with the degree, so patience grows beyond this.
+SPARSE_DEGREE = 5
+
 PROBES = 8
+
+
+class Relaxation:
+    """The factor ω. It rises toward its best value, and falls for good if the steps stop shrinking."""
+
+    def __init__(self, ceiling: float) -> None:
+        self.factor, self.ceiling = 1.0, ceiling
+        self.steps: list[float] = []
+
+    def observe(self, step: float) -> None:
+        """Take in the size of one sweep's steps under the present factor."""
+        self.steps.append(step)
+        omega, settling = self.factor, round(3 / (2 - self.factor))
+        if len(self.steps) > 2 * settling and step > self.steps[-1 - settling]:
+            self.factor = self.ceiling = max(1.0, 2 - 1.5 * (2 - omega))
+        elif len(self.steps) > WINDOW:
+            rate = (step / self.steps[-1 - WINDOW]) ** (0.5 / WINDOW)  # Of one pass.
+            if max(FAST_ENOUGH, (omega - 1) ** 0.75) < rate < 1:
+                jacobi = (rate + omega - 1) ** 2 / (rate * omega**2)
+                self.factor = min(2 / (1 + (1 - jacobi) ** 0.5), 1 + omega / 2, self.ceiling)
+        if self.factor != omega:
+            self.steps.clear()
 
 
 def ascend(
@@ -35,25 +63,26 @@ def ascend(
     settings: Settings,
     *,
     patience: int,
-    relax: bool = True,
+    exact: bool,
 ) -> Progress | None:
     """Sweep from a feasible W, which is overwritten. `start` is a K whose support is tried first.
 
-    Gives up once more than `patience` further sweeps seem to be needed. Returns None if W lost its
-    positive definiteness.
+    Gives up once more than `patience` further sweeps seem to be needed. Unless `exact`, columns
+    are over-relaxed and solved only as well as the last sweep's steps warrant. That can cost a
+    nearly singular W its positive definiteness, and then None is returned.
     """
     p, tol = len(S), settings.tol
     regressions = Regressions.empty(p) if start is None else Regressions.of(start)
     scratch = np.empty((p + 4, p + 4))
     width = max(1, CALL_ENTRIES // p)
     steps: list[float] = []
-    relaxation, changed, step, goal = 1.0, 0, 1e-2, tol / 100
+    relaxation, step, goal = Relaxation(1.0 if exact else LARGEST_RELAXATION), 1e-2, tol / 100
     while True:
+        # Over-relaxation magnifies the errors of inexact steps.
+        slack = 0.0 if exact else step * (2 - relaxation.factor) ** 3
+        state = S, bounds.lower, bounds.upper, W, regressions
         moved = sum(
-            sweep(
-                *(S, bounds.lower, bounds.upper, W, regressions),
-                *(first, min(first + width, p), relaxation, step, scratch),
-            )
+            sweep(*state, first, min(first + width, p), relaxation.factor, slack, scratch)
             for first in range(0, p, width)
         )
         step = moved**0.5 / p
@@ -66,24 +95,13 @@ def ascend(
             if shortfall <= 1 or step <= ROUNDING:
                 return Progress(K, len(steps), shortfall <= 1)
             goal = max(0.7 * step / shortfall, ROUNDING)
-        if relax and len(steps) > changed + WINDOW:
-            better = _better_relaxation(relaxation, (step / steps[-1 - WINDOW]) ** (1 / WINDOW))
-            if better > relaxation:
-                relaxation, changed = better, len(steps)
-        if len(steps) == settings.max_iter or _too_slow(steps, goal, patience):
+        relaxation.observe(step)
+        density = max(1.0, regressions.sizes.mean() / SPARSE_DEGREE)
+        if len(steps) == settings.max_iter or _too_slow(steps, goal, patience * density):
             return Progress(precision(regressions), len(steps), False)
 
 
-def _better_relaxation(relaxation: float, rate: float) -> float:
-    """The factor that would be best, if the steps shrink by `rate` a sweep under this one."""
-    one_pass = min(rate, 0.9999) ** 0.5
-    if rate >= 1 or one_pass <= (relaxation - 1) ** 0.75 or rate < 0.2:
-        return relaxation
-    jacobi = (one_pass + relaxation - 1) ** 2 / (one_pass * relaxation**2)
-    return min(2 / (1 + (1 - jacobi) ** 0.5), LARGEST_RELAXATION)
-
-
-def _too_slow(steps: list[float], goal: float, patience: int) -> bool:
+def _too_slow(steps: list[float], goal: float, patience: float) -> bool:
     """Whether the rate over the later half of the sweeps leaves more than `patience` to go."""
     if len(steps) < patience // 8:
         return False

@@ -11,20 +11,26 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.curvature import Curvature, curvature
 from cvxgrad.gaussian.linalg import bands, cholesky, factor_inverse, factor_log_det
-from cvxgrad.gaussian.progress import Progress, accuracy_needed
+from cvxgrad.gaussian.methods.curvature import Curvature, curvature
+from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
 from cvxgrad.solvers import Settings
 
 MOST_STEPS = 200
 MOST_STOPS = 20
+MOST_STALLS = 4
+SHORTEST_STEP = 1e-12
+CORRECTIONS = 3
 
 # Below this squared decrement, self-concordance guarantees that the full step gains. It is then
 # taken untested, since the gain may be less than the rounding of log det.
 FULL_STEP = 0.04
 
 # Below this squared decrement, steps that no longer shrink it are working on rounding errors.
-NOISE = 1e-9
+NOISE = 1e-8
+
+# Rounding K to doubles moves its inverse by about this much, times the trace of K.
+ROUNDING = 1e-15
 
 # Pairs that may join in one step, for each column.
 JOINERS = 2
@@ -43,52 +49,75 @@ class Coordinates(NamedTuple):
 
 def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     """Climb from a K whose signs are allowed. It need not be positive definite."""
-    tol = settings.tol
     K, factor = _positive_definite(K)
     linear = float(np.vdot(S, K)) + bounds.penalty(K)
     multiple = len(S) / linear if linear > 0 else 1.0  # The best multiple of K.
-    K = multiple * K
+    K *= multiple
     factor *= multiple**0.5
-    log_det = factor_log_det(factor)
-    values = [log_det - multiple * linear]
+    values = [factor_log_det(factor) - multiple * linear]
     above = ~np.tri(len(S), dtype=bool)
-    best, stalls = np.inf, 0
+    smallest, stalls = np.inf, []
     for _ in range(min(settings.max_iter or MOST_STEPS, MOST_STEPS)):
-        W = factor_inverse(factor)
+        log_det, W = factor_log_det(factor), factor_inverse(factor)
+        del factor
         at = _coordinates(S, bounds, K, W, above)
-        if at.residual <= tol and at.residual <= accuracy_needed(K, tol):
+        if at.residual <= settings.tol and at.residual <= accuracy_needed(K, settings.tol):
             return Progress(K, len(values) - 1, True, tuple(values))
         step = _bounded_step(curvature(W, at.i, at.j, at.sign), at.gradient, at.room)
         decrement = float(step @ at.gradient)
-        stalls += best / 2 < decrement < NOISE or not decrement > 0
-        best = min(best, decrement)
-        if stalls > 2:
-            break
-
+        if smallest / 2 < decrement < NOISE or not decrement > 0:
+            stalls = sorted([*stalls, (at.residual, K)], key=lambda stall: stall[0])
+            if len(stalls) == MOST_STALLS:
+                residual, K = stalls[0]
+                at_rounding = residual < ROUNDING * np.trace(K)
+                return Progress(K, len(values) - 1, at_rounding, tuple(values))
+        smallest = min(smallest, decrement)
         change = _as_matrix(at, step, len(S))
         cost = float(np.vdot(W, change)) - decrement
-        del W
-        length = 1.0
-        while True:
-            trial = K + length * change
-            if (factor := cholesky(trial)) is not None:
-                new_log_det = factor_log_det(factor)
-                gain = new_log_det - log_det - length * cost
-                if decrement < FULL_STEP or gain > 0.1 * length * decrement:
-                    break
-            length /= 2
-            if length < 1e-12:
-                return Progress(K, len(values) - 1, False, tuple(values))
-        K, log_det = trial, new_log_det
+        if (found := _line_search(K, log_det, change, cost, decrement)) is None:
+            break
+        K, factor, gain = found
         values.append(values[-1] + gain)
+        del change, found
     return Progress(K, len(values) - 1, False, tuple(values))
 
 
+def corrected_inverse(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
+    """W = K⁻¹, moved onto its bounds by the Newton steps Δ that are too fine for K to hold.
+
+    A step changes W by −WΔW. Where K is large, that harms log det W far less than clipping does.
+    """
+    above = ~np.tri(len(S), dtype=bool)
+    for _ in range(CORRECTIONS):
+        at = _coordinates(S, bounds, K, W, above)
+        step = _bounded_step(curvature(W, at.i, at.j, at.sign), at.gradient, at.room)
+        if not 0 < step @ at.gradient < FULL_STEP:
+            break
+        change = W @ _as_matrix(at, step, len(S)) @ W
+        W = W - (change + change.T) / 2
+    return W
+
+
+def _line_search(
+    K: Array, log_det: float, change: Array, cost: float, decrement: float
+) -> tuple[Array, Array, float] | None:
+    """The next K, its factor and the gain. A full step adds `cost` to the linear terms."""
+    length = 1.0
+    while length > SHORTEST_STEP:
+        trial = K + length * change
+        if (factor := cholesky(trial)) is not None:
+            gain = factor_log_det(factor) - log_det - length * cost
+            if decrement < FULL_STEP or gain > 0.1 * length * decrement:
+                return trial, factor, gain
+        length /= 2
+    return None
+
+
 def _positive_definite(K: Array) -> tuple[Array, Array]:
-    """K, with a ridge if it needs one, and its Cholesky factor."""
-    ridge = 0.01
+    """A copy of K, with a ridge if it needs one, and its Cholesky factor."""
+    K, ridge = K.copy(), 0.01
     while (factor := cholesky(K)) is None:
-        K = K + np.diag(np.full(len(K), ridge))
+        K.ravel()[:: len(K) + 1] += ridge
         ridge *= 3
     return K, factor
 
@@ -158,11 +187,11 @@ def _bounded_step(H: Curvature, gradient: Array, room: Array) -> Array:
 
     step, held, ahead = np.zeros(len(room)), np.zeros(len(room), dtype=bool), first
     for _ in range(MOST_STOPS):
-        passing = np.flatnonzero(step + ahead < -room)
-        if not len(passing):
+        blocked = np.flatnonzero(step + ahead < -room)
+        if not len(blocked):
             return step + ahead
-        reach = (room + step)[passing] / -ahead[passing]
-        held[passing[reach <= reach.min()]] = True
+        reach = (room + step)[blocked] / -ahead[blocked]
+        held[blocked[reach <= reach.min()]] = True
         step = np.where(held, -room, np.maximum(step + reach.min() * ahead, -room))
         ahead = H.solve(gradient - H.times(step), np.flatnonzero(~held))
     return step
