@@ -8,8 +8,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_choice
-from cvxgrad.data.table import Table, align, as_table
-from cvxgrad.display import Displayed, Grid, Report
+from cvxgrad.data.table import Table, as_table
+from cvxgrad.display import Block, Displayed, Grid, Report
 from cvxgrad.errors import InputError
 from cvxgrad.fit import frame
 from cvxgrad.gradient.fit import GFit
@@ -55,7 +55,11 @@ class NestedTest(Displayed):
     def report(self) -> Report:
         table = Grid(("statistic", "df", "p-value"), [(self.statistic, self.df, self.pvalue)])
         verdict = "speak against" if self.pvalue <= 0.05 else "do not contradict"
-        blocks = [table, f"The data {verdict} the smaller model at the 5% level.", self.note]
+        blocks: list[Block] = [
+            table,
+            f"The data {verdict} the smaller model at the 5% level.",
+            self.note,
+        ]
         return Report("Likelihood-ratio test of nested g-models", blocks)
 
     def __repr__(self) -> str:
@@ -128,7 +132,7 @@ def _require_nested(small: GFit, large: GFit) -> None:
     count = COMPARED_ROWS + len(large.distribution.theta)
     rows = [fitted_rows(fit).thinned(count) for fit in (small, large)]
     same = small.variables == large.variables and small.nobs == large.nobs
-    if not same or not np.array_equal(*(align(each, small.variables) for each in rows)):
+    if not same or not np.array_equal(rows[0][small.variables], rows[1][small.variables]):
         raise InputError("The two fits must be to the same columns of the same rows.")
     if small.reference != large.reference:
         raise InputError("Models with different references are not nested. Compare their AIC.")

@@ -15,7 +15,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.likelihood import Likelihood
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.sample import Sample
 
 # With a unit diagonal, rounding leaves about 1e-15 of an eigenvalue of H that is really 0.

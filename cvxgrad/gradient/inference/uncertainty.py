@@ -16,9 +16,9 @@ from cvxgrad.errors import InputError
 from cvxgrad.fit import frame
 from cvxgrad.frozen import freeze
 from cvxgrad.gradient.diagnostics import require_level
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.inference.sandwich import sandwich
-from cvxgrad.gradient.likelihood import Likelihood
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.resampling import replicates
 

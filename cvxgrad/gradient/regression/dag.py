@@ -121,7 +121,7 @@ class DAG:
 
     def __init__(self, blocks: Any, model: Any = None, *, shape: bool = False) -> None:
         def regression(responses: Any, parents: Any) -> Regression:
-            terms = Quadratic() if model is None else model
+            terms: Any = Quadratic() if model is None else model
             return Regression(terms, responses, parents, parents if shape else ())
 
         given = [
@@ -177,7 +177,7 @@ def _families(blocks: Any) -> list[Any]:
         ]
     if isinstance(blocks, Mapping):
         return list(blocks.items())
-    items = list(blocks) if isinstance(blocks, list | tuple | set) else [None]
+    items: list[Any] = list(blocks) if isinstance(blocks, list | tuple | set) else [None]
     if all(isinstance(item, Regression) for item in items):
         return items
     if not all(isinstance(item, list | tuple) and len(item) == 2 for item in items):

@@ -124,7 +124,7 @@ def _products(a: Array, b: Array) -> Array:
 
 def _independent(columns: Array) -> Array:
     """The indices of the columns that are not linear combinations of earlier ones."""
-    reduced = np.linalg.qr(columns, mode="r")
+    reduced = np.asarray(np.linalg.qr(columns, mode="r"))
     basis, kept = reduced[:, :0], []
     for k, column in enumerate(reduced.T):
         rest = column - basis @ (basis.T @ column)

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient import stacked
 from cvxgrad.gradient.domain import MARGIN
+from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.terms.profiles import ARCTAN_BEND, PROFILES
 from cvxgrad.gradient.terms.three_way import TETRAHEDRON
 

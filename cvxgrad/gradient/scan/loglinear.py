@@ -26,7 +26,9 @@ def loglinear_statistics(scores: Scores, first: int, second: int, thirds: Array)
     fitted = _match_pairwise_margins(counts)
     contrast = _without_pairwise_part(products, fitted)
     score = np.sum((counts - fitted) * contrast, axis=CELLS)
-    variance = np.sum(fitted * contrast**2, axis=CELLS)
+    expected, observed = (np.sum(table * contrast**2, axis=CELLS) for table in (fitted, counts))
+    # A few rows in a cell that should be all but empty would otherwise give absurd p-values.
+    variance = np.maximum(expected, (expected + observed) / 2)
     n = scores.values.shape[1]
     inflation = (n + _parameters(counts > 0)) / n
     return (variance > MIN_VARIANCE) * score / np.sqrt(inflation * variance.clip(MIN_VARIANCE))

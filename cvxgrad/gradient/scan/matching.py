@@ -32,6 +32,9 @@ TAPER = 0.25
 ROWS_FOR_DEGREE = (80, 300, 1_500, 10_000, 100_000)
 # Relative to the diagonal. It settles the powers that coincide on a column with few levels.
 RIDGE = 1e-11
+# With less than this share of x₁x₂x₃ outside the pairwise polynomials, as when two binary columns
+# never show one of their patterns, the rest comes from the ridge, and there is nothing to test.
+SPANNED = 1e-8
 # Rows times triplets worked on at once, so that the polynomials' values stay in the cache.
 BLOCK = 8_192
 
@@ -135,16 +138,17 @@ def _project(features: Basis, moments: Array, axes: Array) -> tuple[Array, Array
     count, degree = len(moments), features.degree
     flat = moments.reshape(count, -1)
     low = moments[:, : len(pair_powers(degree)[0]), : degree + 1].reshape(count, -1)
-    gram = sum(
-        (flat * axes[:, [axis]]).take(features.gram_index[axis], axis=1) * factor
-        for axis, factor in enumerate(features.gram_factor)
-    )
+    gram = np.zeros((count, *features.gram_factor.shape[1:]))
+    for used, index, factor in zip(axes.T, features.gram_index, features.gram_factor, strict=True):
+        gram += (flat * used[:, None]).take(index, axis=1) * factor
     stein = np.einsum("ta,atk->tk", axes, low @ features.stein.mT)
     diagonal = np.einsum("tkk->tk", gram)
     diagonal += np.where(diagonal > 0, RIDGE * diagonal, 1)
     targets = np.stack([gram[:, :-1, -1], stein[:, :-1]], axis=-1)
     solved = -np.linalg.solve(gram[:, :-1, :-1], targets)
-    return np.c_[solved[..., 0], np.ones(count)], np.c_[solved[..., 1], np.zeros(count)]
+    field, score = np.c_[solved[..., 0], np.ones(count)], np.c_[solved[..., 1], np.zeros(count)]
+    field[np.vecdot(gram[:, -1], field) < SPANNED * gram[:, -1, -1]] = 0.0
+    return field, score
 
 
 def _stein_sums(

@@ -6,8 +6,7 @@ trilinear form for which Δ(k, k, k) = det K,
     det(K + θB) = Δ(k, k, k) + 3θ Δ(k, k, B) + 3θ² Δ(k, B, B) + θ³ Δ(B, B, B).
 
 So each row's determinant is linear in 14 features of the row, with coefficients cubic in w, and a
-step costs two small matrix products. That is what makes a scan ten times faster than fitting each
-triplet with `GModel`.
+step costs two small matrix products.
 """
 
 from itertools import permutations
@@ -44,13 +43,13 @@ def _forms() -> tuple[Array, Array]:
 
 
 DELTA, CUBIC = _forms()
-# Δ(·, B, B) from the products of f″ at two different corners: eeᵀ has rank one, so squares drop out.
+# Δ(·, B, B) from products of f″ at two different corners: eeᵀ has rank one, so squares drop out.
 PAIRS = np.triu_indices(4, 1)
 MIXED = 2 * np.einsum("abc,br,cr->ar", DELTA, OUTER[:, PAIRS[0]], OUTER[:, PAIRS[1]])
 
 
 def solve(x: Array, correlations: Array) -> tuple[Array, Array]:
-    """K (T, 3, 3) and θ (T,) for the standardised triplets x (T, 3, n), which must not be collinear.
+    """K (T, 3, 3) and θ (T,) for standardised triplets x (T, 3, n), none of them collinear.
 
     A triplet stops short if a step would make some row's determinant negative.
     """

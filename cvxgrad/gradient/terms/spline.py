@@ -1,7 +1,6 @@
 """Monotone maps of single columns."""
 
 import numbers
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -74,7 +73,7 @@ class Spline(RidgeTerm):
             )
         return (sum(map(len, self.places)),)
 
-    def entry(self, index: tuple[Any, ...], names: Sequence[Name]) -> str:
+    def entry(self, index: tuple[Any, ...], names: list[Name]) -> str:
         hats = self._hats(len(names))
         return f"{names[hats.column[index]]} at {hats.place[index][0]:.3g}"
 

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import cvxgrad as cg
+
+NORMAL, SEI = cg.GModel(cg.Quadratic()), cg.GModel(cg.Quadratic() + cg.ThreeWay())
+ROWS = np.random.default_rng(0).standard_normal((100, 3)) @ (np.eye(3) + 0.1)
+
+
+def test_the_test_of_independence_has_a_closed_form():
+    blocks = cg.GModel(cg.Quadratic().on(0, 1) + cg.Quadratic(name="rest").on(2))
+    test, R = cg.likelihood_ratio_test(blocks.fit(ROWS), NORMAL.fit(ROWS)), np.corrcoef(ROWS.T)
+    statistic = 100 * np.log(np.linalg.det(R[:2, :2]) / np.linalg.det(R))
+    assert (test.method, test.df) == ("chi-square", 2)
+    assert test.statistic == pytest.approx(statistic)
+    assert test.pvalue == pytest.approx(stats.chi2.sf(statistic, 2))
+
+
+def test_the_simulated_statistics_are_chi_square_in_the_regular_case():
+    test = cg.likelihood_ratio_test(NORMAL.fit(ROWS), SEI.fit(ROWS), method="bootstrap", draws=60)
+    assert stats.kstest(test.simulated, stats.chi2(1).cdf).pvalue > 0.01
+
+
+def test_a_weight_that_cannot_be_negative_is_tested_by_simulation():
+    heavy = ROWS / np.sqrt(np.random.default_rng(1).chisquare(3, (100, 1)))
+    larger = cg.GModel(cg.Quadratic() + cg.Radial(1.0))
+    test = cg.likelihood_ratio_test(NORMAL.fit(heavy), larger.fit(heavy), draws=19)
+    assert (test.method, test.pvalue) == ("bootstrap", 0.05)
+    assert np.mean(test.simulated < 1e-6) > 0.25
+
+
+def test_regressions_give_the_ratio_of_residual_sums():
+    fits = [cg.Regression(responses=0, location=z).fit(ROWS) for z in ([1], [1, 2])]
+    sums = [np.linalg.lstsq(np.c_[np.ones(100), ROWS[:, 1:k]], ROWS[:, 0])[1][0] for k in (2, 3)]
+    test = cg.likelihood_ratio_test(*fits, method="bootstrap", draws=5)
+    assert test.statistic == pytest.approx(100 * np.log(sums[0] / sums[1]))
+    assert test.df == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "message"),
+    [
+        (NORMAL, ROWS, "does not contain"),
+        (cg.GModel(cg.Quadratic() + cg.ThreeWay("tanh") + cg.Spline()), ROWS, "does not contain"),
+        (SEI, ROWS + 1, "same rows"),
+        (cg.GModel(SEI.terms, cg.Logistic()), ROWS, "different references"),
+        (SEI.penalized(cg.RidgePenalty(0.1, "three_way")), ROWS, "penalised"),
+    ],
+)
+def test_fits_that_cannot_be_compared_are_refused(model, rows, message):
+    with pytest.raises(cg.InputError, match=message):
+        cg.likelihood_ratio_test(SEI.fit(ROWS), model.fit(rows))
