@@ -4,12 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import cvxgrad as cg
 from cvxgrad.cli import options
 from cvxgrad.cli.inputs import Input, file_argument, reads
 from cvxgrad.cli.options import Number, choice
 from cvxgrad.cli.outputs import Output, writes
+from cvxgrad.data.files.reading import TableFile
+from cvxgrad.data.items import holds_items
+from cvxgrad.data.matrices import mirrored
+from cvxgrad.data.names import loose_key, loose_positions
 
 
 @click.command()
@@ -62,8 +67,6 @@ def check(
 
 
 def _holds_items(source: Input) -> bool:
-    from cvxgrad.data.items import holds_items
-
     data, arguments = source.with_count_column().read(items=None, stream=True)
     return not isinstance(data, cg.Covariance) and holds_items(data, arguments["weights"])
 
@@ -114,15 +117,11 @@ def certify(
 
 def _precision(path: Path, names: tuple[Any, ...]) -> Any:
     """The matrix as it is, right or wrong, in the order of `names` if it has the same ones."""
-    from cvxgrad.data.files.reading import TableFile
-    from cvxgrad.data.matrices import mirrored
-    from cvxgrad.data.names import loose_key, loose_positions
-
     square = TableFile(path).square()
     if square.p != len(names):
         raise cg.InputError(f"PRECISION has {square.p} columns, but the data has {len(names)}.")
     K = square.values
-    if any(entry != entry for entry in K.flat):
+    if np.isnan(K).any():
         K, _ = mirrored(K)
     if set(map(loose_key, square.names)).isdisjoint(map(loose_key, names)):
         return K

@@ -11,6 +11,7 @@ from cvxgrad.cli import options
 from cvxgrad.cli.inputs import Input, reads
 from cvxgrad.cli.options import Names, Number, Solving, choice
 from cvxgrad.cli.outputs import Output, writes
+from cvxgrad.data.names import loose_positions
 
 TERMS = {
     "quadratic": "Quadratic",
@@ -108,8 +109,6 @@ def density(
       cvxgrad density wine.csv --seed 0 --save wine.json --plot wine.png
       cvxgrad density athletes.csv --columns weight,fat --covariates height
     """
-    from cvxgrad.data.names import loose_positions
-
     if source.columns and covariates:
         source = replace(source, columns=tuple(dict.fromkeys(source.columns + covariates)))
     rows, arguments = source.rows()

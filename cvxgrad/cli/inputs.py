@@ -8,6 +8,10 @@ import click
 
 import cvxgrad as cg
 from cvxgrad.cli.options import Decorator, Names, Number, bundled, choice
+from cvxgrad.data.counts import as_counts
+from cvxgrad.data.files.reading import regular_file
+from cvxgrad.data.items import count_column
+from cvxgrad.data.names import loose_positions
 from cvxgrad.errors import InputError
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -35,8 +39,6 @@ class Input:
         self, *, items: bool | None = False, stream: bool = False
     ) -> tuple[Any, dict[str, Any]]:
         """Rows or a Covariance, with the `missing` and `weights` arguments for fitting them."""
-        from cvxgrad.data.names import loose_positions
-
         columns = self.columns
         if columns and self.weights and self.weights not in columns:
             columns += (self.weights,)
@@ -88,15 +90,11 @@ class Input:
 
     def counts(self) -> Any:
         """Counts of items, from one pass over the file."""
-        from cvxgrad.data.counts import as_counts
-
         data, arguments = self.with_count_column().read(items=True, stream=True)
         return as_counts(data, **arguments)
 
     def with_count_column(self) -> "Input":
         """Choosing items from a table of counts must not leave its counts behind."""
-        from cvxgrad.data.items import count_column
-
         if self.weights or not self.columns:
             return self
         try:
@@ -108,8 +106,6 @@ class Input:
 
 
 def _readable(ctx: click.Context, param: click.Parameter, value: str) -> Path:
-    from cvxgrad.data.files.reading import regular_file
-
     return ctx.with_resource(regular_file(click.open_file("-", "rb") if value == "-" else value))
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share, each group arriving as one object."""
 
+import csv
 import dataclasses
 import functools
 import math
@@ -13,7 +14,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def bundled(name: str, kind: Any, *options: Decorator) -> Decorator:
-    """Add `options` to a command, which gets them as the dataclass `kind` in the argument `name`."""
+    """Add `options` to a command, which gets them as one `kind` in its argument `name`."""
     fields = [field.name for field in dataclasses.fields(kind)]
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,8 +34,6 @@ class Names(click.ParamType):
     name = "a,b,c"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str, ...]:
-        import csv
-
         cells = next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True), [])
         names = tuple(filter(None, map(str.strip, cells)))
         if not names:

@@ -11,6 +11,8 @@ from cvxgrad.cli import options
 from cvxgrad.cli.inputs import Input, file_argument, reads
 from cvxgrad.cli.options import Destination, Names
 from cvxgrad.cli.outputs import JSON, notify, print_json, require_distinct, write_csv
+from cvxgrad.data.cleaning import prepare
+from cvxgrad.data.names import is_unnamed
 from cvxgrad.display import Grid, Report, listing
 
 MOST_DRAWN_CELLS = 10**9  # 8 GB of floats.
@@ -108,9 +110,6 @@ def score(source: Input, fit: Path, each: bool, output: Path | None, as_json: bo
 
 def _rows_for(fit: Any, source: Input) -> Any:
     """The file's columns in the order of the fit's: by name, by --columns, or else by position."""
-    from cvxgrad.data.cleaning import prepare
-    from cvxgrad.data.names import is_unnamed
-
     items = hasattr(fit, "levels")
     if not source.columns and not is_unnamed(fit.names):
         source = replace(source, columns=fit.names)

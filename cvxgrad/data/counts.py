@@ -12,7 +12,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cells import as_cells, code_items, distinct, recode
 from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
 from cvxgrad.data.convert import as_levels, column_names
-from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES, count_column  # noqa: F401
+from cvxgrad.data.items import count_column
 from cvxgrad.data.lazy import Chunks, LazyRows, lazy_rows
 from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
 from cvxgrad.data.names import as_names, positions
@@ -29,8 +29,9 @@ class Counts:
     """How often each combination of levels occurs.
 
     `Counts(array)` has an axis for each item, running from its lowest level to its highest, and
-    holds counts or probabilities; a pandas crosstab also serves. Whole numbers stay exact at any size. If `codes` (k, p) is given,
-    `cells` (k,) counts those patterns only, and so any number of items can be held.
+    holds counts or probabilities; a pandas crosstab also serves. Whole numbers stay exact at any
+    size. If `codes` (k, p) is given, `cells` (k,) counts those patterns only, and so any number of
+    items can be held.
     """
 
     cells: Array
@@ -113,7 +114,7 @@ class Counts:
 
     @cached_property
     def patterns(self) -> Array:
-        """(k, p): the combinations that occur, as codes; 0 is the lowest level and −1 is missing."""
+        """(k, p): the combinations that occur, as codes from 0 up; −1 is a missing answer."""
         if self.codes is not None:
             return self.codes
         index = np.flatnonzero(self.cells)
@@ -169,7 +170,7 @@ class Counts:
         return rows.marginal([name for j, name in enumerate(self.names) if j not in fixed])
 
     def reorder(self, orders: Mapping[Name, Sequence[int]] | Sequence[Sequence[int]]) -> "Counts":
-        """The same table with levels permuted: each order lists an item's codes from low to high."""
+        """The table with its levels permuted: an order lists an item's codes from low to high."""
         by_name = (
             orders if isinstance(orders, Mapping) else dict(zip(self.names, orders, strict=True))
         )

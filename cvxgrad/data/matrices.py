@@ -56,9 +56,7 @@ def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
     S, notices = mirrored(S)
     if not np.isfinite(S).all():
         i, j = np.argwhere(~np.isfinite(S))[0]
-        raise InputError(
-            f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}), not a finite number."
-        )
+        raise InputError(f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}).")
     if (S.diagonal() < 0).any():
         j = S.diagonal().argmin()
         raise InputError(f"The variance of {names[j]!r} is negative: {S[j, j]:g}.")

@@ -35,7 +35,7 @@ class Column:
     order: Levels | None = None
 
     def read(self, cells: Sequence[str], lines: Sequence[int]) -> tuple[Array, Levels | None]:
-        """Numbers, or codes with their levels. Raises InputError, naming the cell, for a bad one."""
+        """Numbers, or codes with their levels. Raises InputError that names a bad cell."""
         if self.decimal is None:
             return self._answers(cells, lines)
         if (values := plain_numbers(cells, self.decimal)) is not None:

@@ -38,7 +38,7 @@ def square_table(sheet: Sheet, decimal: str | None, required: bool) -> Table | N
             odd = [row for row in rows if loose_key(row) not in map(loose_key, names)]
             odd += [name for name in names if loose_key(name) not in keys]  # type: ignore[misc]
             raise InputError(
-                f"A matrix is square, but this has {len(sheet.lines)} rows and {len(columns)} columns"
+                f"This is no square matrix: {len(sheet.lines)} rows and {len(columns)} columns"
                 + (f": {listing(odd)} is on one side only." if named else ".")
             )
         return None

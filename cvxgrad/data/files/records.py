@@ -105,12 +105,12 @@ def _workbook(path: Path, sheet: str | int | None) -> Batch:
 
     try:
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = calamine.CalamineWorkbook.from_filelike(file)
         names = book.sheet_names
         if sheet is not None and sheet not in names and sheet not in range(len(names)):
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {listing(names)}.")
         candidates = names if sheet is None else [names[sheet] if isinstance(sheet, int) else sheet]
-        sheets = (book.get_sheet_by_name(name) for name in candidates)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates)
         found = next((each for each in sheets if each.height > 1 and each.start), None)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read {str(path)!r} as a workbook: {error}.") from error
