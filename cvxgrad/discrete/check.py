@@ -120,15 +120,15 @@ def _feasible_entropy(local: Expansion, tilt: Array, bounded: Array, free: Array
 
     Moments are linear in the probabilities, so a linearised step matches them on `free`.
     """
-    step, shortfall = np.zeros(len(tilt)), local.gradient - tilt
+    step = np.zeros(len(tilt))
     for _ in range(CORRECTIONS):
-        step += local.newton_step(shortfall, free)
         candidate = local.dual_point(step)
         shortfall = candidate.shortfall - tilt
         missed = ~(np.where(bounded, shortfall, np.abs(shortfall)) <= ROUNDING)
         if not missed.any():
             return candidate.entropy
         free = free | missed
+        step += local.newton_step(shortfall, free)
     return -math.inf
 
 

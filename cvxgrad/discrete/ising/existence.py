@@ -36,7 +36,7 @@ RUNAWAY_SHRINKAGE = 0.5
 # A parameter is blamed if it runs away at least this fast, compared with the fastest.
 BLAMED_SPEED = 0.05
 
-PENALTY_REMEDY = "or add a penalty with .penalized(...)"
+FEW_ITEMS_REMEDY = "For few items, DiscreteMTP2() or .penalized(...) also gives a fit."
 
 
 def require_two_levels(counts: Counts) -> None:
@@ -67,15 +67,14 @@ def pair_error(counts: Counts, couplings: Couplings) -> NoMLEError | None:
         return None
     pair, a, b = lacking[0]
     first, second = couplings.items(p + pair)
-    names = counts.names[first], counts.names[second]
-    others = len(np.unique(lacking[:, 0])) - 1
+    blamed = [(counts.names[i[k]], counts.names[j[k]]) for k in np.unique(lacking[:, 0])]
+    others = f"The same goes for {listing(blamed[1:], 4)}. " if blamed[1:] else ""
     return NoMLEError(
-        f"No row has {names[0]!r} = {counts.levels[first][a]!r} with {names[1]!r} = "
-        f"{counts.levels[second][b]!r}, so nothing keeps their coupling finite, and the Ising "
-        "likelihood has no maximum. "
-        + (f"The same goes for {others} more pair{'s' * (others > 1)}. " if others else "")
-        + f"Drop one of them, leave the pair out of graph=, use DiscreteMTP2(), {PENALTY_REMEDY}.",
-        names,
+        f"No row answers {counts.levels[first][a]!r} to item {blamed[0][0]!r} and "
+        f"{counts.levels[second][b]!r} to item {blamed[0][1]!r}, so nothing keeps their coupling "
+        f"finite, and the Ising likelihood has no maximum. {others}Drop one of the two, or leave "
+        f"the pair out of graph=. {FEW_ITEMS_REMEDY}",
+        dict.fromkeys(name for both in blamed for name in both),
     )
 
 
@@ -101,8 +100,8 @@ def spans(occurs: Array, couplings: Couplings) -> bool:
 
 def require_no_runaway(
     likelihood: Likelihood, names: Sequence[Name], forms: Sequence[ConicForm] = ()
-) -> None:
-    """Search for a direction of recession, and raise `NoMLEError` if there is one.
+) -> Array:
+    """Raise `NoMLEError` if there is a direction of recession, and otherwise return the maximum.
 
     Newton's step gives a point of the dual program. If its probabilities are all positive, no
     direction of recession exists. Otherwise the steps do not shrink, and show the direction.
@@ -115,7 +114,7 @@ def require_no_runaway(
     else:
         step = local.newton_step(local.gradient, ~couplings.nonnegative | (theta > 0))
     if local.dual_point(step).shrinkage < RUNAWAY_SHRINKAGE:
-        return
+        return theta
     raise runaway_error(step, couplings, names)
 
 
@@ -126,6 +125,6 @@ def runaway_error(direction: Array, couplings: Couplings, names: Sequence[Name])
     return NoMLEError(
         f"Too few patterns of {listing(blamed)} occur: their parameters can grow for ever and fit "
         "ever better, so the objective has no maximum. Use more rows, fewer items or a sparser "
-        f"graph=, {PENALTY_REMEDY}.",
+        f"graph=. {FEW_ITEMS_REMEDY}",
         blamed,
     )

@@ -85,13 +85,15 @@ class IsingInstance:
     def require_maximum(self) -> None:
         existence.require_two_levels(self.counts)
         try:
-            self._require_plain_maximum()
+            _ = self._first_guess
         except NoMLEError:
             if not self.forms:
                 raise
             existence.require_no_runaway(self.likelihood, self.counts.names, self.forms)
 
-    def _require_plain_maximum(self) -> None:
+    @cached_property
+    def _first_guess(self) -> Array | None:
+        """Decide existence without a user's terms. Where that takes a search, its last θ."""
         if error := existence.pair_error(self.counts, self.couplings):
             raise error
         ones = np.ones(len(self.counts.patterns))
@@ -99,8 +101,8 @@ class IsingInstance:
             self.couplings.signs.all()
             or existence.spans(self._on_all_patterns(ones), self.couplings)
         ):
-            return
-        existence.require_no_runaway(self._weighted(ones / len(ones)), self.counts.names)
+            return None
+        return existence.require_no_runaway(self._weighted(ones / len(ones)), self.counts.names)
 
     def primal(self) -> "cp.Problem":
         from cvxgrad.discrete.program import ising_primal
@@ -153,7 +155,9 @@ class IsingInstance:
     def solve(
         self, start: IsingPoint | None, settings: Settings
     ) -> tuple[IsingPoint, Sequence[float]]:
-        theta = None if start is None else self.couplings.pack(start.field, start.coupling)
+        theta = None if self.forms else self._first_guess
+        if start is not None:
+            theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
         settings = replace(settings, tol=min(settings.tol, rarest))
         end = native.solve_ising(self.likelihood, theta, settings, self.forms)

@@ -12,16 +12,17 @@ from cvxgrad.errors import InputError
 
 # Weak couplings need tens of sweeps. A model that needs more than this has two modes, and the
 # time to cross between them grows exponentially with the number of items.
-MAX_SWEEPS = 4096
+MAX_SWEEPS = 1024
 
 # Draws advanced together: enough to hide the interpreter, few enough to stay in cache.
-BATCH = 1024
+# The first batch is small, so that a hopeless model is refused quickly.
+FIRST_BATCH, BATCH = 8, 1024
 
 
 def coupled_draws(field: Array, coupling: Array, n: int, rng: np.random.Generator) -> Array:
     """(n, p) spins. Raises InputError if the couplings are too strong for the bound to close."""
-    batches = [_batch(field, coupling, min(BATCH, n - done), rng) for done in range(0, n, BATCH)]
-    return np.vstack([np.empty((0, len(field))), *batches])
+    sizes = np.diff([0, *range(FIRST_BATCH, n, BATCH), n])
+    return np.vstack([_batch(field, coupling, size, rng) for size in sizes])
 
 
 def _batch(field: Array, coupling: Array, n: int, rng: np.random.Generator) -> Array:
