@@ -78,7 +78,7 @@ def short(name: object, most: int = 24) -> str:
 
 
 def joined(names: Iterable[object], between: str = ", ") -> str:
-    return between.join(short(name, 18) for name in names)
+    return between.join(short(name, 20) for name in names)
 
 
 def entitle(ax: Axes, *lines: str) -> None:

@@ -62,7 +62,9 @@ def certificate(fit: Any, *, axes: Any = None) -> Figure:
         found[1].scatter(*(both + 0.33).T, s=12, color="white", linewidths=0)
     figure = canvas.figure_of(found[0])
     if axes is None:
-        figure.suptitle(f"{_verdict(fit.certificate)}\n{_reading(fit, len(both))}", fontsize=10)
+        figure.suptitle(
+            f"{_verdict(fit.certificate)}\n{_reading(fit, len(both))}", fontsize=10, **PLAIN
+        )
     return figure
 
 
@@ -96,8 +98,9 @@ def _matrices(fit: GaussianFit | IsingFit) -> list[tuple[str, Array]]:
 
 
 def _verdict(proof: Certificate) -> str:
-    verdict = "passed" if proof.ok else f"FAILED ({proof.failures[0].name})"
-    return f"Certificate {verdict}: duality gap {proof.gap:.1e}"
+    if proof.ok:
+        return f"Certificate passed: duality gap {proof.gap:.2g}"
+    return f"Certificate FAILED: {proof.failures[0].name}"
 
 
 def _reading(fit: Any, overlaps: int) -> str:

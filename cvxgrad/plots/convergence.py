@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator
 
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
@@ -36,7 +36,8 @@ def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
     entries: list[tuple[Artist, str]] = []
     for (label, fit), (steps, gaps), colour in zip(runs, histories, cycle(SERIES)):
         (line,) = ax.plot(steps, gaps, color=colour, marker="o", markersize=4, linewidth=1.6)
-        entries.append((line, label))
+        unrecorded = len(steps) == 1 < steps[0] and fit.solver_stats.gap_before_polish is None
+        entries.append((line, label + " (only the end is recorded)" * bool(unrecorded)))
         if fit.solver_stats.gap_before_polish is not None:
             ax.plot(steps[:1], gaps[:1], "o", color=colour, markerfacecolor="white", markersize=8)
     if any(fit.solver_stats.gap_before_polish is not None for _, fit in runs):
@@ -48,12 +49,13 @@ def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
     last = max(steps[-1] for steps, _ in histories)
     if last > MOST_LINEAR:
         ax.set_xscale("symlog", linthresh=10)
-        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ticks = [0, 5, *np.outer(10 ** np.arange(1, len(str(last))), [1, 3]).ravel()]
+        ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlim(-0.4, last * (1.3 if last > MOST_LINEAR else 1.03) + 0.4)
     canvas.dress(ax, "iteration", "dual bound − objective", "The gap closing")
-    canvas.key(ax, entries, loc="upper right")
+    canvas.key(ax, entries, loc="best")
     return canvas.figure_of(ax)
 
 
@@ -82,10 +84,12 @@ def _history(fit: Fit) -> tuple[Array, Array]:
             f"A {type(fit).__name__} keeps no objective by iteration. "
             "cg.plots.residuals(fit) draws its certificate."
         )
-    gaps = np.abs(proof.dual - np.array(stats.values))
+    # Measured back from the end, since EM records a likelihood that is on a scale of its own.
+    values = np.array(stats.values)
+    gaps = np.abs(values[-1:] - values) + proof.gap
     if stats.gap_before_polish is None:
-        gaps[-1], first = proof.gap, max(0, stats.iterations + 1 - len(gaps))
+        first = max(0, stats.iterations + 1 - len(gaps))
     else:
-        polished = [*gaps[1:-1], proof.gap] if stats.values else []
+        polished = gaps[1:] if len(gaps) > 1 else gaps
         gaps, first = np.array([stats.gap_before_polish, *polished]), stats.iterations
     return first + np.arange(len(gaps)), np.maximum(gaps, FLOOR)

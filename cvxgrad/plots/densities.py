@@ -28,7 +28,7 @@ USUAL_COLUMNS, MOST_COLUMNS = 6, 12
 MESH, TAIL = 160, 5e-4
 
 # The smoothing of draws, in standard deviations: where they are dense, and where they are sparse.
-NARROW, WIDE = 0.08, 0.2
+NARROW, WIDE = 0.09, 0.25
 
 
 def density(

@@ -51,11 +51,14 @@ def criteria(result: Comparison, *, by: str | None = None, ax: Axes | None = Non
     canvas.require(result, Comparison, "the result of compare")
     by = by or ("held_out" if result[0].held_out is not None else "bic")
     best = getattr(result[result._winner(by)], by)
-    behind = [abs(getattr(entry, by) - best) for entry in result.entries]
+    scores = [getattr(entry, by) for entry in result.entries]
+    behind = [abs(score - best) if np.isfinite(score) else np.nan for score in scores]
     errors = [(entry.held_out_error or 0) * (by == "held_out") for entry in result.entries]
     ax = canvas.rows_panel(ax, len(result))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.errorbar(behind, range(len(result)), xerr=errors, fmt="o", color=BLUE)
+    for k in np.flatnonzero(np.isnan(behind)):
+        ax.text(1, k, "∞", ha="right", va="center", transform=ax.get_yaxis_transform())
     canvas.name_rows(ax, [canvas.short(entry.model, 40) for entry in result.entries])
     measure = "mean held-out log-density" if by == "held_out" else HEADINGS[by]
     canvas.dress(ax, f"behind the best, in {measure}", title="Comparison of fits")
@@ -74,10 +77,12 @@ def table(fit: TableFit, *, ax: Axes | None = None) -> Figure:
         ax.set_yscale("symlog", linthresh=1)
         canvas.dress(ax, "fitted count", "observed count", title)
     else:
+        order = np.lexsort(fit.cells.T[::-1])
+        counts, codes = counts[order], fit.cells[order]
         ax, rows = canvas.rows_panel(ax, len(counts) + 2), range(len(counts))
         (seen,) = ax.plot(counts[:, 1], rows, "o", color=INK, markersize=8, markerfacecolor="none")
         (fitted,) = ax.plot(counts[:, 0], rows, "o", color=BLUE, markersize=4.5)
-        cells = [[item[k] for item, k in zip(fit.levels, cell, strict=True)] for cell in fit.cells]
+        cells = [[item[k] for item, k in zip(fit.levels, cell, strict=True)] for cell in codes]
         canvas.name_rows(ax, [canvas.short(canvas.joined(cell), 44) for cell in cells])
         canvas.dress(ax, "count", canvas.short(canvas.joined(fit.names), 16 + 3 * len(rows)), title)
         entries: list[tuple[Artist, str]] = [(seen, "observed"), (fitted, "fitted")]

@@ -121,7 +121,7 @@ def _frame(ax: Axes, xy: Array, names: Sequence[Name]) -> float:
     """Set limits that leave room for the outermost names, and return a font size that fits."""
     p, room = len(names), np.array(canvas.inches(ax))
     size = font_size(p) * float(np.clip(1.15 * room.min() / side(p), 0.7, 1.0))
-    margin = (boxes(names, size).max(axis=0) / (2 * 72 * room) + 0.01).clip(0.03, 0.3)
+    margin = (boxes(names, size).max(axis=0) / (2 * 72 * room) + 0.015).clip(0.04, 0.3)
     low, high = xy.min(axis=0), xy.max(axis=0)
     half = np.maximum(high - low, (high - low).max() / 2 or 1.0) / (2 - 4 * margin)
     ax.set_xlim((low[0] + high[0]) / 2 + half[0] * np.array([-1, 1]))
@@ -142,7 +142,7 @@ def _edges(
 ) -> None:
     ends, weights = network.ends[-MOST_EDGES:], network.weights[-MOST_EDGES:]
     widths, colours = _strokes(weights, strongest, widest, grey)
-    faintest = np.interp(np.log1p(len(ends)), np.log([20, 300, 3000]), [0.5, 0.2, 0.03])
+    faintest = np.interp(np.log1p(len(ends)), np.log([20, 1000, 7000]), [0.5, 0.2, 0.02])
     colours[:, 3] = faintest + (0.95 - faintest) * (np.abs(weights) / strongest) ** 0.8
     lines = LineCollection(list(xy[ends]), linewidths=widths, colors=colours, capstyle="round")
     ax.add_collection(lines, autolim=False)
@@ -175,7 +175,7 @@ def _nodes(
             text = _write(ax, x, y, node_label(name, p), size, va="center", bbox=box)
             marks.append(text.get_bbox_patch())
         return marks
-    area = np.interp(p, [10, 100, 500], [70, 34, 20]) * (size / font_size(p)) ** 2
+    area = np.interp(p, [10, 100, 500], [80, 44, 28]) * (size / font_size(p)) ** 2
     for flipped in set(network.reversed):
         at, marker = network.reversed == flipped, "v" if flipped else "o"
         ax.scatter(*xy[at].T, area, fills[at], marker=marker, ec="white", lw=0.5, zorder=2.5)
@@ -215,19 +215,20 @@ def _explain(
     weighted = bool(network.quantity) and len(network.weights) > 0
     if weighted:
         thin, thick = (float(f"{size:.1g}") for size in (strongest / 5, strongest))
+        prefix = f"{network.quantity} " if colours else ""
         signs = np.unique(np.sign(network.weights))
         samples = np.array([-thick, -thin, thin, thick])
         samples = samples[np.isin(np.sign(samples), signs)]
         strokes = zip(samples, *_strokes(samples, strongest, widest, grey), strict=True)
         for weight, width, colour in strokes:
             line = Line2D([], [], linewidth=width, color=colour, solid_capstyle="round")
-            entries.append((line, f"{weight:g}".replace("-", "−")))
+            entries.append((line, prefix + f"{weight:g}".replace("-", "−")))
     if network.reversed.any():
         box = Patch(facecolor=PALE, edgecolor=INK, linestyle="--", linewidth=0.9)
         dot = Line2D([], [], linestyle="", marker="v", color=INK)
         entries.append((box if len(network.names) <= MOST_NAMED else dot, "reversed"))
     for group, colour in sorted(set(colours.values())):
-        entries.append((Line2D([], [], ls="", marker="o", color=colour), canvas.short(group)))
+        entries.append((Line2D([], [], ls="", marker="o", color=colour), canvas.short(group, 32)))
     if entries:
         letters = max(len(label) for _, label in entries) + 5
         across = int(canvas.inches(ax)[0] * 72 / (canvas.LETTER * canvas.SMALL_SIZE * letters))
@@ -237,7 +238,7 @@ def _explain(
             loc="upper center",
             bbox_to_anchor=(0.5, 0.0),
             ncols=max(across, 2),
-            title=network.quantity if weighted else None,
+            title=network.quantity if weighted and not colours else None,
             title_fontsize=canvas.SMALL_SIZE,
             handlelength=1.5,
             columnspacing=1.2,

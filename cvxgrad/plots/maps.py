@@ -1,5 +1,6 @@
 """The map onto the reference: the grid that it warps, and the quantile-quantile plot."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ from cvxgrad.plots.canvas import BLUE, GREY, ORANGE
 from cvxgrad.plots.densities import scatter_rows
 from cvxgrad.plots.law import Law
 
-# The grid reaches this many normal deviations each way, in this many lines of this many points.
-REACH, LINES, POINTS = 2.5, 21, 121
+# The reference's grid fills a disc of this many normal deviations, which holds 99% of the mass.
+REACH = 3.035
+
+LINES, POINTS = 19, 121
 
 MOST_PANELS = 12
 
@@ -58,10 +61,16 @@ def warp(
         canvas.dress(ax, labels[0], "reference", f"The map {law.note}".strip() + rest)
         return canvas.figure_of(ax)
     forward = direction == "forward"
-    lines = (_pushed if forward else _pulled)(law.source, chosen, _grid())[:, chosen]
+    lines = (_pushed if forward else _pulled)(law.source, chosen, _grid(disc=not forward))[
+        :, chosen
+    ]
     for family, colour in zip(lines.reshape(2, LINES, POINTS, 2), (BLUE, ORANGE), strict=True):
         widths = np.where(np.arange(LINES) == LINES // 2, 1.6, 0.7)
         ax.add_collection(LineCollection(list(family), colors=colour, linewidths=widths, alpha=0.7))
+    if not forward:
+        turn = np.linspace(0, 2 * np.pi, 4 * POINTS)
+        rim = _pulled(law.source, chosen, REACH * np.column_stack([np.cos(turn), np.sin(turn)]))
+        ax.plot(*rim[:, chosen].T, color=GREY, linewidth=0.7)
     if law.rows is not None:
         scatter_rows(
             ax, (law.source.transform(law.rows) if forward else law.rows.values)[:, chosen]
@@ -110,13 +119,15 @@ def _paired(fit: Any, data: Any) -> QuantileQuantile:
         raise InputError("This fit does not hold its rows. Pass them, as data=.")
     if isinstance(fit, Diagnostics):
         return fit.qq(law.rows)
-    return quantile_quantile(law.rows, Table(law.source.sample(len(law.rows), rng=0), law.names))
+    draws = Table(law.source.sample(len(law.rows), rng=0), law.names)
+    return replace(quantile_quantile(law.rows, draws), against="draws from the fit")
 
 
-def _grid() -> Array:
+def _grid(disc: bool) -> Array:
     """The points (2 LINES POINTS, 2) of the upright lines, and then of the level ones."""
-    across, along = np.linspace(-REACH, REACH, LINES), np.linspace(-REACH, REACH, POINTS)
-    upright = np.column_stack([across.repeat(POINTS), np.tile(along, LINES)])
+    across = np.linspace(-1, 1, LINES + 2)[1:-1] if disc else np.linspace(-1, 1, LINES)
+    along = np.outer(np.sqrt(1 - disc * across**2), np.linspace(-1, 1, POINTS))
+    upright = REACH * np.column_stack([across.repeat(POINTS), along.ravel()])
     return np.vstack([upright, upright[:, ::-1]])
 
 

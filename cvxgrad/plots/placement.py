@@ -1,5 +1,4 @@
-"""Where the nodes of a graph go: strongly joined columns close together, and no labels on top of
-each other.
+"""Where the nodes of a graph go: strongly joined columns close together, and names apart.
 
 The positions minimise the stress Σ (‖xᵢ − xⱼ‖ − dᵢⱼ)² / dᵢⱼ² for the shortest-path distances d, by
 majorisation (Gansner, Koren and North, "Graph drawing by stress majorization").
@@ -23,6 +22,9 @@ MOST_NAMED = 60
 # A small graph with cycles goes on a ring, where no edge can pass behind a node.
 MOST_ON_RING = 8
 
+# Dots to a row, for those with no edge.
+ROW = 70
+
 # More rounds move no node visibly.
 ROUNDS = 120
 
@@ -37,16 +39,29 @@ def layout(*fits: Any) -> dict[Name, tuple[float, float]]:
 
 def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
     names = list(dict.fromkeys(name for network in networks for name in network.names))
-    if len(names) < 3:
-        points = np.column_stack([np.linspace(0, 1, len(names) + 2)[1:-1], [0.5] * len(names)])
-    else:
-        closeness = _closeness(networks, names)
-        points = _to_square(_majorize(_distances(closeness)))
-        if len(names) <= MOST_ON_RING and np.count_nonzero(closeness) > 2 * len(names):
-            points = _on_ring(points)
+    closeness, p = _closeness(networks, names), len(names)
+    # In a graph of dots, those with no edge wait in rows at the foot, and leave the rest the room.
+    alone = ~closeness.any(axis=1) & (p > MOST_NAMED)
+    points = np.empty((p, 2))
+    row, column = np.divmod(np.arange(alone.sum()), ROW)
+    points[alone] = np.column_stack([column, row]) / ROW
+    points[~alone] = _arrange(closeness[np.ix_(~alone, ~alone)])
+    if alone.any():
+        foot = (row[-1] + 3) / ROW
+        points[~alone, 1] += foot
+        points[:, 1] /= 1 + foot
     if len(names) <= MOST_NAMED:
         points = _separate(points, boxes(names, font_size(len(names))) / (72 * side(len(names))))
     return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}
+
+
+def _arrange(closeness: Array) -> Array:
+    p = len(closeness)
+    if p < 3:
+        return np.column_stack([np.linspace(0, 1, p + 2)[1:-1], np.full(p, 0.5)])
+    points = _to_square(_majorize(_distances(closeness)))
+    cyclic = np.count_nonzero(closeness) > 2 * p
+    return _on_ring(points) if p <= MOST_ON_RING and cyclic else points
 
 
 def side(p: int) -> float:
