@@ -111,6 +111,7 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
     bound is finite for a singular R, and exact as soon as the fit's edges can all be made positive.
     """
     size, solves = np.abs(R), itertools.count()
+    unsolved: list[Array] = []
 
     def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
         pattern = np.outer(signs, signs)
@@ -120,11 +121,14 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
             return near
         long = len(R) > ALWAYS_PROVEN and next(solves) > MOST_UNCOMPILED_FITS
         solution = solve(favourable, bounds, K, TIE / 10, compiled=long or None)
+        if signs.all() and not solution.converged:
+            unsolved.append(signs)
         value = solution.objective if solution.converged or signs.all() else np.inf
         return Bound(value, (solution.precision, favourable))
 
     default = int(np.clip(WORK / R.size, LEAST_FITS, MOST_FITS))
-    return search_signs(_association(R, bounds), relax, budget or default)
+    found = search_signs(_association(R, bounds), relax, budget or default)
+    return replace(found, optimal=found.optimal and not unsolved)
 
 
 def _still_optimal(K: Any, before: Any, after: Array) -> bool:
