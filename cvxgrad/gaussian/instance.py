@@ -179,9 +179,10 @@ class GaussianInstance:
         log_det -= 2 * float(np.log(scale).sum())
         twice = log_det - float(np.vdot(self.correlation, K)) - sample.p * math.log(2 * math.pi)
         excess = W - self.correlation
+        if point.iterations and not stats.values:
+            stats = replace(stats, values=(certificate.primal,))
         if stats.solver == "native":
-            values = stats.values or (certificate.primal,)
-            stats = replace(stats, iterations=point.iterations, values=values)
+            stats = replace(stats, iterations=point.iterations)
         return GaussianFit(
             model=self.model,
             names=self.names,

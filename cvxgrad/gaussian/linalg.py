@@ -37,9 +37,10 @@ def factor_log_det(factor: Array) -> float:
 
 
 def factor_inverse(factor: Array) -> Array:
-    """The exactly symmetric inverse of the matrix with this Cholesky factor, which is used up."""
+    """The exactly symmetric inverse of the matrix with this Cholesky factor, in its place."""
     triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    whole = np.add(triangle.T, triangle, order="C")
+    whole = triangle.T
+    whole += triangle
     whole.ravel()[:: len(whole) + 1] *= 0.5
     return whole
 

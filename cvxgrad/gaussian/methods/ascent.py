@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.methods.columns import Regressions, precision, sweep
+from cvxgrad.gaussian.methods.columns import FULL, Regressions, precision, sweep
 from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
 from cvxgrad.solvers import Settings
 
@@ -34,7 +34,7 @@ PROBES = 8
 
 
 class Relaxation:
-    """The factor ω. It rises toward its best value, and falls for good if the steps stop shrinking."""
+    """The factor ω. It rises toward its best value, and falls for good if the steps grow."""
 
     def __init__(self, ceiling: float) -> None:
         self.factor, self.ceiling = 1.0, ceiling
@@ -73,18 +73,18 @@ def ascend(
     """
     p, tol = len(S), settings.tol
     regressions = Regressions.empty(p) if start is None else Regressions.of(start)
-    scratch = np.empty((p + 4, p + 4))
     width = max(1, CALL_ENTRIES // p)
     steps: list[float] = []
     relaxation, step, goal = Relaxation(1.0 if exact else LARGEST_RELAXATION), 1e-2, tol / 100
     while True:
         # Over-relaxation magnifies the errors of inexact steps.
         slack = 0.0 if exact else step * (2 - relaxation.factor) ** 3
-        state = S, bounds.lower, bounds.upper, W, regressions
-        moved = sum(
-            sweep(*state, first, min(first + width, p), relaxation.factor, slack, scratch)
-            for first in range(0, p, width)
-        )
+        moved = 0.0
+        for first in range(0, p, width):
+            span = first, min(first + width, p), relaxation.factor, slack
+            while (more := sweep(S, bounds.lower, bounds.upper, W, regressions, *span)) == FULL:
+                regressions = regressions.widened()
+            moved += more
         step = moved**0.5 / p
         if np.isnan(step):
             return None
@@ -94,6 +94,7 @@ def ascend(
             shortfall = _distance_from_inverse(W, K) / accuracy_needed(K, tol)
             if shortfall <= 1 or step <= ROUNDING:
                 return Progress(K, len(steps), shortfall <= 1)
+            del K
             goal = max(0.7 * step / shortfall, ROUNDING)
         relaxation.observe(step)
         density = max(1.0, regressions.sizes.mean() / SPARSE_DEGREE)

@@ -15,6 +15,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
 from cvxgrad.gaussian.linalg import edges_of
 from cvxgrad.gaussian.methods.subsystems import (
+    PADDING,
     combine_rows,
     conjugate_gradients,
     factorize,
@@ -42,6 +43,10 @@ ITERATIVE_SIZE = 100
 # Until then, a row that is needed catches up by itself.
 PANEL = 8
 
+# Supports start with room for this many rows, and `sweep` returns FULL when one needs more.
+FIRST_ROOM = 128
+FULL = -1.0
+
 
 class Regressions(NamedTuple):
     """Each column's β, packed: `betas[j, :sizes[j]]` on the rows `supports[j, :sizes[j]]`."""
@@ -52,20 +57,26 @@ class Regressions(NamedTuple):
     variances: Array
 
     @classmethod
-    def empty(cls, p: int) -> "Regressions":
-        shape = (p, p + 4)
+    def empty(cls, p: int, room: int = FIRST_ROOM) -> "Regressions":
+        shape = p, min(room, p) + PADDING
         return cls(np.zeros(shape, np.uint32), np.empty(shape), np.zeros(p, np.int64), np.ones(p))
 
     @classmethod
     def of(cls, K: Array) -> "Regressions":
         """The regressions that a precision matrix implies."""
-        p = len(K)
-        regressions = cls.empty(p)
         j, i = edges_of(K)
+        sizes = np.bincount(j, minlength=len(K))
+        supports, betas, *_ = cls.empty(len(K), sizes.max() + FIRST_ROOM)
         place = np.arange(len(j)) - np.searchsorted(j, j)
-        regressions.supports[j, place] = i
-        regressions.betas[j, place] = -K[j, i] / K[j, j]
-        return regressions._replace(sizes=np.bincount(j, minlength=p), variances=1 / K.diagonal())
+        supports[j, place], betas[j, place] = i, -K[j, i] / K[j, j]
+        return cls(supports, betas, sizes, 1 / K.diagonal())
+
+    def widened(self) -> "Regressions":
+        """The same, with room for larger supports."""
+        p, width = self.betas.shape
+        supports, betas, *_ = self.empty(p, 3 * width)
+        supports[:, :width], betas[:, :width] = self.supports, self.betas
+        return self._replace(supports=supports, betas=betas)
 
 
 @kernel
@@ -101,9 +112,15 @@ def count_above(values: Array, level: float) -> int:
 
 
 @kernel
+def intake(size: int) -> int:
+    """How many rows may join a support at once."""
+    return 4 + size // 2
+
+
+@kernel
 def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s: Array) -> int:
     """Add the rows that are furthest outside their bounds, and return the new size."""
-    room = 4 + size // 2
+    room = intake(size)
     level = ROUNDING
     count = count_above(excess, level)
     if count > room:
@@ -150,16 +167,15 @@ def sweep(
     last: int,
     relaxation: float,
     slack: float,
-    F: Array,
 ) -> float:
     """Move the columns from `first` to before `last` by `relaxation` times their steps.
 
-    A row that is less than `slack` outside its bounds waits for the next sweep. F is scratch, of
-    shape (p + 4, p + 4). Returns the squared size of the steps, or NaN if W is no longer positive
-    definite.
+    A row that is less than `slack` outside its bounds waits for the next sweep. Returns the
+    squared size of the steps, FULL, or NaN if W is no longer positive definite.
     """
     p, (supports, betas, sizes, variances) = len(S), regressions
-    work = np.zeros((8, p + 4))
+    width = betas.shape[1]
+    F, work = np.empty((width, width)), np.zeros((8, p + PADDING))
     w, excess, target, trial, pivots = work[3, :p], work[4, :p], work[5], work[6], work[7]
     moved = 0.0
     for j in range(first, last):
@@ -200,6 +216,10 @@ def sweep(
                 variance -= beta[m] * w[rows[m]]
             if not variance > 0:
                 return np.nan
+            if min(size + intake(size), p) + PADDING > width:
+                mirror(W, j - 1, panel, j)
+                sizes[j] = size
+                return FULL
             size = admit_worst(rows, beta, size, excess, w, s)
             if size == kept or not count_above(excess, min(slack, SHARE * variance)):
                 break

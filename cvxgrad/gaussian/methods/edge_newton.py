@@ -11,15 +11,21 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import bands, cholesky, factor_inverse, factor_log_det
+from cvxgrad.gaussian.linalg import SINGULAR, bands, cholesky, factor_inverse, factor_log_det
 from cvxgrad.gaussian.methods.curvature import Curvature, curvature
 from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
 from cvxgrad.solvers import Settings
 
 MOST_STEPS = 200
-MOST_STOPS = 20
-MOST_STALLS = 4
 SHORTEST_STEP = 1e-12
+
+# The share of the predicted gain that a step must deliver.
+ARMIJO = 0.1
+
+# Bounds at which one step may stop in turn. Each costs a solve.
+MOST_STOPS = 20
+
+# Each gains at least the accuracy of conjugate gradients.
 CORRECTIONS = 3
 
 # Below this squared decrement, self-concordance guarantees that the full step gains. It is then
@@ -28,6 +34,7 @@ FULL_STEP = 0.04
 
 # Below this squared decrement, steps that no longer shrink it are working on rounding errors.
 NOISE = 1e-8
+MOST_STALLS = 4
 
 # Rounding K to doubles moves its inverse by about this much, times the trace of K.
 ROUNDING = 1e-15
@@ -48,37 +55,40 @@ class Coordinates(NamedTuple):
 
 
 def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
-    """Climb from a K whose signs are allowed. It need not be positive definite."""
-    K, factor = _positive_definite(K)
+    """Climb from a K whose signs are allowed. It need not be definite, and is overwritten."""
+    factor = _make_definite(K)
     linear = float(np.vdot(S, K)) + bounds.penalty(K)
     multiple = len(S) / linear if linear > 0 else 1.0  # The best multiple of K.
     K *= multiple
     factor *= multiple**0.5
-    values = [factor_log_det(factor) - multiple * linear]
-    above = ~np.tri(len(S), dtype=bool)
-    smallest, stalls = np.inf, []
+    log_det = factor_log_det(factor)
+    values = [log_det - multiple * linear]
+    smallest, stalls, best, best_residual = np.inf, 0, K, np.inf
     for _ in range(min(settings.max_iter or MOST_STEPS, MOST_STEPS)):
-        log_det, W = factor_log_det(factor), factor_inverse(factor)
-        del factor
-        at = _coordinates(S, bounds, K, W, above)
+        W = factor_inverse(factor)
+        at = _coordinates(S, bounds, K, W)
         if at.residual <= settings.tol and at.residual <= accuracy_needed(K, settings.tol):
             return Progress(K, len(values) - 1, True, tuple(values))
         step = _bounded_step(curvature(W, at.i, at.j, at.sign), at.gradient, at.room)
         decrement = float(step @ at.gradient)
         if smallest / 2 < decrement < NOISE or not decrement > 0:
-            stalls = sorted([*stalls, (at.residual, K)], key=lambda stall: stall[0])
-            if len(stalls) == MOST_STALLS:
-                residual, K = stalls[0]
-                at_rounding = residual < ROUNDING * np.trace(K)
-                return Progress(K, len(values) - 1, at_rounding, tuple(values))
+            if at.residual < best_residual:
+                best, best_residual = K.copy(), at.residual
+            if (stalls := stalls + 1) == MOST_STALLS:
+                at_rounding = best_residual < ROUNDING * np.trace(K)
+                return Progress(best, len(values) - 1, at_rounding, tuple(values))
         smallest = min(smallest, decrement)
+
+        # Along the step, tr(SK) and the penalty are linear, with this slope.
         change = _as_matrix(at, step, len(S))
-        cost = float(np.vdot(W, change)) - decrement
-        if (found := _line_search(K, log_det, change, cost, decrement)) is None:
+        slope = float(np.vdot(W, change)) - decrement
+        length, factor = _line_search(K, log_det, change, slope, decrement)
+        if not length:
             break
-        K, factor, gain = found
-        values.append(values[-1] + gain)
-        del change, found
+        K += length * change
+        log_det, previous = factor_log_det(factor), log_det
+        values.append(values[-1] + log_det - previous - length * slope)
+        del change
     return Progress(K, len(values) - 1, False, tuple(values))
 
 
@@ -87,9 +97,8 @@ def corrected_inverse(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
 
     A step changes W by −WΔW. Where K is large, that harms log det W far less than clipping does.
     """
-    above = ~np.tri(len(S), dtype=bool)
     for _ in range(CORRECTIONS):
-        at = _coordinates(S, bounds, K, W, above)
+        at = _coordinates(S, bounds, K, W)
         step = _bounded_step(curvature(W, at.i, at.j, at.sign), at.gradient, at.room)
         if not 0 < step @ at.gradient < FULL_STEP:
             break
@@ -99,46 +108,45 @@ def corrected_inverse(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
 
 
 def _line_search(
-    K: Array, log_det: float, change: Array, cost: float, decrement: float
-) -> tuple[Array, Array, float] | None:
-    """The next K, its factor and the gain. A full step adds `cost` to the linear terms."""
+    K: Array, log_det: float, change: Array, slope: float, decrement: float
+) -> tuple[float, Array]:
+    """A step length, 0 if none will do, and the Cholesky factor at its end."""
     length = 1.0
     while length > SHORTEST_STEP:
-        trial = K + length * change
-        if (factor := cholesky(trial)) is not None:
-            gain = factor_log_det(factor) - log_det - length * cost
-            if decrement < FULL_STEP or gain > 0.1 * length * decrement:
-                return trial, factor, gain
+        factor = cholesky(K + length * change, overwrite=True)
+        if factor is not None and (
+            decrement < FULL_STEP
+            or factor_log_det(factor) - log_det > length * (slope + ARMIJO * decrement)
+        ):
+            return length, factor
         length /= 2
-    return None
+    return 0.0, K
 
 
-def _positive_definite(K: Array) -> tuple[Array, Array]:
-    """A copy of K, with a ridge if it needs one, and its Cholesky factor."""
-    K, ridge = K.copy(), 0.01
+def _make_definite(K: Array) -> Array:
+    """Add a ridge to K if it needs one, and return its Cholesky factor."""
+    ridge = 0.01
     while (factor := cholesky(K)) is None:
         K.ravel()[:: len(K) + 1] += ridge
         ridge *= 3
-    return K, factor
+    return factor
 
 
-def _coordinates(S: Array, bounds: Bounds, K: Array, W: Array, above: Array) -> Coordinates:
+def _coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
     """The coordinates that the next step may move, and the gradient along each."""
     p = len(S)
     G = W - S
-    excess = np.maximum(bounds.lower - G, G - bounds.upper)
     present = K != 0
-    excess[present] = 0.0
-    joining = excess > 0
+    joining = ((bounds.lower > G) | (bounds.upper < G)) > present
     if np.count_nonzero(joining) > 2 * JOINERS * p:
-        joining = _worst_in_each_row(excess, W)
-    i, j = ((present | joining) & above).nonzero()
+        joining = _worst_in_each_row(G, bounds, W, joining)
+    diagonal = np.arange(p)
+    i, j = ((present | joining) & (diagonal[:, None] < diagonal)).nonzero()
 
     entries, slack, variance_slack = K[i, j], G[i, j], G.diagonal()
     sign = np.copysign(1.0, -np.where(entries, entries, slack))
     lower, upper = bounds.at(i, j)
     slack -= np.where(sign > 0, lower, upper)
-    diagonal = np.arange(p)
     return Coordinates(
         np.concatenate((diagonal, i)),
         np.concatenate((diagonal, j)),
@@ -149,17 +157,19 @@ def _coordinates(S: Array, bounds: Bounds, K: Array, W: Array, above: Array) -> 
     )
 
 
-def _worst_in_each_row(excess: Array, W: Array) -> Array:
-    """A symmetric mask of the pairs that would gain most as edges. `excess` is used up."""
-    rows = np.arange(len(W))
+def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array) -> Array:
+    """A symmetric mask of those `joining` pairs that would gain most as edges."""
     deviation = np.sqrt(W.diagonal())
-    for band in bands(len(W)):
-        excess[band] /= np.outer(deviation[band], deviation) * (1 + 1e-12) - np.abs(W[band])
     chosen = np.zeros(W.shape, dtype=bool)
-    for _ in range(JOINERS):
-        worst = excess.argmax(axis=1)
-        chosen[rows, worst] |= excess[rows, worst] > 0
-        excess[rows, worst] = 0.0
+    for band in bands(len(W)):
+        lower, upper = bounds.rows(band)
+        excess = np.where(joining[band], np.maximum(lower - G[band], G[band] - upper), 0.0)
+        excess /= deviation[band, None] * deviation + SINGULAR - np.abs(W[band])
+        rows = np.arange(len(excess))
+        for _ in range(JOINERS):
+            worst = excess.argmax(axis=1)
+            chosen[band][rows, worst] |= excess[rows, worst] > 0
+            excess[rows, worst] = 0.0
     return chosen | chosen.T
 
 

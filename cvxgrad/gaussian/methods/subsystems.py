@@ -1,7 +1,7 @@
 """Compiled linear algebra on a few rows A of W at a time.
 
 Loops count with unsigned integers, since numba does not vectorise an index that may be negative.
-`rows` holds A in its first `size` places, and any valid rows in the three places after them.
+`rows` holds A in its first `size` places, and any valid rows in the `PADDING` places after them.
 """
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy import uint64
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
+
+PADDING = 4
 
 
 @kernel

@@ -1,0 +1,70 @@
+"""The check accepts the optimum from anybody, and names what is wrong with anything else."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cvxgrad as cg
+
+
+def failed(certificate):
+    return {row.name.split()[0]: row.where for row in certificate.failures}
+
+
+def test_the_optimum_passes_in_any_form(grades):
+    fit = cg.MTP2().fit(grades)
+    frame = pd.DataFrame(fit.precision, grades.names, grades.names).iloc[::-1, ::-1]
+    for answer in ({"precision": frame}, {"covariance": fit.covariance}, fit.params):
+        assert cg.MTP2().certify(grades, **answer)
+
+
+def test_each_condition_fails_by_itself(grades):
+    unconstrained = cg.MTP2().certify(grades, precision=np.linalg.inv(grades.matrix))
+    assert failed(unconstrained)["(a)"] == "mechanics, analysis"
+    assert not {"(b)", "(c)"} & failed(unconstrained).keys()
+
+    independent = cg.MTP2().certify(grades, precision=np.diag(1 / grades.matrix.diagonal()))
+    assert failed(independent) == {"(b)": "algebra, analysis", "duality": ""}
+
+    too_correlated = 0.9 + 0.1 * np.eye(5)
+    loose = cg.MTP2().certify(grades, scaled_precision=np.linalg.inv(too_correlated))
+    assert failed(loose).keys() == {"(c)", "duality"}
+
+
+def test_indefinite_and_asymmetric_answers_fail(grades):
+    K = cg.MTP2().fit(grades).precision
+    assert "definiteness" in failed(cg.MTP2().certify(grades, precision=-K))
+    skew = 1e-5 * (np.eye(5, k=1) - np.eye(5, k=-1))
+    assert failed(cg.MTP2().certify(grades, precision=K + skew)).keys() == {"definiteness"}
+
+
+@given(st.integers(0, 10**6), st.floats(-4, -1))
+def test_the_dual_value_bounds_the_optimum_from_any_answer(grades, seed, exponent):
+    model = cg.GraphicalLasso(0.2)
+    best = model.fit(grades)
+    noise = np.random.default_rng(seed).normal(scale=10**exponent, size=(5, 5))
+    found = model.certify(
+        grades, scaled_precision=best.params["scaled_precision"] + noise + noise.T
+    )
+    assert not found.ok
+    assert found.primal < best.objective <= found.dual + 1e-12
+
+
+def test_the_gap_sees_an_error_between_nearly_equal_columns():
+    def pair(distance):
+        return np.array([[1, 1 - distance], [1 - distance, 1]])
+
+    found = cg.MTP2().certify(cg.Covariance(pair(2e-8)), covariance=pair(4e-8))
+    assert failed(found).keys() == {"duality"}
+    assert found.gap == pytest.approx(np.log(2) - 0.5, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [{}, {"K": np.eye(5)}, {"precision": np.eye(4)}, {"precision": np.full((5, 5), np.nan)}],
+)
+def test_an_unusable_answer_is_refused(grades, answer):
+    with pytest.raises(cg.InputError):
+        cg.MTP2().certify(grades, **answer)
