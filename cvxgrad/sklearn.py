@@ -166,7 +166,7 @@ class GradientDensity(OneToOneFeatureMixin, TransformerMixin, DensityMixin, Base
         return self.fit_.sample(n_samples, _seed(random_state))
 
     def transform(self, X: Any) -> Array:
-        """The rows carried to the reference, which is standard normal unless `model` has another."""
+        """The rows carried to the reference: standard normal unless `model` has another."""
         rows = _new_rows(self, X)
         return self.fit_.transform(rows)
 

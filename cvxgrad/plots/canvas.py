@@ -1,7 +1,10 @@
 """What all the plots share: figures, colours, and text that stays text."""
 
+import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, cast
 
 import matplotlib.pyplot as plt
@@ -22,6 +25,9 @@ SERIES = (
 
 # For any text that holds a user's words, so that $x$ is not typeset.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+# No page can show more columns than this, and arranging them takes time of order p³.
+MOST_COLUMNS = 3000
 
 TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 11, 9.5, 8.5
 
@@ -75,6 +81,26 @@ def short(name: object, most: int = 24) -> str:
     """A name on one line. A long one loses its middle, as names often differ at their ends."""
     text = printable(name)
     return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def shortened(names: Sequence[object], most: int) -> list[str]:
+    """Short labels that still tell the names apart.
+
+    If some are long, the start that they all share goes first. Look-alikes get their positions.
+    """
+    texts = [printable(name) for name in names]
+    agreed = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    shared = len(re.sub(r"[^\W_]+$", "", texts[0][: len(list(agreed))]))  # In whole words.
+    if max(map(len, texts)) > most and 1 < shared < min(map(len, texts)):
+        texts = [f"…{text[shared:]}" for text in texts]
+    labels = [short(text, most) for text in texts]
+    repeats = Counter(labels)
+    return [label if repeats[label] == 1 else f"{label} [{j}]" for j, label in enumerate(labels)]
+
+
+def column_label(name: object) -> str:
+    """A name for an axis, where a bare number would pass for a tick."""
+    return f"column {name}" if isinstance(name, int) else short(name)
 
 
 def joined(names: Iterable[object], between: str = ", ") -> str:

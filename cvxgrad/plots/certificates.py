@@ -12,6 +12,7 @@ from scipy.spatial.distance import squareform
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.discrete.fit import IsingFit
+from cvxgrad.errors import InputError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.plots import canvas
@@ -45,21 +46,25 @@ def certificate(fit: Any, *, axes: Any = None) -> Figure:
     """
     if not isinstance(fit, GaussianFit | IsingFit):
         return residuals(fit, ax=None if axes is None else canvas.panels(axes, 1, (0, 0))[0])
+    if len(fit.names) > canvas.MOST_COLUMNS:
+        raise InputError(
+            f"Matrices are drawn for up to {canvas.MOST_COLUMNS:,} columns, and this fit has "
+            f"{len(fit.names):,}. Use cg.plots.residuals(fit)."
+        )
     (left, primal), (right, dual) = _matrices(fit)
     p, tol = len(primal), fit.certificate.tol
     order = np.arange(p) if p <= MOST_NUMBERED else _related_together(fit.strengths)
     primal, dual = (np.where(np.abs(M) > tol, M, 0.0)[np.ix_(order, order)] for M in (primal, dual))
-    names = [canvas.short(fit.names[j], 16) for j in order]
+    names = np.array(canvas.shortened(fit.names, 16))[order].tolist()
     side = float(np.interp(p, [5, 8, 50, 500], [4.2, 4.8, 7.0, 7.5]))
     found = canvas.panels(axes, 2, (side + 0.3, side + 0.2))
     for ax, matrix, title in zip(found, (primal, dual), (left, right), strict=True):
         _heat(ax, matrix, names)
         canvas.entitle(ax, title)
     both = np.argwhere((primal != 0) & (dual != 0) & ~np.eye(p, dtype=bool))
-    if len(both) and MOST_NUMBERED < p <= MOST_NAMED:
-        found[1].scatter(*both.T, s=min(12, 150 / p), color="white", linewidths=0)
-    elif len(both) and p <= MOST_NUMBERED:
-        found[1].scatter(*(both + 0.33).T, s=12, color="white", linewidths=0)
+    if p <= MOST_NAMED:
+        x, y = both.T + 0.33 * (p <= MOST_NUMBERED)  # Clear of the numbers.
+        found[1].scatter(x, y, min(12, 150 / p), color="white", linewidths=0)
     figure = canvas.figure_of(found[0])
     if axes is None:
         figure.suptitle(

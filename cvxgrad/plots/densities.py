@@ -80,7 +80,7 @@ def pairs(
     side = max(5.5, 1.65 * count)
     figure = canvas.new_figure(side, side)
     grid = figure.add_gridspec(count, count)
-    for i, j in zip(*np.tril_indices(count), strict=True):
+    for i, j in np.argwhere(np.tri(count)).tolist():
         ax = figure.add_subplot(grid[i, j], xlim=limits[j])
         if i == j:
             _curve(ax, law, chosen[i])
@@ -105,7 +105,7 @@ def scatter_rows(ax: Axes, points: Array, colour: str = INK) -> Artist:
     """Draw points (n, 2): smaller and fainter when they are many, or the axes are small."""
     crowd = np.log(max(len(points), 1) / np.prod(canvas.inches(ax)))
     size, alpha = np.interp(crowd, [1, 7], [14, 1.0]), np.interp(crowd, [1, 7], [0.8, 0.3])
-    ax.scatter(*points.T, s=size, color=colour, alpha=alpha, linewidths=0, zorder=3)
+    ax.scatter(points[:, 0], points[:, 1], size, color=colour, alpha=alpha, linewidths=0, zorder=3)
     return Line2D([], [], linestyle="", marker="o", markersize=3.5, color=colour)
 
 
@@ -127,6 +127,11 @@ def _limits(law: Law, column: int) -> tuple[float, float]:
     return low - 0.06 * (high - low), high + 0.06 * (high - low)
 
 
+def _spread(draws: Array) -> float:
+    """A standard deviation that heavy tails do not inflate, nor a rare value make 0."""
+    return float(np.ptp(np.quantile(draws, [0.16, 0.84])) / 2 or np.ptp(draws) / 6)
+
+
 def _curve(ax: Axes, law: Law, column: int) -> list[tuple[Artist, str]]:
     """One column's density across the limits of `ax`, over the data's histogram."""
     span, draws = ax.get_xlim(), law.draws[:, column]
@@ -135,8 +140,7 @@ def _curve(ax: Axes, law: Law, column: int) -> list[tuple[Artist, str]]:
     if logpdf := law.margin([column]):
         heights = np.exp(logpdf(x[:, None]))
     else:
-        spread = min(draws.std(), np.ptp(np.quantile(draws, [0.16, 0.84])) / 2)
-        heights = gaussian_filter(counts / (len(draws) * step), NARROW * spread / step)
+        heights = gaussian_filter(counts / (len(draws) * step), NARROW * _spread(draws) / step)
     (line,) = ax.plot(x, heights, color=BLUE, linewidth=1.8)
     entries: list[tuple[Artist, str]] = [(line, "fit")]
     if law.rows is not None:
@@ -172,16 +176,18 @@ def _surface(draws: Array, logpdf: Any) -> tuple[Array, Array, Array]:
 
     The mesh is square for the whitened draws, so that it resolves a narrow ridge.
     """
-    tame = draws.clip(*np.quantile(draws, [0.01, 0.99], axis=0))
-    centre, factor = tame.mean(axis=0), np.linalg.cholesky(np.cov(tame.T))
-    white = np.linalg.solve(factor, (draws - centre).T)
+    centre, units = np.median(draws, axis=0), np.array([_spread(column) for column in draws.T])
+    scaled = (draws - centre) / units
+    r = np.corrcoef(scaled.clip(-4, 4).T)[0, 1].clip(-1 + 1e-12, 1 - 1e-12)
+    shear = np.array([[1, 0], [r, np.sqrt(1 - r**2)]])
+    white, factor = np.linalg.solve(shear, scaled.T), units[:, None] * shear
     low, high = np.quantile(white, [TAIL, 1 - TAIL], axis=1) + np.array([[-0.6], [0.6]])
     step = (high - low) / MESH
     mesh = np.tensordot(factor, low + step * (np.indices((MESH, MESH)).T + 0.5), (1, 2)).T + centre
     if logpdf is not None:
         heights = logpdf(mesh.reshape(-1, 2)).reshape(MESH, MESH)
         return np.moveaxis(mesh, 2, 0), heights, logpdf(draws)
-    counts = np.histogram2d(*white, MESH, np.column_stack([low, high]))[0]
+    counts = np.histogram2d(white[0], white[1], MESH, np.column_stack([low, high]))[0]
     narrow, wide = (gaussian_filter(counts, w / step, mode="constant") for w in (NARROW, WIDE))
     # The narrow kernel is trusted where it covers some tens of draws.
     trust = 1 - np.exp(-narrow * 2 * np.pi * np.prod(NARROW / step) / 60)

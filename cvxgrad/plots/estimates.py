@@ -57,7 +57,7 @@ def criteria(result: Comparison, *, by: str | None = None, ax: Axes | None = Non
     ax = canvas.rows_panel(ax, len(result))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.errorbar(behind, range(len(result)), xerr=errors, fmt="o", color=BLUE)
-    for k in np.flatnonzero(np.isnan(behind)):
+    for k in np.flatnonzero(np.isnan(behind)).tolist():
         ax.text(1, k, "∞", ha="right", va="center", transform=ax.get_yaxis_transform())
     canvas.name_rows(ax, [canvas.short(entry.model, 40) for entry in result.entries])
     measure = "mean held-out log-density" if by == "held_out" else HEADINGS[by]

@@ -15,7 +15,6 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gradient.auto.fit import AutoFit
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.plots import canvas
@@ -67,8 +66,8 @@ class Law:
             raise InputError(f"This density depends on {wanted}. Pass the rows, as data=.")
         generator, shares = np.random.default_rng(0), self.rows.frequencies
         draws = generator.choice(self.rows.values, DRAWS, p=shares / shares.sum())
-        given = {"given" if isinstance(self.source, AutoFit) else "covariates": draws[:, known]}
-        draws[:, positions(self.names, variables)] = self.source.sample(DRAWS, generator, **given)
+        responses = self.source.sample(DRAWS, generator, covariates=draws[:, known])
+        draws[:, positions(self.names, variables)] = responses
         return draws
 
     def margin(self, columns: Sequence[int]) -> Callable[[Array], Array] | None:
@@ -80,7 +79,7 @@ class Law:
         return None
 
     def label(self, column: int) -> str:
-        return canvas.short(self.names[column])
+        return canvas.column_label(self.names[column])
 
 
 def _variables(source: Any) -> tuple[Name, ...]:

@@ -77,8 +77,8 @@ def warp(
         )
     ax.autoscale_view()
     title = "A grid on the data, mapped" if forward else "The reference's grid, pulled back"
-    x, y = (f"reference for {label}" if forward else label for label in labels)
-    canvas.dress(ax, x, y, f"{title} {law.note}".strip() + rest)
+    across, up = (f"reference for {label}" if forward else label for label in labels)
+    canvas.dress(ax, across, up, f"{title} {law.note}".strip() + rest)
     return canvas.figure_of(ax)
 
 
@@ -100,7 +100,7 @@ def qq(fit: Any, data: Any = None, *, columns: Any = None) -> Figure:
         points = np.column_stack([paired.expected[:, j], paired.observed[:, j]])
         ax.plot(*[np.sort(points[:, 0])[[0, -1]]] * 2, color=GREY, linewidth=1)
         scatter_rows(ax, points, BLUE)
-        canvas.dress(ax, title=canvas.short(paired.names[j]))
+        canvas.dress(ax, title=canvas.column_label(paired.names[j]))
     figure, total = canvas.figure_of(found[0]), len(paired.names)
     part = f": the worst {len(chosen)} of {total} columns" * (
         columns is None and total > len(chosen)

@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.plots.canvas import LETTER, labelled, short
+from cvxgrad.errors import InputError
+from cvxgrad.plots.canvas import LETTER, MOST_COLUMNS, labelled, shortened
 from cvxgrad.plots.network import Network
 
 # Up to this many nodes, each is a box with its name in it.
@@ -21,6 +22,9 @@ MOST_NAMED = 60
 
 # A small graph with cycles goes on a ring, where no edge can pass behind a node.
 MOST_ON_RING = 8
+
+# The share of a graph that names may cover, and still be moved apart.
+COVERED = 0.15
 
 # Dots to a row, for those with no edge.
 ROW = 70
@@ -51,12 +55,18 @@ def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
         points[~alone, 1] += foot
         points[:, 1] /= 1 + foot
     if len(names) <= MOST_NAMED:
-        points = _separate(points, boxes(names, font_size(len(names))) / (72 * side(len(names))))
+        sizes = boxes(names, font_size(names))
+        points = _separate(points, sizes / (72 * side(p) - sizes.max(axis=0)))
     return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}
 
 
 def _arrange(closeness: Array) -> Array:
     p = len(closeness)
+    if p > MOST_COLUMNS:
+        raise InputError(
+            f"A layout takes up to {MOST_COLUMNS:,} columns with edges, and there are {p:,}. "
+            "Pass positions=, or take fit.graph to a tool for large networks."
+        )
     if p < 3:
         return np.column_stack([np.linspace(0, 1, p + 2)[1:-1], np.full(p, 0.5)])
     points = _to_square(_majorize(_distances(closeness)))
@@ -69,17 +79,22 @@ def side(p: int) -> float:
     return float(np.interp(p, [5, 15, 35, 60, 500], [3.6, 5.0, 6.8, 8.0, 9.0]))
 
 
-def font_size(p: int) -> float:
-    return float(np.interp(p, [8, 35, 60], [10, 8, 7]))
+def node_labels(names: Sequence[Name]) -> list[str]:
+    return shortened(names, 20 if len(names) <= 20 else 14)
 
 
-def node_label(name: Name, p: int) -> str:
-    return short(name, 20 if p <= 20 else 14)
+def font_size(names: Sequence[Name]) -> float:
+    """A size at which the names, if all are shown, cover little of the graph."""
+    usual = float(np.interp(len(names), [8, 35, 60], [10, 8, 7]))
+    if len(names) > MOST_NAMED:
+        return usual
+    room = COVERED * (72 * side(len(names))) ** 2
+    return min(usual, float(np.sqrt(room / boxes(names, 1.0).prod(axis=1).sum())))
 
 
 def boxes(names: Sequence[Name], size: float) -> Array:
     """(p, 2): the width and height in points of each name's box."""
-    letters = np.array([len(node_label(name, len(names))) for name in names])
+    letters = np.array([len(label) for label in node_labels(names)])
     return size * np.column_stack([LETTER * letters + 1.0, np.full(len(names), 1.9)])
 
 

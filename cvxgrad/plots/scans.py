@@ -46,7 +46,7 @@ def triplet(row: Triplet, *, ax: Axes | None = None) -> Figure:
     """
     canvas.require(row, Triplet, "a row of a scan")
     values = row.data.thinned(MOST_ROWS).values
-    first, second, third = map(canvas.short, row.columns)
+    first, second, third = map(canvas.column_label, row.columns)
     above = values[:, 0] > row.data.mean[0]
     ax = canvas.panel(ax, (5.2, 4.8))
     entries: list[tuple[Artist, str]] = []

@@ -78,6 +78,13 @@ def test_a_regression_is_drawn_over_its_covariate(rows):
         cg.plots.warp(fit, rows)
 
 
+def test_an_automatic_conditional_density_needs_its_rows(rows):
+    fit = cg.AutoDensity(covariates="a", rng=0).fit(rows.select(["b", "a"]))
+    assert fit.plot(data=rows).axes[0].get_xlabel() == "a"
+    with pytest.raises(cg.InputError, match="depends on 'a'"):
+        fit.plot()
+
+
 @pytest.mark.parametrize(
     ("plot", "options", "message"),
     [

@@ -60,6 +60,16 @@ def test_names_do_not_overlap_or_leave_the_figure(p):
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
 
 
+def test_long_names_stay_distinct():
+    ends = ["tea", "coffee", "a long walk in the morning", "a long walk in the evening", "sleep"]
+    ends += [f"a long walk {k} times every morning" for k in range(3)]
+    table = cg.Table(blocks(8, 4).values, tuple(f"How much do you like {end}" for end in ends))
+    labels = [text.get_text() for text in cg.MTP2().fit(table).plot().axes[0].texts]
+    assert labels[:2] == ["…tea", "…coffee"]
+    assert len(set(labels)) == 8
+    assert max(map(len, labels)) <= 24
+
+
 def test_a_large_graph_keeps_blocks_together_and_names_only_hubs():
     table = blocks(120, 20)
     fit = cg.ChowLiu().fit(table)
@@ -101,6 +111,7 @@ def test_it_draws_into_given_axes_at_given_positions(carcass):
     ("options", "message"),
     [
         ({"positions": {"Fat11": (0, 0)}}, "nothing for 'Meat11'"),
+        ({"positions": [1, 2, 3, 4, 5, 6]}, "pair of numbers"),
         ({"groups": ["x"]}, "each of the 6"),
         ({"labels": ["fat11"]}, "no column 'fat11'"),
         ({"ax": "left"}, "axes"),
