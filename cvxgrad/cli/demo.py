@@ -29,7 +29,7 @@ def demo(seed: int, as_json: bool) -> None:
     }
     truth = cg.datasets.decathlon_potential()
     # The draws are on the potential's own scale, so its parameters come back as they are.
-    model = cg.GModel(cg.Quadratic() + cg.ThreeWay(), standardize=False)
+    model = cg.GModel((cg.Quadratic(), cg.ThreeWay()), standardize=False)
     draws = model.distribution(**truth).sample(DRAWS, rng=seed)
     decathlon = model.fit(cg.Table(draws, cg.datasets.DECATHLON_EVENTS))
     if as_json:

@@ -61,7 +61,7 @@ def sample(
 def _covariates(fit: Any, variables: tuple[Any, ...], given: tuple[str, ...]) -> dict[str, Any]:
     """The argument with which `fit.sample` takes the values of its covariates, if it has any."""
     needed = [str(name) for name in fit.names if name not in variables]
-    pairs = dict(map(str.strip, pair.rpartition("=")[::2]) for pair in given)
+    pairs = {name.strip(): value for name, _, value in (pair.rpartition("=") for pair in given)}
     if set(pairs) != set(needed):
         wanted = f"--given needs NAME=VALUE for {listing(needed)}."
         raise cg.InputError(wanted if needed else "This fit has no covariates for --given.")

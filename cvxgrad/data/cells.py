@@ -82,7 +82,7 @@ def code_items(
         codes[:, j] = np.append(level_codes(labels, levels[j], name), -1)[
             values.searchsorted(column)
         ]
-    return _narrow(codes, levels), tuple(levels)
+    return codes.astype(code_type(levels), order="C"), tuple(levels)
 
 
 def recode(
@@ -96,16 +96,22 @@ def recode(
             lookup = np.full(len(old[j]) + 1, -1)
             lookup[used] = level_codes([old[j][code] for code in used], new[j], name)
             result[:, j] = lookup[codes[:, j]]
-    return _narrow(result, new)
+    return result.astype(code_type(new), order="C")
 
 
-def _narrow(codes: Array, levels: Sequence[Levels]) -> Array:
-    return np.ascontiguousarray(codes, np.min_scalar_type(-max(map(len, levels)) - 1))
+def code_type(levels: Sequence[Levels]) -> np.dtype:
+    """The smallest signed integer type that holds the codes, and one more."""
+    return np.min_scalar_type(-max(map(len, levels)) - 1)
 
 
 def distinct(codes: Array, counts: Array) -> tuple[Array, Array]:
     """The distinct rows of `codes` in lexicographic order, with their summed counts."""
-    order = np.lexsort(codes.T[::-1])
-    codes = codes[order]
-    starts = np.flatnonzero(np.append(True, (codes[1:] != codes[:-1]).any(axis=1)))
-    return codes[starts], np.add.reduceat(counts[order], starts)
+    bits = (int(codes.max()) + 1).bit_length()
+    blocks = (codes[:, j : j + 63 // bits] for j in range(0, codes.shape[1], 63 // bits))
+    # Each block of columns is packed into one integer, which sorts as its digits do.
+    keys = np.array(
+        [(block + 1) @ (1 << bits * np.arange(block.shape[1])[::-1]) for block in blocks]
+    )
+    order = np.lexsort(keys[::-1])
+    starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
+    return codes[order[starts]], np.add.reduceat(counts[order], starts)

@@ -5,40 +5,36 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
 
-BITS = 4  # A node of 16 children is updated by a few vector instructions, with no branch.
-WIDTH = 1 << BITS
-SIGNS = np.sign(np.arange(WIDTH) - np.arange(WIDTH)[:, None]).astype(float)
-
 
 @kernel
 def concordances(ranks: Array, order: Array, weights: Array) -> Array:
     """Σ wₐ w_b sign(xₐ − x_b) sign(yₐ − y_b) over pairs, for x = ranks[0] and each y in ranks.
 
-    `order` sorts x, and `weights` are in that order. Rows enter a tree over the digits of y once
-    their x is passed; the entries on the path to a rank r then add up to Σ w_b sign(r − y_b).
+    `order` sorts x, and `weights` are in that order. Once its x is passed, a row's weight goes
+    into a binary tree over y. Each node holds its sibling's weight, negated if the sibling is the
+    higher, so the nodes from a leaf r to the root add up to Σ w_b sign(r − y_b).
     """
-    n = len(order)
-    depth = 1
-    while 1 << (BITS * depth) < n:
-        depth += 1
-    tree = np.zeros((depth, n // WIDTH + 1, WIDTH))
+    n, one = len(order), np.uint64(1)  # Unsigned indices need no check for wrapping.
+    leaves = 1
+    while leaves < n:
+        leaves *= 2
+    tree = np.zeros(2 * leaves)
     x = ranks[0][order]
     totals = np.zeros(len(ranks))
     for column in range(len(ranks)):
-        y = ranks[column][order]
+        y = ranks[column][order] + leaves
         tree[:] = 0.0
-        entered, total = 0, 0.0
+        entered = 0
         for a in range(n):
             while x[entered] < x[a]:
-                weight = weights[entered]
-                for level in range(depth):
-                    digits = y[entered] >> (BITS * level)
-                    node, signs = tree[level, digits >> BITS], SIGNS[digits & (WIDTH - 1)]
-                    for child in range(WIDTH):
-                        node[child] += weight * signs[child]
+                node, weight = np.uint64(y[entered]), weights[entered]
+                while node > one:
+                    tree[node ^ one] += -weight if node & one else weight
+                    node >>= one
                 entered += 1
-            for level in range(depth):
-                digits = y[a] >> (BITS * level)
-                total += weights[a] * tree[level, digits >> BITS, digits & (WIDTH - 1)]
-        totals[column] = total
+            node, below = np.uint64(y[a]), 0.0
+            while node > one:
+                below += tree[node]
+                node >>= one
+            totals[column] += weights[a] * below
     return totals

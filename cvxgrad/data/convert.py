@@ -115,7 +115,7 @@ def _from_frame(
     for series in frame.iter_columns():
         cells = series.to_numpy()
         if cells.dtype.kind == "O":
-            cells = np.where(series.is_null().to_numpy(), None, cells)  # type: ignore[call-overload]
+            cells = np.where(series.is_null().to_numpy(), None, cells)
         declared = None
         if nw.is_ordered_categorical(series):
             declared = (

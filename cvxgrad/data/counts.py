@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.cells import as_cells, code_items, distinct, recode
+from cvxgrad.data.cells import as_cells, code_items, code_type, distinct, recode
 from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
 from cvxgrad.data.convert import as_levels, column_names
 from cvxgrad.data.items import count_column
@@ -42,12 +42,10 @@ class Counts:
     dropped: int = 0
 
     def __post_init__(self) -> None:
-        if all(
-            getattr(getattr(self.cells, axis, None), "name", None) for axis in ("index", "columns")
-        ):
-            crosstab: Any = self.cells
-            names, labels = zip(*((axis.name, axis) for axis in crosstab.axes), strict=True)
-            vars(self).update(cells=crosstab.to_numpy(), names=names, levels=labels)
+        axes = getattr(self.cells, "axes", ())
+        if axes and all(axis.name for axis in axes):  # A pandas crosstab.
+            cells = np.asarray(self.cells)
+            vars(self).update(cells=cells, names=[axis.name for axis in axes], levels=axes)
         if isinstance(self.cells, Table) or column_names(self.cells) is not None:
             raise InputError(
                 "Counts(array) takes an array with an axis for each item. For a frame, use "
@@ -56,7 +54,7 @@ class Counts:
         cells = as_cells(self.cells)
         p = cells.ndim if self.codes is None else self.codes.shape[1]
         names = as_names(None if self.names is None or not len(self.names) else self.names, p)
-        levels = self.levels or {}
+        levels: Any = self.levels or {}
         if isinstance(levels, Mapping):
             given = dict(zip(positions(names, levels), levels.values(), strict=True))
             levels = tuple(given.get(j, range(size)) for j, size in enumerate(cells.shape))
@@ -118,10 +116,11 @@ class Counts:
         if self.codes is not None:
             return self.codes
         index = np.flatnonzero(self.cells)
-        patterns = np.empty((len(index), self.p), np.min_scalar_type(-max(self.shape) - 1))
+        patterns = np.empty((self.p, len(index)), code_type(self.levels))
         for j in reversed(range(self.p)):
-            index, patterns[:, j] = np.divmod(index, self.shape[j])
-        return patterns
+            quotient = index // self.shape[j]
+            index, patterns[j] = quotient, index - quotient * self.shape[j]
+        return np.ascontiguousarray(patterns.T)
 
     @cached_property
     def counts(self) -> Array:
@@ -159,7 +158,7 @@ class Counts:
 
     def conditional(self, given: Mapping[Name, Label] | None = None, /, **more: Label) -> "Counts":
         """The counts of the other items, among the rows that have the `given` labels."""
-        given = {**(given or {}), **more}
+        given = dict([*(given or {}).items(), *more.items()])
         matches = np.ones(len(self.counts), bool)
         fixed = positions(self.names, given)
         for j, label in zip(fixed, given.values(), strict=True):

@@ -47,7 +47,20 @@ class Chunks:
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
         parts = itertools.chain([self._first], self._rest)
-        return functools.reduce(merge, itertools.starmap(function, enumerate(parts)))
+        return fold_in_pairs(function, merge, parts)
+
+
+def fold_in_pairs(
+    function: Callable[[int, Any], T], merge: Callable[[T, T], T], parts: Iterable[Any]
+) -> T:
+    """Merge results of like size, so that one that grows with the rows is seldom reworked."""
+    pending: list[T] = []
+    for index, part in enumerate(parts):
+        pending.append(function(index, part))
+        while index & 1:  # The merges are the carries of a binary counter.
+            pending[-2:] = [merge(*pending[-2:])]
+            index >>= 1
+    return functools.reduce(merge, pending)
 
 
 class Tally(NamedTuple):
@@ -56,6 +69,7 @@ class Tally(NamedTuple):
     result: Any
     sizes: tuple[int, ...]
     dropped: int
+    notices: tuple[str, ...]  # The last part's, which tell of the end of a file too.
 
 
 @dataclass(frozen=True)
@@ -90,7 +104,9 @@ class Recipe:
             if isinstance(part, Table) and part.lines is not None:
                 raise
             raise InputError(f"In part {index} of the data: {error}") from None
-        return Tally(function(index, table) if len(table) else None, (len(table),), table.dropped)
+        result = function(index, table) if len(table) else None
+        notices = tuple(note for note in table.notices if note != dropped_notice(table.dropped))
+        return Tally(result, (len(table),), table.dropped, notices)
 
 
 class Weighted(NamedTuple):
@@ -109,20 +125,15 @@ class LazyRows(Rows):
     _tallies: list[Tally] = field(default_factory=list)
 
     @functools.cached_property
-    def _outline(self) -> Table:
-        """No rows, but the columns and notices that every part will have."""
-        part = self.source.empty()
-        part = part.part if isinstance(part, Weighted) else part
-        return self.recipe.table(to_table(part, self.recipe.levels).take(slice(0)))
-
-    @property
     def names(self) -> tuple[Name, ...]:  # type: ignore[override]
-        return self._outline.names
+        return self.recipe.table(
+            to_table(self.source.empty(), self.recipe.levels).take(slice(0))
+        ).names
 
     @property
     def notices(self) -> tuple[str, ...]:  # type: ignore[override]
-        dropped = self._tally().dropped if self.recipe.missing == "drop" else 0
-        return self._outline.notices + ((dropped_notice(dropped),) if dropped else ())
+        tally = self._tally()
+        return tally.notices + ((dropped_notice(tally.dropped),) if tally.dropped else ())
 
     def __repr__(self) -> str:
         return f"Rows of {listing(self.names)}, read a part at a time"
@@ -168,7 +179,7 @@ class LazyRows(Rows):
 def _merge_tallies(merge: Callable[[Any, Any], Any], a: Tally, b: Tally) -> Tally:
     results = [tally.result for tally in (a, b) if tally.result is not None]
     result = functools.reduce(merge, results) if results else None
-    return Tally(result, a.sizes + b.sizes, a.dropped + b.dropped)
+    return Tally(result, a.sizes + b.sizes, a.dropped + b.dropped, b.notices)
 
 
 def lazy_rows(
@@ -184,7 +195,6 @@ def lazy_rows(
         raise InputError("For rows that come in parts, weights= is the name of a column.")
     elif data.recipe.columns and weights is None:
         return data  # The rules are applied already.
-    part = data.source.empty()
-    columns = to_table(part.part if isinstance(part, Weighted) else part, levels).names
+    columns = to_table(data.source.empty(), levels).names
     chosen = data.recipe.chosen and tuple(name for name in data.recipe.chosen if name != named)
     return LazyRows(data.source, Recipe(missing, named, levels, columns, chosen))

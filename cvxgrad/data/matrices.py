@@ -58,7 +58,7 @@ def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
         i, j = np.argwhere(~np.isfinite(S))[0]
         raise InputError(f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}).")
     if (S.diagonal() < 0).any():
-        j = S.diagonal().argmin()
+        j = int(S.diagonal().argmin())
         raise InputError(f"The variance of {names[j]!r} is negative: {S[j, j]:g}.")
     if np.array_equal(S, S.T):
         return S.copy(), notices
@@ -70,7 +70,7 @@ def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
             i, j = np.argwhere(difference > allowed)[0]
             raise InputError(
                 f"The matrix is not symmetric: ({names[i]!r}, {names[j]!r}) is {S[i, j]:g} but "
-                f"({names[j]!r}, {names[i]!r}) is {S[j, i]:g}. Correct it, or give one triangle only."
+                f"({names[j]!r}, {names[i]!r}) is {S[j, i]:g}. Correct it, or give one triangle."
             )
         notices += ("The two triangles differ in their last digit, and were averaged.",)
     return S / 2 + S.T / 2, notices
@@ -113,7 +113,7 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
     The repair sets the negative eigenvalues of the correlation matrix to 0, and then rescales to
     the given variances.
     """
-    for j in np.flatnonzero(S.diagonal() == 0):
+    for j in np.flatnonzero(S.diagonal() == 0).tolist():
         if S[j].any():
             raise InputError(f"The variance of {names[j]!r} is 0, but its covariances are not.")
     shifted = correlation(S)

@@ -149,6 +149,14 @@ def test_certify_passes_the_optimum_and_fails_anything_else(run):
     run("certify rows.csv lasso.txt --model glasso --alpha 0.2 --no-standardize")
 
 
+@pytest.mark.parametrize(
+    "line", ["mtp2 rows.csv", "ising items.csv --table", "check items.csv", "scan rows.csv"]
+)
+def test_plot_writes_a_picture(run, line):
+    run(f"{line} --plot picture.SVG")
+    assert "<svg" in Path("picture.SVG").read_text()
+
+
 def test_names_stay_text(run):
     names = ["=1+1", "<b>&", "\x1b[31mred", "@x"]
     pd.read_csv("rows.csv").set_axis(names, axis=1).to_csv("odd.csv", index=False)

@@ -89,8 +89,11 @@ def test_huge_counts_stay_exact():
 
 
 def test_many_items_are_held_by_their_patterns():
-    counts = cg.Counts.from_rows(np.random.default_rng(1).integers(2, size=(50, 200)))
-    assert counts.patterns.shape == (50, 200)
+    rows = np.random.default_rng(1).integers(2, size=(50, 200))
+    counts = cg.Counts.from_chunks([rows, rows[:20], rows[:5]])
+    patterns, times = np.unique([*rows, *rows[:20], *rows[:5]], axis=0, return_counts=True)
+    assert_array_equal(counts.patterns, patterns)
+    assert_array_equal(counts.counts, times)
     with pytest.raises(cg.InputError, match="pseudo"):
         _ = counts.table
 

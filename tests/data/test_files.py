@@ -96,7 +96,7 @@ def test_workbooks_and_parquet(tmp_path, kind, frame):
 
 def test_a_sheet_can_be_chosen(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
-        pd.DataFrame().to_excel(book, sheet_name="blank")
+        pd.DataFrame({"Our survey": ["2020"]}).to_excel(book, sheet_name="cover")
         NUMBERS.to_excel(book, sheet_name="rows")
         MATRIX.to_excel(book, sheet_name="matrix")
     assert "Read the sheet 'rows'" in cg.read_table(tmp_path / "a.xlsx").notices[0]
@@ -122,6 +122,10 @@ def test_labels_are_set_aside_with_a_notice(read, labels):
     table = read(pd.DataFrame(labels).join(NUMBERS).to_csv(index=False))
     assert_is(table, "numbers")
     assert table.notices[0].startswith("Set aside")
+
+
+def test_a_row_of_totals_needs_no_label(read):
+    assert_is(read(CLEAN["numbers"] + ",".join(map(str, NUMBERS.sum().round(2)))), "numbers")
 
 
 def test_row_names_with_no_header_cell_as_r_writes_them(read):
@@ -255,6 +259,14 @@ def test_a_bad_cell_deep_in_a_long_file_is_named(read, monkeypatch):
     monkeypatch.setattr(records, "BATCH_CELLS", 1)
     with pytest.raises(cg.InputError, match="Line 402, column 'b': 'x'"):
         read("a,b\n" + "1,2\n" * 400 + "1,x\n" + "1,2\n" * 400)
+
+
+def test_a_streamed_file_reports_its_skipped_totals(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "BATCH_CELLS", 1)
+    (tmp_path / "long.csv").write_text("who,a,b\n" + "x,1,2\ny,2,5\n" * 300 + "Total,900,2100\n")
+    found = cg.Covariance.from_rows(cg.stream_table(tmp_path / "long.csv"))
+    assert found.n == 600
+    assert "Skipped line 602" in found.notices[-1]
 
 
 def test_the_files_that_users_saved(shared):

@@ -125,9 +125,7 @@ def _is_row_names(name: str | None, values: Array, first: bool) -> bool:
         return False
     if name and IDENTIFIER.fullmatch(name):
         return len(set(values.tolist())) > min(MOST_ANSWERS, len(values) - 1)
-    counts_up = (
-        len(values) >= SHORTEST_COUNTER and values[0] in (0, 1) and (np.diff(values) == 1).all()
-    )
+    counts_up = len(values) >= SHORTEST_COUNTER and (np.diff(values) == 1).all()
     return bool(first and counts_up and name not in ("x", "t"))
 
 

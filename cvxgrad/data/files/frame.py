@@ -12,7 +12,7 @@ from cvxgrad.data.files.records import MARGIN_LINES, Record
 from cvxgrad.data.levels import known_ranks, plain
 from cvxgrad.errors import InputError
 
-SAMPLE_ROWS = 30
+SAMPLE_ROWS, SAMPLE_COLUMNS = 30, 200
 SUMMARY = re.compile(
     r"(grand |sub)?(totals?|totale|totaal|sums?|summe|somme|gesamt|means?|average|median|"
     r"std|standard deviation)\W*",
@@ -102,7 +102,7 @@ def _skipped(records: Sequence[Record], where: str = "above the data") -> tuple[
 
 def _value_tests(records: list[Record]) -> dict[int, Callable[[str], bool]]:
     """For each column of numbers or answers, a test of whether a cell could belong in it."""
-    sample = [record.cells for record in records[len(records) // 2 :]]
+    sample = [record.cells[:SAMPLE_COLUMNS] for record in records[len(records) // 2 :]]
     sample = sample[:: max(1, len(sample) // SAMPLE_ROWS)]
     tests: dict[int, Callable[[str], bool]] = {}
     words: dict[int, Callable[[str], bool]] = {}

@@ -19,7 +19,7 @@ from cvxgrad.data.files.frame import Frame, find_frame, without_footer
 from cvxgrad.data.files.layout import Layout, Sheet
 from cvxgrad.data.files.matrix import as_matrix, square_table
 from cvxgrad.data.files.records import Batch, Record, batches, blank_lines, filled
-from cvxgrad.data.lazy import LazyRows
+from cvxgrad.data.lazy import LazyRows, fold_in_pairs
 from cvxgrad.data.levels import Label, joint_order, level_codes
 from cvxgrad.data.names import loose_positions
 from cvxgrad.data.rows import T
@@ -27,6 +27,8 @@ from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
 
 FilePath = str | os.PathLike[str]
+
+FEWEST_TOTALLED = 6  # With fewer rows, the last may be the sum of the others by chance.
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class TableFile:
         layout = sheet.layout(batch, self.columns, self.levels, self.decimal, self.items)
         layout = replace(layout, notices=notices + layout.notices)
         first = layout.table(body, blank_lines(records))
-        return first if batch.last else Stream(self, layout, first)
+        return _without_totals(first) if batch.last else Stream(self, layout, first)
 
     def square(self) -> Table:
         """Any square matrix, unchecked."""
@@ -113,7 +115,7 @@ class Stream:
             yield from map(self.layout.read, itertools.islice(parts, 1, None))
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
-        return functools.reduce(merge, itertools.starmap(function, enumerate(self.parts())))
+        return fold_in_pairs(function, merge, self.parts())
 
     def gathered(self) -> Table:
         parts = list(self.parts())
@@ -122,8 +124,19 @@ class Stream:
             join = functools.partial(joint_order, name=name)
             levels[name] = functools.reduce(join, (part.levels[name] for part in parts))
         values = np.concatenate([_recoded(part, levels) for part in parts])
-        lines = np.concatenate([part.lines for part in parts])  # type: ignore[arg-type]
+        lines = np.concatenate([part.lines for part in parts])
         return Table(values, self.head.names, None, levels, parts[-1].notices, 0, lines)
+
+
+def _without_totals(table: Table) -> Table:
+    """Drop a last row that has no label, but is the sum of the rows above in every column."""
+    if len(table) < FEWEST_TOTALLED or table.p < 2 or not np.isfinite(table.values).all():
+        return table
+    last = table.values[-1]
+    if np.abs(last).max() <= 1 or not np.allclose(last, table.values[:-1].sum(axis=0), 1e-9, 0):
+        return table
+    notice = f"Skipped {table.place(-1)}, which holds the totals of the columns."
+    return replace(table.take(slice(-1)), notices=(*table.notices, notice))
 
 
 def _recoded(part: Table, levels: Mapping[Name, Any]) -> Any:

@@ -111,7 +111,8 @@ def _workbook(path: Path, sheet: str | int | None) -> Batch:
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {listing(names)}.")
         candidates = names if sheet is None else [names[sheet] if isinstance(sheet, int) else sheet]
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates)
-        found = next((each for each in sheets if each.height > 1 and each.start), None)
+        # A cover sheet is smaller than any table. Of equals, the first is taken.
+        found = max(sheets, key=lambda each: min(each.height, 5) * min(each.width, 2), default=None)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read {str(path)!r} as a workbook: {error}.") from error
     if found is None or found.start is None:
@@ -206,7 +207,7 @@ def _plain_numbers(
 ) -> Array | None:
     if not lines[0].strip():
         return None
-    skipped = dict.fromkeys(set(range(width)) - set(columns), len)
+    skipped: Any = dict.fromkeys(set(range(width)) - set(columns), len)
     delimiter = None if separator == " " else separator
     try:
         values = np.loadtxt(
