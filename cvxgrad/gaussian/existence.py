@@ -15,7 +15,7 @@ from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, is_definite
-from cvxgrad.gaussian.methods.climb import completion
+from cvxgrad.gaussian.methods.climb import RIDGES, completion
 from cvxgrad.gaussian.methods.starts import open_signs
 
 
@@ -40,10 +40,11 @@ def _require_distinct(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
         return
     stuck = (np.abs(S) > 1 - SINGULAR) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
     for i, j in np.argwhere(np.triu(stuck, 1))[:1]:
+        nearly = " to 11 digits" if 1 - abs(S[i, j]) > SINGULAR / 1000 else ""
         raise NoMLEError(
-            f"{names[i]!r} and {names[j]!r} have correlation {S[i, j]:.0f}, so the likelihood has "
-            "no maximum. Drop one of them, or use a penalty, as in MTP2(alpha=...) or "
-            "GraphicalLasso(alpha=...).",
+            f"{names[i]!r} and {names[j]!r} have correlation {S[i, j]:.0f}{nearly}, so the "
+            "likelihood has no maximum. Drop one of them, or use a penalty, as in MTP2(alpha=...) "
+            "or GraphicalLasso(alpha=...).",
             (names[i], names[j]),
         )
 
@@ -99,9 +100,13 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
 
 
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
-    """Decide by solving, and blame the columns along which K grew."""
+    """Decide by solving, and blame the columns along which K grew.
+
+    K is its own proof: each W within the bounds has an eigenvalue of at most
+    (tr(SK) + penalty) / tr K. A K that proves nothing leaves the matter to the certificate.
+    """
     W, K = completion(S, bounds)
-    if W is None:
+    if W is None and np.vdot(S, K) + bounds.penalty(K) < len(S) * RIDGES[-1] * np.trace(K):
         growing = np.flatnonzero(K.diagonal() > 1e-3 * K.diagonal().max())
         _refuse(growing, names, "have correlations on their edges that only a singular matrix fits")
 

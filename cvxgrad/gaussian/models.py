@@ -35,6 +35,9 @@ MOST_EXTENDED_COLUMNS = 50
 # Clarabel factorises a dense matrix with 2p² rows.
 MOST_CLARABEL_COLUMNS = 60
 
+# A diagonal entry of K above this, on the correlation scale, costs the inverse digits that matter.
+NEARLY_DETERMINED = 1e4
+
 ByColumn = tuple[float, ...] | dict[Name, float]
 
 
@@ -285,7 +288,8 @@ class BoundedGaussian(GaussianModel):
 def _beyond_doubles(fit: GaussianFit) -> str:
     """Why rounding alone can fail this fit's check, if it can. Empty otherwise."""
     sizes = fit.standardized_precision.diagonal()
-    if np.finfo(float).eps * sizes.sum() < fit.certificate.tol / 100 or sizes.max() < 1e4:
+    worst = max(fit.certificate.tol, *(row.residual for row in fit.certificate.conditions))
+    if sizes.max() < NEARLY_DETERMINED or worst > 100 * np.finfo(float).eps * sizes.sum():
         return ""
     guilty = [fit.names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
     return (

@@ -181,7 +181,8 @@ def sweep(
     for j in range(first, last):
         s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]
         rows, beta, size, variance = supports[j], betas[j], sizes[j], variances[j]
-        known, panel = np.int64(0), j - (j - first) % PANEL
+        known: int | np.int64 = np.int64(0)  # A literal 0 would compile `factorize` twice.
+        panel = j - (j - first) % PANEL
         for attempt in range(MOST_ROUNDS):
             # Solve the regression on the support.
             for m in range(uint64(size)):

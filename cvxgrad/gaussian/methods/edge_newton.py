@@ -39,6 +39,10 @@ MOST_STALLS = 4
 # Rounding K to doubles moves its inverse by about this much, times the trace of K.
 ROUNDING = 1e-15
 
+# Fitted variances this many times too large mean that K is nearly singular. Newton's steps would
+# creep along that boundary, so K is first moved away from it.
+INFLATED = 2.0
+
 # Pairs that may join in one step, for each column.
 JOINERS = 2
 
@@ -61,11 +65,18 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     multiple = len(S) / linear if linear > 0 else 1.0  # The best multiple of K.
     K *= multiple
     factor *= multiple**0.5
-    log_det = factor_log_det(factor)
-    values = [log_det - multiple * linear]
+    log_det, linear = factor_log_det(factor), multiple * linear
+    values = [log_det - linear]
     smallest, stalls, best, best_residual = np.inf, 0, K, np.inf
     for _ in range(min(settings.max_iter or MOST_STEPS, MOST_STEPS)):
         W = factor_inverse(factor)
+        if W.trace() > INFLATED * len(W):
+            # The mean of the best steps in each Kᵢᵢ alone, which climbs since log det is concave.
+            ridge = np.maximum(1 - 1 / W.diagonal(), 0.0) / len(W)
+            K.ravel()[:: len(K) + 1] += ridge
+            factor = _make_definite(K)
+            log_det, linear = factor_log_det(factor), linear + ridge.sum()
+            W = factor_inverse(factor)
         at = _coordinates(S, bounds, K, W)
         if at.residual <= settings.tol and at.residual <= accuracy_needed(K, settings.tol):
             return Progress(K, len(values) - 1, True, tuple(values))
@@ -86,8 +97,8 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
         if not length:
             break
         K += length * change
-        log_det, previous = factor_log_det(factor), log_det
-        values.append(values[-1] + log_det - previous - length * slope)
+        log_det, linear = factor_log_det(factor), linear + length * slope
+        values.append(log_det - linear)
         del change
     return Progress(K, len(values) - 1, False, tuple(values))
 
