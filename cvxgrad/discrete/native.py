@@ -1,7 +1,7 @@
 """The native solvers: Newton's method for Ising models, and interior points for tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,9 @@ ROUGH_REDUCTION = 0.1
 # Rough steps converge linearly, so they go on until the gradient is this share of `tol`.
 ROUGH_MARGIN = 1e-4
 
+# A bounded coupling below this is the solver's error on one that is zero with no multiplier.
+ZERO = 1e-10
+
 # The rounding error of a gradient.
 NOISE = 1e-14
 
@@ -45,15 +48,17 @@ def solve_ising(
     if start is not None:
         theta = max(couplings.clipped(start), theta, key=lambda at: likelihood.at(at).value)
     if isinstance(likelihood, PseudoLikelihood) and couplings.size > MAX_DENSE and not forms:
-        return _truncated_newton(likelihood, theta, settings)
-    return maximize(
-        likelihood.at,
-        theta,
-        settings,
-        nonnegative=couplings.nonnegative,
-        forms=forms,
-        longest=LONGEST,
-    )
+        end = _truncated_newton(likelihood, theta, settings)
+    else:
+        end = maximize(
+            likelihood.at,
+            theta,
+            settings,
+            nonnegative=couplings.nonnegative,
+            forms=forms,
+            longest=LONGEST,
+        )
+    return replace(end, theta=np.where(couplings.nonnegative & (end.theta < ZERO), 0.0, end.theta))
 
 
 def _truncated_newton(likelihood: PseudoLikelihood, theta: Array, settings: Settings) -> Ascent:
@@ -65,8 +70,11 @@ def _truncated_newton(likelihood: PseudoLikelihood, theta: Array, settings: Sett
         free = ~couplings.nonnegative | (theta > 0) | (local.gradient > 0)
         if np.abs(local.gradient[free]).max() <= max(ROUGH_MARGIN * settings.tol, NOISE):
             return Ascent(theta, (), tuple(values), True)
+        if local.value > -np.log(2) * likelihood.shares.min():
+            break  # θ predicts every answer, so it is itself a direction of recession.
         step = local.newton_step(local.gradient, free, ROUGH_REDUCTION)
-        step *= LONGEST / max(np.abs(step).max(), LONGEST)
+        longest = max(LONGEST, np.abs(theta).max())
+        step *= longest / max(np.abs(step).max(), longest)
         floor = local.value - ROUNDING * (1 + abs(local.value))
         while (trial := likelihood.at(end := couplings.clipped(theta + step))).value < floor:
             step /= 2

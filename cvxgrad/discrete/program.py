@@ -61,7 +61,7 @@ def ising_dual(
         pairs = q @ (s[:, i] * s[:, j]) - likelihood.products[i, j] if len(i) else None
     else:
         s, shares = likelihood.spins, likelihood.shares
-        u = cp.Variable(s.shape, bounds=[-1, 1], name="conditional_means")
+        u = cp.Variable(s.shape, name="conditional_means")
         entropy = cp.sum(shares @ (cp.entr((1 + u) / 2) + cp.entr((1 - u) / 2)))
         means = shares @ (u - s)
         products = (s.T * shares) @ (u - s)

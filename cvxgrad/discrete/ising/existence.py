@@ -19,7 +19,7 @@ from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
-from cvxgrad.newton import newton_step
+from cvxgrad.newton import Quadratic, newton_step
 from cvxgrad.solvers import Settings
 
 # Patterns compared in one matrix product.
@@ -28,6 +28,9 @@ CHUNK = 2**12
 # The search stops when a step would gain less than this. That is far above the rounding error of
 # the curvature, and far below the share of any one pattern.
 LAST_GAIN = 1e-10
+
+# Cone programs resolve less. What lies beyond is probed by one step, so many times as long.
+LAST_CONIC_GAIN, FAR = 1e-8, 1e4
 
 # At a maximum Newton's step changes no probability. On a direction of recession it takes, to
 # first order, all of some. Anything in between separates the two.
@@ -107,15 +110,25 @@ def require_no_runaway(
     direction of recession exists. Otherwise the steps do not shrink, and show the direction.
     """
     couplings = likelihood.couplings
-    theta = native.solve_ising(likelihood, None, Settings(LAST_GAIN), forms).theta
+    settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
+    theta = native.solve_ising(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
     if forms:
         step = newton_step(theta, local, couplings.nonnegative, forms)[0]
     else:
         step = local.newton_step(local.gradient, ~couplings.nonnegative | (theta > 0))
-    if local.dual_point(step).shrinkage < RUNAWAY_SHRINKAGE:
+    if local.dual_point(step).shrinkage < RUNAWAY_SHRINKAGE or _is_blocked(theta, step, forms):
         return theta
     raise runaway_error(step, couplings, names)
+
+
+def _is_blocked(theta: Array, direction: Array, forms: Sequence[ConicForm]) -> bool:
+    """Whether a user's constraints end the direction, too far out for the search to have seen."""
+    if not forms:
+        return False
+    pull = Quadratic(0.0, direction, np.eye(len(theta)) / FAR)
+    missed = newton_step(theta, pull, None, forms)[0] / FAR - direction
+    return np.abs(missed).max() > np.abs(direction).max() / 2
 
 
 def runaway_error(direction: Array, couplings: Couplings, names: Sequence[Name]) -> NoMLEError:

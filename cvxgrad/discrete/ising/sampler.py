@@ -33,8 +33,8 @@ def _batch(field: Array, coupling: Array, n: int, rng: np.random.Generator) -> A
         if len(seeds) >= MAX_SWEEPS:
             raise InputError(
                 f"The couplings are too strong to draw {len(field)} items exactly: after "
-                f"{MAX_SWEEPS} sweeps the chain still remembered its start. Fit fewer items, "
-                "so that their patterns can be enumerated."
+                f"{MAX_SWEEPS} sweeps the chain still remembered its start. Use a sparser "
+                "graph=, or few enough items to enumerate."
             )
         seeds += rng.integers(2**63, size=max(len(seeds), 8)).tolist()
         spins = np.zeros((len(field), len(waiting)))

@@ -65,15 +65,13 @@ class Generators:
             np.array([owners.setdefault(cell.tobytes(), i) == i for cell in least])
             for i, least in enumerate(self.least)
         ]
-        self._heights = [
-            np.cumsum(owned & np.append(False, np.diff(least[:, i]) > 0))
-            for i, (owned, least) in enumerate(zip(self._owned, self.least, strict=True))
-        ]
+        self._heights = np.zeros((len(columns), int(cells.max()) + 1), dtype=np.int32)
+        for i, (owned, least) in enumerate(zip(self._owned, self.least, strict=True)):
+            self._heights[i, 1 : len(least)] = np.cumsum(owned[1:] & (np.diff(least[:, i]) > 0))
 
     def height(self, cells: Array) -> Array:
         """The number of covering steps from the bottom to each cell of the lattice."""
-        climbed = (steps[column] for steps, column in zip(self._heights, cells.T, strict=True))
-        return sum(climbed, np.zeros(len(cells), dtype=int))
+        return self._heights[np.arange(cells.shape[1]), cells].sum(axis=1)
 
     def lift(self, cells: Array, i: int) -> tuple[Array, Array]:
         """The rows whose variable i can rise, and for each of them m(i, xᵢ + 1)."""
