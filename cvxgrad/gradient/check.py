@@ -55,6 +55,7 @@ class Verdict:
     signs: Array
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A wild answer gets infinite residuals.
 def check(problem: Problem, point: Point, tol: float) -> Verdict:
     """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
     theta, penalty, nonnegative = point.theta, problem.penalty, problem.domain.nonnegative

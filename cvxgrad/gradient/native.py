@@ -20,6 +20,10 @@ from cvxgrad.solvers import Settings
 PILOT_SHARE = 0.25
 PILOT_SETTINGS = Settings(tol=1e-2, max_iter=40)
 
+# An atom that is nearly flat at every row has a curvature as small as 1e-300. That is raised until
+# a step would change its weight by at most this factor, which a line search can undo.
+REACH = 1e8
+
 
 def solve(
     problem: Problem, start: Array | None, default: Array, settings: Settings
@@ -95,8 +99,7 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
 def _expand(problem: Problem, theta: Array) -> newton.Quadratic:
     value, gradient, curvature = problem.means(theta)
     penalty = problem.penalty
-    return newton.Quadratic(
-        value - penalty.value(theta),
-        gradient - penalty.gradient(theta),
-        curvature + np.diag(penalty.diagonal),
-    )
+    gradient = gradient - penalty.gradient(theta)
+    least = np.abs(gradient) / (REACH * (1 + np.abs(theta)))
+    np.fill_diagonal(curvature, np.maximum(curvature.diagonal() + penalty.diagonal, least))
+    return newton.Quadratic(value - penalty.value(theta), gradient, curvature)

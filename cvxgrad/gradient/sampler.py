@@ -9,8 +9,8 @@ from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.potential import Potential
 
-# A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when Newton's
-# step is lost in the rounding of x, as it is first where the map is very steep.
+# A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
+# residual or Newton's step is lost in the rounding of x, as where the map is very steep.
 ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 1e-11, 1e-14
 ROUNDING = 8 * np.finfo(float).eps
 
@@ -21,7 +21,7 @@ SHRINK_LIMITS = (0.1, 0.9)
 DAMPING = 1e-13
 
 # The flattest maps that a fit allows need about a hundred evaluations at their worst points.
-MAX_EVALUATIONS = 2000
+USUAL_EVALUATIONS, MAX_EVALUATIONS = 12, 2000
 
 # In one dimension, this many points are solved first and the others start between them.
 TABLE_POINTS = 1000
@@ -68,7 +68,7 @@ def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Arr
     """
     n, solved = y.shape[1], np.empty_like(y)
     search = _Search(np.arange(n), y, z, x, np.zeros_like(y), np.ones(n), np.full(n, np.inf))
-    for _ in range(MAX_EVALUATIONS):
+    for evaluation in range(MAX_EVALUATIONS):
         trial = search.x + search.step
         basis = potential.basis_at(trial, search.z)
         residual = basis.gradient(theta) - search.y
@@ -76,7 +76,11 @@ def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Arr
         allowed = ABSOLUTE_TOLERANCE**2 + RELATIVE_TOLERANCE**2 * _dot(search.y, search.y)
         done = error <= allowed
         if not done.all():
-            _advance(search, trial, residual, error, basis.hessian(theta))
+            G = basis.hessian(theta)
+            if evaluation >= USUAL_EVALUATIONS:
+                noise = ROUNDING * np.einsum("jkn,kn->n", np.abs(G), np.abs(trial))
+                done |= error <= noise**2
+            _advance(search, trial, residual, error, G)
             done |= (np.abs(search.step) <= ROUNDING * np.abs(search.x)).all(axis=0)
         if done.any():
             finished = np.flatnonzero(done)

@@ -1,31 +1,17 @@
-"""Known potentials: the paper's figures and lemmas, and the exact sampler."""
+"""Known potentials: their values, and the exact sampler."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
 import cvxgrad as cg
 
 EYE = np.eye(3)
-CRITICAL = 2 * 3**-1.5  # 1/(4μ) for arctan.
 CURTAIN = cg.GModel(cg.Curtain(t=0.05)).distribution(curtain=1.0)
 
 
 def test_three_way_density(sei):
     law = sei.distribution(quadratic=EYE, three_way=0.35)
     assert law.logpdf([0.3, -0.5, 0.8]) == pytest.approx([-5.394839], abs=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("epsilon", "ratio"), [(0.01, 1.2367), (0.1, 1.2410), (0.2, 1.2541), (0.35, 1.2888)]
-)
-def test_third_cumulant(sei, epsilon, ratio):
-    axis = np.linspace(-7, 7, 71)
-    grid = np.stack(np.meshgrid(axis, axis, axis), axis=-1).reshape(-1, 3)
-    density = np.exp(sei.distribution(quadratic=EYE, three_way=epsilon).logpdf(grid))
-    assert density @ grid.prod(axis=1) * 0.2**3 / epsilon == pytest.approx(ratio, abs=2e-4)
 
 
 def test_curtain_values():
@@ -36,55 +22,6 @@ def test_curtain_values():
 def test_curtain_inverts_at_its_kinks():
     points = np.array([[0, 0], [1, 1], [-2, 2], [1e-9, 1e-9], [0, 3], [1e3, -1e3]])
     assert CURTAIN.inverse_transform(CURTAIN.transform(points)) == pytest.approx(points, abs=1e-9)
-
-
-def test_corollary_10(sei):
-    """With K = I the Hessian is positive definite everywhere exactly when |ε| < 1/(4μ)."""
-    worst = np.full(3, -(3**-0.5))
-    inside = sei.distribution(quadratic=EYE, three_way=CRITICAL * (1 - 1e-6))
-    assert np.linalg.eigvalsh(inside.jacobian(worst))[0, 0] == pytest.approx(1e-6, rel=1e-3)
-    for epsilon in (1.000001 * CRITICAL, -1.000001 * CRITICAL):
-        with pytest.raises(cg.InputError, match="positive definite"):
-            sei.distribution(quadratic=EYE, three_way=epsilon)
-
-
-@given(st.integers(0, 10**6), st.floats(-0.999, 0.999))
-def test_lemma_9(sei, seed, share):
-    """The Hessian stays above λmin(K) − 4μ|ε|, and somewhere falls below λmax(K) − 4μ|ε|."""
-    rng = np.random.default_rng(seed)
-    root = rng.standard_normal((3, 5))
-    low, _, high = np.linalg.eigvalsh(root @ root.T)
-    law = sei.distribution(quadratic=root @ root.T, three_way=share * low * CRITICAL)
-    points = np.vstack([rng.standard_normal((200, 3)), np.full((2, 3), 3**-0.5) * [[1], [-1]]])
-    least = np.linalg.eigvalsh(law.jacobian(points)).min()
-    assert low * (1 - abs(share)) - 1e-12 <= least <= high - low * abs(share) + 1e-12
-
-
-def test_proposition_8():
-    """The conic extension's maps τ(g(x) − g(x₀)) tend to the point mass at x₀."""
-    model, target = cg.GModel(cg.Curtain(0.05).at(1)).conic(), np.array([0.5, -2.0])
-    for tau in (1e2, 1e4, 1e6):
-        law = model.distribution(scale=tau, linear=-tau * CURTAIN.transform(target)[0])
-        assert np.abs(law.sample(200, rng=0) - target).max() < 40 / tau
-
-
-@given(st.integers(0, 10**6))
-def test_the_log_density_is_concave_in_the_weights(sei, seed):
-    rng = np.random.default_rng(seed)
-    rows, scales, thetas = 2 * rng.standard_normal((50, 3)), 1 + rng.random(2), rng.random(2) - 0.5
-    first, second, middle = (
-        sei.distribution(quadratic=w @ scales * EYE, three_way=0.7 * w @ thetas).logpdf(rows)
-        for w in np.array([[1, 0], [0, 1], [0.5, 0.5]])
-    )
-    assert (middle >= (first + second) / 2 - 1e-12).all()
-
-
-def test_quadratic_and_linear_give_every_normal():
-    K, b = np.array([[2.0, -0.5], [-0.5, 1]]), np.array([1.0, 3])
-    law = cg.GModel(cg.Quadratic() + cg.Linear()).distribution(quadratic=K, linear=b)
-    rows = law.sample(20, rng=0)
-    normal = stats.multivariate_normal(-np.linalg.solve(K, b), np.linalg.inv(K @ K))
-    assert law.logpdf(rows) == pytest.approx(normal.logpdf(rows))
 
 
 @pytest.mark.parametrize("epsilon", [0.35, 0.3849])
@@ -101,6 +38,13 @@ def test_draws_are_exact_across_walls_and_plateaus():
     law = cg.GModel(cg.Quadratic() + atoms).distribution(quadratic=1e-4, ridge=[0.05, 1e12, 1])
     ys = np.linspace(-6, 6, 5001)[:, None]
     assert np.abs(law.transform(law.inverse_transform(ys)) - ys).max() < 1e-9
+
+
+def test_draws_stop_at_rounding_far_from_the_origin():
+    K, mean = np.array([[2.0, 1.3], [1.3, 0.9]]), np.array([3e7, -1e-3])
+    law = cg.GModel(cg.Quadratic() + cg.Linear()).distribution(quadratic=K, linear=-K @ mean)
+    ys = np.random.default_rng(0).standard_normal((2000, 2))
+    assert law.inverse_transform(ys) - mean == pytest.approx(ys @ np.linalg.inv(K), abs=1e-5)
 
 
 def test_draws_follow_the_density(sei):

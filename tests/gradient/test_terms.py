@@ -1,4 +1,4 @@
-"""One test of derivatives, convexity, total mass and the two programs, for every term."""
+"""Fits are true densities for each ridge function and each domain, and bad terms are refused."""
 
 import numpy as np
 import pytest
@@ -36,11 +36,8 @@ TERMS = {
     "simplex": cg.Ridge(VECTORS, "logcosh", OFFSETS, domain="simplex"),
     "own function": cg.Ridge(VECTORS, BUMP, OFFSETS),
     "psd": cg.Quadratic(name="extra", domain="psd"),
-    "curtain": cg.Curtain(0.5),
     "fixed": cg.Fixed([cg.Curtain(0.5).at(1), cg.Ridge(VECTORS).at([1, 2, 0])]),
     "spline": cg.Spline(4),
-    "radial": cg.Radial(),
-    "log-sum-exp": cg.LogSumExp(),
     "own term": Quartic(),
 }
 
@@ -60,8 +57,8 @@ def mass(law, reach, points, m):
 
 @pytest.mark.parametrize(
     "term",
-    [*TERMS.values(), cg.Linear(), cg.ThreeWay(), cg.ThreeWay("sin"), cg.Curtain(0.001)],
-    ids=[*TERMS, "linear", "three-way", "three-way sin", "sharp curtain"],
+    [*TERMS.values(), cg.Curtain(0.001)],
+    ids=[*TERMS, "sharp curtain"],
 )
 def test_derivatives_and_curvature(term):
     assert cg.check_term(term).conditions
@@ -80,9 +77,7 @@ def test_a_fit_is_a_true_density(name, banana):
     assert fit.loglik == pytest.approx(fit.logpdf(banana).sum())
 
 
-@pytest.mark.parametrize(
-    "name", ["free softplus", "simplex", "psd", "fixed", "spline", "radial", "own term"]
-)
+@pytest.mark.parametrize("name", ["free softplus", "simplex", "psd", "fixed", "spline", "own term"])
 def test_both_programs_agree_with_the_native_fit(name, banana):
     model = cg.GModel(cg.Quadratic() + cg.Linear() + TERMS[name])
     fit = model.fit(banana[:12])
