@@ -3,6 +3,8 @@
 Uhler's talk gives about 2% for three variables, and about 0% for four.
 """
 
+import itertools
+
 import numpy as np
 
 import cvxgrad as cg
@@ -10,37 +12,38 @@ import cvxgrad as cg
 rng = np.random.default_rng(0)
 
 
-def uniform(p):
-    """A table drawn uniformly from the simplex."""
-    return cg.Counts(rng.dirichlet(np.ones(2**p)).reshape((2,) * p))
+def uniform_share(p, count):
+    """The share of MTP2 tables among `count` drawn uniformly from the simplex."""
+    logs = np.log(rng.standard_exponential((count, *[2] * p), dtype=np.float32) + 1e-30)
+    # Most tables fail at their first minors, so sift them all at once, a pair at a time.
+    for i, j in itertools.combinations(range(1, p + 1), 2):
+        log_odds = np.diff(np.diff(logs, axis=i), axis=j)
+        logs = logs[(log_odds >= 0).all(axis=tuple(range(1, p + 1)))]
+    return sum(cg.check_mtp2(cg.Counts(np.exp(table))).ok for table in logs) / count
 
 
-def random_potentials(edges, classes=2):
-    """A model on `edges`. Variables are binary, but for "class"."""
-    sizes = {edge: (classes if edge[0] == "class" else 2, 2) for edge in edges}
-    return cg.PairwiseModel({edge: rng.random(size) for edge, size in sizes.items()}).to_counts()
-
-
-def observed(edges, classes=2):
-    """The margin of the four items."""
-    return random_potentials(edges, classes).marginal(list("abcd"))
+def observed(edges, classes):
+    """The four items' margin of a model with random potentials. Only "class" may not be binary."""
+    potentials = {(a, b): rng.random((classes if a == "class" else 2, 2)) for a, b in edges}
+    return cg.PairwiseModel(potentials).to_counts().marginal(list("abcd"))
 
 
 chain = [("a", "b"), ("b", "c"), ("c", "d")]
 quartet = [("u", "a"), ("u", "b"), ("u", "v"), ("v", "c"), ("v", "d")]
 star = [("class", item) for item in "abcd"]
 families = {
-    "any table, 3 items": (lambda: uniform(3), 1500),
-    "any table, 4 items": (lambda: uniform(4), 100),
-    "binary tree": (lambda: observed(chain), 100),
-    "binary latent tree": (lambda: observed(quartet), 100),
-    "two latent classes": (lambda: observed(star), 100),
-    "three latent classes": (lambda: observed(star, classes=3), 100),
+    "binary tree": (chain, 2),
+    "binary latent tree": (quartet, 2),
+    "two latent classes": (star, 2),
+    "three latent classes": (star, 3),
 }
 
-print(f"{'':22}{'tables':>8}{'MTP2':>8}{'signed':>8}")
-for name, (draw, count) in families.items():
-    tables = [draw() for _ in range(count)]
+for p, count in (3, 30_000), (4, 1_000_000):
+    print(f"Of {count:,} tables of {p} items, {uniform_share(p, count):.4%} are MTP2.")
+
+print(f"\n{'Of 40 models':22}{'MTP2':>8}{'signed':>8}")
+for name, family in families.items():
+    tables = [observed(*family) for _ in range(40)]
     plain = np.mean([cg.check_mtp2(table).ok for table in tables])
     signed = np.mean([cg.check_mtp2(table, signed=True).ok for table in tables])
-    print(f"{name:22}{count:8}{plain:8.1%}{signed:8.1%}")
+    print(f"{name:22}{plain:8.0%}{signed:8.0%}")

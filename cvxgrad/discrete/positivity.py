@@ -22,6 +22,9 @@ from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.verdict import Verdict
 
+# 24 binary items, whose covers take about two gigabytes.
+MAX_CELLS = 2**24
+
 # A table with zeros in the wrong places has failed already. Up to this size, its adjacent minors
 # are examined all the same.
 MAX_SCANNED_CELLS = 2**18
@@ -51,6 +54,11 @@ def check_table(counts: Counts, signed: bool = False, tie: float = FLOAT_TIE) ->
     """
     if counts.patterns.min() < 0:
         raise InputError('A table has no cell for a missing answer. Use missing="drop".')
+    if len(counts.counts) > MAX_CELLS:
+        raise InputError(
+            f"The table has {len(counts.counts):,} cells that are not zero, and the limit is "
+            f"{MAX_CELLS:,}. Check its margins: each must be MTP2 if the whole is."
+        )
     if not signed:
         return _check_cells(counts, tie)
     columns, shape = np.ascontiguousarray(counts.patterns.T), counts.shape

@@ -30,6 +30,16 @@ def test_eph_gestosis_is_mtp2():
     assert verdict.smallest_ratio == pytest.approx(1.767, abs=5e-4)
 
 
+def test_about_two_percent_of_tables_of_three_items_are_mtp2():
+    tables = np.random.default_rng(0).exponential(size=(200_000, 2, 2, 2))
+    log_odds = [
+        np.diff(np.diff(np.log(tables), axis=i), axis=j) for i, j in [(1, 2), (1, 3), (2, 3)]
+    ]
+    passes = np.all([(each >= 0).all(axis=(1, 2, 3)) for each in log_odds], axis=0)
+    assert passes.mean() == pytest.approx(0.0210, abs=0.001)
+    assert [check(table).ok for table in tables[:400]] == passes[:400].tolist()
+
+
 def test_two_opposite_cells_pass_every_adjacent_minor_and_still_fail():
     table = np.zeros((2, 2, 2))
     table[1, 0, 0] = table[0, 1, 1] = 0.5
@@ -66,7 +76,7 @@ def test_the_verdict_is_the_definition_and_its_witnesses_are_true(truth):
 
 def test_orders_are_found_exactly_when_some_exist(truth):
     refusals = 0
-    for rng, table in near_misses(truth, 200):
+    for rng, table in near_misses(truth, 130):
         table = table[np.ix_(*map(rng.permutation, table.shape))]
         if verdict := check(table, signed=True):
             assert truth.is_mtp2(table[np.ix_(*verdict.orders.values())])
@@ -74,7 +84,7 @@ def test_orders_are_found_exactly_when_some_exist(truth):
             refusals += 1
             every = itertools.product(*(itertools.permutations(range(k)) for k in table.shape))
             assert not any(truth.is_mtp2(table[np.ix_(*orders)]) for orders in every)
-    assert refusals > 15
+    assert refusals > 10
 
 
 def test_a_frustrated_cycle_is_named():

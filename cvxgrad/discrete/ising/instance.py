@@ -37,6 +37,9 @@ MAX_PROGRAM_ENTRIES = 10_000_000
 # With a user's constraints each Newton step is a dense cone program. This allows 64 items.
 MAX_EXTENDED_SIZE = 2080
 
+# Far from the origin Newton's method converges linearly, and stops only just inside its tolerance.
+MARGIN = 0.01
+
 # The solver's tolerance is at most this share of the rarest pattern, so that huge counts do not
 # hide a parameter that rests on a few rows; but it stays above the moments' rounding error.
 RARE_SHARE = 1e-3
@@ -159,7 +162,7 @@ class IsingInstance:
         if start is not None:
             theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
-        settings = replace(settings, tol=min(settings.tol, rarest))
+        settings = replace(settings, tol=min(MARGIN * settings.tol, rarest))
         end = native.solve_ising(self.likelihood, theta, settings, self.forms)
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
