@@ -173,7 +173,8 @@ class GaussianInstance:
         K, (W, log_det) = point.K, point.inverted
         if W is None:
             raise NotCertifiedError(
-                f"The answer of the solver {stats.solver!r} is not positive definite."
+                f"The solver {stats.solver!r} stopped at a matrix that is not positive definite. "
+                "Use solver='auto' with no limit on its iterations."
             )
         sample, scale, standardize = self.sample, self.sample.scale, self.model.standardize
         log_det -= 2 * float(np.log(scale).sum())

@@ -114,9 +114,9 @@ def residual(certificate):
     return max(condition.residual for condition in certificate.conditions[1:])
 
 
-def side_by_side(peer, alphas, data):
+def side_by_side(peer, alphas, matrices):
     ratios = []
-    for name, R in inputs(data).items():
+    for name, R in matrices.items():
         for alpha in alphas:
             label = f"{name}, alpha = {alpha}" if alpha else name
             if (answer := peer(R, alpha)) is None:
@@ -154,14 +154,17 @@ def large(p=5_000):
 if __name__ == "__main__":
     options = arguments(__doc__, ["mtp2", "lasso", "sklearn", "small", "large"])
     cg.MTP2().fit(spectra(np.random.default_rng(0), 300))  # Compiles every kernel.
+    matrices = inputs(options.data)
     header = ["input", "peer, s", "ours, s", "ratio", "peer's residual", "our residual"]
     if "mtp2" in options.parts:
-        show("MTP2 beside glassoFast", header, side_by_side(glassofast, [0], options.data))
+        show("MTP2 beside glassoFast", header, side_by_side(glassofast, [0], matrices))
     if "lasso" in options.parts:
-        rows = side_by_side(glassofast, [0.1, 0.4], options.data)
+        rows = side_by_side(glassofast, [0.1, 0.4], matrices)
         show("Graphical lasso beside glassoFast", header, rows)
     if "sklearn" in options.parts:
-        rows = side_by_side(scikit_learn, [0.1, 0.4], options.data)
+        # On the larger inputs it takes many seconds to fail to converge.
+        smaller = {name: R for name, R in matrices.items() if len(R) <= 400}
+        rows = side_by_side(scikit_learn, [0.1, 0.4], smaller)
         show("Graphical lasso beside scikit-learn", header, rows)
     if "small" in options.parts:
         show("MTP2 at p = 10 beside CVXPY with SCS", header[:4], small())

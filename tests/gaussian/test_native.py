@@ -147,7 +147,7 @@ def test_a_sparse_graph_needs_few_rows(assert_optimal, p):
 
 
 def test_the_four_cycle_on_two_dimensions():
-    """Buhl (1993): with S of rank 2, the fit exists unless the lines are in the cycle's order."""
+    """With S of rank 2, the fit exists unless the lines are in the cycle's order."""
     cycle = cg.GraphicalModel([(0, 1), (1, 2), (2, 3), (3, 0)])
     angles = np.array([0.1, 0.7, 1.5, 2.4])
     assert cycle.fit(cg.Covariance(np.cos(np.subtract.outer(*[angles[[0, 2, 1, 3]]] * 2))))

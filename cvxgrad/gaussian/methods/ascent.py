@@ -2,7 +2,7 @@
 
 Once the support has settled, a sweep is a Gauss-Seidel pass over the rows of W and another over
 its columns. So over-relaxation takes the square root of the number of sweeps, and its best factor
-follows from the rate that is observed (Hageman and Young, Applied Iterative Methods).
+follows from the rate that is observed, by Young's formula.
 """
 
 import numpy as np
@@ -30,6 +30,7 @@ CALL_ENTRIES = 100_000
 # Newton's steps get dearer faster than sweeps do with the degree, so patience grows beyond this.
 SPARSE_DEGREE = 5
 
+# Enough to underestimate a length threefold in only one case of 2,000.
 PROBES = 8
 
 
@@ -44,7 +45,7 @@ class Relaxation:
         """Take in the size of one sweep's steps under the present factor."""
         self.steps.append(step)
         omega, settling = self.factor, round(3 / (2 - self.factor))
-        if len(self.steps) > 2 * settling and step > self.steps[-1 - settling]:
+        if omega > 1 and len(self.steps) > 2 * settling and step > self.steps[-1 - settling]:
             self.factor = self.ceiling = max(1.0, 2 - 1.5 * (2 - omega))
         elif len(self.steps) > WINDOW:
             rate = (step / self.steps[-1 - WINDOW]) ** (0.5 / WINDOW)  # Of one pass.
@@ -97,7 +98,7 @@ def ascend(
             del K
             goal = max(0.7 * step / shortfall, ROUNDING)
         relaxation.observe(step)
-        density = max(1.0, regressions.sizes.mean() / SPARSE_DEGREE)
+        density = max(1.0, regressions.sizes.sum() / (p * SPARSE_DEGREE))
         if len(steps) == settings.max_iter or _too_slow(steps, goal, patience * density):
             return Progress(precision(regressions), len(steps), False)
 
