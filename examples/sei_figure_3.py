@@ -2,7 +2,7 @@
 
     python examples/sei_figure_3.py results.csv
 
-The paper's table of 50 athletes is not public. With no file, three events of 200 are drawn
+The paper's table of 50 athletes is not public. With no file, three events of 400 are drawn
 from the paper's fitted potential, and the other seven are noise. The figure goes to
 sei_figure_3.png.
 """
@@ -17,9 +17,9 @@ import cvxgrad as cg
 
 def simulated_decathlon(rng):
     sei = cg.GModel(cg.Quadratic() + cg.ThreeWay())
-    three = sei.distribution(**cg.datasets.decathlon_potential()).sample(200, rng)
+    three = sei.distribution(**cg.datasets.decathlon_potential()).sample(400, rng)
     names = [*cg.datasets.DECATHLON_EVENTS, *(f"noise {k}" for k in range(1, 8))]
-    return cg.Table(np.hstack([three, rng.standard_normal((200, 7))]), names)
+    return cg.Table(np.hstack([three, rng.standard_normal((400, 7))]), names)
 
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

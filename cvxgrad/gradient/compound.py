@@ -31,7 +31,9 @@ class CompoundFit(Fit, Diagnostics):
             params=_prefixed({label: part.params for label, part in parts.items()}),
             multipliers=_prefixed({label: part.multipliers for label, part in parts.items()}),
             df=sum(part.df for part in parts.values()),
-            certificate=_joined({label: part.certificate for label, part in parts.items()}, claim),
+            certificate=joined_certificate(
+                {label: part.certificate for label, part in parts.items()}, claim
+            ),
             solver_stats=SolverStats(
                 stats[0].solver,
                 next((each.status for each in stats if each.status != "optimal"), "optimal"),
@@ -65,7 +67,7 @@ def _prefixed(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {f"{label}.{name}": x for label, group in groups.items() for name, x in group.items()}
 
 
-def _joined(certificates: Mapping[str, Certificate], claim: str) -> Certificate:
+def joined_certificate(certificates: Mapping[str, Certificate], claim: str) -> Certificate:
     """The certificate of the sum of separate programs."""
     worst: dict[tuple[str, str], Any] = {}
     for label, certificate in certificates.items():

@@ -70,6 +70,7 @@ INTERACTING = {
     "three-way, ε = 0.2": three_way(0.2),
     "x₃ = 0.15 x₁x₂ + noise": product,
 }
+TOL = 1e-7  # A weight that a constraint holds has an interval of no width.
 SAMPLES = {40: 200, 150: 400, 500: 400, 5000: 100}
 
 
@@ -89,11 +90,11 @@ def rejections(laws):
 
 
 def coverage(model, draw, n, samples, **options):
-    """The least, mean and greatest coverage over the weights. The truth is a fit to 400,000 rows."""
+    """The least, mean and greatest coverage of the weights. The truth is a fit to 400,000 rows."""
     rng = np.random.default_rng(0)
     truth = model.fit(draw(400_000, rng)).to_frame()["estimate"]
     tables = (model.fit(draw(n, rng)).uncertainty(**options).to_frame() for _ in range(samples))
-    covered = percent((t["lower_95"] <= truth) & (truth <= t["upper_95"]) for t in tables)
+    covered = percent(truth.between(t["lower_95"] - TOL, t["upper_95"] + TOL) for t in tables)
     return n, samples, covered.min(), covered.mean(), covered.max()
 
 
@@ -110,7 +111,7 @@ def bootstrap_coverages():
     held = SEI.subject_to(lambda p: [p["three_way"] <= 0.1])
     yield (
         "θ ≤ 0.1 binds",
-        *coverage(held, lambda n, rng: three_way(0.25)(n, rng), 300, 40, draws=59),
+        *coverage(held, lambda n, rng: three_way(0.25)(n, rng), 300, 40, draws=39),
     )
 
 

@@ -5,31 +5,36 @@ import numbers
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.aliases import Name, Seed
 from cvxgrad.arguments import require_choice, require_count
+from cvxgrad.data.matrices import correlation
+from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.errors import InputError
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gradient.auto.budget import Budget
 from cvxgrad.gradient.auto.density import ChainDensity
 from cvxgrad.gradient.auto.draft import Draft
-from cvxgrad.gradient.auto.fit import AutoFit, joined_certificate
+from cvxgrad.gradient.auto.fit import AutoFit
 from cvxgrad.gradient.auto.layers import Affine
 from cvxgrad.gradient.auto.search import STAGES, search
 from cvxgrad.gradient.auto.ties import untie
 from cvxgrad.gradient.auto.transport import transport
-from cvxgrad.gradient.model import GModel
-from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+from cvxgrad.gradient.compound import joined_certificate
+from cvxgrad.gradient.existence import INVOLVED, SINGULAR
 from cvxgrad.model import certified
 from cvxgrad.parallel import progress_bar
 
-# Certifying the whitening takes a matrix with (m² / 2)² entries: 36 MB here.
+# The work for each row grows as m² for a mixture, and as m⁴ for the search for bends.
 MOST_COLUMNS = 64
+CLAIM = "each convex fit is the maximum for the terms that a search chose"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +97,7 @@ class AutoDensity:
                 draft, mixture = transport(start, self.layers, rng, budget), None
         density = ChainDensity(table.names, arranged.names[:given], draft.layers, mixture)
         status = "time limit" if budget.spent else "optimal"
+        claim = CLAIM + (", but the mixture's components are a search too" if mixture else "")
         fit = AutoFit(
             model=self,
             names=table.names,
@@ -100,7 +106,7 @@ class AutoDensity:
             loglik=float(table.frequencies @ density.logpdf(table)),
             df=sum(proof.df for proof in draft.proofs) + (mixture.size if mixture else 0),
             nobs=table.n,
-            certificate=joined_certificate(draft.proofs),
+            certificate=joined_certificate({p.purpose: p.certificate for p in draft.proofs}, claim),
             solver_stats=SolverStats("native", status, len(draft.proofs), time.monotonic() - began),
             notices=table.notices,
             distribution=density,
@@ -123,17 +129,20 @@ class AutoDensity:
 
 
 def _require_density(table: Table) -> None:
-    """Raise NoMLEError if the rows lie in a hyperplane, as the normal g-model would.
+    """Raise NoMLEError if the rows lie in a hyperplane.
 
     Far rows are weighted down. That changes no exact relation, but one row that is wild in two
     columns no longer passes for one.
     """
-    offsets = np.abs(table.values - np.median(table.values, axis=0))
-    distances = (offsets / _usual(offsets)).max(axis=1)
-    tamed = Table(table.values, table.names, 1 / np.maximum(distances, 1) ** 2)
-    GModel(Quadratic() + Linear()).bind(tamed).require_maximum()
-
-
-def _usual(offsets: Array) -> Array:
-    """For each column, the median of the offsets that are not zero."""
-    return np.array([np.median(c[c > 0]) if c.any() else 1.0 for c in offsets.T])
+    blamed, fault = table.constant, f"{'is' if len(table.constant) == 1 else 'are'} constant"
+    if not blamed:
+        offsets = np.abs(table.values - np.median(table.values, axis=0))
+        distances = (offsets / [np.median(column[column > 0]) for column in offsets.T]).max(axis=1)
+        moments = Moments.of(table.values, 1 / np.maximum(distances, 1) ** 2, full=True)
+        variances, axes = np.linalg.eigh(correlation(moments.scatter))
+        shares = np.linalg.norm(axes[:, variances <= SINGULAR * variances[-1]], axis=1)
+        blamed = tuple(compress(table.names, shares > INVOLVED))
+        fault = "are collinear" + (" (there are too few rows)" if len(table) <= table.p else "")
+    if blamed:
+        message = f"{listing(blamed)} {fault}, so the rows have no density. Drop a column."
+        raise NoMLEError(message, blamed)

@@ -24,6 +24,8 @@ from cvxgrad.resampling import replicates
 
 # Relative. Other rows would change the log-likelihood by far more, and another order by far less.
 SAME_LOGLIK = 1e-8
+# Refits that the same bound stops agree to about a tenth of this.
+AT_BOUND = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +51,7 @@ class Uncertainty(Displayed):
         return freeze(self.fit.distribution.layout.unpack(self._errors))
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
-        """name → (lower, upper): Student intervals, or the bootstrap's percentiles."""
+        """name → (lower, upper): Student intervals, or the bootstrap's symmetric ones."""
         lower, upper = map(self.fit.distribution.layout.unpack, self._ends(level))
         return {name: (lower[name], upper[name]) for name in lower}
 
@@ -72,11 +74,11 @@ class Uncertainty(Displayed):
         from scipy.special import stdtrit
 
         require_level(level)
-        tails = np.array([1 - level, 1 + level]) / 2
+        theta = self.fit.distribution.theta
         if self.draws is not None:
-            return np.quantile(self.draws, tails, axis=0, method="weibull")
-        freedom = (self.fit.nobs or 0) - len(self.covariance) / len(self.fit.variables)
-        return self.fit.distribution.theta + stdtrit(freedom, tails)[:, None] * self._errors
+            return _symmetric(theta, self.draws, level)
+        freedom = (self.fit.nobs or 0) - len(theta) / len(self.fit.variables)
+        return theta + np.outer([-1, 1], stdtrit(freedom, (1 + level) / 2) * self._errors)
 
     def _columns(self) -> dict[str, Any]:
         lower, upper = self._ends(0.95)
@@ -158,6 +160,21 @@ def _bootstrap(fit: GFit, rows: Rows, **options: Any) -> Array:
             "Spline(places=...)."
         )
     return np.array(alike)
+
+
+def _symmetric(theta: Array, draws: Array, level: float) -> Array:
+    """θ ± a quantile of |θ* − θ|, cut short where the draws pile up against a bound.
+
+    Plain percentiles cover too seldom where an estimate errs to one side, as the diagonal of K does
+    for uncorrelated columns.
+    """
+    reach = np.quantile(np.abs(draws - theta), level, axis=0, method="weibull")
+    ordered = np.sort(draws, axis=0)
+    least = np.where(ordered[1] - ordered[0] < AT_BOUND, ordered[0], -np.inf)
+    most = np.where(ordered[-1] - ordered[-2] < AT_BOUND, ordered[-1], np.inf)
+    return np.clip(
+        [theta - reach, theta + reach], np.minimum(least, theta), np.maximum(most, theta)
+    )
 
 
 def _weights(fit: GFit) -> Array:

@@ -19,7 +19,7 @@ def test_one_column_has_a_closed_form():
 
 
 def test_the_sandwich_is_the_sum_of_squared_influences():
-    """The influence of a row is the derivative of the whole fit, standardising too, in its weight."""
+    """A row's influence is the derivative of the whole fit, standardising too, in its weight."""
     rows, model = np.exp(ROWS[:40] / 3), cg.GModel(SEI.terms, cg.Logistic())
     fit = model.fit(rows, weights=np.full(40, 1e4))
     moved = [model.fit(rows, weights=1e4 + unit).distribution.theta for unit in np.eye(40)]
@@ -47,6 +47,12 @@ def test_the_bootstrap_takes_over_where_a_constraint_binds():
     assert 0.3 < lower < upper < 0.5
     with pytest.raises(cg.InputError, match="does not hold"):
         fit.uncertainty(method="sandwich")
+
+
+def test_a_bootstrap_interval_stops_at_the_bound():
+    fit = cg.GModel(cg.Quadratic() + cg.Radial(1.0)).fit(np.random.default_rng(3).normal(size=200))
+    lower, upper = fit.uncertainty(method="bootstrap", draws=20).intervals()["radial"]
+    assert lower == 0 < upper
 
 
 def test_the_bootstrap_agrees_with_the_sandwich():

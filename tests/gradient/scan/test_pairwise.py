@@ -101,7 +101,7 @@ def test_shared_moments_give_the_statistic_of_the_definition(monkeypatch):
 
 
 def test_a_binary_table_gives_bartletts_statistic():
-    """Adding 4 to the cells of one parity, and taking it from the rest, equalises the odds ratios."""
+    """Moving 4 from each odd cell to each even one keeps the margins and equalises the odds."""
     cells = np.array(list(np.ndindex(2, 2, 2)))
     rows = cells.repeat(np.where(cells.sum(axis=1) % 2, 24, 16), axis=0)
     pearson = 8 * 4**2 / 20
