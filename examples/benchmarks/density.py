@@ -1,9 +1,10 @@
 """AutoDensity beside other density estimators: held-out likelihood, and speed.
 
-    python examples/benchmarks/density.py [shared generated speed growth sampling] [--data FOLDER]
+    python examples/benchmarks/density.py [PART ...] [--data FOLDER]
 
-`shared` reads FOLDER/density/*.npz. Each file has `train` and `test` rows, and under `peer_NAME` a
-peer's log-density at each test row. `generated` needs scikit-learn, and `speed` needs zuko.
+The parts `shared`, `maps` and `speed` read FOLDER/density/*.npz. Each file has `train` and `test`
+rows, and under `peer_NAME` a peer's log-density at each test row. `generated` needs scikit-learn,
+and `speed` needs zuko. `growth` and `sampling` need nothing.
 """
 
 import time
@@ -121,6 +122,22 @@ def shared(folder):
     show("Average over the sets", ("method", "score"), averages)
 
 
+def maps(folder, seconds=15):
+    """What certified gradient maps give alone, with the normal reference and a time limit."""
+
+    def rows():
+        for name, arrays in real_sets(folder).items():
+            models = (
+                cg.AutoDensity(k, time_limit=seconds * k, rng=0, progress=False) for k in (1, 3)
+            )
+            runs = [timed(model.fit, arrays["train"]) for model in models]
+            scores = [f"{fit.logpdf(arrays['test']).mean():.3f}" for _, fit in runs]
+            yield name, scores[0], runs[0][0], scores[1], runs[1][0]
+
+    header = ("set", "layers=1", "seconds", "layers=3", "seconds")
+    show(f"Mean held-out log-density of gradient maps, {seconds} s a layer at most", header, rows())
+
+
 def mixture_by_bic(rows):
     from sklearn.mixture import GaussianMixture
 
@@ -212,7 +229,7 @@ def sampling(folder, draws=100_000):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shared, generated, speed, growth, sampling)}
+    parts = {part.__name__: part for part in (shared, maps, generated, speed, growth, sampling)}
     options = arguments(__doc__.splitlines()[0], parts)
     for name in options.parts:
         parts[name](options.data)

@@ -9,7 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.errors import NoMLEError, NotCertifiedError
+from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.auto.budget import Budget
 from cvxgrad.gradient.auto.draft import Draft
 from cvxgrad.gradient.auto.layers import GradientMap, Monomials, Proof
@@ -41,8 +41,7 @@ def bent(draft: Draft, budget: Budget) -> Draft:
         if found is None:
             break
         left.remove(found[0])
-        # A relation that is exact, or nearly so to rounding, has no certified fit, and is not used.
-        with suppress(NoMLEError, NotCertifiedError):
+        with suppress(NotCertifiedError):  # A candidate that cannot be certified is passed over.
             draft = _fitted(draft, *found)
     return draft
 
@@ -67,7 +66,12 @@ def _fitted(draft: Draft, j: int, factors: Factors) -> Draft:
     fit = GModel(terms).penalized(RidgePenalty(SHARPNESS_COST, "quadratic")).fit(table)
     proof = Proof.of(f"bend of {draft.names[j]!r}", fit)
     layer = GradientMap((j,), fit.distribution, features)
-    return draft.then(layer, proofs=(proof,), optimism=len(factors) * _charge(size))
+    draft = draft.then(layer, proofs=(proof,), optimism=len(factors) * _charge(size))
+    # Where the penalty holds θ back, the residuals fall short of unit variance. Make that up with
+    # noise, or later layers would magnify them and model rounding error.
+    shortfall = 2 * SHARPNESS_COST * fit.params["quadratic"].item() ** 2
+    draft.rows[:, j] += np.sqrt(shortfall) * np.random.default_rng(j).standard_normal(len(table))
+    return draft
 
 
 def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:

@@ -42,22 +42,18 @@ class ChainDensity:
     def transform(self, rows: Any) -> Array:
         return map_rows(self._transform, rows, self.names, BLOCK_ROWS)
 
-    def inverse_transform(self, ys: Any, given: Any = None) -> Array:
+    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         ys = align(ys, self.variables)
-        covariates = self._mapped_covariates(given, len(ys))
-        rows = np.hstack([covariates, np.broadcast_to(ys, (len(covariates), ys.shape[1]))])
+        rows = np.hstack([self._mapped(covariates, len(ys)), ys])
         return self._pull(rows if self.mixture is None else from_normal(self.mixture, rows))
 
-    def sample(self, n: int, rng: Seed = None, given: Any = None) -> Array:
+    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         require_count("n", n, 0)
-        generator, covariates = np.random.default_rng(rng), self._mapped_covariates(given, n)
-        if len(covariates) != n:
-            raise InputError(f"given has {len(covariates)} rows. Pass one, or one for each draw.")
-        if self.mixture is not None:
-            return self._pull(self.mixture.sample(covariates, generator))
-        return self._pull(
-            np.hstack([covariates, generator.standard_normal((n, len(self.variables)))])
-        )
+        generator = np.random.default_rng(rng)
+        if self.mixture is None:
+            ys = generator.standard_normal((n, len(self.variables)))
+            return self.inverse_transform(ys, covariates)
+        return self._pull(self.mixture.sample(self._mapped(covariates, n), generator))
 
     def _logpdf(self, values: Array) -> Array:
         rows, log_dets = self._push(self._arranged(values))
@@ -86,17 +82,15 @@ class ChainDensity:
             layer.pull(rows)
         return np.ascontiguousarray(rows[:, len(self.covariates) :])
 
-    def _mapped_covariates(self, given: Any, n: int) -> Array:
-        """The covariates as the reference sees them. A single row of them serves all n."""
-        if not self.covariates:
-            if given is not None:
-                raise InputError("This density has no covariates, so it takes no given=.")
+    def _mapped(self, covariates: Any, n: int) -> Array:
+        """n rows of covariates, as the reference sees them."""
+        if (covariates is None) == bool(self.covariates):
+            wanted = f"Give covariates= for {listing(self.covariates)}."
+            raise InputError(wanted if self.covariates else "There are no covariates.")
+        if covariates is None:
             return np.empty((n, 0))
-        if given is None:
-            raise InputError(f"Pass the covariates {listing(self.covariates)} as given=.")
-        covariates = align(given, self.covariates)
-        if n != 1 and len(covariates) not in (1, n):
-            raise InputError(f"given has {len(covariates)} rows. Pass one, or {n}.")
-        padded = np.pad(covariates, ((0, 0), (0, len(self.variables))))
-        mapped = self._push(padded)[0][:, : len(self.covariates)]
-        return np.repeat(mapped, n, axis=0) if len(mapped) == 1 else mapped
+        z = align(covariates, self.covariates)
+        if len(z) not in (1, n):
+            raise InputError(f"Give one row of covariates or {n}, not {len(z)}.")
+        mapped, _ = self._push(np.pad(z, ((0, 0), (0, len(self.variables)))))
+        return np.broadcast_to(mapped[:, : z.shape[1]], (n, z.shape[1]))

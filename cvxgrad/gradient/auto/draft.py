@@ -11,7 +11,8 @@ from cvxgrad.data.moments import Moments
 from cvxgrad.data.table import Table
 from cvxgrad.gradient.auto.layers import Affine, Layer, Proof
 from cvxgrad.gradient.model import GModel
-from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+from cvxgrad.gradient.terms.quadratic import Linear
+from cvxgrad.gradient.terms.ridge import Ridge
 
 # Beyond this ratio of variances, rounding would hide whether a whitening is optimal. Such rows are
 # whitened twice, and it is the second whitening that is certified.
@@ -88,17 +89,28 @@ class Draft:
         return float(self.weights @ self.credits / self.n + np.linalg.slogdet(own)[1])
 
     def whitened(self) -> Self:
-        """This draft with its whitening, certified as the normal g-model of the residuals."""
-        q = self.given
-        if np.linalg.cond(self.whitening.matrix[q:, q:]) ** 2 > WELL_CONDITIONED:
-            return self.then(self.whitening).whitened()
-        draft, K = self.then(self.whitening), self.whitening.matrix[q:, q:]
-        residuals = np.linalg.solve(K, draft.rows[:, q:].T).T
-        model = GModel(Quadratic() + Linear(), standardize=False)
-        params = {"quadratic": (K + K.T) / 2, "linear": np.zeros(len(K))}
-        certificate = model.certify(self.table(residuals), **params)
-        proof = Proof("whitening", model, params, len(K) * (len(K) + 3 + 2 * q) // 2, certificate)
-        return replace(draft, proofs=(*draft.proofs, proof))
+        """This draft with its whitening, certified as the normal g-model of the residuals.
+
+        Its terms are squares along the principal axes. Their likelihood depends on the rows only
+        through the mean and covariance, so it is checked on 2m points that have the same.
+        """
+        q, m = self.given, len(self.names) - self.given
+        slopes, axes = np.linalg.eigh(self.whitening.matrix[q:, q:])
+        draft = self.then(self.whitening)
+        if (slopes[-1] / slopes[0]) ** 2 > WELL_CONDITIONED:
+            return draft.whitened()
+        moments = Moments.of(draft.rows[:, q:], self.weights, full=True)
+        arms = np.linalg.cholesky(moments.scatter * m / moments.n).T
+        points = (moments.mean + np.vstack([arms, -arms])) @ (axes / slopes @ axes.T)
+        model = GModel(Ridge(axes.T, "square", name="squares") + Linear(), standardize=False)
+        params = {"squares": slopes, "linear": np.zeros(m)}
+        certificate = model.certify(Table(points), **params)
+        return draft.proving(
+            Proof("whitening", model, params, m * (m + 3 + 2 * q) // 2, certificate)
+        )
+
+    def proving(self, proof: Proof) -> Self:
+        return replace(self, proofs=(*self.proofs, proof))
 
 
 def _inverse_root(S: Array) -> Array:

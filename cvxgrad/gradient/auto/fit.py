@@ -1,11 +1,11 @@
 """What `AutoDensity` returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.certificate import Certificate, Condition
+from cvxgrad.certificate import Certificate
 from cvxgrad.display import Block, Grid
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.auto.density import ChainDensity
@@ -14,7 +14,20 @@ from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.products import Normal
 
-CLAIM = "each convex fit is the maximum for its own terms and rows"
+PROVEN = (
+    "Proven: each convex fit above is the maximum for its own terms, on the rows that reached it; "
+    "the objective is the sum of theirs. Not proven: that these terms are the best. Choosing them "
+    "is a search, guided by cross-validation."
+)
+MIXTURE = (
+    "The maps end in a mixture of {} Student laws, an average over folds and sizes. Its components "
+    "come from EM, a search that is not convex, and they have no certificate. For gradient maps "
+    "alone, use layers=1 or more."
+)
+TIES = (
+    "Tied values were spread evenly over these widths before fitting, so that the density has no "
+    "spike narrower than the rounding:"
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,12 +48,12 @@ class AutoFit(Fit, Diagnostics):
 
     @property
     def models(self) -> tuple[GModel, ...]:
-        """The convex models that the search chose."""
-        return tuple(proof.model for proof in self.proofs)
+        """The g-models that the search chose."""
+        return tuple(proof.model for proof in self.proofs if proof.model is not None)
 
     @property
     def certificates(self) -> tuple[Certificate, ...]:
-        """The certificate of each of `models`."""
+        """The certificate of each of `models`, then that of the mixing weights if there are any."""
         return tuple(proof.certificate for proof in self.proofs)
 
     @property
@@ -60,17 +73,17 @@ class AutoFit(Fit, Diagnostics):
         """The log-density at each row, in the data's units; given the row's covariates, if any."""
         return self.distribution.logpdf(rows)
 
-    def sample(self, n: int, rng: Seed = None, *, given: Any = None) -> Array:
-        """`n` exact draws of `variables`. `given` has the covariates: one row, or n of them."""
-        return self.distribution.sample(n, rng, given)
+    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
+        """`n` exact draws of `variables`, given one row of `covariates` or n."""
+        return self.distribution.sample(n, rng, covariates)
 
     def transform(self, rows: Any) -> Array:
         """The rows carried to the standard normal, one column for each of `variables`."""
         return self.distribution.transform(rows)
 
-    def inverse_transform(self, ys: Any, *, given: Any = None) -> Array:
-        """The values of `variables` that `transform` takes to `ys`, at the covariates `given`."""
-        return self.distribution.inverse_transform(ys, given)
+    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
+        """The values of `variables` that `transform` takes to `ys`, given one row or n."""
+        return self.distribution.inverse_transform(ys, covariates)
 
     def _title(self) -> str:
         given = f", given {', '.join(map(str, self.covariates))}" if self.covariates else ""
@@ -86,36 +99,15 @@ class AutoFit(Fit, Diagnostics):
 
     def _findings(self) -> Sequence[Block]:
         columns = self._columns()
-        blocks: list[Block] = [Grid(list(columns), list(zip(*columns.values(), strict=True)))]
+        blocks: list[Block] = [
+            Grid(list(columns), list(zip(*columns.values(), strict=True))),
+            PROVEN,
+        ]
         if (mixture := self.distribution.mixture) is not None:
-            blocks.append(
-                f"The maps end in a mixture of {len(mixture.weights)} Student laws, an average over "
-                "folds and sizes. It was fitted by EM, which is not convex, and it has no certificate."
-            )
+            blocks.append(MIXTURE.format(len(mixture.weights)))
         if self.ties:
-            blocks.append(
-                "Tied values were spread evenly over these widths before fitting, so that the "
-                "density has no spike narrower than the rounding:"
-            )
-            blocks.append(Grid(("column", "width"), [(str(k), w) for k, w in self.ties.items()]))
+            widths = [(str(name), width) for name, width in self.ties.items()]
+            blocks += [TIES, Grid(("column", "width"), widths)]
         if self.solver_stats.status == "time limit":
             blocks.append("The time limit stopped the search. This is the best fit found by then.")
-        blocks.append(
-            "Proven: each convex fit above is the maximum for its own terms, on the rows that reached "
-            "it. Not proven: that these terms are the best. Choosing them is a search, guided by "
-            "cross-validation. The objective is the mean of those of the convex fits."
-        )
         return blocks
-
-
-def joined_certificate(proofs: Sequence[Proof]) -> Certificate:
-    """One certificate for all the fits: the worst residual of each condition, and where it is."""
-    worst: dict[str, Condition] = {}
-    for proof in proofs:
-        for condition in proof.certificate.conditions:
-            if condition.name not in worst or condition.residual > worst[condition.name].residual:
-                where = proof.purpose if condition.residual else ""
-                worst[condition.name] = replace(condition, where=where)
-    primal = sum(proof.certificate.primal for proof in proofs) / len(proofs)
-    gap = sum(proof.certificate.gap for proof in proofs) / len(proofs)
-    return Certificate(tuple(worst.values()), primal, primal + gap, claim=CLAIM)

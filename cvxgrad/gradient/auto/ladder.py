@@ -13,8 +13,9 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
 from cvxgrad.gradient.auto.clusters import LEAST_DF, STRENGTHS, Blocks, Clusters, as_blocks
-from cvxgrad.gradient.auto.mixture import StudentMixture, normalised
+from cvxgrad.gradient.auto.mixture import StudentMixture
 from cvxgrad.gradient.auto.seeding import k_means
+from cvxgrad.gradient.auto.stacking import Stack
 
 FOLDS = 4
 MOST_CLUSTERS = 48
@@ -24,10 +25,6 @@ RUNG_RATIO = 0.7
 EM_STEPS = 6
 # The pairs (tails, trust in the prior) that validation chooses among, for each size.
 SETTINGS = ((1000.0, 1.0), (1000.0, 0.15), (1000.0, 0.005), (30.0, 1.0), (10.0, 1.0), (5.0, 1.0))
-STACKING_STEPS = 60
-# A size with less weight than this, or that gains fewer nats per row, is not worth evaluating.
-LEAST_SHARE = 0.01
-LEAST_GAIN = 1e-3
 # The descent ends when the held-out score has fallen by this many nats per row.
 HOPELESS = 0.5
 # Later folds start from this many times the largest size that earlier ones found a use for.
@@ -35,16 +32,6 @@ HEADROOM = 3
 FEWEST_SEEDS = 8
 # The weight of one broad component, which makes the density fall like a power far from the data.
 BACKGROUND = 1e-6
-
-
-@dataclass(frozen=True)
-class Stack:
-    """The sizes in use, a weight and one of the `SETTINGS` for each, and the held-out log-densities (n,)."""
-
-    sizes: list[int]
-    settings: Array
-    shares: Array
-    scores: Array
 
 
 @dataclass
@@ -83,7 +70,7 @@ class Ladders:
                 record = max(record, level)
             self.rungs.append(rungs)
             self.scores.append(scores)
-            wanted = HEADROOM * max(self.stack(fold + 1).sizes)
+            wanted = HEADROOM * int(self.stack(fold + 1).sizes.max())
             self.most = min(max(wanted, FEWEST_SEEDS), MOST_CLUSTERS)
 
     def held_out(self, folds: int) -> Array:
@@ -97,16 +84,11 @@ class Ladders:
         table = np.array(
             [np.hstack([self.scores[f][self._rung(f, k)] for f in range(folds)]) for k in sizes]
         )
-        settings = (table @ weights).argmax(axis=1)
-        densities, offsets = normalised(table[range(len(sizes)), settings])
-        shares = _sparse_shares(densities, weights / weights.sum())
-        used = np.flatnonzero(shares)
-        scores = offsets + np.log(shares @ densities)
-        return Stack(np.array(sizes)[used].tolist(), settings[used], shares[used], scores)
+        return Stack.of(np.array(sizes), table, weights)
 
-    def mixture(self, budget: Budget) -> StudentMixture:
+    def mixture(self, stack: Stack, budget: Budget) -> StudentMixture:
         """The average over folds and sizes, after each member has seen all the rows."""
-        stack, blocks = self.stack(len(self.rungs)), as_blocks(self.rows, self.weights)
+        blocks = as_blocks(self.rows, self.weights)
         members, shares = [], []
         for size, setting, share in zip(stack.sizes, stack.settings, stack.shares, strict=True):
             df, trust = SETTINGS[setting]
@@ -143,20 +125,6 @@ def _scores(clusters: Clusters, rows: Array) -> Array:
         for df, trust in set(settings)
     }
     return np.array([found[setting] for setting in settings])
-
-
-def _sparse_shares(densities: Array, weights: Array) -> Array:
-    """Weights for the rows of `densities`, by EM; then zero for each one that adds too little."""
-    shares = np.full(len(densities), 1 / len(densities))
-    for _ in range(STACKING_STEPS):
-        shares *= densities @ (weights / (shares @ densities))
-    for k in reversed(range(1, len(shares))):
-        others = np.where(np.arange(len(shares)) == k, 0, shares)
-        if shares[k] < shares.max():
-            others /= others.sum()
-            loss = weights @ np.log((shares @ densities) / (others @ densities))
-            shares = others if loss < LEAST_GAIN else shares
-    return np.where(shares > LEAST_SHARE, shares, 0)
 
 
 def _most_clusters(n: int, m: int) -> int:

@@ -19,10 +19,13 @@ from cvxgrad.gradient.model import GModel
 
 @dataclass(frozen=True, eq=False)
 class Proof:
-    """One convex fit inside a search: what it is for, its model, its answer and its certificate."""
+    """One convex fit inside a search: what it is for, its model, its answer and its certificate.
+
+    The mixing weights are a convex fit too, but of no g-model.
+    """
 
     purpose: str
-    model: GModel
+    model: GModel | None
     params: Mapping[str, Any]
     df: int
     certificate: Certificate

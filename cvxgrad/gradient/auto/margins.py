@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cvxgrad.aliases import Array
+from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.auto.budget import Budget
 from cvxgrad.gradient.auto.draft import Draft
 from cvxgrad.gradient.auto.layers import Affine, GradientMap, Proof
@@ -85,9 +86,12 @@ def _column_maps(
         if len(values) < LEAST_VALUES:
             continue
         variance = np.cov(column, aweights=draft.weights, ddof=0)
-        fit = GModel(base + atoms(values), standardize=False).fit(draft.table(column[:, None]))
+        try:
+            fit = GModel(base + atoms(values), standardize=False).fit(draft.table(column[:, None]))
+        except NotCertifiedError:  # A candidate that cannot be certified is passed over.
+            continue
         gain = draft.n * (fit.objective + np.log(2 * np.pi * np.e * variance) / 2)
-        if gain - (fit.df - 2) > LEAST_GAIN:
+        if gain - (fit.df - 2) > LEAST_GAIN + np.log(len(columns)):
             layers.append(GradientMap((j,), fit.distribution))
             proofs.append(Proof.of(purpose.format(draft.names[j], j - draft.given + 1), fit))
     if not layers:

@@ -13,65 +13,17 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.table import Table
-from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.auto.atoms import Atoms
+from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.terms.profiles import PROFILES
 
-CANDIDATES = 128
-NEW_ATOMS = 16
+CANDIDATES = 192
+NEW_ATOMS = 20
 # The lengths ‖w‖ of the candidates: from a gentle bend to an edge.
 SHARPNESS = (1.0, 2.0, 4.0, 8.0, 16.0)
-# The angles by which a candidate turns uphill, one after another.
-TURNS = (0.4, 0.3, 0.2, 0.15, 0.1, 0.05)
+# The steps by which the best candidates turn uphill, one after another.
+TURNS = np.geomspace(0.7, 0.05, 12)
 PRICING_ROWS = 5000
-
-
-@dataclass(frozen=True)
-class Atoms:
-    """The `axes` of the squares, the `directions` and `offsets` of the softplus atoms, and weights."""
-
-    axes: Array
-    directions: Array
-    offsets: Array
-    linear: Array
-    squares: Array
-    softplus: Array
-
-    @classmethod
-    def identity(cls, m: int) -> "Atoms":
-        return cls(np.eye(m), np.eye(m)[:1], np.zeros(1), np.zeros(m), np.ones(m), np.zeros(1))
-
-    @classmethod
-    def joined(cls, parts: list["Atoms"], scale: float = 1.0) -> "Atoms":
-        """The sum of these potentials, times `scale`."""
-        axes, directions, offsets, squares, softplus = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("axes", "directions", "offsets", "squares", "softplus")
-        )
-        linear = np.sum([part.linear for part in parts], axis=0)
-        return cls(axes, directions, offsets, scale * linear, scale * squares, scale * softplus)
-
-    @classmethod
-    def average(cls, parts: list["Atoms"]) -> "Atoms":
-        return cls.joined(parts, 1 / len(parts))
-
-    @property
-    def params(self) -> dict[str, Array]:
-        return {"linear": self.linear, "squares": self.squares, "softplus": self.softplus}
-
-    def used(self) -> "Atoms":
-        """Without the atoms of weight zero, but with one of each kind at least."""
-        a, b = (
-            (theta > 0) | (np.arange(len(theta)) == theta.argmax())
-            for theta in (self.squares, self.softplus)
-        )
-        return Atoms(
-            self.axes[a],
-            self.directions[b],
-            self.offsets[b],
-            self.linear,
-            self.squares[a],
-            self.softplus[b],
-        )
 
 
 @dataclass(frozen=True)
@@ -123,14 +75,14 @@ class Dual:
 
 
 def price(
-    law: GDistribution, atoms: Atoms, train: Table, roughness: float, rng: np.random.Generator
+    fit: GFit, train: Table, leads: Array, roughness: float, rng: np.random.Generator
 ) -> Atoms:
-    """New atoms, of weight zero, for a fit that has these."""
+    """New atoms for `fit`, of weight zero. `leads` are directions that are worth trying."""
     some = train.take(rng.permutation(len(train))[:PRICING_ROWS])
-    x = some.values
+    x, law = some.values, fit.distribution
     Z = np.linalg.inv(law.jacobian(x))
     dual = Dual(x, law.transform(x), Z, some.frequencies / some.n, roughness)
-    w, c = _candidates(x, atoms, rng)
+    w, c = _candidates(x, [x, np.eye(train.p), leads, Atoms.of(fit).directions], rng)
     merits = dual.merits(w, c)
     best = np.argsort(-merits)[:NEW_ATOMS]
     w, c, merits = w[best], c[best], merits[best]
@@ -138,19 +90,12 @@ def price(
         tried = dual.turned(w, c, angle)
         better = (found := dual.merits(*tried)) > merits
         w[better], c[better], merits[better] = tried[0][better], tried[1][better], found[better]
-    axes = dual.axes()
-    return Atoms(axes, w, c, np.zeros(x.shape[1]), np.zeros(len(axes)), np.zeros(len(w)))
+    return Atoms.unweighted(dual.axes(), w, c)
 
 
-def _candidates(x: Array, atoms: Atoms, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Atoms along a row, a column or an atom in use, each with its bend at some row."""
-    count = CANDIDATES // 4
-    sources = [
-        rng.choice(x, 2 * count),
-        rng.choice(np.eye(x.shape[1]), count),
-        rng.choice(atoms.directions, count),
-    ]
-    w = _unit(_unit(np.vstack(sources)) + 0.05 * rng.standard_normal((CANDIDATES, x.shape[1])))
+def _candidates(x: Array, sources: list[Array], rng: np.random.Generator) -> tuple[Array, Array]:
+    """Atoms along directions drawn from each of the `sources`, with their bends at some row."""
+    w = _unit(np.vstack([rng.choice(source, CANDIDATES // len(sources)) for source in sources]))
     levels = np.sort(w @ x.T, axis=1)
     # Edges and tails need as many atoms as the bulk does, though they hold few of the rows.
     ranks = (rng.beta(0.4, 0.4, CANDIDATES) * (len(x) - 1)).round().astype(int)

@@ -50,7 +50,7 @@ class Trial:
     @classmethod
     def of(cls, recipe: Recipe, draft: Draft, rng: np.random.Generator) -> "Trial":
         size = len(draft.names)
-        white = draft.then(draft.whitening).head(2 * MOST_PRODUCTS // ((size + 1) * (size + 2)))
+        white = draft.whitened().head(2 * MOST_PRODUCTS // ((size + 1) * (size + 2)))
         count = len(white.rows)
         labels = np.arange(count) % FOLDS
         ladders = Ladders(white.rows, draft.rows[:count], white.weights, labels, draft.given, rng)
@@ -87,7 +87,8 @@ def search(start: Draft, rng: np.random.Generator, budget: Budget) -> tuple[Draf
         best.ladders.run(FOLDS if len(start.rows) < 4 * RACING_ROWS else 2, budget)
     if not best.ladders.rungs:
         return _predictive_normal(start)
-    return best.draft.whitened(), best.ladders.mixture(budget)
+    stack = best.ladders.stack(len(best.ladders.rungs))
+    return best.white.proving(stack.proof), best.ladders.mixture(stack, budget)
 
 
 def _race(start: Draft, rng: np.random.Generator, budget: Budget) -> Trial:

@@ -62,7 +62,7 @@ def test_it_comes_close_to_the_true_law(law, layers, purpose, loss):
     rows, truth = law(np.random.default_rng(5), 4000)
     assert -0.01 < np.mean(truth - fit.logpdf(rows)) < loss
     assert purpose in [proof.purpose for proof in fit.proofs]
-    assert fit.certificate.ok and all(fit.certificates) and len(fit.models) == len(fit.proofs)
+    assert fit.certificate.ok and all(fit.certificates)
 
 
 PLANAR = [(banana, None), (slanted_box, None), (lognormal, None), (banana, 1)]
@@ -126,7 +126,7 @@ def test_a_proof_can_be_checked_again_and_rejects_a_wrong_answer():
 
 def test_the_summary_says_what_is_proven():
     text = " ".join(str(fitted(lognormal).summary()).split())
-    assert "Choosing them is a search" in text and "it has no certificate" in text
+    assert "Choosing them is a search" in text and "they have no certificate" in text
     assert "margin of 0" in text and "Tied" not in text
 
 
@@ -179,24 +179,24 @@ def test_a_conditional_density():
     grid = np.linspace(-30, 30, 6001)
     density = np.exp(fit.logpdf(pd.DataFrame({"y": grid, "z": 1.0, "label": 1})))
     assert np.trapezoid(density, grid) == pytest.approx(1, abs=1e-3)
-    draws = fit.sample(4000, 0, given={"z": 1.0, "label": 1})
+    draws = fit.sample(4000, 0, covariates={"z": 1.0, "label": 1})
     assert (
         stats.kstest(draws[:, 0], lambda y: np.interp(y, grid, density.cumsum() / 100)).pvalue
         > 0.001
     )
-    back = fit.inverse_transform(fit.transform(rows[:50]), given=rows[:50])
+    back = fit.inverse_transform(fit.transform(rows[:50]), covariates=rows[:50])
     assert back == pytest.approx(rows[["y"]][:50].to_numpy(), abs=1e-6)
     with pytest.raises(cg.InputError, match="'z' and 'label'"):
         fit.sample(3)
-    with pytest.raises(cg.InputError, match="given has 5 rows"):
-        fit.sample(3, given=rows[:5])
+    with pytest.raises(cg.InputError, match="not 5"):
+        fit.sample(3, covariates=rows[:5])
 
 
 def test_one_conditional_layer_is_at_least_the_linear_regression():
     rng = np.random.default_rng(0)
     z, noise = rng.standard_normal((2, 400))
     fit = cg.AutoDensity(1, covariates=0, rng=0).fit(np.column_stack([z, 3 * z + noise]))
-    draws = fit.sample(4000, 0, given=[2.0])
+    draws = fit.sample(4000, 0, covariates=[2.0])
     assert (draws.mean(), draws.std()) == pytest.approx((6, 1), abs=0.25)
 
 

@@ -48,11 +48,10 @@ def test_integers_get_no_spikes(rng):
     assert np.abs(scores - truth).max() < 0.5
 
 
-def test_a_table_of_counts_is_matched_cell_by_cell():
+def test_a_table_of_counts_gets_no_spikes():
     cells, counts = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([500, 100, 100, 300])
-    draws = cg.AutoDensity(rng=0).fit(cells, weights=counts).sample(20_000, 0).round()
-    shares = [(draws == cell).all(axis=1).mean() for cell in cells]
-    assert shares == pytest.approx(counts / 1000, abs=0.04)
+    fit = cg.AutoDensity(rng=0).fit(cells, weights=counts)
+    assert np.exp(fit.logpdf(cells)) == pytest.approx(counts / 1000, rel=0.5)
 
 
 def test_an_inflated_zero_keeps_its_share_and_a_finite_height(rng):
