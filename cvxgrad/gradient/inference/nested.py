@@ -13,7 +13,7 @@ from cvxgrad.display import Block, Displayed, Grid, Report
 from cvxgrad.errors import InputError
 from cvxgrad.fit import frame
 from cvxgrad.gradient.fit import GFit
-from cvxgrad.gradient.inference.uncertainty import fitted_rows, irregularity
+from cvxgrad.gradient.inference.uncertainty import fitted_rows, irregularity, nonnegative_weights
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.gradient.repeated import row_by_row
@@ -160,7 +160,7 @@ def _obstacle(small: GFit, large: GFit) -> str:
         return "a model has constraints of your own"
     if found := irregularity(small) or irregularity(large):
         return found
-    if _bounded_weights(large) > _bounded_weights(small):
+    if nonnegative_weights(large).sum() > nonnegative_weights(small).sum():
         return "the smaller model is on the edge of the larger"
     affine = all(isinstance(term, Quadratic | Linear) and term.held is None for term in small.terms)
     centred = _shifts(small) or (small.reference == Normal() and not _shifts(large))
@@ -171,12 +171,6 @@ def _obstacle(small: GFit, large: GFit) -> str:
 
 def _shifts(fit: GFit) -> bool:
     return any(isinstance(term, Linear) for term in fit.terms)
-
-
-def _bounded_weights(fit: GFit) -> int:
-    slots = fit.distribution.layout.slots
-    bounded = [slot for slot in slots if slot.term.weight_domain in ("nonnegative", "simplex")]
-    return sum(slot.span.stop - slot.span.start for slot in bounded)
 
 
 def _simulate(fits: tuple[GFit, GFit], tables: list[Table], rng: np.random.Generator) -> float:

@@ -75,10 +75,12 @@ class Uncertainty(Displayed):
 
         require_level(level)
         theta = self.fit.distribution.theta
-        if self.draws is not None:
-            return _symmetric(theta, self.draws, level)
-        freedom = (self.fit.nobs or 0) - len(theta) / len(self.fit.variables)
-        return theta + np.outer([-1, 1], stdtrit(freedom, (1 + level) / 2) * self._errors)
+        if self.draws is None:
+            freedom = (self.fit.nobs or 0) - len(theta) / len(self.fit.variables)
+            ends = theta + np.outer([-1, 1], stdtrit(freedom, (1 + level) / 2) * self._errors)
+        else:
+            ends = _symmetric(theta, self.draws, level)
+        return np.where(nonnegative_weights(self.fit), ends.clip(0), ends)
 
     def _columns(self) -> dict[str, Any]:
         lower, upper = self._ends(0.95)
@@ -130,6 +132,12 @@ def irregularity(fit: GFit) -> str:
         if term.adapt(x[: len(term.columns or x)]) is not term:
             return f"the term {term.label!r} takes its form from the data"
     return ""
+
+
+def nonnegative_weights(fit: GFit) -> Array:
+    """Which of the weights cannot be negative."""
+    layout = fit.distribution.layout
+    return fit.model.domain(layout, np.ones(layout.m)).nonnegative
 
 
 def fitted_rows(fit: GFit, data: Any = None, weights: Any = None) -> Rows:

@@ -53,6 +53,10 @@ def test_a_bootstrap_interval_stops_at_the_bound():
     fit = cg.GModel(cg.Quadratic() + cg.Radial(1.0)).fit(np.random.default_rng(3).normal(size=200))
     lower, upper = fit.uncertainty(method="bootstrap", draws=20).intervals()["radial"]
     assert lower == 0 < upper
+    cap = SEI.fit(ROWS).params["three_way"] - 0.005
+    fit = SEI.subject_to(lambda p: [p["three_way"] <= cap]).fit(ROWS)
+    lower, upper = fit.uncertainty(draws=10).intervals()["three_way"]
+    assert lower + 0.005 < upper == pytest.approx(cap)
 
 
 def test_the_bootstrap_agrees_with_the_sandwich():
