@@ -133,10 +133,12 @@ class GaussianModel(Model[GaussianFit]):
         words = self.notation
         primal, dual = words.primal, words.dual
         conditions: tuple[Rule, ...] = (notation.DEFINITE, *words.conditions)
-        if self.extension:
-            primal, dual = (*primal, notation.USER_PRIMAL), (*dual, notation.USER_DUAL)
-            conditions += user_rules()
         symbols = notation.symbols(self.standardize) + self._symbols()
+        if self.extension:
+            primal = (primal[0], notation.USER_PRIMAL, *primal[1:])
+            dual += (notation.USER_DUAL,)
+            conditions += user_rules()
+            symbols += notation.USER_SYMBOLS
         return Explanation(self.title, primal, dual, conditions, symbols)
 
 
@@ -186,11 +188,12 @@ class MTP2(GaussianModel):
 
     @property
     def notation(self) -> Notation:
-        plain = not _penalty(self.alpha) and self.graph is None and self.signs is None
-        return notation.POSITIVE if plain else notation.BOUNDED
+        if self.graph is not None or self.signs is not None:
+            return notation.BOUNDED
+        return notation.PENALIZED if _penalty(self.alpha) else notation.POSITIVE
 
     def _symbols(self) -> tuple[Rule, ...]:
-        if self.notation is notation.POSITIVE:
+        if self.notation is not notation.BOUNDED:
             return ()
         rules = [Rule("L, U", "−α and ∞", r"-\alpha,\ \infty")]
         if self.signs is not None:

@@ -11,11 +11,24 @@ ENTROPY = Rule("minimise", "−log det W − p", r"-\log\det W - p")
 VARIANCES = Rule("subject to", "Wᵢᵢ = Sᵢᵢ", r"W_{ii} = S_{ii}")
 
 # What a user's constraints and penalties add.
-USER_PRIMAL = Rule("and", "your constraints, less your penalties r(K)", r"-\,r(K)")
+USER_PRIMAL = Rule("less", "r(K)", "r(K)")
 USER_DUAL = Rule(
-    "and",
-    "S + T in place of S, plus c, over all T and c with r(K) ≥ tr(TK) − c",
-    r"S \to S + T,\quad +\,c,\quad r(K) \ge \operatorname{tr}(TK) - c",
+    "with",
+    "S + T in place of S, and c added to the objective",
+    r"S + T \text{ in place of } S, \text{ and } c \text{ added to the objective}",
+)
+USER_SYMBOLS = (
+    Rule(
+        "r(K)",
+        "your penalties, and ∞ outside your constraints",
+        r"\text{your penalties, and } \infty \text{ outside your constraints}",
+    ),
+    Rule(
+        "T, c",
+        "dual variables with r(K) ≥ tr(TK) − c for all K; (b) and (c) hold for S + T",
+        r"r(K) \ge \operatorname{tr}(TK) - c \text{ for all } K;"
+        r"\text{ (b) and (c) hold for } S + T",
+    ),
 )
 
 
@@ -38,12 +51,31 @@ def _conditions(
     )
 
 
+_SLACK = "(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = 0", r"(W_{ij} - S_{ij}) K_{ij} = 0"
 _NONPOSITIVE = "Kᵢⱼ ≤ 0 for i ≠ j", r"K_{ij} \le 0 \quad (i \ne j)"
 _ABOVE = "Wᵢⱼ ≥ Sᵢⱼ", r"W_{ij} \ge S_{ij}"
 POSITIVE = Notation(
     (Rule("maximise", *LIKELIHOOD), Rule("subject to", *_NONPOSITIVE)),
     (ENTROPY, VARIANCES, Rule("", *_ABOVE)),
-    _conditions(_NONPOSITIVE, _ABOVE, ("(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = 0", r"(W_{ij} - S_{ij}) K_{ij} = 0")),
+    _conditions(_NONPOSITIVE, _ABOVE, _SLACK),
+)
+
+_SHRUNK = "Wᵢⱼ ≥ Sᵢⱼ − αᵢⱼ", r"W_{ij} \ge S_{ij} - \alpha_{ij}"
+PENALIZED = Notation(
+    (
+        Rule(
+            "maximise",
+            f"{LIKELIHOOD[0]} + Σ αᵢⱼ Kᵢⱼ over i ≠ j",
+            LIKELIHOOD[1] + r" + \sum_{i \ne j} \alpha_{ij} K_{ij}",
+        ),
+        Rule("subject to", *_NONPOSITIVE),
+    ),
+    (ENTROPY, VARIANCES, Rule("", *_SHRUNK)),
+    _conditions(
+        _NONPOSITIVE,
+        _SHRUNK,
+        ("(Wᵢⱼ − Sᵢⱼ + αᵢⱼ) Kᵢⱼ = 0", r"(W_{ij} - S_{ij} + \alpha_{ij}) K_{ij} = 0"),
+    ),
 )
 
 _ABSENT = "Kᵢⱼ = 0 off the edges", r"K_{ij} = 0 \quad (ij \notin E)"
@@ -51,7 +83,7 @@ _MATCHED = "Wᵢⱼ = Sᵢⱼ on the edges", r"W_{ij} = S_{ij} \quad (ij \in E)"
 GRAPH = Notation(
     (Rule("maximise", *LIKELIHOOD), Rule("subject to", *_ABSENT)),
     (ENTROPY, VARIANCES, Rule("", *_MATCHED)),
-    _conditions(_ABSENT, _MATCHED, ("(Wᵢⱼ − Sᵢⱼ) Kᵢⱼ = 0", r"(W_{ij} - S_{ij}) K_{ij} = 0")),
+    _conditions(_ABSENT, _MATCHED, _SLACK),
 )
 
 _NEAR = "|Wᵢⱼ − Sᵢⱼ| ≤ αᵢⱼ", r"|W_{ij} - S_{ij}| \le \alpha_{ij}"
