@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cvxgrad.certificate import Rule
+from cvxgrad.conic import form
 from cvxgrad.display import Displayed, Grid, Report
 
 _SPECIAL = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim "}
@@ -35,11 +36,12 @@ class Explanation(Displayed):
     symbols: tuple[Rule, ...] = ()
 
     def _sections(self) -> list[tuple[str, tuple[Rule, ...]]]:
+        extended = any(rule in self.conditions for rule in form.rules())
         sections = [
             ("Primal", self.primal),
             ("Dual", self.dual),
             ("Optimality", self.conditions),
-            ("Where", self.symbols),
+            ("Where", self.symbols + (form.LETTERS,) * extended),
         ]
         return [(heading, rules) for heading, rules in sections if rules]
 

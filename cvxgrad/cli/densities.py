@@ -3,6 +3,7 @@
 import functools
 import operator
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -54,9 +55,21 @@ def gmodel(
             f"The three-way term takes three columns, not {p}. Choose them with --columns a,b,c, "
             "or other terms with --terms. To try every triplet, use `cvxgrad scan`."
         )
-    potential = functools.reduce(operator.add, (getattr(cg, TERMS[term])() for term in chosen))
-    model = cg.GModel(potential, reference=getattr(cg, REFERENCES[reference])())
-    output.show(model.fit(rows, **arguments, **solving.options))
+
+    def fit(terms: list[str]) -> Any:
+        potential = functools.reduce(operator.add, (getattr(cg, TERMS[term])() for term in terms))
+        model = cg.GModel(potential, reference=getattr(cg, REFERENCES[reference])())
+        return model.fit(rows, **arguments, **solving.options)
+
+    whole = fit(chosen)
+    if "three-way" not in chosen:
+        return output.show(whole)
+    change = whole.aic - fit([term for term in chosen if term != "three-way"]).aic
+    remark = (
+        f"ΔAIC of the three-way term is {change:.4f}; below 0 favours it. Skewness also lowers it, "
+        "so to test\nfor an interaction use `cvxgrad scan`."
+    )
+    output.show(whole, remark=remark, delta_aic=change)
 
 
 @click.command()

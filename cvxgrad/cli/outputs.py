@@ -32,8 +32,13 @@ class Output:
     def __post_init__(self) -> None:
         require_distinct(self.plot, self.save, self.edges, self.graphml)
 
-    def show(self, result: Any, notices: Sequence[str] = ()) -> None:
-        """Write the files, and then print `result`, which is a fit or has a `report` like one."""
+    def show(
+        self, result: Any, notices: Sequence[str] = (), remark: str = "", **figures: float
+    ) -> None:
+        """Write the files, and then print `result`, which is a fit or has a `report` like one.
+
+        The text ends with `remark`, and the JSON holds the same in `figures`.
+        """
         notices = list(dict.fromkeys([*notices, *getattr(result, "notices", ())]))
         notify(notices)
         if self.save:
@@ -47,9 +52,11 @@ class Output:
             with replacing(self.plot) as draft:
                 result.plot().savefig(draft, dpi=PLOT_DPI, bbox_inches="tight")
         if self.as_json:
-            print_json(document(result) | {"notices": notices})
+            print_json(document(result) | figures | {"notices": notices})
         else:
             click.echo(_for_terminal(result.report(), notices).text())
+            if remark:
+                click.echo(f"\n{remark}")
 
 
 def require_distinct(*outputs: Path | None) -> None:

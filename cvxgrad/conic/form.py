@@ -27,6 +27,13 @@ MULTIPLIERS = Rule("multipliers", "y ∈ dual cone", r"y \in \mathcal{K}^*")
 BALANCE = Rule("auxiliaries", "Pz + c + Aᵀy = 0 on t", r"(Pz + c + A^\top y)_t = 0")
 SLACKNESS = Rule("slackness", "yᵀ(b − Az) = 0", r"y^\top (b - Az) = 0")
 
+LETTERS = Rule(
+    "user rows",
+    "your terms as: minimise ½zᵀPz + cᵀz, b − Az ∈ cone; z = (parameters, t); multipliers y",
+    r"\min \frac{1}{2} z^\top P z + c^\top z,\ b - Az \in \mathcal{K},\ "
+    r"z = (\text{parameters}, t),\ \text{multipliers } y",
+)
+
 NOTE = (
     "Your constraints and penalties are covered. CVXPY wrote them as a cost ½zᵀPz + cᵀz with "
     "b − Az in a cone, where z holds the parameters and auxiliary variables t. The rows above "

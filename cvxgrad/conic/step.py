@@ -48,9 +48,9 @@ def conic_step(
             "No parameters satisfy all the constraints, the model's own among them. "
             "Remove or loosen one of yours."
         )
-    if "DualInfeasible" in status:
+    if "DualInfeasible" in status and any(form.c is not None for form in forms):
         raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
-    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+    if "Infeasible" in status or not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise NotCertifiedError(f"Clarabel broke down on a Newton step, with the status {status}.")
     target = np.concatenate([theta + x[:size], x[size:]])
     pulls = np.split(y, np.cumsum([len(form.b) for form in forms])[:-1])

@@ -225,3 +225,9 @@ def test_a_small_fit_imports_nothing_heavy_and_prints_in_any_locale(run, monkeyp
     assert "Certificate passed" in result.stdout
     assert "numpy" in imported
     assert not imported & {"cvxpy", "numba", "pandas", "scipy.stats", "matplotlib", "networkx"}
+
+
+def test_gmodel_gives_the_papers_comparison(run, shared):
+    line = f"gmodel {shared('mathmarks.csv')} --columns mechanics,algebra,analysis"
+    assert "ΔAIC of the three-way term is -2.6782" in run(line).stdout
+    assert parsed(run(f"{line} --json"))["delta_aic"] == pytest.approx(-2.6782, abs=5e-5)
