@@ -31,7 +31,7 @@ STATIONARITY = Rule(
     "∇ mean log p + multipliers = 0",
     r"\nabla_\theta \operatorname{mean}_i \log p(x_i) + \text{multipliers} = 0",
 )
-MULTIPLIERS = Rule("multipliers", "Λ ⪰ 0", r"\Lambda \succeq 0")
+MULTIPLIERS = Rule("dual feasibility", "Λ ⪰ 0", r"\Lambda \succeq 0")
 SLACKNESS = Rule(
     "slackness",
     "tr(Λ (M(θ) − floor · I)) = 0",

@@ -26,7 +26,8 @@ BOUND = Rule(
 OPTIMUM = Rule(
     "u, Z",
     "at the optimum uᵢ = ∇h(g(xᵢ)), Zᵢ = G(xᵢ)⁻¹, and θ multiplies Stein's identity",
-    r"u_i = \nabla h(g(x_i)), \quad Z_i = G(x_i)^{-1} \text{ at the optimum}",
+    r"u_i = \nabla h(g(x_i)), \; Z_i = G(x_i)^{-1} \text{ at the optimum, where } \theta"
+    r" \text{ multiplies Stein's identity}",
 )
 PULL = Rule(
     "multipliers",
@@ -61,17 +62,26 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
         f"{term.label} ({'held' if term.held is not None else term.weight_domain})"
         for term in terms
     )
-    energy = f"h = −log q for q = {reference}, and h* is its conjugate"
-    symbols = [Rule("θ", parts, latex_text(parts)), MAP, BOUND, OPTIMUM, PULL]
-    symbols.append(Rule("h", energy, r"h = -\log q, \quad q = " + latex_text(str(reference))))
+    symbols = [
+        _in_words("θ", f"the weights of {parts}"),
+        _in_words("Θ", "the domains in those brackets"),
+        _in_words("m", "the number of variables"),
+        MAP,
+        BOUND,
+        _in_words("floor", "the least curvature allowed anywhere, which makes g onto"),
+        _in_words("Λ", "the multiplier of the convexity constraint"),
+        Rule(
+            "h",
+            f"h = −log q for q = {reference}, and h* is its conjugate",
+            rf"h = -\log q, \; q = {latex_text(str(reference))}, \; h^* \text{{ is its conjugate}}",
+        ),
+        OPTIMUM,
+        PULL,
+    ]
     if extension:
-        yours = "your penalties, and ∞ outside your constraints"
-        symbols.append(
-            Rule("r", yours, r"\text{your penalties, and } \infty \text{ outside your constraints}")
-        )
+        symbols.append(_in_words("r", "your penalties, and infinite outside your constraints"))
     if offsets:
-        constants = "the constants of the other constraints, times their multipliers"
-        symbols.append(Rule("b, y", constants, latex_text(constants)))
+        symbols.append(_in_words("b, y", "the other constraints' constants and multipliers"))
     return Explanation(
         "g-model",
         (objective, *_subject_to(check.CONVEXITY, check.WEIGHTS)),
@@ -83,3 +93,7 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
 
 def _subject_to(first: Rule, second: Rule) -> tuple[Rule, Rule]:
     return Rule("subject to", first.formula, first.latex), Rule("", second.formula, second.latex)
+
+
+def _in_words(name: str, words: str) -> Rule:
+    return Rule(name, words, latex_text(words))
