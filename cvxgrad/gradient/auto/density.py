@@ -12,8 +12,8 @@ from cvxgrad.data.table import align, map_rows
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.auto.layers import Layer
-from cvxgrad.gradient.auto.mixture import StudentMixture
-from cvxgrad.gradient.auto.rosenblatt import from_normal, to_normal
+from cvxgrad.gradient.auto.mixture.rosenblatt import from_normal, to_normal
+from cvxgrad.gradient.auto.mixture.student import StudentMixture
 from cvxgrad.gradient.references.products import Normal
 
 # Rows to a block: enough that the fixed cost of each of many small layers is lost.

@@ -24,9 +24,9 @@ from cvxgrad.gradient.auto.density import ChainDensity
 from cvxgrad.gradient.auto.draft import Draft
 from cvxgrad.gradient.auto.fit import AutoFit
 from cvxgrad.gradient.auto.layers import Affine
+from cvxgrad.gradient.auto.maps.transport import transport
 from cvxgrad.gradient.auto.search import STAGES, search
 from cvxgrad.gradient.auto.ties import untie
-from cvxgrad.gradient.auto.transport import transport
 from cvxgrad.gradient.compound import joined_certificate
 from cvxgrad.gradient.existence import INVOLVED, SINGULAR
 from cvxgrad.model import certified

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.auto.bends import bent
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
-from cvxgrad.gradient.auto.clusters import Clusters
 from cvxgrad.gradient.auto.draft import Draft
-from cvxgrad.gradient.auto.ladder import FOLDS, Ladders, with_background
-from cvxgrad.gradient.auto.margins import levelled, rotated, stretched
-from cvxgrad.gradient.auto.mixture import StudentMixture
+from cvxgrad.gradient.auto.maps.bends import bent
+from cvxgrad.gradient.auto.maps.margins import levelled, rotated, stretched
+from cvxgrad.gradient.auto.mixture.clusters import Clusters
+from cvxgrad.gradient.auto.mixture.ladder import FOLDS, Ladders, with_background
+from cvxgrad.gradient.auto.mixture.student import StudentMixture
 
 Recipe = tuple[Callable[[Draft, Budget], Draft], ...]
 

@@ -130,14 +130,20 @@ def test_the_summary_says_what_is_proven():
     assert "margin of 0" in text and "Tied" not in text
 
 
-@pytest.mark.parametrize("layers", [None, 1])
-@pytest.mark.parametrize(("n", "m"), [(30, 1), (30, 5), (500, 3)])
-def test_it_is_not_worse_than_the_normal_fit_on_normal_data(n, m, layers):
-    rng = np.random.default_rng(n + m)
+def lead_over_the_normal_fit(n, m, layers, seed):
+    rng = np.random.default_rng(seed)
     rows = rng.standard_normal((n + 4000, m)) @ rng.standard_normal((m, m))
     normal = stats.multivariate_normal(rows[:n].mean(0), np.cov(rows[:n].T, ddof=0))
     fit = cg.AutoDensity(layers, rng=0).fit(rows[:n])
-    assert np.mean(fit.logpdf(rows[n:]) - normal.logpdf(rows[n:])) > -0.04
+    return np.mean(fit.logpdf(rows[n:]) - normal.logpdf(rows[n:]))
+
+
+@pytest.mark.parametrize("layers", [None, 1])
+@pytest.mark.parametrize(("n", "m", "samples"), [(30, 1, 4), (30, 5, 4), (500, 3, 1)])
+def test_it_is_not_worse_than_the_normal_fit_on_normal_data(n, m, samples, layers):
+    """On one small sample even the best possible estimate may lose a little, so try several."""
+    leads = [lead_over_the_normal_fit(n, m, layers, n + m + k) for k in range(samples)]
+    assert np.mean(leads) > -0.02 and min(leads) > -0.1
 
 
 def test_a_weight_of_two_is_the_row_twice_and_the_seed_fixes_the_fit():

@@ -12,10 +12,10 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
-from cvxgrad.gradient.auto.clusters import LEAST_DF, STRENGTHS, Blocks, Clusters, as_blocks
-from cvxgrad.gradient.auto.mixture import StudentMixture
-from cvxgrad.gradient.auto.seeding import k_means
-from cvxgrad.gradient.auto.stacking import Stack
+from cvxgrad.gradient.auto.mixture.clusters import LEAST_DF, STRENGTHS, Blocks, Clusters, as_blocks
+from cvxgrad.gradient.auto.mixture.seeding import k_means
+from cvxgrad.gradient.auto.mixture.stacking import Stack
+from cvxgrad.gradient.auto.mixture.student import StudentMixture
 
 FOLDS = 4
 MOST_CLUSTERS = 48

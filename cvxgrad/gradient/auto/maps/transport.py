@@ -13,15 +13,15 @@ from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.table import Table
 from cvxgrad.errors import NotCertifiedError
-from cvxgrad.gradient.auto.atoms import Atoms
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
 from cvxgrad.gradient.auto.draft import Draft
 from cvxgrad.gradient.auto.layers import GradientMap, Proof
-from cvxgrad.gradient.auto.margins import stretched
-from cvxgrad.gradient.auto.pricing import price
+from cvxgrad.gradient.auto.maps.atoms import Atoms
+from cvxgrad.gradient.auto.maps.pricing import price
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.penalties import LassoPenalty
+from cvxgrad.gradient.references.products import Normal
 
 FOLDS = 4
 # Nats charged against the summed log-likelihood, per column, for each unit of curvature θⱼ‖wⱼ‖².
@@ -38,21 +38,18 @@ MOST_ROWS = 20_000
 
 
 def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budget) -> Draft:
-    """Up to `layers` gradient maps of the whitened rows: as many as raise the held-out score.
-
-    The first of three or more maps single columns, before the whitening.
-    """
-    draft = start
-    if layers > 2:
-        with suppress(OutOfTime):
-            draft = stretched(start, budget)
-    q, columns = draft.given, tuple(range(draft.given, len(draft.names)))
+    """The whitening, then up to `layers` gradient maps: as many as raise the held-out score."""
+    q, m = start.given, len(start.names) - start.given
+    columns = tuple(range(q, q + m))
     # Edges and skewness usually lie along the user's columns, which the whitening has turned.
-    leads = np.linalg.inv(draft.whitening.matrix[q:, q:])
-    first = 1 if draft is start else 2
-    draft = draft.whitened().head(MOST_ROWS)
-    for layer in range(first, layers + 1):
-        fits = _grown(draft.table(draft.rows[:, columns]), leads, rng, budget)
+    leads = np.linalg.inv(start.whitening.matrix[q:, q:])
+    draft = start.whitened().head(MOST_ROWS)
+    for layer in range(1, layers + 1):
+        table = draft.table(draft.rows[:, columns])
+        # The first map refits the whitening, which has gained a nat for each of its parameters.
+        optimism = m * (m + 3) / 2 / start.n if layer == 1 else 0.0
+        identity = -table.frequencies @ Normal().energy(table.values.T) / table.n - optimism
+        fits = _grown(table, float(identity), leads, rng, budget)
         if not fits:
             break
         proofs = (Proof.of(f"map {layer}, fold {k}", fit) for k, fit in enumerate(fits, 1))
@@ -60,8 +57,10 @@ def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budge
     return draft
 
 
-def _grown(table: Table, leads: Array, rng: np.random.Generator, budget: Budget) -> list[GFit]:
-    """Each fold's fit at the round with the best score; none if the identity is best."""
+def _grown(
+    table: Table, record: float, leads: Array, rng: np.random.Generator, budget: Budget
+) -> list[GFit]:
+    """Each fold's fit at the round with the best score; none if that is below `record`."""
     if len(table) < 2 * (table.p + 2):
         return []
     labels = rng.permutation(len(table)) % FOLDS
@@ -70,7 +69,7 @@ def _grown(table: Table, leads: Array, rng: np.random.Generator, budget: Budget)
     with suppress(OutOfTime):
         budget.check()
         folds = [(_rough_fit(Atoms.identity(table.p), train, None), train) for train in trains]
-        record, waited = _identity_score(table), 0
+        waited = 0
         for _ in range(MOST_ROUNDS):
             budget.begin("atoms")
             folds = [(_extended(fit, train, leads, rng, budget), train) for fit, train in folds]
@@ -80,12 +79,6 @@ def _grown(table: Table, leads: Array, rng: np.random.Generator, budget: Budget)
             if waited == PATIENCE:
                 break
     return [_fit(Atoms.of(fit), train, fit, DEFAULT_TOL) for fit, train in best]
-
-
-def _identity_score(table: Table) -> float:
-    """The identity map's score, less the nat that the whitening fitted for each parameter."""
-    squares = table.frequencies @ (table.values**2).sum(axis=1) / table.n
-    return float(-(squares + table.p * np.log(2 * np.pi) + table.p * (table.p + 3) / table.n) / 2)
 
 
 def _score(fits: list[GFit], table: Table, labels: Array) -> float:

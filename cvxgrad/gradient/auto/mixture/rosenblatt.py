@@ -9,7 +9,12 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.auto.mixture import FARTHEST, StudentMixture, normalised, student_constant
+from cvxgrad.gradient.auto.mixture.student import (
+    FARTHEST,
+    StudentMixture,
+    normalised,
+    student_constant,
+)
 
 # The least tail probability that double precision holds: a normal score of 37.
 LEAST_TAIL = 1e-300

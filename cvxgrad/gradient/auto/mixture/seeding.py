@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.auto.rotation import negentropy
+from cvxgrad.gradient.auto.maps.rotation import negentropy
 
 # Rows enough to place the centres.
 SEEDING_ROWS = 4000

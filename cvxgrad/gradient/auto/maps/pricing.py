@@ -13,7 +13,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.table import Table
-from cvxgrad.gradient.auto.atoms import Atoms
+from cvxgrad.gradient.auto.maps.atoms import Atoms
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.terms.profiles import PROFILES
 

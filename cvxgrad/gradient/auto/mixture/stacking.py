@@ -13,7 +13,7 @@ from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Certificate, Rule
 from cvxgrad.gradient.auto.layers import Proof
-from cvxgrad.gradient.auto.mixture import normalised
+from cvxgrad.gradient.auto.mixture.student import normalised
 from cvxgrad.solvers import Settings
 
 MIXING = Rule(
@@ -21,8 +21,10 @@ MIXING = Rule(
     "π in the simplex, mean pₖ / p ≤ 1",
     r"\pi \in \Delta,\ \operatorname{mean}_i p_k(x_i) / p(x_i) \le 1",
 )
-# A candidate that gains fewer nats per row, or less than one in all, is not worth evaluating.
+# A candidate that gains fewer nats per row is not worth evaluating.
 LEAST_GAIN = 1e-3
+# Nats in all that a further size may gain by chance; another setting than the first, half of that.
+BY_CHANCE = 2.0
 # Steps of EM before Newton's, which is slow to bring back a weight that it has sent near zero.
 WARMING_STEPS = 10
 
@@ -40,9 +42,11 @@ class Stack:
     @classmethod
     def of(cls, sizes: Array, table: Array, weights: Array) -> "Stack":
         """From held-out log-densities of shape (sizes, settings, n), with the sizes rising."""
-        settings = (table @ weights).argmax(axis=1)
+        totals = table @ weights
+        totals[:, 0] += BY_CHANCE / 2
+        settings = totals.argmax(axis=1)
         logs = table[range(len(sizes)), settings]
-        least_gain, weights = max(LEAST_GAIN, 1 / weights.sum()), weights / weights.sum()
+        least_gain, weights = max(LEAST_GAIN, BY_CHANCE / weights.sum()), weights / weights.sum()
         used = _useful(normalised(logs)[0], weights, least_gain)
         densities, offsets = normalised(logs[used])
         shares = _best_shares(densities, weights)

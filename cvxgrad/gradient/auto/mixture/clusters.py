@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.auto.mixture import StudentMixture, normalised, products
+from cvxgrad.gradient.auto.mixture.student import StudentMixture, normalised, products
 from cvxgrad.gradient.terms.quadratic import upper_triangle
 
 # The tails with which clusters are searched for: nearly normal, but not dragged by stray rows.
@@ -170,7 +170,7 @@ class Clusters:
         return counts, self.scatters[a] + self.scatters[b] + step[:, :, None] * step[:, None, :]
 
     def _evidence(self, N: Array, scatters: Array) -> Array:
-        """The log-probability of each cluster's rows and labels, with a unit prior on its centre."""
+        """Each cluster's log-probability of its rows and labels; its centre has a unit prior."""
         nu, m = np.array(self.strength), len(self.prior)
         constant = nu / 2 * np.linalg.slogdet(self.prior)[1] - _log_gamma(nu, m) - m / 2
         spread = (nu + N - 1) / 2 * np.linalg.slogdet(scatters + self.prior)[1]

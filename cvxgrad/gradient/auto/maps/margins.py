@@ -12,7 +12,7 @@ from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.auto.budget import Budget
 from cvxgrad.gradient.auto.draft import Draft
 from cvxgrad.gradient.auto.layers import Affine, GradientMap, Proof
-from cvxgrad.gradient.auto.rotation import independent_axes, negentropy
+from cvxgrad.gradient.auto.maps.rotation import independent_axes, negentropy
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.profiles import Profile

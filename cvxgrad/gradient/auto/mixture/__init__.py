@@ -1,0 +1,1 @@
+"""The Student mixture that may end a chain, and how it is chosen."""
