@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr, log_softmax
@@ -15,19 +16,33 @@ from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.discrete.table.lattice import Diamonds, Lattice
 from cvxgrad.display import listing
 
-SIGNS = Rule(
-    "primal feasibility",
-    "σᵢⱼJᵢⱼ ≥ 0; J = 0 off the graph",
-    r"\sigma_{ij} J_{ij} \ge 0;\ J = 0 \text{ off the graph}",
-)
-MEANS = Rule("means", "μᵢ = mᵢ", r"\mu_i = m_i")
-MOMENTS = Rule(
-    "dual feasibility",
-    "σᵢⱼ(Mᵢⱼ − Tᵢⱼ) ≥ 0; Mᵢⱼ = Tᵢⱼ if free",
-    r"\sigma_{ij} (M_{ij} - T_{ij}) \ge 0;\ M_{ij} = T_{ij} \text{ if free}",
-)
-PAIR_SLACKNESS = Rule("slackness", "Jᵢⱼ(Mᵢⱼ − Tᵢⱼ) = 0", r"J_{ij} (M_{ij} - T_{ij}) = 0")
-ISING_RULES = (SIGNS, MEANS, MOMENTS, PAIR_SLACKNESS)
+
+class IsingRules(NamedTuple):
+    signs: Rule
+    means: Rule
+    moments: Rule
+    slackness: Rule
+
+
+def ising_rules(ferromagnetic: bool, signed: bool, graph: bool) -> IsingRules:
+    """The conditions, in the simplest words that are true of such a model."""
+    if not ferromagnetic:
+        J, M = ("J free", r"J \text{ free}"), ("Mᵢⱼ = Tᵢⱼ", "M_{ij} = T_{ij}")
+    elif signed:
+        J = "σᵢσⱼJᵢⱼ ≥ 0", r"\sigma_i \sigma_j J_{ij} \ge 0"
+        M = "σᵢσⱼ(Mᵢⱼ − Tᵢⱼ) ≥ 0", r"\sigma_i \sigma_j (M_{ij} - T_{ij}) \ge 0"
+    else:
+        J, M = ("Jᵢⱼ ≥ 0", r"J_{ij} \ge 0"), ("Mᵢⱼ ≥ Tᵢⱼ", r"M_{ij} \ge T_{ij}")
+    if graph:
+        J = f"{J[0]} on the graph, 0 off it", J[1] + r" \text{ on the graph, 0 off it}"
+        M = f"{M[0]} on the graph", M[1] + r" \text{ on the graph}"
+    return IsingRules(
+        Rule("primal feasibility", *J),
+        Rule("means", "μᵢ = mᵢ", r"\mu_i = m_i"),
+        Rule("dual feasibility", *M),
+        Rule("slackness", "Jᵢⱼ(Mᵢⱼ − Tᵢⱼ) = 0", r"J_{ij} (M_{ij} - T_{ij}) = 0"),
+    )
+
 
 MASS = Rule("total mass", "Σ p = 1 on the lattice", r"\textstyle\sum_{x \in L} p_x = 1")
 DIAMONDS = Rule("primal feasibility", "Aθ ≥ 0", r"A\theta \ge 0")
@@ -87,6 +102,7 @@ class IsingPoint:
 def check_ising(
     likelihood: Likelihood,
     point: IsingPoint,
+    rules: IsingRules,
     names: Sequence[Name],
     forms: Sequence[ConicForm],
     tol: float,
@@ -104,10 +120,10 @@ def check_ising(
         return listing(names[i] for i in couplings.items(p + k))
 
     conditions = (
-        _worst(SIGNS, stray.ravel(), lambda k: listing(names[i] for i in divmod(k, p))),
-        _worst(MEANS, infeasible[:p], lambda i: listing([names[i]])),
-        _worst(MOMENTS, infeasible[p:], pair),
-        _worst(PAIR_SLACKNESS, np.abs(theta * excess)[p:], pair),
+        _worst(rules.signs, stray.ravel(), lambda k: listing(names[i] for i in divmod(k, p))),
+        _worst(rules.means, infeasible[:p], lambda i: listing([names[i]])),
+        _worst(rules.moments, infeasible[p:], pair),
+        _worst(rules.slackness, np.abs(theta * excess)[p:], pair),
     )
     held = couplings.nonnegative & (theta <= excess)
     bound = -_feasible_entropy(local, extra.tilt, couplings.nonnegative, ~held)

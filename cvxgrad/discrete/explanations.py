@@ -50,12 +50,7 @@ PSEUDO_SYMBOLS = (
         r"\text{its means of } u_i \text{ and of } u_i s_j + u_j s_i",
     ),
 )
-BOUNDED = Rule(
-    "σᵢⱼ",
-    "the product of the two items' signs: 1 unless signs are given",
-    r"\text{the product of the two items' signs: 1 unless signs are given}",
-)
-FREE = Rule("σᵢⱼ", "0: every coupling is free", r"0 \text{: every coupling is free}")
+SIGNS = Rule("σ", "each item's sign, ±1", r"\text{each item's sign, } \pm 1")
 
 TABLE_SYMBOLS = (
     Rule(
@@ -77,23 +72,23 @@ TABLE_SYMBOLS = (
 )
 
 EXTENDED = Rule(
-    "your terms",
-    "add to the primal; in the dual they shift the sample's side by a tilt, and add an offset",
-    r"\text{add to the primal; in the dual they shift the sample's side, and add an offset}",
+    "r",
+    "your penalties, and ∞ off your constraints; in the dual it tilts the sample's side",
+    r"\text{your penalties, and } \infty \text{ off your constraints;"
+    r" in the dual it tilts the sample's side}",
 )
 
 
-def ising(method: str, ferromagnetic: bool, extended: bool) -> Explanation:
-    exact = method == "exact"
-    kind = "ferromagnetic" if ferromagnetic else "free"
+def ising(own: check.IsingRules, exact: bool, signed: bool, extended: bool) -> Explanation:
+    objective = _less_yours(LIKELIHOOD if exact else PSEUDO_LIKELIHOOD, "h, J", "h, J", extended)
     return Explanation(
-        f"The {kind} Ising model, by {'likelihood' if exact else 'pseudo-likelihood'}",
-        primal=(LIKELIHOOD if exact else PSEUDO_LIKELIHOOD, *_subject_to(check.SIGNS)),
-        dual=(ENTROPY if exact else BINARY_ENTROPIES, *_subject_to(check.MEANS, check.MOMENTS)),
-        conditions=check.ISING_RULES + rules() * extended,
+        f"The Ising model, by maximum {'likelihood' if exact else 'pseudo-likelihood'}",
+        primal=(objective, *_subject_to(own.signs)),
+        dual=(ENTROPY if exact else BINARY_ENTROPIES, *_subject_to(own.means, own.moments)),
+        conditions=(*own, *rules() * extended),
         symbols=(
             *((SAMPLE_MOMENTS, MODEL_MOMENTS) if exact else PSEUDO_SYMBOLS),
-            BOUNDED if ferromagnetic else FREE,
+            *[SIGNS] * signed,
             *[EXTENDED] * extended,
         ),
     )
@@ -104,10 +99,18 @@ def table(extended: bool) -> Explanation:
     entropy = Rule("minimise", "Σ p log p", r"\sum_x p_x \log p_x")
     return Explanation(
         "The MTP2 table of maximum likelihood",
-        primal=(likelihood, *_subject_to(check.DIAMONDS)),
+        primal=(_less_yours(likelihood, "θ", r"\theta", extended), *_subject_to(check.DIAMONDS)),
         dual=(entropy, *_subject_to(check.BALANCE, check.MASSES)),
         conditions=check.TABLE_RULES + rules() * extended,
         symbols=TABLE_SYMBOLS + (EXTENDED,) * extended,
+    )
+
+
+def _less_yours(objective: Rule, text: str, latex: str, extended: bool) -> Rule:
+    if not extended:
+        return objective
+    return Rule(
+        objective.name, f"{objective.formula} − r({text})", f"{objective.latex} - r({latex})"
     )
 
 

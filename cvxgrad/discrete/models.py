@@ -10,6 +10,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.arguments import require_choice
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import explanations
+from cvxgrad.discrete.check import IsingRules, ising_rules
 from cvxgrad.discrete.fit import IsingFit, TableFit
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.incomplete import IncompleteInstance
@@ -104,8 +105,14 @@ class Ising(Model[IsingFit]):
                 f"and {counts.patterns.size:,}. Use fewer items, or a subsample of the rows."
             )
 
+    @property
+    def rules(self) -> IsingRules:
+        """The optimality conditions, which the certificate measures and `explain` shows."""
+        return ising_rules(self.ferromagnetic, self.signs is not None, self.graph is not None)
+
     def explain(self) -> Explanation:
-        return explanations.ising(self.method, self.ferromagnetic, bool(self.extension))
+        signed, extended = self.signs is not None, bool(self.extension)
+        return explanations.ising(self.rules, self.method == "exact", signed, extended)
 
 
 @dataclass(frozen=True, eq=False)

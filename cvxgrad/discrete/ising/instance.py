@@ -167,7 +167,8 @@ class IsingInstance:
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:
-        return check_ising(self.likelihood_near(point), point, self.counts.names, self.forms, tol)
+        likelihood, names = self.likelihood_near(point), self.counts.names
+        return check_ising(likelihood, point, self.model.rules, names, self.forms, tol)
 
     def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
         couplings, counts = self.couplings, self.counts
