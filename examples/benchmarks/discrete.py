@@ -87,7 +87,7 @@ def memory(data):
 
 def pseudo(data):
     model = cg.Ising(method="pseudo")
-    rows = (alone(model, answers(n, p)) for n, p in [(1000, 50), (2000, 200), (2000, 500)])
+    rows = (alone(model, answers(n, p)) for n, p in [(1000, 50), (2000, 200), (5000, 200)])
     show("Ising by pseudo-likelihood", ["rows", "items", "seconds", "gap"], rows)
 
 
