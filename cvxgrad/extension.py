@@ -79,13 +79,30 @@ class Extension:
         """
         import cvxpy as cp
 
-        constraints: list[cp.Constraint] = []
-        for statement in self.constraints:
-            made = statement(p)
-            for constraint in made if isinstance(made, Iterable) else [made]:
-                constraints.append(_convex_constraint(constraint, len(constraints)))
-        penalties = [_convex_penalty(statement(p)) for statement in self.penalties]
-        return constraints, sum(penalties, start=cp.Constant(0.0))
+        constraints, penalties = self._made(p)
+        if not all(map(_is_convex, [*constraints, *penalties])):
+            raise self._not_convex(p)
+        for index, constraint in enumerate(constraints):
+            constraint.label = constraint.label or f"constraint_{index}"
+        return constraints, sum(map(cp.sum, penalties), start=cp.Constant(0.0))
+
+    def _made(self, p: Parameters) -> tuple[list["cp.Constraint"], list["cp.Expression"]]:
+        constraints = [c for statement in self.constraints for c in _constraints(statement(p))]
+        return constraints, [_penalty(statement(p)) for statement in self.penalties]
+
+    def _not_convex(self, p: Parameters) -> InputError:
+        """The error, written in variables that print as the names that the user typed."""
+        import cvxpy as cp
+
+        named = Parameters({name: cp.Variable(p[name].shape, name=name) for name in p}, p.names)
+        constraints, penalties = self._made(named)
+        guilty = [f"constraint {c}" for c in constraints if not _is_convex(c)]
+        guilty += [f"penalty {penalty}" for penalty in penalties if not _is_convex(penalty)]
+        return InputError(
+            f"The {next(iter(guilty), 'constraint or penalty')} is not convex by CVXPY's rules, so "
+            "no certificate could cover it. A penalty must be convex, and a constraint must read "
+            "convex <= concave or affine == affine, all in continuous variables."
+        )
 
     def compile(self, size: int, view: View) -> "ConicForm":
         """The same constraints and penalties as numpy conic data over θ, of length `size`."""
@@ -128,38 +145,33 @@ def _function(statement: Any, method: str) -> Statement:
     return statement
 
 
-def _convex_constraint(constraint: Any, index: int) -> "cp.Constraint":
+def _constraints(made: Any) -> list["cp.Constraint"]:
     import cvxpy as cp
 
-    if not isinstance(constraint, cp.Constraint):
-        raise InputError(f"subject_to needs CVXPY constraints; got {constraint!r}.")
-    if not constraint.is_dcp() or _has_integers(constraint):
-        raise InputError(
-            f"The constraint {constraint} is not convex by CVXPY's rules, so no certificate could "
-            "cover it. Write it as convex <= concave, or affine == affine, in continuous variables."
-        )
-    constraint.label = constraint.label or f"constraint_{index}"
-    return constraint
+    constraints = list(made) if isinstance(made, Iterable) else [made]
+    for constraint in constraints:
+        if not isinstance(constraint, cp.Constraint):
+            raise InputError(f"subject_to needs CVXPY constraints; got {constraint!r}.")
+    return constraints
 
 
-def _convex_penalty(penalty: Any) -> "cp.Expression":
+def _penalty(made: Any) -> "cp.Expression":
     import cvxpy as cp
 
-    if isinstance(penalty, int | float):
-        penalty = cp.Constant(penalty)
+    penalty = cp.Constant(made) if isinstance(made, int | float) else made
     if not isinstance(penalty, cp.Expression):
         raise InputError(f"penalized needs a CVXPY expression; got {penalty!r}.")
     if not penalty.is_scalar():
         raise InputError(
-            f"The penalty {penalty} has the shape {penalty.shape}. Make it one number with cp.sum."
+            f"A penalty has the shape {penalty.shape}. Make it one number with cp.sum."
         )
-    if not penalty.is_convex() or _has_integers(penalty):
-        raise InputError(
-            f"The penalty {penalty} is not convex by CVXPY's rules, so no certificate could cover "
-            "it. A penalty is subtracted from the log-likelihood, and must be convex."
-        )
-    return cp.sum(penalty)
+    return penalty
 
 
-def _has_integers(part: Any) -> bool:
-    return any(v.attributes["boolean"] or v.attributes["integer"] for v in part.variables())
+def _is_convex(part: Any) -> bool:
+    """Whether a constraint or a penalty follows CVXPY's rules, with no integer variable."""
+    import cvxpy as cp
+
+    if any(v.attributes["boolean"] or v.attributes["integer"] for v in part.variables()):
+        return False
+    return part.is_dcp() if isinstance(part, cp.Constraint) else part.is_convex()

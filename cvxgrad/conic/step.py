@@ -28,13 +28,15 @@ def conic_step(
     starts = np.cumsum([size, *(form.auxiliary_count for form in forms)])
     P = sparse.block_diag([curvature, sparse.csc_array((starts[-1] - size,) * 2)], format="csc")
     q = np.concatenate([-gradient, np.zeros(starts[-1] - size)])
-    rows, bounds, columns = [], [], []
+    rows, bounds, columns, origins = [], [], [], [theta]
     for form, start in zip(forms, starts, strict=False):
         own = np.concatenate([np.arange(size), start + np.arange(form.auxiliary_count)])
         place = sparse.csr_array(
             (np.ones(len(own)), own, np.arange(len(own) + 1)), (len(own), len(q))
         )
-        origin = np.zeros(form.auxiliary_count)
+        # Solving for small moves of the auxiliaries too keeps their digits.
+        origin = np.zeros(form.auxiliary_count) if form.lift is None else form.lift(theta)
+        origins.append(origin)
         q[own] += form.cost_gradient(np.concatenate([theta, origin]))
         if form.P is not None:
             P = P + place.T @ sparse.csr_array(form.P) @ place
@@ -52,7 +54,7 @@ def conic_step(
         raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
     if "Infeasible" in status or not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise NotCertifiedError(f"Clarabel broke down on a Newton step, with the status {status}.")
-    target = np.concatenate([theta + x[:size], x[size:]])
+    target = np.concatenate(origins) + x
     pulls = np.split(y, np.cumsum([len(form.b) for form in forms])[:-1])
     return x[:size], tuple(
         Witness(target[own[size:]], pull, target[own])
