@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,8 +102,8 @@ class Draft:
         moments = Moments.of(draft.rows[:, q:], self.weights, full=True)
         arms = np.linalg.cholesky(moments.scatter * m / moments.n).T
         points = (moments.mean + np.vstack([arms, -arms])) @ (axes / slopes @ axes.T)
-        model = GModel(Ridge(axes.T, "square", name="squares") + Linear(), standardize=False)
-        params = {"squares": slopes, "linear": np.zeros(m)}
+        model = GModel((Ridge(axes.T, "square", name="squares"), Linear()), standardize=False)
+        params: dict[str, Any] = {"squares": slopes, "linear": np.zeros(m)}
         certificate = model.certify(Table(points), **params)
         return draft.proving(
             Proof("whitening", model, params, m * (m + 3 + 2 * q) // 2, certificate)
@@ -111,6 +111,12 @@ class Draft:
 
     def proving(self, proof: Proof) -> Self:
         return replace(self, proofs=(*self.proofs, proof))
+
+
+def mean_and_error(leads: Array, weights: Array) -> tuple[float, float]:
+    """The weighted mean of one density's leads over another, and its standard error."""
+    mean = weights @ leads / weights.sum()
+    return float(mean), float(np.linalg.norm(weights * (leads - mean)) / weights.sum())
 
 
 def _inverse_root(S: Array) -> Array:

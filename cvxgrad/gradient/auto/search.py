@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
-from cvxgrad.gradient.auto.draft import Draft
+from cvxgrad.gradient.auto.draft import Draft, mean_and_error
 from cvxgrad.gradient.auto.maps.bends import bent
 from cvxgrad.gradient.auto.maps.margins import levelled, rotated, stretched
 from cvxgrad.gradient.auto.mixture.clusters import Clusters
@@ -64,10 +64,8 @@ class Trial:
     def beats(self, other: "Trial", budget: Budget) -> bool:
         """Compare held-out scores, on only as many folds as it takes to tell."""
         for folds in range(1, FOLDS + 1):
-            leads = -other.scores(folds, budget) + self.scores(folds, budget)
-            weights = self.ladders.weights[self.ladders.held_out(folds)]
-            lead = weights @ leads / weights.sum()
-            error = np.linalg.norm(weights * (leads - lead)) / weights.sum()
+            leads = self.scores(folds, budget) - other.scores(folds, budget)
+            lead, error = mean_and_error(leads, self.ladders.weights[self.ladders.held_out(folds)])
             if abs(lead) > CLEAR_LEAD * error or error < SMALL_ERROR:
                 break
         return bool(lead > LEAST_LEAD * error)

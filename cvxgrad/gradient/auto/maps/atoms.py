@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Atoms:
     axes: Array
     directions: Array
     offsets: Array
-    params: dict[str, Array]
+    params: dict[str, Any]
 
     @classmethod
     def unweighted(cls, axes: Array, directions: Array, offsets: Array) -> "Atoms":
@@ -77,4 +77,4 @@ class Atoms:
         terms = Quadratic().at(LEAST_CURVATURE * np.eye(m)) + Linear() + Radial(np.sqrt(m) * RADII)
         terms += Ridge(self.axes, "square", name="squares")
         terms += Ridge(self.directions, "softplus", self.offsets, name="softplus")
-        return GModel(terms, standardize=False)
+        return GModel(terms.terms, standardize=False)

@@ -63,7 +63,7 @@ def _fitted(draft: Draft, j: int, factors: Factors) -> Draft:
     for k in range(len(features.factors)):
         terms += Linear().by(k + 1)
     table = draft.table(np.column_stack([draft.rows[:, j], features(draft.rows)]))
-    fit = GModel(terms).penalized(RidgePenalty(SHARPNESS_COST, "quadratic")).fit(table)
+    fit = GModel(terms.terms).penalized(RidgePenalty(SHARPNESS_COST, "quadratic")).fit(table)
     proof = Proof.of(f"bend of {draft.names[j]!r}", fit)
     layer = GradientMap((j,), fit.distribution, features)
     draft = draft.then(layer, proofs=(proof,), optimism=len(factors) * _charge(size))

@@ -76,8 +76,8 @@ def _column_maps(
     draft: Draft, columns: Array, atoms: Callable[[Array], Term], purpose: str, budget: Budget
 ) -> Draft:
     """The draft with a map for each of these columns that gains by one; itself if none does."""
-    base = Quadratic().at(np.full((1, 1), LEAST_SLOPE)) + Linear()
-    base += Ridge(np.ones((1, 1)), "square", name="slope")
+    one = np.ones((1, 1))
+    base = (Quadratic().at(LEAST_SLOPE * one), Linear(), Ridge(one, "square", name="slope"))
     layers, proofs = [], []
     for j in columns.tolist():
         budget.check()
@@ -86,8 +86,9 @@ def _column_maps(
         if len(values) < LEAST_VALUES:
             continue
         variance = np.cov(column, aweights=draft.weights, ddof=0)
+        model = GModel((*base, atoms(values)), standardize=False)
         try:
-            fit = GModel(base + atoms(values), standardize=False).fit(draft.table(column[:, None]))
+            fit = model.fit(draft.table(column[:, None]))
         except NotCertifiedError:  # A candidate that cannot be certified is passed over.
             continue
         gain = draft.n * (fit.objective + np.log(2 * np.pi * np.e * variance) / 2)

@@ -14,7 +14,7 @@ from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.table import Table
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
-from cvxgrad.gradient.auto.draft import Draft
+from cvxgrad.gradient.auto.draft import Draft, mean_and_error
 from cvxgrad.gradient.auto.layers import GradientMap, Proof
 from cvxgrad.gradient.auto.maps.atoms import Atoms
 from cvxgrad.gradient.auto.maps.pricing import price
@@ -24,13 +24,16 @@ from cvxgrad.gradient.penalties import LassoPenalty
 from cvxgrad.gradient.references.products import Normal
 
 FOLDS = 4
-# Nats charged against the summed log-likelihood, per column, for each unit of curvature θⱼ‖wⱼ‖².
-ROUGHNESS = 0.04
+# Each unit of curvature θⱼ‖wⱼ‖² is charged m + 3 times this against the summed log-likelihood.
+ROUGHNESS = 0.03
 MOST_ROUNDS = 20
 # Rounds without a better score, after which the growth stops.
 PATIENCE = 3
 # Nats per row that count as better.
 LEAST_GAIN = 3e-3
+# The best of many rounds may beat the identity by chance: by these nats, or standard errors.
+BY_CHANCE = 4.0
+CLEAR_LEAD = 2.0
 # Rounds are solved only this well. The one that is kept is then solved in full.
 ROUGH_TOL = 1e-2
 # Beyond this many rows, the error is mostly that of having few atoms.
@@ -48,8 +51,7 @@ def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budge
         table = draft.table(draft.rows[:, columns])
         # The first map refits the whitening, which has gained a nat for each of its parameters.
         optimism = m * (m + 3) / 2 / start.n if layer == 1 else 0.0
-        identity = -table.frequencies @ Normal().energy(table.values.T) / table.n - optimism
-        fits = _grown(table, float(identity), leads, rng, budget)
+        fits = _grown(table, -Normal().energy(table.values.T) - optimism, leads, rng, budget)
         if not fits:
             break
         proofs = (Proof.of(f"map {layer}, fold {k}", fit) for k, fit in enumerate(fits, 1))
@@ -58,9 +60,10 @@ def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budge
 
 
 def _grown(
-    table: Table, record: float, leads: Array, rng: np.random.Generator, budget: Budget
+    table: Table, identity: Array, leads: Array, rng: np.random.Generator, budget: Budget
 ) -> list[GFit]:
-    """Each fold's fit at the round with the best score; none if that is below `record`."""
+    """Each fold's fit at the round with the best score; none unless that clearly beats the
+    log-densities (n,) of the `identity` map."""
     if len(table) < 2 * (table.p + 2):
         return []
     labels = rng.permutation(len(table)) % FOLDS
@@ -69,23 +72,24 @@ def _grown(
     with suppress(OutOfTime):
         budget.check()
         folds = [(_rough_fit(Atoms.identity(table.p), train, None), train) for train in trains]
-        waited = 0
+        record, waited = BY_CHANCE / table.n, 0
         for _ in range(MOST_ROUNDS):
             budget.begin("atoms")
             folds = [(_extended(fit, train, leads, rng, budget), train) for fit, train in folds]
-            score, waited = _score([fit for fit, _ in folds], table, labels), waited + 1
-            if score > record + LEAST_GAIN:
-                best, record, waited = folds, score, 0
+            scores = _scores([fit for fit, _ in folds], table, labels)
+            lead, error = mean_and_error(scores - identity, table.frequencies)
+            waited += 1
+            if lead > max(record + LEAST_GAIN, CLEAR_LEAD * error):
+                best, record, waited = folds, lead, 0
             if waited == PATIENCE:
                 break
     return [_fit(Atoms.of(fit), train, fit, DEFAULT_TOL) for fit, train in best]
 
 
-def _score(fits: list[GFit], table: Table, labels: Array) -> float:
-    """The average potential's score: the folds' held-out score, plus what averaging gains."""
+def _scores(fits: list[GFit], table: Table, labels: Array) -> Array:
+    """The average potential's score at each row: the held-out one, plus what averaging gains."""
     logs = np.array([fit.logpdf(table) for fit in fits])
-    gains = _averaged(fits).logpdf(table) - logs.mean(axis=0)
-    return float(table.frequencies @ (logs[labels, range(len(table))] + gains) / table.n)
+    return logs[labels, range(len(table))] + _averaged(fits).logpdf(table) - logs.mean(axis=0)
 
 
 def _averaged(fits: list[GFit]) -> GDistribution:
@@ -116,4 +120,4 @@ def _fit(atoms: Atoms, train: Table, earlier: GFit | None, tol: float) -> GFit:
 
 
 def _roughness(train: Table) -> float:
-    return ROUGHNESS * train.p / train.n
+    return ROUGHNESS * (train.p + 3) / train.n

@@ -25,8 +25,10 @@ RUNG_RATIO = 0.7
 EM_STEPS = 6
 # The pairs (tails, trust in the prior) that validation chooses among, for each size.
 SETTINGS = ((1000.0, 1.0), (1000.0, 0.15), (1000.0, 0.005), (30.0, 1.0), (10.0, 1.0), (5.0, 1.0))
-# The descent ends when the held-out score has fallen by this many nats per row.
+# The descent ends when the held-out score has fallen by this many nats per row; and since a few
+# rows can say anything, by as much as that comes to on this many.
 HOPELESS = 0.5
+TELLING_ROWS = 100
 # Later folds start from this many times the largest size that earlier ones found a use for.
 HEADROOM = 3
 FEWEST_SEEDS = 8
@@ -64,8 +66,8 @@ class Ladders:
             for rung in _descend(start, as_blocks(rows, weights), budget):
                 rungs.append(rung)
                 scores.append(_scores(rung, self.rows[~train]))
-                level = np.average(scores[-1], axis=1, weights=self.weights[~train]).max()
-                if level < record - HOPELESS:
+                level = (scores[-1] @ self.weights[~train]).max()
+                if level < record - HOPELESS * max(self.weights[~train].sum(), TELLING_ROWS):
                     break
                 record = max(record, level)
             self.rungs.append(rungs)

@@ -83,8 +83,13 @@ def _best_shares(densities: Array, weights: Array) -> Array:
 
 
 def _useful(densities: Array, weights: Array, least_gain: float) -> Array:
-    """The candidates left when, from the largest down, each that gains too little is dropped."""
+    """The candidates left when, from the largest down, each that gains too little is dropped.
+
+    If the smallest comes near to all of them together, it is the only one.
+    """
     shares = _best_shares(densities, weights)
+    if weights @ np.log(shares @ densities / densities[0]) < 2 * least_gain:
+        return np.array([0])
     for k in np.flatnonzero(shares)[::-1]:
         others = np.where(np.arange(len(shares)) == k, 0, shares)
         if shares[k] < shares.max():
