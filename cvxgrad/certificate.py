@@ -58,13 +58,15 @@ class Certificate(Displayed):
     @property
     def failures(self) -> tuple[Condition, ...]:
         """The conditions whose residual is above `tol`, the duality gap among them."""
-        return tuple(row for row in self._rows() if not row.residual <= self.tol)
+        return tuple(row for row in self.rows if not row.residual <= self.tol)
 
     @property
     def ok(self) -> bool:
         return not self.failures
 
-    def _rows(self) -> tuple[Condition, ...]:
+    @property
+    def rows(self) -> tuple[Condition, ...]:
+        """All that `tol` applies to: the conditions, and then the relative duality gap."""
         relative = self.gap / max(1.0, abs(self.primal)) if math.isfinite(self.gap) else math.inf
         gap = Condition("duality gap", "(dual − primal) / max(1, |primal|)", relative)
         return (*self.conditions, gap)
@@ -80,13 +82,10 @@ class Certificate(Displayed):
                 f"{row.residual:.1e}",
                 row.where,
             )
-            for row in self._rows()
+            for row in self.rows
         ]
         table = Grid(("", "condition", "formula", "residual", "worst at"), rows, most=len(rows))
         return Report(f"Certificate {verdict} (tolerance {self.tol:g})", [table, *self.notes])
 
     def __bool__(self) -> bool:
         return self.ok
-
-    def __repr__(self) -> str:
-        return str(self)

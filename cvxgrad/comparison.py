@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.display import Block, Displayed, Grid, Report, listing
+from cvxgrad.display import Block, Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
-from cvxgrad.fit import Fit, frame
+from cvxgrad.fit import Fit
 
 HEADINGS = {"aic": "AIC", "bic": "BIC", "held_out": "held-out", "held_out_error": "± vs best"}
 
@@ -34,7 +34,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Displayed):
+class Comparison(Tabular):
     """Fits by label, and an `Entry` for each. Index it by label or by position."""
 
     fits: Mapping[str, Any]
@@ -51,9 +51,10 @@ class Comparison(Displayed):
 
     def best(self, by: str = "bic") -> Any:
         """The fit with the lowest "aic" or "bic", or the highest "held_out" score."""
-        return self.fits[self._winner(by)]
+        return self.fits[self.winner(by)]
 
-    def _winner(self, by: str) -> str:
+    def winner(self, by: str = "bic") -> str:
+        """The label of `best`."""
         if by not in self._criteria():
             raise InputError(f"These fits can be ranked by {self._criteria()}, not by {by!r}.")
         choose = max if by == "held_out" else min
@@ -64,25 +65,18 @@ class Comparison(Displayed):
         candidates = ("aic", "bic", "held_out") if same_rows else ("held_out",)
         return [by for by in candidates if all(getattr(e, by) is not None for e in self.entries)]
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def to_dict(self) -> dict[str, Any]:
+        """A row for each fit."""
         rows = [asdict(entry) for entry in self.entries]
         columns = {key: [row[key] for row in rows] for key in rows[0]}
         return {key: cells for key, cells in columns.items() if set(cells) != {None}}
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """A row for each fit."""
-        return frame(self._columns(), backend)
-
     def report(self) -> Report:
-        columns = self._columns()
-        header = [HEADINGS.get(key, key) for key in columns]
-        blocks: list[Block] = [Grid(header, list(zip(*columns.values(), strict=True)), len(self))]
-        if winners := [f"by {HEADINGS[by]}, {self._winner(by)}" for by in self._criteria()]:
+        columns = {HEADINGS.get(key, key): cells for key, cells in self.to_dict().items()}
+        blocks: list[Block] = [Grid.of(columns, len(self))]
+        if winners := [f"by {HEADINGS[by]}, {self.winner(by)}" for by in self._criteria()]:
             blocks.append(f"Best {'; '.join(winners)}.")
         return Report("Comparison of fits", [*blocks, *self.notes])
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def compare(fits: Iterable[Fit] | Mapping[str, Fit], test: Any = None) -> Comparison:

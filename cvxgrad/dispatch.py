@@ -53,6 +53,7 @@ def mtp2_test(
     draws: int = 999,
     rng: Seed = None,
     n_jobs: int | None = None,
+    progress: bool = True,
     missing: str = "raise",
     weights: Any = None,
     mean: Any = None,
@@ -64,6 +65,7 @@ def mtp2_test(
         signed: test signed MTP2. The signs are chosen again for each draw.
         draws: how many data sets to simulate. The smallest p-value is 1 / (draws + 1).
         n_jobs: joblib's number of workers. The result for a given `rng` does not depend on it.
+        progress: whether to show a bar, on a terminal or in a notebook.
         mean: the mean of Gaussian data, if it is known.
 
     Returns:
@@ -73,12 +75,14 @@ def mtp2_test(
     from cvxgrad.gaussian import testing as gaussian
 
     sample = _summarised(data, missing, weights)
-    shared: dict[str, Any] = {"signed": signed, "draws": draws, "rng": rng, "n_jobs": n_jobs}
     if isinstance(sample, Covariance):
-        return gaussian.mtp2_test(sample, mean=mean, **shared)
-    if mean is not None:
+        null = gaussian.mtp2_null(sample, signed, mean)
+    elif mean is None:
+        null = discrete.mtp2_null(sample, signed)
+    else:
         raise InputError("A table of counts has no use for a known mean. Leave mean= out.")
-    return discrete.mtp2_test(sample, **shared)
+    hypothesis = "signed MTP2" if signed else "MTP2"
+    return null.test(hypothesis, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
 
 
 def _summarised(data: Any, missing: str, weights: Any) -> Covariance | Counts:

@@ -3,9 +3,11 @@
 import html
 import numbers
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+import numpy as np
 
 WIDTH = 96
 
@@ -36,6 +38,11 @@ class Grid:
     header: Sequence[object]
     rows: Sequence[Sequence[object]]
     most: int = 40
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Any], most: int = most) -> "Grid":
+        """The table of these columns, under their names."""
+        return cls(list(columns), list(zip(*columns.values(), strict=True)), most)
 
     def _cells(self) -> list[list[str]]:
         return [[_cell(value) for value in row] for row in [self.header, *self.rows[: self.most]]]
@@ -118,7 +125,10 @@ class Summary(str):
 
 
 class Displayed:
-    """Gives a result `summary()`, `print`, notebook output and `plot()`, from its `report()`."""
+    """Gives a result `summary()`, `print`, notebook output and `plot()`, from its `report()`.
+
+    A dataclass that inherits this is declared with `repr=False`.
+    """
 
     def report(self) -> Report:
         raise NotImplementedError
@@ -136,8 +146,29 @@ class Displayed:
     def __str__(self) -> str:
         return self.report().text()
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
         return self.report().html()
+
+
+class Tabular(Displayed):
+    """A result whose figures make a table."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The columns of `to_frame`, by name."""
+        raise NotImplementedError
+
+    def to_frame(self, backend: Any = "pandas") -> Any:
+        """The figures as a data frame of "pandas", "polars" or "pyarrow"."""
+        import narwhals
+
+        columns = {
+            name: column.copy() if isinstance(column, np.ndarray) else list(column)
+            for name, column in self.to_dict().items()
+        }
+        return narwhals.from_dict(columns, backend=backend).to_native()

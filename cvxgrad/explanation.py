@@ -65,6 +65,3 @@ class Explanation(Displayed):
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
-
-    def __repr__(self) -> str:
-        return str(self)

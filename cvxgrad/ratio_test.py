@@ -1,4 +1,4 @@
-"""Likelihood-ratio tests of inequalities, calibrated by a parametric bootstrap."""
+"""Likelihood-ratio tests, calibrated by a parametric bootstrap or by the χ² law."""
 
 import math
 from collections.abc import Callable
@@ -9,8 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_count
-from cvxgrad.display import Displayed, Grid, Report
-from cvxgrad.fit import frame
+from cvxgrad.display import Grid, Report, Tabular
 from cvxgrad.parallel import parallel_map, spawn
 
 # Statistics this close are the same up to the solver's error: tables tie often, and all tie at 0.
@@ -18,43 +17,78 @@ SAME_STATISTIC = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RatioTest(Displayed):
-    """A test of `hypothesis` against the unrestricted model.
+class RatioTest(Tabular):
+    """A test of `hypothesis` against a larger model.
 
-    `statistic` is twice the difference in log-likelihood, and `simulated` holds its values on
-    data drawn under the hypothesis.
+    Attributes:
+        statistic: twice the gain in log-likelihood.
+        simulated: its values on data drawn under the hypothesis; None if the χ² law is used.
+        df: the gain in free parameters; None for a hypothesis of inequalities.
     """
 
     statistic: float
-    simulated: Array
+    simulated: Array | None
     hypothesis: str
     notes: tuple[str, ...] = ()
+    df: int | None = None
+
+    @property
+    def method(self) -> str:
+        return "chi-square" if self.simulated is None else "bootstrap"
 
     @property
     def pvalue(self) -> float:
-        """The share of statistics at least as large, counting the data as one of the draws."""
+        """The chance of a statistic at least as large. The data count as one of the draws."""
+        if self.simulated is None:
+            from scipy.special import chdtrc
+
+            return float(chdtrc(self.df, self.statistic)) if (self.df or 0) > 0 else 1.0
         as_large = np.count_nonzero(self.simulated >= self.statistic - SAME_STATISTIC)
         return float(1 + as_large) / (1 + len(self.simulated))
 
+    def to_dict(self) -> dict[str, Any]:
+        """The statistic, any degrees of freedom and the p-value, as one row."""
+        figures = {"statistic": self.statistic, "df": self.df, "pvalue": self.pvalue}
+        return {name: [value] for name, value in figures.items() if value is not None}
+
     def report(self) -> Report:
-        table = Grid(
-            ("statistic", "p-value", "draws"), [(self.statistic, self.pvalue, len(self.simulated))]
-        )
+        columns, method = self.to_dict(), "the χ² law"
+        columns["p-value"] = columns.pop("pvalue")
+        if self.simulated is not None:
+            columns["draws"], method = [len(self.simulated)], "parametric bootstrap"
         verdict = (
             f"The data speak against {self.hypothesis} at the 5% level."
             if self.pvalue <= 0.05
             else f"The data do not contradict {self.hypothesis} at the 5% level. "
             "That is no proof of it."
         )
-        title = f"Likelihood-ratio test of {self.hypothesis}, by parametric bootstrap"
-        return Report(title, [table, verdict, *self.notes])
+        title = f"Likelihood-ratio test of {self.hypothesis}, by {method}"
+        return Report(title, [Grid.of(columns), verdict, *self.notes])
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """The statistic and the p-value, as one row."""
-        return frame({"statistic": [self.statistic], "pvalue": [self.pvalue]}, backend)
 
-    def __repr__(self) -> str:
-        return str(self)
+@dataclass(frozen=True)
+class Null:
+    """The data's `statistic`, and `simulate`, which draws another under the hypothesis."""
+
+    statistic: float
+    simulate: Callable[[np.random.Generator], float]
+    notes: tuple[str, ...] = ()
+    df: int | None = None
+
+    def test(
+        self, hypothesis: str, *, draws: int, rng: Seed, n_jobs: int | None, progress: bool
+    ) -> RatioTest:
+        """Compare the statistic with `draws` simulated ones."""
+        require_count("draws", draws)
+        simulated = parallel_map(
+            lambda seed: self.simulate(np.random.default_rng(seed)),
+            spawn(rng, draws),
+            description=f"Testing {hypothesis}",
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        statistic = max(float(self.statistic), 0.0)
+        return RatioTest(statistic, np.maximum(simulated, 0.0), hypothesis, self.notes, self.df)
 
 
 def clear_margin(nobs: float) -> float:
@@ -65,24 +99,3 @@ def clear_margin(nobs: float) -> float:
     in which all but the clearly slack ones are tight, as in Andrews and Soares's moment selection.
     """
     return math.sqrt(math.log(max(nobs, 1.0)))
-
-
-def bootstrap_test(
-    statistic: float,
-    simulate: Callable[[np.random.Generator], float],
-    *,
-    hypothesis: str,
-    draws: int = 999,
-    rng: Seed = None,
-    n_jobs: int | None = None,
-    notes: tuple[str, ...] = (),
-) -> RatioTest:
-    """Compare `statistic` with `draws` values of `simulate`, which draws under the hypothesis."""
-    require_count("draws", draws)
-    simulated = parallel_map(
-        lambda seed: simulate(np.random.default_rng(seed)),
-        spawn(rng, draws),
-        description=f"Testing {hypothesis}",
-        n_jobs=n_jobs,
-    )
-    return RatioTest(max(float(statistic), 0.0), np.maximum(simulated, 0.0), hypothesis, notes)

@@ -13,9 +13,9 @@ from cvxgrad.arguments import require_count
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.data.covariance import as_covariance, is_covariance
 from cvxgrad.data.table import as_table
-from cvxgrad.display import Block, Displayed, Grid, Report
+from cvxgrad.display import Block, Grid, Report, Tabular
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.fit import Fit, frame
+from cvxgrad.fit import Fit
 from cvxgrad.model import Model
 from cvxgrad.parallel import parallel_map, spawn
 from cvxgrad.redraw import redrawer
@@ -28,7 +28,7 @@ MOST_KEPT = 20_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(Displayed):
+class Bootstrap(Tabular):
     """A model refitted to resampled data.
 
     Attributes:
@@ -80,11 +80,8 @@ class Bootstrap(Displayed):
         """The edges that at least this share of the refits have."""
         return [edge for edge, frequency in self.frequencies.items() if frequency >= share]
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_dict(self) -> dict[str, Any]:
         """A row for each edge, or for each parameter if the model has no graph."""
-        return frame(self._columns(), backend)
-
-    def _columns(self) -> dict[str, list[Any]]:
         if hasattr(self.fit, "edges"):
             fitted = set(self.fit.edges)
             return {
@@ -104,8 +101,7 @@ class Bootstrap(Displayed):
         }
 
     def report(self) -> Report:
-        columns = self._columns()
-        blocks: list[Block] = [Grid(list(columns), list(zip(*columns.values(), strict=True)))]
+        blocks: list[Block] = [Grid.of(self.to_dict())]
         if self.frequencies:
             blocks.append("A frequency measures an edge's stability. It is not a p-value.")
         if self.failures:
@@ -113,9 +109,6 @@ class Bootstrap(Displayed):
         if absent := [name for name in self.estimates if name not in self.params]:
             blocks.append(f"Not kept, being too large or changing in shape: {', '.join(absent)}.")
         return Report(f"Bootstrap of {self.draws} refits", blocks)
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def bootstrap(
@@ -125,6 +118,7 @@ def bootstrap(
     draws: int = 200,
     rng: Seed = None,
     n_jobs: int | None = None,
+    progress: bool = True,
     weights: Any = None,
     **options: Any,
 ) -> Bootstrap:
@@ -136,6 +130,7 @@ def bootstrap(
     Args:
         model: a model or a search, or a function from data to a fit, such as `cg.stepwise`.
         n_jobs: joblib's number of workers. The result for a given `rng` does not depend on it.
+        progress: whether to show a bar, on a terminal or in a notebook.
         options: passed to each fit, such as `missing="drop"`.
 
     Raises:
@@ -156,7 +151,15 @@ def bootstrap(
         data = as_counts(data, missing=options.get("missing", "raise"), weights=weights)
         weights = None
     found = replicates(
-        model, data, read, draws=draws, rng=rng, n_jobs=n_jobs, weights=weights, **options
+        model,
+        data,
+        read,
+        draws=draws,
+        rng=rng,
+        n_jobs=n_jobs,
+        progress=progress,
+        weights=weights,
+        **options,
     )
     counts = Counter(dict.fromkeys(getattr(fit, "edges", []), 0))
     counts.update(edge for edges, _ in found for edge in edges)
@@ -177,6 +180,7 @@ def replicates(
     draws: int = 200,
     rng: Seed = None,
     n_jobs: int | None = None,
+    progress: bool = True,
     weights: Any = None,
     **options: Any,
 ) -> list[T]:
@@ -196,7 +200,9 @@ def replicates(
         except NoMLEError as error:
             return error.with_traceback(None)
 
-    results = parallel_map(replicate, spawn(rng, draws), description="Bootstrap", n_jobs=n_jobs)
+    results = parallel_map(
+        replicate, spawn(rng, draws), description="Bootstrap", n_jobs=n_jobs, progress=progress
+    )
     errors = [result for result in results if isinstance(result, NoMLEError)]
     if len(errors) > draws - 2:
         raise NoMLEError(

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.display import Block, Displayed, Grid, Report, listing
-from cvxgrad.fit import frame
+from cvxgrad.display import Block, Grid, Report, Tabular, listing
 
 # A large table can violate millions of inequalities. They are all counted, and the worst listed.
 MAX_WITNESSES = 1000
@@ -28,7 +27,7 @@ class Violation:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verdict(Displayed):
+class Verdict(Tabular):
     """Whether a distribution is MTP2. It is truthy when it is.
 
     Attributes:
@@ -98,17 +97,13 @@ class Verdict(Displayed):
             )
         return blocks
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_dict(self) -> dict[str, Any]:
         """A row for each witness."""
-        columns = {
+        return {
             "columns": [", ".join(map(str, each.columns)) for each in self.violations],
             "size": [each.size for each in self.violations],
             "statement": [each.statement for each in self.violations],
         }
-        return frame(columns, backend)
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def describe_signs(names: tuple[Name, ...], signs: Array) -> str:

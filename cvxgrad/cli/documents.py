@@ -36,7 +36,7 @@ def _fit(fit: Any) -> dict[str, Any]:
     if hasattr(fit, "edges"):
         found |= {"edges": fit.edges, fit.strength_name: fit.strengths}
     if hasattr(fit, "cells"):
-        found |= {"cells": fit.cells, "probabilities": fit.probabilities[tuple(fit.cells.T)]}
+        found |= {"cells": fit.cells, "probabilities": np.exp(fit.log_probabilities)}
     stats = dataclasses.asdict(fit.solver_stats)
     return found | {"certificate": document(fit.certificate), "solver_stats": stats}
 

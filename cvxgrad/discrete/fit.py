@@ -161,7 +161,8 @@ class TableFit(Fit):
     shares: Array
 
     @property
-    def _logs(self) -> Array:
+    def log_probabilities(self) -> Array:
+        """(k,): the log-probability of each of `cells`."""
         return log_softmax(self.params["log_ratios"])
 
     @property
@@ -181,19 +182,19 @@ class TableFit(Fit):
     @property
     def deviance(self) -> float:
         """Twice the log-likelihood that is lost against the unrestricted table."""
-        lost = float(rel_entr(self.shares, np.exp(self._logs)).sum())
+        lost = float(rel_entr(self.shares, np.exp(self.log_probabilities)).sum())
         return 2 * float(self.nobs or 0) * max(lost, 0.0)
 
     def to_counts(self) -> Counts:
         """The probabilities as `Counts`, which has marginals and conditionals."""
-        return Counts(np.exp(self._logs), self.names, self.levels, self.cells)
+        return Counts(np.exp(self.log_probabilities), self.names, self.levels, self.cells)
 
     def logpdf(self, rows: Any) -> Array:
         found = self._index.find(encode(rows, self.names, self.levels))
-        return np.where(found < 0, -np.inf, self._logs[found])
+        return np.where(found < 0, -np.inf, self.log_probabilities[found])
 
     def sample(self, n: int, rng: Seed = None) -> Array:
-        return decode(self.cells[draw(np.exp(self._logs), n, rng)], self.levels)
+        return decode(self.cells[draw(np.exp(self.log_probabilities), n, rng)], self.levels)
 
     def _title(self) -> str:
         return "MTP2 table, by maximum likelihood"
@@ -204,7 +205,7 @@ class TableFit(Fit):
             Grid(("item", "levels"), [(name, " < ".join(map(str, item))) for name, item in items]),
             f"Cells with a positive probability: {len(self.cells):,}. Any others are exactly 0.",
         ]
-        fitted, n = np.exp(self._logs), float(self.nobs or 0)
+        fitted, n = np.exp(self.log_probabilities), float(self.nobs or 0)
         if np.abs(fitted - self.shares).max() <= self.certificate.tol:
             return [*blocks, "The fit equals the sample's own table."]
         worst = np.abs(np.sqrt(fitted) - np.sqrt(self.shares)).argmax()
@@ -223,7 +224,7 @@ class TableFit(Fit):
         }
         figures = {
             "observed": float(self.nobs or 0) * self.shares,
-            "probability": np.exp(self._logs),
+            "probability": np.exp(self.log_probabilities),
         }
         for heading, values in figures.items():
             while heading in columns:

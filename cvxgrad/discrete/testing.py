@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from cvxgrad.aliases import Array, Seed
+from cvxgrad.aliases import Array
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.models import DiscreteMTP2
 from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
-from cvxgrad.ratio_test import RatioTest, bootstrap_test, clear_margin
+from cvxgrad.ratio_test import Null, clear_margin
 from cvxgrad.redraw import MOST_ROWS
 from cvxgrad.signs import tree_signs
 from cvxgrad.verdict import describe_signs
@@ -30,15 +30,8 @@ SPARSE_NOTE = (
 )
 
 
-def mtp2_test(
-    counts: Counts,
-    *,
-    signed: bool = False,
-    draws: int = 999,
-    rng: Seed = None,
-    n_jobs: int | None = None,
-) -> RatioTest:
-    """Test whether chance explains the deviance of the best MTP2 table.
+def mtp2_null(counts: Counts, signed: bool) -> Null:
+    """The deviance of the best MTP2 table, and its law under the hypothesis.
 
     With `signed`, the data and each draw first have the items reversed that make the Chow-Liu
     tree of their correlations positive. Raises InputError unless the counts are whole numbers.
@@ -55,17 +48,9 @@ def mtp2_test(
     fit = DiscreteMTP2().fit(counts)
     if counts.n < SPARSE * len(fit.cells):
         notes.append(SPARSE_NOTE)
-    null = _null_table(counts, softmax(fit.params["log_ratios"]))
+    null = _null_table(counts, np.exp(fit.log_probabilities))
     simulate = partial(_simulate, null, int(counts.n), signed)
-    return bootstrap_test(
-        fit.deviance,
-        simulate,
-        hypothesis="signed MTP2" if signed else "MTP2",
-        draws=draws,
-        rng=rng,
-        n_jobs=n_jobs,
-        notes=(*counts.notices, *notes),
-    )
+    return Null(fit.deviance, simulate, (*counts.notices, *notes))
 
 
 def _oriented(counts: Counts) -> tuple[Array, Counts]:

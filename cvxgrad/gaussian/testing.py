@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.data.covariance import as_covariance
+from cvxgrad.aliases import Array
+from cvxgrad.data.covariance import Covariance, as_covariance
 from cvxgrad.data.matrices import correlation
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.bounds import Bounds
@@ -15,7 +15,7 @@ from cvxgrad.gaussian.models import MTP2
 from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.positivity import definite_correlation
 from cvxgrad.gaussian.selection.signed import SignedMTP2, best_signs
-from cvxgrad.ratio_test import RatioTest, bootstrap_test, clear_margin
+from cvxgrad.ratio_test import Null, clear_margin
 from cvxgrad.redraw import scatter
 from cvxgrad.verdict import describe_signs
 
@@ -25,22 +25,12 @@ NORMAL_NOTE = "The test assumes independent normal rows. Heavy tails make it rej
 SIGN_BUDGET = 30
 
 
-def mtp2_test(
-    data: Any,
-    *,
-    signed: bool = False,
-    draws: int = 999,
-    rng: Seed = None,
-    n_jobs: int | None = None,
-    mean: Any = None,
-    missing: str = "raise",
-    weights: Any = None,
-) -> RatioTest:
-    """Test whether chance explains the deviance of the MTP2 fit, or of the signed one.
+def mtp2_null(data: Covariance, signed: bool, mean: Any) -> Null:
+    """The deviance of the MTP2 fit, or of the signed one, and its law under the hypothesis.
 
     Raises InputError if the number of rows is unknown or the covariance is singular.
     """
-    sample = as_covariance(data, missing=missing, weights=weights, mean=mean)
+    sample = as_covariance(data, mean=mean)
     definite_correlation(sample)
     degrees = (sample.n or 0) - (mean is None)
     if sample.n is None or degrees < sample.p:
@@ -51,14 +41,10 @@ def mtp2_test(
     fit: Any = (SignedMTP2(budget=SIGN_BUDGET) if signed else MTP2()).fit(sample)
     root = np.linalg.inv(np.linalg.cholesky(null_precision(fit.standardized_precision, degrees))).T
     signs = [describe_signs(fit.names, fit.signs)] if signed else []
-    return bootstrap_test(
+    return Null(
         sample.n * (-log_det(sample.correlation()) - sample.p - fit.objective),
         partial(_simulate, root, sample.n, degrees, signed),
-        hypothesis="signed MTP2" if signed else "MTP2",
-        draws=draws,
-        rng=rng,
-        n_jobs=n_jobs,
-        notes=(*sample.notices, *signs, NORMAL_NOTE),
+        (*sample.notices, *signs, NORMAL_NOTE),
     )
 
 

@@ -8,16 +8,15 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.data.table import Table, align, as_table
-from cvxgrad.display import Displayed, Grid, Report
+from cvxgrad.display import Grid, Report, Tabular
 from cvxgrad.errors import InputError
-from cvxgrad.fit import frame
 
 # The assignment takes about n³ steps: under a second at this size.
 MAX_POINTS = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QuantileQuantile(Displayed):
+class QuantileQuantile(Tabular):
     """Rows paired one to one with reference points, for the least total squared distance.
 
     Row i of `observed` goes with row i of `expected`; both are (n, m). If the two have the same
@@ -31,40 +30,38 @@ class QuantileQuantile(Displayed):
     against: str
 
     @property
+    def gaps(self) -> Array:
+        """`observed` less `expected`, with each column in units of its spread."""
+        return (self.observed - self.expected) / _spread(self.expected)
+
+    @property
     def distances(self) -> Array:
-        """How far each row is from its partner, with each column in units of its spread."""
-        return np.linalg.norm(self._gaps(), axis=1)
+        """How far each row is from its partner: the length of its `gaps`."""
+        return np.linalg.norm(self.gaps, axis=1)
 
     @property
     def distance(self) -> float:
         """The root mean square of `distances`. By chance alone it falls slowly, as n^(−1/m)."""
         return float(np.sqrt(np.mean(self.distances**2)))
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_dict(self) -> dict[str, Any]:
         """A line for each row and column."""
         n, m = self.observed.shape
-        columns = {
+        return {
             "row": self.rows.repeat(m),
             "column": [str(name) for name in self.names] * n,
             "observed": self.observed.ravel(),
             "expected": self.expected.ravel(),
         }
-        return frame(columns, backend)
 
     def report(self) -> Report:
-        gaps = np.abs(self._gaps())
+        gaps = np.abs(self.gaps)
         typical, worst = np.sqrt(np.mean(gaps**2, axis=0)), self.rows[gaps.argmax(axis=0)]
         lines = list(zip(map(str, self.names), typical, gaps.max(axis=0), worst, strict=True))
         table = Grid(("column", "typical gap", "largest gap", "in row"), lines)
         note = "Gaps are in standard deviations. Chance alone leaves some, more so in more columns."
         title = f"Quantile-quantile pairs of {len(self.rows)} rows against {self.against}"
         return Report(title, [table, note])
-
-    def _gaps(self) -> Array:
-        return (self.observed - self.expected) / _spread(self.expected)
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> QuantileQuantile:

@@ -77,7 +77,7 @@ def residuals(fit: Any, *, ax: Axes | None = None) -> Figure:
     """The residual of each optimality condition of a fit or a certificate, and the tolerance."""
     proof = getattr(fit, "certificate", fit)
     canvas.require(proof, Certificate, "a fit or a certificate")
-    rows = proof._rows()
+    rows = proof.rows
     sizes = np.array([row.residual for row in rows])
     top = 100 * max(proof.tol, sizes[np.isfinite(sizes)].max(initial=0.0))
     ax = canvas.rows_panel(ax, len(rows))

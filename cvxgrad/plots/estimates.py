@@ -22,7 +22,7 @@ MOST_ROWS = 32
 def intervals(result: Uncertainty | Bootstrap, *, ax: Axes | None = None) -> Figure:
     """Estimates and their 95% intervals. Of more than 32, those most standard errors from 0."""
     canvas.require(result, Uncertainty | Bootstrap, "fit.uncertainty() or a bootstrap")
-    columns = result._columns()
+    columns = result.to_dict()
     if "estimate" not in columns:
         raise InputError("This bootstrap is of a graph: draw it with cg.plots.graph.")
     estimate, error, lower, upper = (
@@ -50,7 +50,7 @@ def criteria(result: Comparison, *, by: str | None = None, ax: Axes | None = Non
     """
     canvas.require(result, Comparison, "the result of compare")
     by = by or ("held_out" if result[0].held_out is not None else "bic")
-    best = getattr(result[result._winner(by)], by)
+    best = getattr(result[result.winner(by)], by)
     scores = [getattr(entry, by) for entry in result.entries]
     behind = [abs(score - best) if np.isfinite(score) else np.nan for score in scores]
     errors = [(entry.held_out_error or 0) * (by == "held_out") for entry in result.entries]
@@ -68,7 +68,9 @@ def criteria(result: Comparison, *, by: str | None = None, ax: Axes | None = Non
 def table(fit: TableFit, *, ax: Axes | None = None) -> Figure:
     """Each cell's count in the sample and in the fit: by name, or for many cells as points."""
     canvas.require(fit, TableFit, "a fit of DiscreteMTP2")
-    counts: Any = float(fit.nobs or 1) * np.column_stack([np.exp(fit._logs), fit.shares])
+    counts: Any = float(fit.nobs or 1) * np.column_stack(
+        [np.exp(fit.log_probabilities), fit.shares]
+    )
     title = f"MTP2 table: deviance {fit.deviance:.4g}"
     if len(counts) > MOST_ROWS:
         ax = canvas.panel(ax, (5.0, 4.8))

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtrc, chdtri
 
-from cvxgrad.gradient.inference.nested import NestedTest
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, INK, ORANGE
 from cvxgrad.ratio_test import RatioTest
@@ -15,22 +14,22 @@ from cvxgrad.verdict import Verdict
 MOST_ROWS = 20
 
 
-def null_distribution(test: RatioTest | NestedTest, *, ax: Axes | None = None) -> Figure:
+def null_distribution(test: RatioTest, *, ax: Axes | None = None) -> Figure:
     """A likelihood-ratio statistic, against its law under the hypothesis."""
-    canvas.require(test, RatioTest | NestedTest, "the result of a likelihood-ratio test")
-    if isinstance(test, NestedTest) and test.simulated is None:
-        edges = np.linspace(0, chdtri(max(test.df, 1), 1e-3), 80)
-        shares, label = -np.diff(chdtrc(max(test.df, 1), edges)), f"χ² on {test.df} df"
+    canvas.require(test, RatioTest, "the result of a likelihood-ratio test")
+    if test.simulated is None:
+        df = max(test.df or 0, 1)
+        edges = np.linspace(0, chdtri(df, 1e-3), 80)
+        shares, label = -np.diff(chdtrc(df, edges)), f"χ² on {test.df} df"
     else:
-        draws = np.asarray(test.simulated)
+        draws = test.simulated
         bins = int(np.clip(np.sqrt(len(draws)), 5, 40))
         counts, edges = np.histogram(draws.clip(0), bins, (0, max(draws.max(), 1.0)))
         shares, label = counts / len(draws), f"{len(draws):,} draws"
     ax = canvas.panel(ax, (5.8, 3.6))
     law = ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.5)
     line = ax.axvline(test.statistic, color=ORANGE, linewidth=2)
-    subject = test.hypothesis if isinstance(test, RatioTest) else "the smaller model"
-    title = f"Test of {subject}: p = {test.pvalue:.2g}"
+    title = f"Test of {test.hypothesis}: p = {test.pvalue:.2g}"
     canvas.dress(ax, "twice the log-likelihood ratio", "density", title)
     entries: list[tuple[Artist, str]] = [(law, f"under the hypothesis: {label}")]
     entries.append((line, f"observed: {test.statistic:.4g}"))

@@ -90,7 +90,7 @@ def qq(fit: Any, data: Any = None, *, columns: Any = None) -> Figure:
     """
     paired = fit if isinstance(fit, QuantileQuantile) else _paired(fit, data)
     if columns is None:
-        misfit = np.square(paired._gaps()).mean(axis=0)
+        misfit = np.square(paired.gaps).mean(axis=0)
         chosen = sorted(np.argsort(-misfit, kind="stable")[:MOST_PANELS].tolist())
     elif not (chosen := positions(paired.names, columns)):
         raise InputError("columns must name at least one column.")

@@ -16,7 +16,6 @@ from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.selection.path import PenaltyPath
 from cvxgrad.gradient.diagnostics import Diagnostics
-from cvxgrad.gradient.inference.nested import NestedTest
 from cvxgrad.gradient.inference.uncertainty import Uncertainty
 from cvxgrad.gradient.quantiles import QuantileQuantile
 from cvxgrad.gradient.regression.dag import DAGFit
@@ -46,7 +45,7 @@ BY_TYPE: dict[Any, Plot] = {
     Triplet: triplet,
     QuantileQuantile: qq,
     Uncertainty: intervals,
-    RatioTest | NestedTest: null_distribution,
+    RatioTest: null_distribution,
     Verdict: violations,
     list | tuple | dict: side_by_side,
 }

@@ -11,9 +11,8 @@ from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_choice, require_count
 from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import Block, Displayed, Grid, Report
+from cvxgrad.display import Block, Grid, Report, Tabular
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.fit import frame
 from cvxgrad.gaussian.em import Completion
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
@@ -29,7 +28,7 @@ CLEAR_FALL = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenaltyPath(Displayed):
+class PenaltyPath(Tabular):
     """A certified fit for each of `alphas`, which decrease, and its score: lower is better.
 
     A score is the information criterion, or for "cv" the mean negative log-density of the held-out
@@ -59,7 +58,8 @@ class PenaltyPath(Displayed):
     def edge_counts(self) -> Array:
         return np.array([_edge_count(fit) for fit in self.fits])
 
-    def _columns(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
+        """A row for each penalty."""
         columns = {
             "alpha": self.alphas,
             "edges": self.edge_counts,
@@ -68,24 +68,16 @@ class PenaltyPath(Displayed):
         }
         return columns if self.errors is None else columns | {"standard_error": self.errors}
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """A row for each penalty."""
-        return frame(self._columns(), backend)
-
     def report(self) -> Report:
-        columns = self._columns() | {"": ["best" * (fit is self.best) for fit in self.fits]}
-        rows = list(zip(*columns.values(), strict=True))
+        columns = self.to_dict() | {"": ["best" * (fit is self.best) for fit in self.fits]}
         blocks: list[Block] = [
             f"By {NAMES[self.criterion]}, the best is alpha = {self.alpha:.4g}, with "
             f"{_edge_count(self.best)} edges. Each fit is certified; the choice is an estimate.",
-            Grid(list(columns), rows, most=len(rows)),
+            Grid.of(columns, most=len(self.fits)),
         ]
-        if 0 < self.index == len(rows) - 1 and self.alpha > 0:
+        if 0 < self.index == len(self.fits) - 1 and self.alpha > 0:
             blocks.append("The best penalty is the smallest tried; a smaller one may be better.")
         return Report(f"Penalty path of {type(self.best.model).__name__}", blocks)
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def penalty_path(
@@ -98,6 +90,7 @@ def penalty_path(
     folds: int = 5,
     rng: Seed = None,
     n_jobs: int | None = None,
+    progress: bool = True,
     missing: str = "raise",
     weights: Any = None,
     **options: Any,
@@ -110,6 +103,7 @@ def penalty_path(
             gives no edges. More are then added while the score still clearly falls.
         criterion: "ebic", the extended BIC with weight `gamma`; "bic"; "aic"; or "cv".
         folds, rng, n_jobs: for "cv", which deals the rows into folds at random.
+        progress: whether to show a bar, on a terminal or in a notebook.
         missing, weights, options: as for `model.fit`.
     """
     if not isinstance(model, MTP2 | GraphicalLasso):
@@ -127,10 +121,12 @@ def penalty_path(
     fits: list[GaussianFit] = []
     tried, scores = np.empty(0), np.empty((0, max(len(held_out), 1)))
     for batch in penalties(alphas, model, sample):
-        found = list(whole.along(batch))
+        found = list(whole.along(batch, progress))
         if price is None:
             score = partial(whole.losses, data, batch)
-            losses = parallel_map(score, held_out, description="Cross-validation", n_jobs=n_jobs)
+            losses = parallel_map(
+                score, held_out, description="Cross-validation", n_jobs=n_jobs, progress=progress
+            )
         else:
             losses = [np.array([_criterion(fit, criterion, price) for fit in found])]
         fits, tried = fits + found, np.append(tried, batch)
@@ -155,8 +151,8 @@ class _Walk:
         else:
             self.data = self.sample = model.bind(data, missing, weights).sample
 
-    def along(self, alphas: Array, show: bool = True) -> Iterator[GaussianFit]:
-        with progress_bar(len(alphas), "Penalty path", show) as bar:
+    def along(self, alphas: Array, progress: bool) -> Iterator[GaussianFit]:
+        with progress_bar(len(alphas), "Penalty path", progress) as bar:
             for alpha in alphas:
                 model = with_penalty(self.model, alpha)
                 self.last = model.fit(
@@ -171,7 +167,7 @@ class _Walk:
         rows = IncompleteRows(test.values, test.frequencies)
         try:
             walk = _Walk(self.model, table.take(~held_out), self.missing, None, self.options)
-            fits = walk.along(alphas, show=False)
+            fits = walk.along(alphas, progress=False)
             return np.array([-rows.expected(fit.mean, fit.precision).loglik for fit in fits])
         except NoMLEError as error:
             message = f"With one fold held out: {error} Or use criterion='ebic'."

@@ -1,6 +1,5 @@
 """Likelihood-ratio tests between nested g-models."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,9 +8,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_choice
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import Block, Displayed, Grid, Report
 from cvxgrad.errors import InputError
-from cvxgrad.fit import frame
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.inference.uncertainty import fitted_rows, irregularity, nonnegative_weights
 from cvxgrad.gradient.references.products import Normal
@@ -19,51 +16,13 @@ from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.gradient.repeated import row_by_row
 from cvxgrad.gradient.sample import standardized
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
-from cvxgrad.ratio_test import bootstrap_test
+from cvxgrad.ratio_test import Null, RatioTest
 
 # Relative. Least squares leaves about 1e-13 of a map that the larger model's terms do span.
 SPANNED = 1e-6
 # Rows on which the two models' maps are compared, beyond one for each weight.
 COMPARED_ROWS = 200
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NestedTest(Displayed):
-    """A test of a smaller g-model against a larger one that contains it.
-
-    `statistic` is twice the gain in log-likelihood, and `df` the gain in free parameters.
-    `simulated` holds the statistics of data drawn from the smaller fit, or None if `pvalue` comes
-    from the χ² law.
-    """
-
-    statistic: float
-    df: int
-    pvalue: float
-    simulated: Array | None
-    note: str
-
-    @property
-    def method(self) -> str:
-        return "chi-square" if self.simulated is None else "bootstrap"
-
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """The statistic, the degrees of freedom and the p-value, as one row."""
-        return frame(
-            {name: [getattr(self, name)] for name in ("statistic", "df", "pvalue")}, backend
-        )
-
-    def report(self) -> Report:
-        table = Grid(("statistic", "df", "p-value"), [(self.statistic, self.df, self.pvalue)])
-        verdict = "speak against" if self.pvalue <= 0.05 else "do not contradict"
-        blocks: list[Block] = [
-            table,
-            f"The data {verdict} the smaller model at the 5% level.",
-            self.note,
-        ]
-        return Report("Likelihood-ratio test of nested g-models", blocks)
-
-    def __repr__(self) -> str:
-        return str(self)
+HYPOTHESIS = "the smaller model"
 
 
 def likelihood_ratio_test(
@@ -74,7 +33,8 @@ def likelihood_ratio_test(
     draws: int = 199,
     rng: Seed = 0,
     n_jobs: int | None = None,
-) -> NestedTest:
+    progress: bool = True,
+) -> RatioTest:
     """Test the model of the fit `smaller` against that of `larger`, fitted to the same rows.
 
     The χ² law fails when the smaller model is on the edge of the larger, when a constraint binds,
@@ -85,30 +45,17 @@ def likelihood_ratio_test(
     Raises:
         InputError: if the fits are penalised, are to different rows, or are not nested.
     """
-    from scipy.special import chdtrc
-
     require_choice("method", method, ("auto", "chi-square", "bootstrap"))
     small, large = _g_fit(smaller), _g_fit(larger)
     _require_nested(small, large)
     statistic, df = max(_statistic(small, large), 0.0), large.df - small.df
     obstacle = _obstacle(small, large)
+    notes = (f"The χ² law may not hold, as {obstacle}.",) * bool(obstacle)
     if method == "chi-square" or (method == "auto" and not obstacle):
-        note = f"The χ² law may not hold, as {obstacle}." if obstacle else "By the χ² law."
-        return NestedTest(
-            statistic, df, float(chdtrc(df, statistic)) if df > 0 else 1.0, None, note
-        )
-    test = bootstrap_test(
-        statistic,
-        partial(
-            _simulate, (small, large), [row_by_row(as_table(fit.data)) for fit in (small, large)]
-        ),
-        hypothesis="the smaller model",
-        draws=draws,
-        rng=rng,
-        n_jobs=n_jobs,
-    )
-    note = f"By {draws} data sets drawn from the smaller fit" + f", as {obstacle}" * bool(obstacle)
-    return NestedTest(statistic, df, test.pvalue, test.simulated, note + ".")
+        return RatioTest(statistic, None, HYPOTHESIS, notes, df)
+    tables = [row_by_row(as_table(fit.data)) for fit in (small, large)]
+    null = Null(statistic, partial(_simulate, (small, large), tables), notes, df)
+    return null.test(HYPOTHESIS, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
 
 
 def _g_fit(fit: Any) -> GFit:

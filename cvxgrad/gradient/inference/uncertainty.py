@@ -11,9 +11,8 @@ from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_choice
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, align, as_rows
-from cvxgrad.display import Displayed, Grid, Report, listing
+from cvxgrad.display import Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
-from cvxgrad.fit import frame
 from cvxgrad.frozen import freeze
 from cvxgrad.gradient.diagnostics import require_level
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
@@ -29,7 +28,7 @@ AT_BOUND = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Uncertainty(Displayed):
+class Uncertainty(Tabular):
     """How far a fit's parameters would move in another sample of the same size.
 
     `covariance` is (P, P), in the order of the rows of `to_frame()`. `draws` holds the bootstrap's
@@ -55,16 +54,9 @@ class Uncertainty(Displayed):
         lower, upper = map(self.fit.distribution.layout.unpack, self._ends(level))
         return {name: (lower[name], upper[name]) for name in lower}
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """A line for each weight, with its standard error and its 95% interval."""
-        return frame(self._columns(), backend)
-
     def report(self) -> Report:
-        columns = self._columns()
-        table = Grid(list(columns), list(zip(*columns.values(), strict=True)))
-        return Report(
-            f"Standard errors and 95% intervals, by the {self.method}", [table, *self.notes]
-        )
+        title = f"Standard errors and 95% intervals, by the {self.method}"
+        return Report(title, [Grid.of(self.to_dict()), *self.notes])
 
     @property
     def _errors(self) -> Array:
@@ -82,13 +74,11 @@ class Uncertainty(Displayed):
             ends = _symmetric(theta, self.draws, level)
         return np.where(nonnegative_weights(self.fit), ends.clip(0), ends)
 
-    def _columns(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
+        """A row for each weight, with its standard error and its 95% interval."""
         lower, upper = self._ends(0.95)
         found = {"standard_error": self._errors, "lower_95": lower, "upper_95": upper}
         return {**self.fit._columns(), **found}
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def uncertainty(
@@ -100,6 +90,7 @@ def uncertainty(
     draws: int = 200,
     rng: Seed = 0,
     n_jobs: int | None = None,
+    progress: bool = True,
 ) -> Uncertainty:
     """See `GFit.uncertainty`. Raises InputError if the rows are not those that were fitted."""
     require_choice("method", method, ("auto", "sandwich", "bootstrap"))
@@ -107,7 +98,7 @@ def uncertainty(
     if method == "sandwich" and obstacle:
         raise InputError(f"The sandwich does not hold, as {obstacle}. Use method='bootstrap'.")
     if method == "bootstrap" or obstacle:
-        found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs)
+        found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
         notes = [f"From {len(found)} refits to resampled rows, each standardised afresh."]
         notes += [f"The sandwich does not hold, as {obstacle}."] * bool(obstacle)
         notes += ["A penalty biases the estimates, and the intervals do not allow for that."] * (

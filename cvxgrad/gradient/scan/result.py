@@ -10,9 +10,8 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
-from cvxgrad.display import Block, Displayed, Grid, Report, listing
+from cvxgrad.display import Block, Displayed, Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
-from cvxgrad.fit import frame
 from cvxgrad.gradient.diagnostics import require_level
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.scan.triplets import SEI
@@ -83,7 +82,7 @@ class Triplet(Displayed):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scan(Displayed):
+class Scan(Tabular):
     """A sequence of `Triplet`s, the lowest ΔAIC first. `scan["a", "b", "c"]` finds one by name.
 
     `indices` (T, 3) are the triplets' positions among the columns of `table`, which holds the
@@ -122,11 +121,11 @@ class Scan(Displayed):
         require_level(level)
         return [self._row(row) for row in self._passing(level)]
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """A line for each triplet, as a data frame of "pandas", "polars" or "pyarrow"."""
+    def to_dict(self) -> dict[str, Any]:
+        """A row for each triplet."""
         names = np.array(self.names, dtype=object)[self.indices].T.tolist()
         labels = dict(zip(("first", "second", "third"), names, strict=True))
-        return frame(labels | self.figures, backend)
+        return labels | self.figures
 
     def report(self) -> Report:
         margins = "normal scores" if self.margins == "normal" else "raw margins"
@@ -168,9 +167,6 @@ class Scan(Displayed):
     def _row(self, row: int) -> Triplet:
         figures = {name: float(values[row]) for name, values in self.figures.items()}
         return Triplet(tuple(self.names[j] for j in self.indices[row]), table=self.table, **figures)
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def _grid(triplets: Sequence[Triplet]) -> Grid:

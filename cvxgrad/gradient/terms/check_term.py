@@ -36,9 +36,6 @@ class TermCheck(Displayed):
         title = f"The term {self.label!r} passed on {self.m} columns"
         return Report(title, [Grid(("test", "claim", "worst error"), rows), note])
 
-    def __repr__(self) -> str:
-        return str(self)
-
 
 def check_term(term: Term, m: int | None = None, *, rng: Seed = 0) -> TermCheck:
     """Test a term's shapes, derivatives and bounds on curvature, at points near and far.
