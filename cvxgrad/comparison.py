@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from cvxgrad.data.convert import column_names
+from cvxgrad.data.table import Table
 from cvxgrad.display import Block, Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
@@ -82,8 +84,8 @@ class Comparison(Tabular):
 def compare(fits: Iterable[Fit] | Mapping[str, Fit], test: Any = None) -> Comparison:
     """Tabulate edges, log-likelihood, AIC, BIC and, given `test` rows, the held-out score.
 
-    `fits` is a list, or a dictionary by label. Raises `InputError` unless they are fits to the
-    same columns.
+    `fits` is a list, or a dictionary by label. Raises `InputError` unless they are distributions
+    of the same columns, and are all discrete or all continuous. Their covariates may differ.
     """
     labelled = _labelled(fits)
     scores = {} if test is None else _scores(labelled, test)
@@ -111,12 +113,7 @@ def _labelled(fits: Any) -> dict[str, Any]:
     given = list(fits.values() if isinstance(fits, Mapping) else fits if np.iterable(fits) else [])
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise InputError("compare takes a list of fits, or a dictionary of them by label.")
-    for fit in given[1:]:
-        if odd := set(fit.names) ^ set(given[0].names):
-            raise InputError(
-                f"Only some of the fits have {listing(sorted(odd, key=str))}. "
-                "Likelihoods compare only on the same columns."
-            )
+    _require_comparable(given)
     if isinstance(fits, Mapping):
         return {str(label): fit for label, fit in fits.items()}
     labels = [type(getattr(fit, "search", fit.model)).__name__ for fit in given]
@@ -127,9 +124,30 @@ def _labelled(fits: Any) -> dict[str, Any]:
     }
 
 
+def _require_comparable(fits: list[Fit]) -> None:
+    """Likelihoods compare only if they are of the same columns, with the same measure."""
+    first, *others = (set(getattr(fit, "variables", fit.names)) for fit in fits)
+    if odd := {name for variables in others for name in variables ^ first}:
+        raise InputError(
+            f"Only some of the fits give a distribution to {listing(sorted(odd, key=str))}. "
+            "Likelihoods compare only on the same columns, leaving aside covariates."
+        )
+    if len({hasattr(fit, "levels") for fit in fits}) > 1:
+        raise InputError(
+            "Some of the fits give probabilities to levels, and others give a density. "
+            "Their likelihoods do not compare."
+        )
+
+
 def _scores(fits: Mapping[str, Fit], test: Any) -> dict[str, Any]:
-    if getattr(test, "weights", None) is not None and not hasattr(test, "columns"):
+    if isinstance(test, Table) and test.weights is not None:
         raise InputError("The test rows must be unweighted.")
+    named = isinstance(test, Table) or column_names(test) is not None
+    if not named and len({fit.names for fit in fits.values()}) > 1:
+        raise InputError(
+            "The fits do not have the same columns in the same order, so the test rows need "
+            "column names. Pass a frame, or cg.Table(rows, names)."
+        )
     scores = {label: np.atleast_1d(fit.logpdf(test)) for label, fit in fits.items()}
     if not all(map(len, scores.values())):
         raise InputError("The test data has no rows.")

@@ -41,3 +41,16 @@ def test_fits_to_different_data_are_not_ranked():
 def test_only_fits_are_compared(fits):
     with pytest.raises(cg.InputError, match="list of fits"):
         cg.compare(fits)
+
+
+def test_only_likelihoods_of_the_same_thing_compare():
+    rows = cg.Table(np.random.default_rng(0).standard_normal((60, 3)), ("a", "b", "c"))
+    on_b, on_both = (cg.Regression(responses="a", location=z).fit(rows) for z in ("b", ("b", "c")))
+    assert [entry.df for entry in cg.compare([on_b, on_both], test=rows)] == [3, 4]
+    with pytest.raises(cg.InputError, match="distribution to 'b' and 'c'"):
+        cg.compare([cg.MTP2().fit(rows), on_both])
+    with pytest.raises(cg.InputError, match="need column names"):
+        cg.compare([cg.MTP2().fit(rows), cg.MTP2().fit(rows[["c", "b", "a"]])], test=rows.values)
+    items = 1.0 * (rows.values > 0)
+    with pytest.raises(cg.InputError, match="do not compare"):
+        cg.compare([cg.MTP2().fit(items), cg.Ising().fit(items)])
