@@ -9,12 +9,15 @@ import re
 from importlib.metadata import version as installed_version
 from pkgutil import resolve_name
 
+from cvxgrad import Fit
+
 project = "cvxgrad"
 release = installed_version(project)
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
 highlight_language = "text"
+smartquotes_action = "De"  # No curly quotes: docstrings quote the strings that options take.
 
 html_theme = "furo"
 html_title = f"{project} {release}"
@@ -22,19 +25,18 @@ html_show_copyright = False
 html_copy_source = False
 
 default_role = "literal"
-add_module_names = False
 toc_object_entries_show_parents = "hide"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # A line may describe several.
 
 # Their members are described once, and not again under each subclass.
 SHARED_BASES = "Model, Fit, Term, RidgeTerm, Reference, BaseException, Sequence, Mapping"
 
 SECTION = re.compile(r"^(?=## )", re.MULTILINE)
 PAGE_ROW = re.compile(r"^\| \[([^]]+)\]\(([\w-]+)\.md\)", re.MULTILINE)
-NAME_ROW = re.compile(r"^\| `(?:cg|cvxgrad)\.([\w.]+)`", re.MULTILINE)
+NAME_ROW = re.compile(r"^\| `(cg|cvxgrad)\.([\w.]+)`", re.MULTILINE)
 
 
 def navigation(section):
@@ -47,8 +49,8 @@ def navigation(section):
 
 def reference(section):
     """A section of api.md, followed by the docstrings of the names in its table."""
-    entries = "".join(autodoc(f"cvxgrad.{name}") for name in NAME_ROW.findall(section))
-    linked = NAME_ROW.sub(r"| {py:obj}`~cvxgrad.\1`", section)
+    entries = "".join(autodoc(f"cvxgrad.{name}") for _, name in NAME_ROW.findall(section))
+    linked = NAME_ROW.sub(r"| {py:obj}`\1.\2 <cvxgrad.\2>`", section)
     return f"{linked}\n```{{eval-rst}}\n{entries}```\n\n" if entries else section
 
 
@@ -90,6 +92,17 @@ def escaped(match):
     return text if text.endswith("`") else f"{text[:-1]}\\ {text[-1]}"
 
 
+def public_signature(app, what, name, target, options, signature, returns):
+    """Users construct no fit, and `subject_to` and `penalized` set a model's extension for them."""
+    if not (signature and inspect.isclass(target)):
+        return None
+    if issubclass(target, Fit):
+        return "", None
+    own = re.sub(r"(, )?extension=Extension\(.*?\(\)\)", "", signature)
+    return re.sub(r"(, )?\*\)$", ")", own), returns
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", public_signature)
     app.connect("source-read", expand_page)
     app.connect("autodoc-process-docstring", as_restructured_text, priority=400)  # Before napoleon.

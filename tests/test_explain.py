@@ -36,7 +36,7 @@ parse = cache(MathTextParser("path").parse)
 
 
 def as_mathtext(latex):
-    """mathtext is a subset of LaTeX: it lacks the commands for size, and the short \\le and \\ge."""
+    """mathtext lacks LaTeX's commands for size, and the short \\le and \\ge."""
     latex = re.sub(r"\\([bB]igg?[lr]?|textstyle)(?![a-z])", "", latex)
     return "$" + re.sub(r"\\([lg]e)(?![a-z])", r"\\\1q", latex) + "$"
 
