@@ -3,7 +3,7 @@
 from typing import Any
 
 from cvxgrad.aliases import Seed
-from cvxgrad.arguments import require_choice
+from cvxgrad.arguments import require_no_em
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
 from cvxgrad.data.items import holds_items
@@ -86,7 +86,7 @@ def mtp2_test(
 
 
 def _summarised(data: Any, missing: str, weights: Any) -> Covariance | Counts:
-    require_choice("missing", missing, ("raise", "drop"))
+    require_no_em(missing)
     if isinstance(data, Counts) or (not is_covariance(data) and holds_items(data, weights)):
         return as_counts(data, missing=missing, weights=weights)
     return as_covariance(data, missing=missing, weights=weights)

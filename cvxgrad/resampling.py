@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import require_count, require_level
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.data.covariance import as_covariance, is_covariance
 from cvxgrad.data.table import as_table
@@ -70,8 +70,7 @@ class Bootstrap(Tabular):
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
         """Percentile intervals: name → (lower, upper)."""
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        require_level(level)
         ends = [(1 - level) / 2, (1 + level) / 2]
         found = {name: np.quantile(values, ends, axis=0) for name, values in self.params.items()}
         return {name: (lower, upper) for name, (lower, upper) in found.items()}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.arguments import require_choice, require_no_em
 from cvxgrad.data import matrices, ranks
 from cvxgrad.data.convert import column_names, convert
 from cvxgrad.data.lazy import Chunks, LazyRows
@@ -97,10 +98,8 @@ class Covariance:
         "kendall" and "spearman" give the correlation matrix of a Gaussian copula instead, which
         heavy tails do not disturb. If that is indefinite it is repaired, and `notices` says so.
         """
-        if method != "pearson" and method not in RANK_METHODS:
-            raise InputError(f"method= is 'pearson', 'kendall' or 'spearman', not {method!r}.")
-        if missing not in ("raise", "drop"):
-            raise InputError(f"For a covariance, missing= is 'raise' or 'drop', not {missing!r}.")
+        require_choice("method", method, ("pearson", *RANK_METHODS))
+        require_no_em(missing)
         source = (as_rows if method == "pearson" else as_table)(
             rows, missing=missing, weights=weights
         )

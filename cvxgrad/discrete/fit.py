@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax, rel_entr
 
 from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.counts import Counts, encode
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import cell_label, draw
@@ -109,7 +109,7 @@ class IsingFit(GraphFit):
             spins = walsh.spins_at(draw(self._enumerated()[0], n, rng), p)
         else:
             field, coupling = self.params["field"], self.params["coupling"]
-            spins = coupled_draws(field, coupling, n, np.random.default_rng(rng))
+            spins = coupled_draws(field, coupling, n, as_generator(rng))
         return decode((spins > 0).astype(np.int8), self.levels)
 
     def _title(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels
 from cvxgrad.errors import InputError
@@ -38,4 +38,4 @@ def number_array(value: Any, name: str, shape: tuple[int, ...] | None = None) ->
 def draw(probabilities: Array, n: int, rng: Seed) -> Array:
     """`n` independent indices into `probabilities`."""
     require_count("n", n, least=0)
-    return np.random.default_rng(rng).choice(len(probabilities), size=n, p=probabilities)
+    return as_generator(rng).choice(len(probabilities), size=n, p=probabilities)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import require_choice
+from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import explanations
 from cvxgrad.discrete.check import IsingRules, ising_rules
@@ -50,18 +50,15 @@ class Ising(Model[IsingFit]):
     signs: tuple[int, ...] | dict[Name, int] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.ferromagnetic, bool | np.bool_):
-            raise InputError(
-                f"ferromagnetic must be True or False; got {self.ferromagnetic!r}. Give a graph as "
-                "graph=, and use SignedIsing() for signed couplings."
-            )
+        remedy = "Give a graph as graph=, and use SignedIsing() for signed couplings."
+        ferromagnetic = as_flag("ferromagnetic", self.ferromagnetic, remedy)
         require_choice("method", self.method, ("exact", "pseudo"))
         if self.signs is not None and not self.ferromagnetic:
             raise InputError(
                 "Free couplings have no signs. Leave out ferromagnetic=False, or signs."
             )
         vars(self).update(
-            ferromagnetic=bool(self.ferromagnetic),
+            ferromagnetic=ferromagnetic,
             graph=None if self.graph is None else as_edges(self.graph),
             signs=None if self.signs is None else _as_signs(self.signs),
         )

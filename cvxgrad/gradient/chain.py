@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table, align, map_rows
 from cvxgrad.display import Block, listing
@@ -62,7 +62,7 @@ class ChainFit(CompoundFit):
 
     def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         require_count("n", n, 0)
-        ys = self.reference.sample(n, len(self.variables), np.random.default_rng(rng))
+        ys = self.reference.sample(n, len(self.variables), as_generator(rng))
         return self.inverse_transform(ys.T, covariates)
 
     def _forward(self, rows: Array) -> tuple[Array, Array]:

@@ -4,15 +4,13 @@ The map carries the density to the reference, and `reference.to_normal` carries 
 standard normal. Balls there, pulled back, are nested central regions of known mass.
 """
 
-import numbers
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count, require_level
 from cvxgrad.data.table import Table, align
-from cvxgrad.errors import InputError
 
 if TYPE_CHECKING:
     from cvxgrad.gradient.quantiles import QuantileQuantile
@@ -79,17 +77,11 @@ class Diagnostics:
         table = Table(
             align(data, self.names), self.names, data.weights if isinstance(data, Table) else None
         )
-        generator = np.random.default_rng(rng)
+        generator = as_generator(rng)
         rows = chosen_rows(table, MAX_POINTS, generator)
         residuals = self.residuals(table.values[rows])
         points = normal_points(len(rows), len(self.variables), generator)
         return paired(self.variables, residuals, points, rows, "the model, on the normal scale")
-
-
-def require_level(level: float) -> None:
-    """Raise InputError unless `level` is a probability."""
-    if not isinstance(level, numbers.Real) or not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
 
 
 def _directions(m: int, count: int) -> Array:

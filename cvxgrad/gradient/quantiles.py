@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.arguments import as_generator
 from cvxgrad.data.table import Table, align, as_table
 from cvxgrad.display import Grid, Report, Tabular
 from cvxgrad.errors import InputError
@@ -73,7 +74,7 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
     """
     if hasattr(against, "qq"):
         return against.qq(data, rng=rng)
-    table, generator = as_table(data), np.random.default_rng(rng)
+    table, generator = as_table(data), as_generator(rng)
     if against is None:
         rows = chosen_rows(table, MAX_POINTS, generator)
         scale = np.where(table.scale > 0, table.scale, 1.0)

@@ -13,8 +13,8 @@ from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_level
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.diagnostics import require_level
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE
 from cvxgrad.plots.law import Law

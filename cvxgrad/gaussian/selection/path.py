@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import require_choice, require_count
+from cvxgrad.arguments import as_generator, require_choice, require_count
 from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import Block, Grid, Report, Tabular
@@ -184,7 +184,7 @@ def _deal(rows: int, folds: int, rng: Seed) -> list[Array]:
     require_count("folds", folds, least=2)
     if folds > rows or rows - np.ceil(rows / folds) < 2:
         raise InputError(f"{rows} rows are too few for {folds} folds. Use criterion='ebic'.")
-    dealt = np.random.default_rng(rng).permutation(rows) % folds
+    dealt = as_generator(rng).permutation(rows) % folds
     return [dealt == fold for fold in range(folds)]
 
 

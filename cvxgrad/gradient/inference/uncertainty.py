@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import require_choice
+from cvxgrad.arguments import require_choice, require_level
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, align, as_rows
 from cvxgrad.display import Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze
-from cvxgrad.gradient.diagnostics import require_level
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.inference.sandwich import sandwich

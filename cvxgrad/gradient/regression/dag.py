@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import map_rows
 from cvxgrad.display import listing
@@ -75,7 +75,7 @@ class DAGFit(CompoundFit):
 
     def sample(self, n: int, rng: Seed = None) -> Array:
         require_count("n", n, 0)
-        return self._backward(np.random.default_rng(rng).standard_normal((n, len(self.names))))
+        return self._backward(as_generator(rng).standard_normal((n, len(self.names))))
 
     def _logpdf(self, rows: Array) -> Array:
         parts = self.parts.values()

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.arguments import require_level
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import align, map_rows
 from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
-from cvxgrad.gradient.diagnostics import Diagnostics, require_level
+from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.misfit import Misfit

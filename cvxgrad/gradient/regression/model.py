@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Name
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import require_count, require_no_em
 from cvxgrad.certificate import Certificate
 from cvxgrad.data.convert import column_names, convert
 from cvxgrad.data.names import as_names, positions
@@ -149,8 +149,7 @@ def as_block(columns: Any) -> tuple[Name, ...]:
 
 def narrowed(data: Any, columns: Sequence[Name] | None, missing: str, weights: Any) -> Table:
     """The rows of these columns, in the data's order. What the others hold does not matter."""
-    if missing not in ("raise", "drop"):
-        raise InputError(f"For a g-model, missing is 'raise' or 'drop'; got {missing!r}.")
+    require_no_em(missing)
     if columns is not None and not is_lazy(data):
         if not isinstance(data, Table) and column_names(data) is None:
             data = as_table(data, missing="keep")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.arguments import require_level
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
 from cvxgrad.display import Block, Displayed, Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.diagnostics import require_level
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.scan.triplets import SEI
 

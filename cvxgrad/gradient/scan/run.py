@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_choice
+from cvxgrad.arguments import as_generator, require_choice
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NoMLEError
@@ -52,7 +52,7 @@ def scan_three_way(
     """
     require_choice("margins", margins, ("normal", "raw"))
     table = _scannable(as_table(data, missing=missing, weights=weights))
-    scores = Scores.of(table.values, np.random.default_rng(rng))
+    scores = Scores.of(table.values, as_generator(rng))
     if margins == "normal":
         table = replace(table, values=np.array([normal_scores(x) for x in table.values.T]).T)
     standardised = np.ascontiguousarray(((table.values - table.mean) / table.scale).T)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.aliases import Array, Seed
+from cvxgrad.arguments import as_generator
 from cvxgrad.certificate import Condition
 from cvxgrad.display import Displayed, Grid, Report
 from cvxgrad.errors import InputError
@@ -49,7 +50,7 @@ def check_term(term: Term, m: int | None = None, *, rng: Seed = 0) -> TermCheck:
     if not isinstance(term, Term):
         raise InputError(f"check_term takes a single term, such as MyTerm(), not {term!r}.")
     m = _width(term) if m is None else m
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     x = np.hstack([spread * generator.standard_normal((m, POINTS)) for spread in SPREADS])
     return check_term_at(term.adapt(generator.standard_normal((m, POINTS))), x, generator)
 
