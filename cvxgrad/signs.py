@@ -1,10 +1,54 @@
 """Signs for the variables that make their associations positive."""
 
 from collections import deque
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.aliases import Array, Name
+from cvxgrad.data.names import as_names, positions
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+
+Signs: TypeAlias = tuple[int, ...] | dict[Name, int]
+"""±1 for each column in order, or for some of them by name."""
+
+
+def as_signs(signs: Any, search: str) -> Signs:
+    """A user's signs, from a sequence, a mapping or a series. `search` would find them instead."""
+    by_name = dict(signs.items()) if hasattr(signs, "items") else None
+    values = np.asarray(signs if by_name is None else list(by_name.values()), dtype=object)
+    if values.ndim != 1 or not all(np.ndim(value) == 0 and value in (1, -1) for value in values):
+        raise InputError(
+            f"signs must be +1 or -1 for each column, as a sequence or by name; got {signs!r}. "
+            f"To search for them, use {search}()."
+        )
+    whole = tuple(map(int, values))
+    if by_name is None:
+        return whole
+    return dict(zip(as_names(by_name, len(whole)), whole, strict=True))
+
+
+def signs_of(signs: Signs | None, names: Sequence[Name]) -> Array:
+    """The sign of each of these columns. One that `signs` does not name keeps +1."""
+    found = np.ones(len(names), dtype=int)
+    if isinstance(signs, dict):
+        found[positions(names, signs)] = list(signs.values())
+    elif signs is not None:
+        if len(signs) != len(names):
+            raise InputError(f"signs must have one entry for each of {listing(names)}.")
+        found[:] = signs
+    return found
+
+
+def describe_signs(names: tuple[Name, ...], signs: Array) -> str:
+    """A sentence that names the columns with a negative sign."""
+    flipped = [name for name, sign in zip(names, signs, strict=True) if sign < 0]
+    kept = [name for name, sign in zip(names, signs, strict=True) if sign > 0]
+    if 0 < 2 * len(kept) < len(flipped):
+        return f"Reversed: all but {listing(kept, 20)}."
+    return f"Reversed: {listing(flipped, 20)}." if flipped else "No column is reversed."
 
 
 def spanning_tree(weights: Array) -> list[tuple[int, int]]:

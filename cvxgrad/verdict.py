@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.display import Block, Grid, Report, Tabular, listing
+from cvxgrad.display import Block, Grid, Report, Tabular
+from cvxgrad.signs import describe_signs
 
 # A large table can violate millions of inequalities. They are all counted, and the worst listed.
 MAX_WITNESSES = 1000
@@ -104,12 +105,3 @@ class Verdict(Tabular):
             "size": [each.size for each in self.violations],
             "statement": [each.statement for each in self.violations],
         }
-
-
-def describe_signs(names: tuple[Name, ...], signs: Array) -> str:
-    """A sentence that names the columns with a negative sign."""
-    flipped = [name for name, sign in zip(names, signs, strict=True) if sign < 0]
-    kept = [name for name, sign in zip(names, signs, strict=True) if sign > 0]
-    if 0 < 2 * len(kept) < len(flipped):
-        return f"Reversed: all but {listing(kept, 20)}."
-    return f"Reversed: {listing(flipped, 20)}." if flipped else "No column is reversed."

@@ -22,7 +22,7 @@ from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.graphs import GraphFit
-from cvxgrad.verdict import describe_signs
+from cvxgrad.signs import describe_signs, signs_of
 
 # The sample mean of sᵢsⱼ has a standard error of at most 1/√n. This many of them are no accident.
 CLEAR_MISFIT = 4.0
@@ -67,7 +67,7 @@ class IsingFit(GraphFit):
     @property
     def signs(self) -> Array:
         """−1 for each item that the model reverses, and +1 for the others."""
-        return np.where(self.model.item_signs(self.names) < 0, -1, 1)
+        return signs_of(self.model.signs, self.names)
 
     def _enumerated(self) -> tuple[Array, float]:
         p = len(self.names)

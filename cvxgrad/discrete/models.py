@@ -1,6 +1,6 @@
 """The convex models for items and tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +20,9 @@ from cvxgrad.discrete.table.instance import TableInstance, sample_lattice
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
-from cvxgrad.graphs import Edges, adjacency, as_edges, position
+from cvxgrad.graphs import Edges, adjacency, as_edges
 from cvxgrad.model import Model
+from cvxgrad.signs import Signs, as_signs, signs_of
 
 # The pseudo-likelihood holds about ten arrays with a float for each answer of each distinct row,
 # and twenty with one for each pair. These limits keep either under 4 GB.
@@ -47,7 +48,7 @@ class Ising(Model[IsingFit]):
     ferromagnetic: bool = True
     graph: Edges | None = None
     method: str = "exact"
-    signs: tuple[int, ...] | dict[Name, int] | None = None
+    signs: Signs | None = None
 
     def __post_init__(self) -> None:
         remedy = "Give a graph as graph=, and use SignedIsing() for signed couplings."
@@ -60,19 +61,12 @@ class Ising(Model[IsingFit]):
         vars(self).update(
             ferromagnetic=ferromagnetic,
             graph=None if self.graph is None else as_edges(self.graph),
-            signs=None if self.signs is None else _as_signs(self.signs),
+            signs=None if self.signs is None else as_signs(self.signs, "SignedIsing"),
         )
 
     def item_signs(self, names: Sequence[Name]) -> Array:
         """Each item's sign, or all 0 for free couplings."""
-        signs = np.full(len(names), int(self.ferromagnetic))
-        if isinstance(self.signs, dict):
-            signs[[position(name, names) for name in self.signs]] = list(self.signs.values())
-        elif self.signs is not None:
-            if len(self.signs) != len(names):
-                raise InputError(f"There are {len(self.signs)} signs for {len(names)} items.")
-            signs[:] = self.signs
-        return signs
+        return signs_of(self.signs, names) * self.ferromagnetic
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> IsingInstance:
         counts = as_counts(data, missing=missing, weights=weights)
@@ -130,17 +124,6 @@ class DiscreteMTP2(Model[TableFit]):
 
     def explain(self) -> Explanation:
         return explanations.table(bool(self.extension))
-
-
-def _as_signs(signs: Any) -> tuple[int, ...] | dict[Name, int]:
-    values = np.asarray(list(signs.values()) if isinstance(signs, Mapping) else signs, dtype=object)
-    if values.ndim != 1 or not all(value in (1, -1) for value in values):
-        raise InputError(
-            f"signs must be +1 or −1 for each item, as a sequence or by name; got {signs!r}. "
-            "To search for them, use SignedIsing()."
-        )
-    whole = tuple(map(int, values))
-    return dict(zip(signs, whole, strict=True)) if isinstance(signs, Mapping) else whole
 
 
 def _require_binary(counts: Counts) -> None:

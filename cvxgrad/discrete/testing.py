@@ -15,8 +15,7 @@ from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
 from cvxgrad.ratio_test import Null, clear_margin
 from cvxgrad.redraw import MOST_ROWS
-from cvxgrad.signs import tree_signs
-from cvxgrad.verdict import describe_signs
+from cvxgrad.signs import describe_signs, tree_signs
 
 # Charged on a diamond's log odds ratio, this is more than any mass that could hold it open.
 CLOSING_PENALTY = 1.0

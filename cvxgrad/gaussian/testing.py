@@ -17,7 +17,7 @@ from cvxgrad.gaussian.positivity import definite_correlation
 from cvxgrad.gaussian.selection.signed import SignedMTP2, best_signs
 from cvxgrad.ratio_test import Null, clear_margin
 from cvxgrad.redraw import scatter
-from cvxgrad.verdict import describe_signs
+from cvxgrad.signs import describe_signs
 
 NORMAL_NOTE = "The test assumes independent normal rows. Heavy tails make it reject too often."
 

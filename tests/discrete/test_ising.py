@@ -160,3 +160,9 @@ def test_fits_survive_saving_and_pickling(items, model, tmp_path):
     for copy in cg.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit)):
         assert copy.summary() == fit.summary()
         assert np.array_equal(copy.sample(20, rng=1), fit.sample(20, rng=1))
+
+
+def test_a_series_of_signs_matches_by_name():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(60, 3)), columns=list("abc"))
+    signs = pd.Series({"c": -1, "a": 1, "b": 1})
+    assert cg.Ising(signs=signs).fit(rows).signs.tolist() == [1, 1, -1]

@@ -21,8 +21,7 @@ from cvxgrad.gaussian.pairs import Pairwise
 from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
 from cvxgrad.graphs import Edges
 from cvxgrad.sign_search import ALWAYS_PROVEN, TIE, Bound, SignSearch, search_signs
-from cvxgrad.signs import tree_signs
-from cvxgrad.verdict import describe_signs
+from cvxgrad.signs import describe_signs, tree_signs
 
 # A fit costs about p², so WORK / p² of them take some seconds at any size.
 WORK = 1e7
