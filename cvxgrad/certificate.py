@@ -1,8 +1,10 @@
 """The proof that a fit is the maximum: optimality conditions, and a duality gap."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from cvxgrad.aliases import Array
 from cvxgrad.display import Displayed, Grid, Report
 
 # Well above the rounding error of the checks, and far below any statistical error.
@@ -31,6 +33,13 @@ class Rule:
         """This rule with its residual. A negative one counts as 0, and NaN as infinite."""
         residual = math.inf if math.isnan(residual) else max(0.0, float(residual))
         return Condition(self.name, self.formula, residual, where if residual else "")
+
+    def at_worst(self, residuals: Array, where: Callable[[int], str]) -> Condition:
+        """This rule with the largest of `residuals` (k,), at the place that `where` names."""
+        if not len(residuals):
+            return self.measured(0.0)
+        worst = int(residuals.argmax())
+        return self.measured(residuals[worst], where(worst))
 
 
 @dataclass(frozen=True, repr=False)

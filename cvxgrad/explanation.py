@@ -21,6 +21,19 @@ def latex_text(text: str) -> str:
     return (r"\text{" + "".join(map(escaped, text)) + "}").replace(r"\text{}", "")
 
 
+def in_words(name: str, words: str) -> Rule:
+    """The meaning of a symbol, where it needs no formula."""
+    return Rule(name, words, latex_text(words))
+
+
+def subject_to(*conditions: Rule) -> tuple[Rule, ...]:
+    """Optimality conditions, restated as the constraints of a program."""
+    return tuple(
+        Rule("" if k else "subject to", rule.formula, rule.latex)
+        for k, rule in enumerate(conditions)
+    )
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation(Displayed):
     """A model's mathematics. `print` it for text; `latex()` gives it for slides.

@@ -13,13 +13,13 @@ So max f − r ≤ offset + max (f(θ) − tiltᵀθ): to a family's dual, r is 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.certificate import Condition, Rule
+from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.conic.cones import Cone, blocks
 
 FEASIBILITY = Rule("feasibility", "b − Az ∈ cone", r"b - Az \in \mathcal{K}")
@@ -139,6 +139,43 @@ class ConicForm:
 
     def _pull(self, witness: Witness) -> Array:
         return self.cost_gradient(witness.anchor) + self.A.T @ witness.multipliers
+
+
+@dataclass(frozen=True)
+class Witnessed:
+    """Some forms at θ, each with its witness: all that a family's check needs of them."""
+
+    theta: Array
+    forms: Sequence[ConicForm]
+    witnesses: Sequence[Witness]
+
+    def __iter__(self) -> Iterator[tuple[ConicForm, Witness]]:
+        return zip(self.forms, self.witnesses, strict=True)
+
+    @property
+    def tilt(self) -> Array:
+        return sum((form.tilt(w) for form, w in self), np.zeros(len(self.theta)))
+
+    @property
+    def cost(self) -> float:
+        return sum(form.cost(self.theta, w) for form, w in self)
+
+    @property
+    def offset(self) -> float:
+        return sum(form.offset(w) for form, w in self)
+
+    def added_to(self, own: Certificate) -> Certificate:
+        """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
+        if not self.forms:
+            return own
+        more = tuple(row for form, w in self for row in form.conditions(self.theta, w))
+        return replace(
+            own,
+            conditions=own.conditions + more,
+            primal=own.primal - self.cost,
+            dual=own.dual + self.offset,
+            notes=(NOTE, *own.notes),
+        )
 
 
 def rules(name: str = "user") -> tuple[Rule, ...]:

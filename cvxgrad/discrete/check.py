@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import entr, log_softmax
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.certificate import Certificate, Condition, Rule
-from cvxgrad.conic.form import NOTE, ConicForm, Witness
+from cvxgrad.certificate import Certificate, Rule
+from cvxgrad.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.discrete.table.lattice import Diamonds, Lattice
@@ -61,36 +61,6 @@ CORRECTIONS, CUTS = 6, 100
 
 
 @dataclass(frozen=True)
-class Extra:
-    """A user's constraints and penalties at θ, each form with its witness."""
-
-    theta: Array
-    forms: Sequence[ConicForm]
-    witnesses: Sequence[Witness]
-
-    def _each(self) -> list[tuple[ConicForm, Witness]]:
-        return list(zip(self.forms, self.witnesses, strict=True))
-
-    @property
-    def tilt(self) -> Array:
-        return sum((form.tilt(w) for form, w in self._each()), np.zeros(len(self.theta)))
-
-    @property
-    def cost(self) -> float:
-        return sum(form.cost(self.theta, w) for form, w in self._each())
-
-    def certificate(
-        self, conditions: Sequence[Condition], value: float, bound: float, tol: float, claim: str
-    ) -> Certificate:
-        """A family's conditions and objectives, with the user's part added."""
-        more = [each for form, w in self._each() for each in form.conditions(self.theta, w)]
-        offset = sum(form.offset(w) for form, w in self._each())
-        notes = (NOTE,) if self.forms else ()
-        rows = (*conditions, *more)
-        return Certificate(rows, value - self.cost, bound + offset, tol, claim, notes)
-
-
-@dataclass(frozen=True)
 class IsingPoint:
     """The field h (p,), the symmetric coupling J (p, p), and the witnesses of a user's forms."""
 
@@ -110,7 +80,7 @@ def check_ising(
     """Compare the model's moments μ and M with the sample's m and T, and bound the gap."""
     couplings, p = likelihood.couplings, likelihood.couplings.p
     theta = couplings.pack(point.field, point.coupling)
-    extra = Extra(theta, forms, point.witnesses)
+    extra = Witnessed(theta, forms, point.witnesses)
     local = likelihood.at(theta)
     excess = extra.tilt - local.gradient
     infeasible = np.where(couplings.nonnegative, -excess, np.abs(excess))
@@ -120,15 +90,15 @@ def check_ising(
         return listing(names[i] for i in couplings.items(p + k))
 
     conditions = (
-        _worst(rules.signs, stray.ravel(), lambda k: listing(names[i] for i in divmod(k, p))),
-        _worst(rules.means, infeasible[:p], lambda i: listing([names[i]])),
-        _worst(rules.moments, infeasible[p:], pair),
-        _worst(rules.slackness, np.abs(theta * excess)[p:], pair),
+        rules.signs.at_worst(stray.ravel(), lambda k: listing(names[i] for i in divmod(k, p))),
+        rules.means.at_worst(infeasible[:p], lambda i: listing([names[i]])),
+        rules.moments.at_worst(infeasible[p:], pair),
+        rules.slackness.at_worst(np.abs(theta * excess)[p:], pair),
     )
     held = couplings.nonnegative & (theta <= excess)
     bound = -_feasible_entropy(local, extra.tilt, couplings.nonnegative, ~held)
     claim = PSEUDO_CLAIM if isinstance(likelihood, PseudoLikelihood) else Certificate.claim
-    return extra.certificate(conditions, local.value, bound, tol, claim)
+    return extra.added_to(Certificate(conditions, local.value, bound, tol, claim))
 
 
 def _feasible_entropy(local: Expansion, tilt: Array, bounded: Array, free: Array) -> float:
@@ -171,7 +141,7 @@ def check_table(
 ) -> Certificate:
     """Check that moving the masses λ across the diamonds turns the sample into the fitted table."""
     diamonds, theta = lattice.diamonds, log_softmax(point.theta)
-    extra = Extra(theta, forms, point.witnesses)
+    extra = Witnessed(theta, forms, point.witnesses)
     log_odds = diamonds.log_odds(theta)
     moved = shares - extra.tilt + diamonds.transfer(np.maximum(point.masses, 0))
 
@@ -180,14 +150,14 @@ def check_table(
 
     conditions = (
         MASS.measured(point.stray),
-        _worst(DIAMONDS, -log_odds, diamond),
-        _worst(MASSES, -point.masses, diamond),
-        _worst(BALANCE, np.abs(moved - np.exp(theta)), lambda x: label(lattice.cells[x])),
+        DIAMONDS.at_worst(-log_odds, diamond),
+        MASSES.at_worst(-point.masses, diamond),
+        BALANCE.at_worst(np.abs(moved - np.exp(theta)), lambda x: label(lattice.cells[x])),
         DIAMOND_SLACKNESS.measured(abs(float(point.masses @ log_odds))),
     )
     bound = -_affordable_entropy(diamonds, shares - extra.tilt, np.maximum(point.masses, 0))
     claim = "this is the maximum on the sample's lattice" if forms else Certificate.claim
-    return extra.certificate(conditions, float(shares @ theta), bound, tol, claim)
+    return extra.added_to(Certificate(conditions, float(shares @ theta), bound, tol, claim))
 
 
 def _affordable_entropy(diamonds: Diamonds, shares: Array, masses: Array) -> float:
@@ -201,10 +171,3 @@ def _affordable_entropy(diamonds: Diamonds, shares: Array, masses: Array) -> flo
         excess = np.divide(-moved, given, out=np.zeros(diamonds.size), where=given > 0)
         masses = masses * (1 - excess[givers].max(axis=0).clip(0, 1))
     return -math.inf
-
-
-def _worst(rule: Rule, residuals: Array, where: Callable[[int], str]) -> Condition:
-    if not len(residuals):
-        return rule.measured(0.0)
-    worst = int(np.argmax(residuals))
-    return rule.measured(residuals[worst], where(worst))

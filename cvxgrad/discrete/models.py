@@ -9,11 +9,11 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.data.counts import Counts, as_counts
-from cvxgrad.discrete import explanations
+from cvxgrad.discrete import notation
 from cvxgrad.discrete.check import IsingRules, ising_rules
 from cvxgrad.discrete.fit import IsingFit, TableFit
 from cvxgrad.discrete.ising.couplings import Couplings
-from cvxgrad.discrete.ising.incomplete import IncompleteInstance
+from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS
 from cvxgrad.discrete.table.instance import TableInstance, sample_lattice
@@ -103,7 +103,7 @@ class Ising(Model[IsingFit]):
 
     def explain(self) -> Explanation:
         signed, extended = self.signs is not None, bool(self.extension)
-        return explanations.ising(self.rules, self.method == "exact", signed, extended)
+        return notation.ising(self.rules, self.method == "exact", signed, extended)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +123,7 @@ class DiscreteMTP2(Model[TableFit]):
         return TableInstance(self, counts, *sample_lattice(counts))
 
     def explain(self) -> Explanation:
-        return explanations.table(bool(self.extension))
+        return notation.table(bool(self.extension))
 
 
 def _require_binary(counts: Counts) -> None:

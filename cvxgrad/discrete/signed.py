@@ -15,7 +15,7 @@ from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence
 from cvxgrad.discrete.ising.couplings import Couplings
-from cvxgrad.discrete.ising.incomplete import IncompleteInstance
+from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.models import Ising

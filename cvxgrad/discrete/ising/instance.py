@@ -9,10 +9,10 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm, degrees_of_freedom
+from cvxgrad.conic.form import ConicForm, Witnessed, degrees_of_freedom
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete import native
-from cvxgrad.discrete.check import Extra, IsingPoint, check_ising
+from cvxgrad.discrete.check import IsingPoint, check_ising
 from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import number_array, shares_of
 from cvxgrad.discrete.ising import existence, walsh
@@ -173,7 +173,7 @@ class IsingInstance:
     def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
         couplings, counts = self.couplings, self.counts
         theta = couplings.pack(point.field, point.coupling)
-        extra = Extra(theta, self.forms, point.witnesses)
+        extra = Witnessed(theta, self.forms, point.witnesses)
         every = Couplings.free(counts.p)
         unbounded = replace(self.likelihood_near(point), couplings=every)
         misfit = every.unpack(-unbounded.at(every.pack(point.field, point.coupling)).gradient)[1]

@@ -11,11 +11,11 @@ from scipy.special import log_softmax
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm, Witness, degrees_of_freedom
+from cvxgrad.conic.form import ConicForm, Witness, Witnessed, degrees_of_freedom
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
 from cvxgrad.discrete import native
-from cvxgrad.discrete.check import Extra, TablePoint, check_table
+from cvxgrad.discrete.check import TablePoint, check_table
 from cvxgrad.discrete.fit import TableFit
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
 from cvxgrad.discrete.table.envelope import Envelope
@@ -161,7 +161,7 @@ class TableInstance:
         theta = log_softmax(point.theta)
         multipliers = {"mtp2": point.masses}
         if self.forms:
-            tilt = Extra(theta, self.forms, point.witnesses).tilt
+            tilt = Witnessed(theta, self.forms, point.witnesses).tilt
             view = partial(CellParameters, self)
             multipliers |= self.model.extension.multipliers(view, theta, tilt)
         return TableFit(

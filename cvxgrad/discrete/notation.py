@@ -3,7 +3,7 @@
 from cvxgrad.certificate import Rule
 from cvxgrad.conic.form import rules
 from cvxgrad.discrete import check
-from cvxgrad.explanation import Explanation
+from cvxgrad.explanation import Explanation, subject_to
 
 LIKELIHOOD = Rule(
     "maximise",
@@ -83,8 +83,8 @@ def ising(own: check.IsingRules, exact: bool, signed: bool, extended: bool) -> E
     objective = _less_yours(LIKELIHOOD if exact else PSEUDO_LIKELIHOOD, "h, J", "h, J", extended)
     return Explanation(
         f"The Ising model, by maximum {'likelihood' if exact else 'pseudo-likelihood'}",
-        primal=(objective, *_subject_to(own.signs)),
-        dual=(ENTROPY if exact else BINARY_ENTROPIES, *_subject_to(own.means, own.moments)),
+        primal=(objective, *subject_to(own.signs)),
+        dual=(ENTROPY if exact else BINARY_ENTROPIES, *subject_to(own.means, own.moments)),
         conditions=(*own, *rules() * extended),
         symbols=(
             *((SAMPLE_MOMENTS, MODEL_MOMENTS) if exact else PSEUDO_SYMBOLS),
@@ -99,8 +99,8 @@ def table(extended: bool) -> Explanation:
     entropy = Rule("minimise", "Σ p log p", r"\sum_x p_x \log p_x")
     return Explanation(
         "The MTP2 table of maximum likelihood",
-        primal=(_less_yours(likelihood, "θ", r"\theta", extended), *_subject_to(check.DIAMONDS)),
-        dual=(entropy, *_subject_to(check.BALANCE, check.MASSES)),
+        primal=(_less_yours(likelihood, "θ", r"\theta", extended), *subject_to(check.DIAMONDS)),
+        dual=(entropy, *subject_to(check.BALANCE, check.MASSES)),
         conditions=check.TABLE_RULES + rules() * extended,
         symbols=TABLE_SYMBOLS + (EXTENDED,) * extended,
     )
@@ -112,10 +112,3 @@ def _less_yours(objective: Rule, text: str, latex: str, extended: bool) -> Rule:
     return Rule(
         objective.name, f"{objective.formula} − r({text})", f"{objective.latex} - r({latex})"
     )
-
-
-def _subject_to(*conditions: Rule) -> list[Rule]:
-    return [
-        Rule("" if k else "subject to", rule.formula, rule.latex)
-        for k, rule in enumerate(conditions)
-    ]

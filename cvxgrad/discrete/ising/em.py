@@ -9,8 +9,9 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
+from cvxgrad.conic.form import Witnessed
 from cvxgrad.discrete import native
-from cvxgrad.discrete.check import Extra, IsingPoint
+from cvxgrad.discrete.check import IsingPoint
 from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence, walsh
@@ -116,7 +117,7 @@ class IncompleteInstance(IsingInstance):
             theta = couplings.clipped(theta)
             likelihood, value = self._expected(theta)
             end = native.solve_ising(likelihood, theta, inner, self.forms)
-            return end.theta, value - Extra(end.theta, self.forms, end.witnesses).cost
+            return end.theta, value - Witnessed(end.theta, self.forms, end.witnesses).cost
 
         theta = np.zeros(couplings.size)
         if start is not None:
