@@ -11,11 +11,12 @@ from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import notation
 from cvxgrad.discrete.check import IsingRules, ising_rules
-from cvxgrad.discrete.fit import IsingFit, TableFit
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
+from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS
+from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.instance import TableInstance, sample_lattice
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError

@@ -11,12 +11,13 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete.fit import IsingFit, TableFit
 from cvxgrad.discrete.inequalities.density import check_density
 from cvxgrad.discrete.inequalities.minors import FLOAT_TIE, Products
 from cvxgrad.discrete.inequalities.orders import TwoWayTables, signed_verdict
 from cvxgrad.discrete.inequalities.witnesses import Entries, Tally
+from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.pairwise import PairwiseModel
+from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError

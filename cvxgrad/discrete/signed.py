@@ -11,11 +11,11 @@ from cvxgrad.aliases import Array
 from cvxgrad.arguments import require_choice
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete import native
-from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
+from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.models import Ising

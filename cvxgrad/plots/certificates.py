@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.discrete.fit import IsingFit
+from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import scaled

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cvxgrad.comparison import HEADINGS, Comparison
-from cvxgrad.discrete.fit import TableFit
+from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.inference.uncertainty import Uncertainty
 from cvxgrad.plots import canvas

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from cvxgrad.arguments import require_choice
 from cvxgrad.certificate import Certificate
 from cvxgrad.comparison import Comparison
-from cvxgrad.discrete.fit import TableFit
+from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian

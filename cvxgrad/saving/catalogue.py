@@ -5,9 +5,10 @@ from typing import Any
 
 CLASSES = {
     "certificate": "Certificate Condition",
-    "discrete.fit": "IsingFit TableFit",
+    "discrete.ising.fit": "IsingFit",
     "discrete.models": "DiscreteMTP2 Ising",
     "discrete.signed": "SignedIsing SignedIsingFit",
+    "discrete.table.fit": "TableFit",
     "extension": "Extension",
     "fit": "SolverStats",
     "gaussian.distribution": "Gaussian",

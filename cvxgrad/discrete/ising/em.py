@@ -12,9 +12,9 @@ from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import Witnessed
 from cvxgrad.discrete import native
 from cvxgrad.discrete.check import IsingPoint
-from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
 from cvxgrad.display import listing

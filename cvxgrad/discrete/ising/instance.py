@@ -13,10 +13,10 @@ from cvxgrad.conic.form import ConicForm, Witnessed, degrees_of_freedom
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete import native
 from cvxgrad.discrete.check import IsingPoint, check_ising
-from cvxgrad.discrete.fit import IsingFit
 from cvxgrad.discrete.inputs import number_array, shares_of
 from cvxgrad.discrete.ising import existence, walsh
 from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.display import listing

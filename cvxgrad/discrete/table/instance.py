@@ -16,9 +16,9 @@ from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
 from cvxgrad.discrete import native
 from cvxgrad.discrete.check import TablePoint, check_table
-from cvxgrad.discrete.fit import TableFit
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
 from cvxgrad.discrete.table.envelope import Envelope
+from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Lattice
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
