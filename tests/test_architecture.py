@@ -28,7 +28,8 @@ def imports(module):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             inside = {f"{node.module}.{alias.name}" for alias in node.names}
-            found |= {node.module} | (inside & MODULES.keys())
+            # `from cvxgrad import newton` names a module, and takes nothing from the package.
+            found |= {name if name in MODULES else node.module for name in inside}
         elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
             nodes += ast.iter_child_nodes(node)
     return found
