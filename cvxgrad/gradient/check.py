@@ -47,24 +47,25 @@ RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
-    """A certificate, with the mean log-density and the multipliers of θ ≥ 0 found on the way."""
+class Findings:
+    """A certificate, and what was found on the way; `signs` are the multipliers of θ ≥ 0."""
 
     certificate: Certificate
     mean_logpdf: float
+    information: Array
     signs: Array
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A wild answer gets infinite residuals.
-def check(problem: Problem, point: Point, tol: float) -> Verdict:
+def check(problem: Problem, point: Point, tol: float) -> Findings:
     """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
     theta, penalty, nonnegative = point.theta, problem.penalty, problem.domain.nonnegative
     witnessed = list(zip(problem.forms, point.witnesses, strict=True))
-    value, gradient, curvature = problem.means(theta)
+    value, gradient, information = problem.means(theta)
     primal = value - penalty.value(theta) - sum(form.cost(theta, w) for form, w in witnessed)
     tilt = sum((form.tilt(w) for form, w in witnessed), np.zeros(len(theta)))
     excess = gradient - penalty.gradient(theta) - tilt
-    curvature = curvature + np.diag(penalty.diagonal)
+    curvature = information + np.diag(penalty.diagonal)
     units = np.sqrt(np.maximum(curvature.diagonal(), 1.0))
 
     stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
@@ -93,7 +94,8 @@ def check(problem: Problem, point: Point, tol: float) -> Verdict:
         "this is the maximum" + (", and a true density" if convexity.residual < MARGIN else ""),
         (NOTE,) if user else (),
     )
-    return Verdict(certificate, value, np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0)))
+    signs = np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0))
+    return Findings(certificate, value, information, signs)
 
 
 def _dual_bound(problem: Problem, theta: Array, step: Array) -> tuple[float, Array]:

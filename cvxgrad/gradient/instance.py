@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm, degrees_of_freedom
+from cvxgrad.conic.form import ConicForm
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.errors import InputError
 from cvxgrad.extension import Extension
@@ -18,6 +18,7 @@ from cvxgrad.gradient import check, existence, native
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.freedom import count_weights
 from cvxgrad.gradient.misfit import worst_misfit
 from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
 from cvxgrad.gradient.problem import Point, Problem, view
@@ -58,7 +59,7 @@ class GInstance:
         penalty = SmoothPenalty.of(smooth, potential)
         likelihood = Likelihood(potential, model.reference)
         self.problem = Problem(likelihood, sample, domain, penalty, self._compiled(self.conic))
-        self._verdicts: dict[Point, check.Verdict] = {}
+        self._findings: dict[Point, check.Findings] = {}
 
     @cached_property
     def start(self) -> Array:
@@ -100,25 +101,26 @@ class GInstance:
         return native.solve(self.problem, start.theta if start else None, self.start, settings)
 
     def check(self, point: Point, tol: float) -> Certificate:
-        self._verdicts[point] = check.check(self.problem, point, tol)
-        return self._verdicts[point].certificate
+        self._findings[point] = check.check(self.problem, point, tol)
+        return self._findings[point].certificate
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
-        problem, sample, verdict = self.problem, self.problem.sample, self._verdicts[point]
-        held = problem.domain.nonnegative & (point.theta <= 0)
-        multipliers = self._multipliers(point, verdict.signs)
+        problem, sample, findings = self.problem, self.problem.sample, self._findings[point]
+        df, redundant = count_weights(problem, point, findings.information)
+        notice = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
+        multipliers = self._multipliers(point, findings.signs)
         active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
         fit = GFit(
             model=self.model,
             names=self.rows.names,
             params=self.potential.unpack(point.theta),
             multipliers=multipliers,
-            loglik=float(sample.n * (verdict.mean_logpdf - np.log(sample.scale).sum())),
-            df=degrees_of_freedom(point.theta, problem.forms, point.witnesses, held),
+            loglik=float(sample.n * (findings.mean_logpdf - np.log(sample.scale).sum())),
+            df=df,
             nobs=whole(sample.n),
             certificate=certificate,
             solver_stats=stats,
-            notices=self.rows.notices,
+            notices=(*self.rows.notices, notice) if redundant else self.rows.notices,
             terms=self.potential.terms,
             center=sample.center,
             scale=sample.scale,

@@ -126,6 +126,12 @@ def test_the_conic_extension_of_a_simplex_is_the_orthant(triplet):
     assert fit.params["scale"] == pytest.approx(fit.params["fixed"].sum())
 
 
+def test_overlapping_terms_are_counted_once(triplet):
+    fit = cg.GModel(cg.Quadratic() + cg.Linear() + cg.Spline(1) + cg.Linear(name="b")).fit(triplet)
+    assert fit.aic == pytest.approx(NORMAL.fit(triplet).aic)
+    assert "The terms overlap: 6" in fit.summary()
+
+
 def test_a_model_with_every_term_held_is_only_scored(triplet):
     fit = cg.GModel(cg.Quadratic().at(np.eye(3))).fit(triplet)
     assert (fit.objective, fit.df) == (pytest.approx(-1.5 * np.log(2 * np.pi * np.e)), 0)

@@ -1,0 +1,33 @@
+"""A fit's degrees of freedom, where terms may overlap as `Quadratic` and `Spline` do."""
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.form import ConicForm, Witness, degrees_of_freedom
+from cvxgrad.gradient.problem import Point, Problem
+
+# Rounding leaves about 1e-16 of an eigenvalue that is really 0, relative to the largest.
+REDUNDANT = 1e-14
+
+
+def count_weights(problem: Problem, point: Point, information: Array) -> tuple[int, int]:
+    """Of the directions that no constraint holds: how many change the density, how many not."""
+    theta, forms, witnesses = point.theta, problem.forms, point.witnesses
+    held = problem.domain.nonnegative & (theta <= 0)
+    free = degrees_of_freedom(theta, forms, witnesses, held)
+    if not free or not np.isfinite(information).all():
+        return free, 0
+    units = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh((information / units / units[:, None])[np.ix_(~held, ~held)])
+    seen = values > REDUNDANT * values[-1]
+    if seen.all():
+        return free, 0
+
+    # Pin all that the likelihood can see, and count what can still move.
+    A = np.zeros((int(seen.sum()), len(theta)))
+    A[:, ~held] = np.linalg.qr(vectors[:, seen] * units[~held, None]).Q.T
+    pinned = ConicForm(len(theta), A, A @ theta, (Cone("zero", len(A)),))
+    witness = Witness(np.zeros(0), np.zeros(len(A)), theta)
+    redundant = degrees_of_freedom(theta, [*forms, pinned], [*witnesses, witness], held)
+    return free - redundant, redundant
