@@ -37,7 +37,7 @@ def signs_of(signs: Signs | None, names: Sequence[Name]) -> Array:
         found[positions(names, signs)] = list(signs.values())
     elif signs is not None:
         if len(signs) != len(names):
-            raise InputError(f"signs must have one entry for each of {listing(names)}.")
+            raise InputError(f"There are {len(signs)} signs for {len(names)} columns.")
         found[:] = signs
     return found
 
