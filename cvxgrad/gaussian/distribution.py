@@ -44,6 +44,7 @@ class Gaussian:
 
     @cached_property
     def covariance(self) -> Array:
+        """The inverse of `precision`."""
         return freeze(inverse(self.precision))
 
     @cached_property

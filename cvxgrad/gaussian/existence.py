@@ -15,7 +15,7 @@ from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, is_definite
-from cvxgrad.gaussian.methods.climb import RIDGES, completion
+from cvxgrad.gaussian.methods.climb import completion
 from cvxgrad.gaussian.methods.starts import open_signs
 
 
@@ -100,13 +100,8 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
 
 
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
-    """Decide by solving, and blame the columns along which K grew.
-
-    K is its own proof: each W within the bounds has an eigenvalue of at most
-    (tr(SK) + penalty) / tr K. A K that proves nothing leaves the matter to the certificate.
-    """
-    W, K = completion(S, bounds)
-    if W is None and np.vdot(S, K) + bounds.penalty(K) < len(S) * RIDGES[-1] * np.trace(K):
+    """Decide by solving, and blame the columns along which K grew."""
+    if (K := completion(S, bounds)[1]) is not None:
         growing = np.flatnonzero(K.diagonal() > 1e-3 * K.diagonal().max())
         _refuse(growing, names, "have correlations on their edges that only a singular matrix fits")
 

@@ -68,14 +68,17 @@ class GaussianFit(GraphFit):
 
     @property
     def precision(self) -> Array:
+        """K, (p, p), in the data's units. Absent edges are exact zeros."""
         return self.distribution.precision
 
     @property
     def covariance(self) -> Array:
+        """The inverse of `precision`."""
         return self.distribution.covariance
 
     @property
     def partial_correlations(self) -> Array:
+        """−Kᵢⱼ / √(Kᵢᵢ Kⱼⱼ), with ones on the diagonal."""
         return self.distribution.partial_correlations
 
     @property

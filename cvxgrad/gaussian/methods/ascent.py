@@ -16,6 +16,9 @@ from cvxgrad.solvers import Settings
 # Sweeps over which a rate of convergence is measured.
 WINDOW = 2
 
+# Earlier rates say little, and Newton's method does better from a settled support.
+FEWEST_SWEEPS = 50
+
 LARGEST_RELAXATION = 1.9
 
 # Below this rate, over-relaxing saves less than it costs by disturbing the support.
@@ -105,7 +108,7 @@ def ascend(
 
 def _too_slow(steps: list[float], goal: float, patience: float) -> bool:
     """Whether the rate over the later half of the sweeps leaves more than `patience` to go."""
-    if len(steps) < patience // 8:
+    if len(steps) < FEWEST_SWEEPS:
         return False
     half = len(steps) // 2
     gained = np.log(steps[-1 - half] / steps[-1]) / half

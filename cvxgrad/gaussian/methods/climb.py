@@ -70,20 +70,23 @@ def _sweeps(
     return None
 
 
-def completion(S: Array, bounds: Bounds) -> tuple[Array | None, Array]:
-    """A positive definite W within the bounds of a singular S, or None; and the last K tried.
+def completion(S: Array, bounds: Bounds) -> tuple[Array | None, Array | None]:
+    """For a singular S, a definite W within the bounds, or a K that rules one out, or neither.
 
     The problem for S + ridge I is always feasible. The ridge shrinks until the fit is definite
-    without it. If it never is, K grows along a direction in which the likelihood is unbounded.
+    without it. If it never is, K grows along a direction in which the likelihood is unbounded,
+    and every W within the bounds has an eigenvalue of at most (tr(SK) + penalty) / tr K.
     """
     K = None
     for ridge in RIDGES:
         K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
-            return W, K
-    assert K is not None
-    return None, K
+            return W, None
+        eigenvalue = (np.vdot(S, K) + bounds.penalty(K)) / np.trace(K)
+        if eigenvalue < len(S) * RIDGES[-1] and is_definite(K):
+            return None, K
+    return None, None
 
 
 def _with_ridge(S: Array, bounds: Bounds, ridge: float) -> tuple[Array, Bounds]:
