@@ -13,6 +13,7 @@ from cvxgrad.explanation import Explanation
 from cvxgrad.extension import Extension, Statement
 from cvxgrad.fit import Fit, SolverStats
 from cvxgrad.solvers import Settings, solve_program
+from cvxgrad.threads import one_thread
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -141,19 +142,20 @@ class Model(ABC, Generic[FitType]):
         """
         began, tol = time.perf_counter(), _valid(tol)
         instance = self.bind(data, missing, weights)
-        instance.require_maximum()
-        if solver == "auto":
-            settings = Settings.from_options(tol, solver_options)
-            point, values = instance.solve(_resumed(instance, start), settings)
-            stats = SolverStats("native", "optimal", len(values), 0.0)
-        else:
-            problem = solve_program(instance.primal(), solver, solver_options)
-            point, rough = _unpolished(instance, problem, tol)
-            if not polish:
-                return rough
-            point, values = instance.solve(point, Settings(tol))
-            stats = rough.solver_stats
-        certificate = instance.check(point, tol)
+        with one_thread():
+            instance.require_maximum()
+            if solver == "auto":
+                settings = Settings.from_options(tol, solver_options)
+                point, values = instance.solve(_resumed(instance, start), settings)
+                stats = SolverStats("native", "optimal", len(values), 0.0)
+            else:
+                problem = solve_program(instance.primal(), solver, solver_options)
+                point, rough = _unpolished(instance, problem, tol)
+                if not polish:
+                    return rough
+                point, values = instance.solve(point, Settings(tol))
+                stats = rough.solver_stats
+            certificate = instance.check(point, tol)
         stats = replace(
             stats,
             status=stats.status if certificate.ok else "not certified",

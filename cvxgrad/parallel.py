@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cvxgrad.aliases import Seed
+from cvxgrad.threads import one_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,6 +30,7 @@ def progress_bar(total: float | None, description: str, show: bool = True) -> An
     return tqdm(total=total, desc=description, disable=hidden, leave=False, delay=BAR_DELAY)
 
 
+@one_thread()
 def parallel_map(
     function: Callable[[Item], Result],
     items: Sequence[Item],

@@ -14,6 +14,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.signs import spanning_tree, tree_signs
+from cvxgrad.threads import one_thread
 
 # Up to this many variables even a search that prunes nothing has only 2,048 leaves.
 ALWAYS_PROVEN = 12
@@ -44,6 +45,7 @@ class SignSearch:
     state: Any = None
 
 
+@one_thread()
 def search_signs(association: Array, relax: Relax, budget: int) -> SignSearch:
     """Improve on the Chow-Liu signs by local search, then by branch and bound.
 
