@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import blas, cho_factor
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import NoMLEError
@@ -20,6 +20,9 @@ from cvxgrad.gaussian.native import solve
 
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
 LEAST_GAIN = 1e-9
+
+# Rounding a K with a larger trace can move its inverse by the certificate's tolerance.
+LARGEST_TRACE = 1e8
 
 # Newton decrements are computed for this many candidates at a time, as one matrix product.
 BATCH = 64
@@ -59,6 +62,7 @@ class Neighbours:
         self.support = np.nonzero(np.triu(graph.mask))
         self.i, self.j = np.nonzero(np.triu(movable, 1))
         self.adds = ~graph.mask[self.i, self.j]
+        self.steps: dict[int, tuple[Array, float]] = {}
 
     def best(self, price: float) -> Graph | None:
         """The neighbour that most raises objective − price × edges, or None if none does."""
@@ -100,7 +104,7 @@ class Neighbours:
 
         An addition gains at most −λ − log(1 − λ), and a removal loses at least λ − log(1 + λ).
         """
-        length = self.newton_steps(batch)[2]
+        length = self.newton_steps(batch)
         signed = np.where(self.adds[batch], length, -length)
         return np.where(self.adds[batch], -1, 1) * (signed + _log_one_minus(signed))
 
@@ -111,13 +115,14 @@ class Neighbours:
         return -log_det(W) - len(W) - self.graph.objective
 
     def refit(self, k: int) -> Graph | None:
-        """Neighbour `k` with its fit, or None if it has no maximum."""
+        """Neighbour `k` with its fit, or None if it has no maximum that doubles can certify."""
         mask = self.mask_of(k)
         start = (self.K + self.direction(k)) * mask
         try:
-            return Graph.fitted(self.R, mask, start if log_det(start) > -np.inf else self.K)
+            found = Graph.fitted(self.R, mask, start if log_det(start) > -np.inf else self.K)
         except NoMLEError:
             return None
+        return found if found.precision.trace() <= max(LARGEST_TRACE, self.K.trace()) else None
 
     def mask_of(self, k: int) -> Array:
         mask = self.graph.mask.copy()
@@ -126,42 +131,49 @@ class Neighbours:
 
     def direction(self, k: int) -> Array:
         """Newton's step Δ (p, p) from K toward the fit of neighbour `k`."""
-        on_support, on_new_edge, _ = self.newton_steps(np.array([k]))
+        if k not in self.steps:
+            self.newton_steps(np.array([k]))
+        whitened, size = self.steps[k]
         half = np.zeros_like(self.K)
-        half[self.support] = on_support[:, 0]
-        half[self.i[k], self.j[k]] += on_new_edge[0]
+        half[self.support] = -size * blas.dtrsv(self.factor, whitened, lower=True, trans=True)
+        half[self.i[k], self.j[k]] += self.adds[k] * size
         return half + half.T
 
-    def newton_steps(self, batch: Array) -> tuple[Array, Array, Array]:
-        """Newton's steps on the present support (m, b) and on the new edge (b,), and their lengths.
+    def newton_steps(self, batch: Array) -> Array:
+        """The lengths of Newton's steps. The steps are kept half solved, as few are used.
 
         The squared length is the score statistic of an addition, or the Wald statistic of a
         removal, times 2 / n.
         """
         i, j, adds = self.i[batch], self.j[batch], self.adds[batch]
         rows, columns = self.support
-        dropped = (rows[:, None] == i) & (columns[:, None] == j)
-        cross = np.where(adds, self.information(i, j), dropped)
-        response = cho_solve(self.factor, cross, check_finite=False)
-        explained = (cross * response).sum(axis=0)
+        cross = self.information(i, j)
+        cross[:, ~adds] = (rows[:, None] == i[~adds]) & (columns[:, None] == j[~adds])
+        whitened = blas.dtrsm(1.0, self.factor, cross.T, side=1, lower=True, trans_a=True)
+        explained = np.einsum("bm,bm->b", whitened, whitened)
         own = self.W[i, i] * self.W[j, j] + self.W[i, j] ** 2
         variance = np.maximum(np.where(adds, own - explained, explained), np.finfo(float).eps)
         signal = np.where(adds, self.W[i, j] - self.R[i, j], self.K[i, j])
         size = signal / variance
-        return -response * size, adds * size, np.sqrt(2 * signal * size)
+        self.steps.update(zip(batch.tolist(), zip(whitened, size, strict=True), strict=True))
+        return np.sqrt(2 * signal * size)
 
-    def information(self, i: Array, j: Array) -> Array:
-        """Wₖᵢ Wₗⱼ + Wₖⱼ Wₗᵢ, with a row for each (k, l) of the support."""
-        rows, columns = self.support
-        left, right = self.W[:, i], self.W[:, j]
+    def information(self, i: Array, j: Array, first: int = 0) -> Array:
+        """Wₖᵢ Wₗⱼ + Wₖⱼ Wₗᵢ, with a row for each (k, l) of the support from the `first` on."""
+        rows, columns = (index[first:] for index in self.support)
+        left, right = self.W.take(i, 1), self.W.take(j, 1)
         return left[rows] * right[columns] + right[rows] * left[columns]
 
     @cached_property
-    def factor(self) -> tuple[Array, bool]:
-        """The information on the support, factored after a shift as large as its rounding."""
-        H = self.information(*self.support)
+    def factor(self) -> Array:
+        """The lower Cholesky factor of the information on the support, shifted by its rounding."""
+        rows, columns = self.support
+        H = np.empty((len(rows), len(rows)), order="F")
+        for first in range(0, len(H), BATCH):  # A band of the lower triangle fits in the cache.
+            band = slice(first, first + BATCH)
+            H[first:, band] = self.information(rows[band], columns[band], first)
         H[np.diag_indices_from(H)] *= 1 + len(H) ** 2 * np.finfo(float).eps
-        return cho_factor(H.T, overwrite_a=True, check_finite=False)
+        return cho_factor(H, lower=True, overwrite_a=True, check_finite=False)[0]
 
 
 def _log_one_minus(x: Array) -> Array:
