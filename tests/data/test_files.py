@@ -255,6 +255,30 @@ def test_a_long_file_gives_the_same_result_in_batches(tmp_path, monkeypatch, suf
     assert_array_equal(as_counts(cg.stream_table(path), missing="drop").table, expected.table)
 
 
+@pytest.mark.parametrize("separator, decimal", [(",", "."), (";", ","), (" ", ".")])
+@pytest.mark.parametrize(
+    "odd", ["NA", "nan", "-", " 2", '"3"', "1e-320", "5%", "1_0", "0x1", "inf"]
+)
+def test_the_shortcut_reads_as_the_careful_reader_does(read, monkeypatch, separator, decimal, odd):
+    rng = np.random.default_rng(0)
+    rows = [
+        [*map(repr, rng.normal(size=2).tolist()), rng.choice(["no", "Yes"])] for _ in range(600)
+    ]
+    rows[200][1], rows[210][2], rows[400] = odd, "NA", ["NA"] * 3
+    text = "\n".join(separator.join(row) for row in [["a", "b", "c"], *rows]).replace(".", decimal)
+
+    def outcome():
+        try:
+            table = read(text)
+        except cg.InputError as error:
+            return str(error)
+        return table.values.tobytes(), table.lines.tolist(), table.levels
+
+    whole = outcome()
+    monkeypatch.setattr(records, "BATCH_CELLS", 1)
+    assert outcome() == whole
+
+
 def test_a_bad_cell_deep_in_a_long_file_is_named(read, monkeypatch):
     monkeypatch.setattr(records, "BATCH_CELLS", 1)
     with pytest.raises(cg.InputError, match="Line 402, column 'b': 'x'"):

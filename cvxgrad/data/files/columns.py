@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Literal, NoReturn, TypeAlias
 
 import numpy as np
@@ -40,14 +41,14 @@ class Column:
             return self._answers(cells, lines)
         if (values := plain_numbers(cells, self.decimal)) is not None:
             return values, None
-        numbers = {cell: parse(cell, self.decimal) for cell in dict.fromkeys(cells)}
+        numbers = {cell: _number(cell, self.decimal) for cell in dict.fromkeys(cells)}
         for cell, number in numbers.items():
             if number is None:
                 self._refuse(cell, lines[cells.index(cell)], "a number")
         return np.array([numbers[cell] for cell in cells], dtype=float), None
 
     def _answers(self, cells: Sequence[str], lines: Sequence[int]) -> tuple[Array, Levels]:
-        counts = Counter(cell for cell in cells if plain(cell) not in MISSING)
+        counts = _tally(cells)
         ranks = scale_of(counts)
         if ranks and not self.order:
             for cell in counts:
@@ -56,7 +57,7 @@ class Column:
         labels = [cell.strip() for cell in counts]
         levels = self.order or require_order(labels, self.name)
         codes = dict(zip(counts, level_codes(labels, levels, self.name).tolist(), strict=True))
-        return np.array([codes.get(cell, np.nan) for cell in cells], dtype=float), levels
+        return np.fromiter(map(codes.get, cells, repeat(np.nan)), float), levels
 
     def _refuse(self, cell: str, line: int, expected: str) -> NoReturn:
         raise InputError(
@@ -78,6 +79,21 @@ def plain_numbers(cells: Sequence[str], decimal: str = ".") -> Array | None:
         return None
 
 
+def _number(cell: str, decimal: str) -> float | None:
+    """`parse`, which is slow, unless `plain_numbers` would take this cell."""
+    if "_" not in cell and not (decimal == "," and "." in cell):
+        try:
+            return float(cell.replace(decimal, "."))
+        except ValueError:
+            pass
+    return parse(cell, decimal)
+
+
+def _tally(cells: Sequence[str]) -> Counter[str]:
+    """How often each cell occurs, unless it is missing."""
+    return Counter({cell: n for cell, n in Counter(cells).items() if plain(cell) not in MISSING})
+
+
 def scale_of(counts: Mapping[str, int]) -> dict[str, int] | None:
     """The known scale of answers that holds the most cells, if that is three quarters of them."""
     words = [(plain(cell), count) for cell, count in counts.items()]
@@ -92,7 +108,7 @@ def kind_of(name: str | None, cells: Sequence[str], first: bool) -> Kind:
     values = plain_numbers(cells)
     if values is not None and not np.isnan(values).all():
         return "row names" if _is_row_names(name, values, first) else "numbers"
-    counts = Counter(cell for cell in cells if plain(cell) not in MISSING)
+    counts = _tally(cells)
     if all(map(is_missing, counts)):
         return "empty"
     if first and name == "":

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Name
+from cvxgrad.aliases import Array, Name
 from cvxgrad.data.convert import as_levels
 from cvxgrad.data.files.columns import Column, Kind, decimal_marks, has_order, is_item, kind_of
 from cvxgrad.data.files.frame import without_footer
@@ -44,12 +45,7 @@ class Layout:
                         f"Column {name!r} is empty at first, but has {cell!r} on line {line}. "
                         "Choose the columns with columns=."
                     )
-        values = np.empty((len(records), len(self.columns)))
-        levels = {}
-        for k, column in enumerate(self.columns):
-            values[:, k], found = column.read(cells[column.index], lines)
-            if found is not None:
-                levels[column.name] = found
+        values, levels = self._values(cells, lines)
         if np.isnan(values).any() and (inside := [k for k in blanks if lines[0] < k < lines[-1]]):
             values = np.insert(values, np.searchsorted(lines, inside), np.nan, axis=0)
             lines = sorted(lines + inside)
@@ -58,18 +54,37 @@ class Layout:
 
     def read(self, batch: Batch) -> Table:
         """A batch after the first."""
-        numeric = [column.index for column in self.columns if column.decimal]
         has_footer = batch.last and not batch.has_header
-        if not has_footer and all(column.decimal == "." for column in self.columns):
-            values = batch.numbers([*numeric, *self.empty], self.width)
-            if values is not None and np.isnan(values[:, len(numeric) :]).all():
-                lines = batch.line + np.arange(len(values))
-                return Table(
-                    values[:, : len(numeric)], self.names, notices=self.notices, lines=lines
-                )
+        if not has_footer and (table := self._by_shortcut(batch)) is not None:
+            return table
         records = batch.records()
         body, notices = without_footer(filled(records)) if has_footer else (filled(records), ())
         return self.table(body, blank_lines(records), notices)
+
+    def _by_shortcut(self, batch: Batch) -> Table | None:
+        marks = {column.index: column.decimal for column in self.columns}
+        usual = next(filter(None, marks.values()), ".")
+        cells = batch.shortcut(marks | dict.fromkeys(self.empty, usual), self.width)
+        if cells is None or not all(np.isnan(cells[j]).all() for j in self.empty):
+            return None
+        lines = batch.line + np.arange(len(cells[self.columns[0].index]))
+        values, levels = self._values(cells, lines)
+        if not batch.has_header and np.isnan(values).all(axis=1).any():
+            return None  # Such a line may be blank, and no row.
+        return Table(values, self.names, levels=levels, notices=self.notices, lines=lines)
+
+    def _values(self, cells: Any, lines: Any) -> tuple[Array, dict[Name, Levels]]:
+        """The kept columns of `cells`, each of which is text or already an array."""
+        values = np.empty((len(lines), len(self.columns)), order="F")
+        levels = {}
+        for k, column in enumerate(self.columns):
+            own = cells[column.index]
+            values[:, k], found = (
+                (own, None) if isinstance(own, np.ndarray) else column.read(own, lines)
+            )
+            if found is not None:
+                levels[column.name] = found
+        return values, levels
 
     @property
     def names(self) -> tuple[Name, ...]:

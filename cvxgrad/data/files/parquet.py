@@ -1,14 +1,13 @@
 """Parquet files, a batch of rows at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cvxgrad.aliases import Array
+from cvxgrad.data.files.arrow import typed_columns
 from cvxgrad.data.files.records import Batch, Record, batch_rows, cell_text
 from cvxgrad.errors import InputError
 
@@ -32,7 +31,7 @@ def parquet_batches(path: Path) -> Iterator[Batch]:
                 yield Batch(
                     line,
                     partial(_records, header if line == 2 else [], columns, line),
-                    partial(_numbers, columns),
+                    partial(typed_columns, columns),
                     last=line + len(rows) - 2 == file.metadata.num_rows,
                     has_header=True,
                     ordered={
@@ -49,10 +48,3 @@ def parquet_batches(path: Path) -> Iterator[Batch]:
 def _records(header: list[Record], columns: list[pa.Array], line: int) -> list[Record]:
     rows = zip(*(map(cell_text, column.to_pylist()) for column in columns), strict=True)
     return header + [Record(number, list(cells)) for number, cells in enumerate(rows, line)]
-
-
-def _numbers(columns: list[pa.Array], wanted: Sequence[int], width: int) -> Array | None:
-    kept = [columns[j] for j in wanted]
-    if not all(pa.types.is_floating(each.type) or pa.types.is_integer(each.type) for each in kept):
-        return None
-    return np.array([each.to_numpy(zero_copy_only=False) for each in kept], dtype=float).T

@@ -6,16 +6,15 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.files.numerals import is_missing, is_number
 from cvxgrad.data.levels import Levels
 from cvxgrad.display import listing
@@ -31,6 +30,8 @@ SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of w
 NARROW_ENCODINGS = ["utf_8", "cp1252"]
 WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
+Marks: TypeAlias = Mapping[int, str | None]
+
 
 class Record(NamedTuple):
     line: int
@@ -41,13 +42,14 @@ class Record(NamedTuple):
 class Batch:
     """Consecutive rows, the first of them on `line`.
 
-    `numbers(columns)` is a shortcut: those columns as an array, one row to a line, or None if some
-    cell needs a closer look. `ordered` has the levels that the file declares, by column.
+    `shortcut(marks, width)` reads the columns in `marks`, one row to a line: as an array if the
+    column has a decimal mark, and otherwise as text. It gives None if some cell needs a closer
+    look. `ordered` has the levels that the file declares, by column.
     """
 
     line: int
     records: Callable[[], list[Record]]
-    numbers: Callable[[Sequence[int], int], Array | None] = lambda columns, width: None
+    shortcut: Callable[[Marks, int], dict[int, Any] | None] = lambda marks, width: None
     last: bool = True
     separator: str = ""
     has_header: bool | None = None
@@ -162,7 +164,7 @@ def _text_batches(file: IO[str], separator: str | None) -> Iterator[Batch]:
         cut = len(lines) if last else _record_boundary(lines, size)
         block, lines = lines[:cut], lines[cut:]
         records = partial(_records, block, start, separator)
-        yield Batch(start, records, partial(_plain_numbers, block, separator), last, separator)
+        yield Batch(start, records, partial(_by_arrow, block, separator), last, separator)
         if last:
             return
         start += cut
@@ -202,20 +204,10 @@ def filled(records: list[Record]) -> list[Record]:
     return [record for record in records if "".join(record.cells).strip()]
 
 
-def _plain_numbers(
-    lines: list[str], separator: str, columns: Sequence[int], width: int
-) -> Array | None:
-    if not lines[0].strip():
-        return None
-    skipped: Any = dict.fromkeys(set(range(width)) - set(columns), len)
-    delimiter = None if separator == " " else separator
-    try:
-        values = np.loadtxt(
-            lines, delimiter=delimiter, comments=None, quotechar='"', converters=skipped, ndmin=2
-        )
-    except ValueError:
-        return None
-    return values[:, columns] if values.shape == (len(lines), width) else None
+def _by_arrow(lines: list[str], separator: str, marks: Marks, width: int) -> dict[int, Any] | None:
+    from cvxgrad.data.files.arrow import text_columns  # A short file is read without pyarrow.
+
+    return text_columns(lines, separator, marks, width)
 
 
 def _find_separator(lines: list[str]) -> str:
