@@ -155,7 +155,9 @@ def _from_columns(
 def _from_cells(cells: Array, name: Name, order: Any, *, text: bool) -> tuple[Array, Levels]:
     """A column of Python objects as numbers, or as codes with their levels."""
     index: dict[Label | None, int] = {}
-    codes = np.array([index.setdefault(_label(cell), len(index)) for cell in cells.tolist()], int)
+    few, spread = (cells, ...) if cells.dtype.kind in "OUST" else np.unique_inverse(cells)
+    codes = np.array([index.setdefault(_label(cell), len(index)) for cell in few.tolist()], int)
+    codes = codes[spread]
     labels = [label for label in index if label is not None]
     words = [label for label in labels if not _is_number(label)]
     if order is None and not words:

@@ -98,6 +98,15 @@ def map_partitions(function: Callable[[Any], Array], rows: Any, names: Sequence[
     )
 
 
+def map_labels(function: Callable[[Any], Array], rows: Any) -> Any:
+    """A lazy Dask array (n,) of `function` of each partition as it is, with any text in it."""
+    rows = _by_rows(rows)
+    if _is_array(rows):
+        return rows.map_blocks(function, drop_axis=1, meta=np.empty(0))
+    parts = map(dask.delayed(function), rows.to_delayed())
+    return da.concatenate([da.from_delayed(part, (np.nan,), float) for part in parts])
+
+
 def _is_array(data: Any) -> bool:
     return isinstance(data, da.Array)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.data.counts import Counts, encode
+from cvxgrad.data.counts import Counts, map_codes
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import draw, number_array
 from cvxgrad.errors import InputError
@@ -108,7 +108,8 @@ class PairwiseModel:
 
     def logpdf(self, rows: Any) -> Array:
         """The log-probability of each row of labels. Frames match by column name."""
-        return self._log_probabilities[tuple(encode(rows, self.names, self.levels).T)]
+        logs = self._log_probabilities
+        return map_codes(lambda codes: logs[tuple(codes.T)], rows, self.names, self.levels)
 
     def sample(self, n: int, rng: Seed = None) -> Array:
         """`n` exact, independent rows of labels."""

@@ -35,6 +35,15 @@ def in_process():
 
 @pytest.mark.usefixtures("in_process")
 class TestCollections:
+    @pytest.mark.parametrize("model", [cg.Ising(), cg.DiscreteMTP2()], ids=type)
+    def test_a_discrete_logpdf_stays_lazy(self, model):
+        fit = model.fit(X > 5)
+        assert_allclose(fit.logpdf(da.from_array(X > 5, (200, 2))).compute(), fit.logpdf(X > 5))
+        words = (FRAME > 5).map({True: "yes", False: "no"}.get)
+        fit, frame = model.fit(words), dd.from_pandas(words, npartitions=3)[["c", "a", "b"]]
+        early = frame.map_partitions(lambda part: part.loc[:249])  # The last partition is empty.
+        assert_allclose(fit.logpdf(early).compute(), fit.logpdf(words[:250]))
+
     @pytest.mark.parametrize("model", [cg.MTP2(), SEI, cg.Ising(), cg.DiscreteMTP2()], ids=type)
     def test_arrays_and_frames_give_the_fit_in_memory(self, model):
         rows = FRAME if model is SEI or isinstance(model, cg.MTP2) else 1.0 * (FRAME > 5)

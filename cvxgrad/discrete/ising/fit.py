@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import as_generator, require_count
-from cvxgrad.data.counts import Counts, encode
+from cvxgrad.data.counts import Counts, map_codes
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import draw
 from cvxgrad.discrete.ising import walsh
@@ -96,9 +96,14 @@ class IsingFit(GraphFit):
         )
 
     def logpdf(self, rows: Any) -> Array:
-        spins = 2.0 * encode(rows, self.names, self.levels) - 1
-        fields = self.params["field"] + spins @ self.params["coupling"] / 2
-        return (spins * fields).sum(axis=1) - self._enumerated()[1]
+        log_total = self._enumerated()[1]
+
+        def of_codes(codes: Array) -> Array:
+            spins = 2.0 * codes - 1
+            fields = self.params["field"] + spins @ self.params["coupling"] / 2
+            return (spins * fields).sum(axis=1) - log_total
+
+        return map_codes(of_codes, rows, self.names, self.levels)
 
     def sample(self, n: int, rng: Seed = None) -> Array:
         require_count("n", n, least=0)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax, rel_entr
 
 from cvxgrad.aliases import Array, Seed
-from cvxgrad.data.counts import Counts, encode
+from cvxgrad.data.counts import Counts, map_codes
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import cell_label, draw
 from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
@@ -63,8 +63,8 @@ class TableFit(Fit):
         return Counts(np.exp(self.log_probabilities), self.names, self.levels, self.cells)
 
     def logpdf(self, rows: Any) -> Array:
-        found = self._index.find(encode(rows, self.names, self.levels))
-        return np.where(found < 0, -np.inf, self.log_probabilities[found])
+        index, logs = self._index, np.append(self.log_probabilities, -np.inf)  # −1 is absent.
+        return map_codes(lambda codes: logs[index.find(codes)], rows, self.names, self.levels)
 
     def sample(self, n: int, rng: Seed = None) -> Array:
         return decode(self.cells[draw(np.exp(self.log_probabilities), n, rng)], self.levels)
