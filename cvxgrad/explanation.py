@@ -1,36 +1,56 @@
 """What `model.explain()` returns: a model's primal, dual and optimality conditions."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from cvxgrad.certificate import Rule
 from cvxgrad.conic import form
 from cvxgrad.display import Displayed, Grid, Report
 
-_SPECIAL = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim "}
+_GREEK = {
+    letter: f"\\{name} "
+    for letter, name in zip(
+        "αβγδεθλμπστφψΔΘΛΣΦΨ",
+        [
+            "alpha",
+            "beta",
+            "gamma",
+            "delta",
+            "epsilon",
+            "theta",
+            "lambda",
+            "mu",
+            "pi",
+            "sigma",
+            "tau",
+            "phi",
+            "psi",
+            "Delta",
+            "Theta",
+            "Lambda",
+            "Sigma",
+            "Phi",
+            "Psi",
+        ],
+        strict=True,
+    )
+}
+
+# What LaTeX cannot take inside \text, spelled as mathematics.
+_SYMBOLS = (
+    {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", "<": "<", ">": ">"}
+    | {c: "\\" + c for c in "#$%&_{}"}
+    | {small: f"{{}}_{letter}" for small, letter in zip("ₐᵢⱼₖ₀", "aijk0", strict=True)}
+    | _GREEK
+)
 
 
 def latex_text(text: str) -> str:
     """`text` as upright words inside a formula, whatever characters it holds."""
-
-    def escaped(c: str) -> str:
-        if c in _SPECIAL or c in "#$%&_{}<>":
-            symbol = _SPECIAL.get(c, c if c in "<>" else "\\" + c)
-            return "}" + symbol + r"\text{"
-        return c
-
-    return (r"\text{" + "".join(map(escaped, text)) + "}").replace(r"\text{}", "")
-
-
-def in_words(name: str, words: str) -> Rule:
-    """The meaning of a symbol, where it needs no formula."""
-    return Rule(name, words, latex_text(words))
-
-
-def subject_to(*conditions: Rule) -> tuple[Rule, ...]:
-    """Optimality conditions, restated as the constraints of a program."""
-    return tuple(
-        Rule("" if k else "subject to", rule.formula, rule.latex)
-        for k, rule in enumerate(conditions)
+    runs = ("".join(run) for _, run in groupby(text, _SYMBOLS.__contains__))
+    return "".join(
+        "".join(map(_SYMBOLS.__getitem__, run)) if run[0] in _SYMBOLS else rf"\text{{{run}}}"
+        for run in runs
     )
 
 
@@ -70,7 +90,7 @@ class Explanation(Displayed):
         lines = []
         for heading, rules in self._sections():
             lines.append(rf"&\textbf{{{heading}}} &&")
-            lines += [rf"&\quad {latex_text(rule.name)} && {rule.latex}" for rule in rules]
+            lines += [rf"&\quad {latex_text(rule.name)} && {{{rule.latex}}}" for rule in rules]
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def _repr_html_(self) -> None:  # type: ignore[override]

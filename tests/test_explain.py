@@ -58,10 +58,17 @@ def test_the_explanation_is_the_certificates_and_parses(model, data, name, own_t
     stated = [(rule.name, rule.formula) for rule in explanation.conditions]
     assert stated == [(condition.name, condition.formula) for condition in certificate.conditions]
     assert_parses(explanation)
+    assert explanation.latex().isascii()
 
 
 def test_a_regression_parses():
     assert_parses(cg.Regression(cg.Quadratic(), location=[0], shape=[1]).explain())
+
+
+def test_a_dag_explains_each_block():
+    explanation = cg.DAG({"b": ["a"]}).explain()
+    assert [rule.formula for rule in explanation.dual if rule.name == "block"] == ["a", "b"]
+    assert_parses(explanation)
 
 
 def test_a_terms_name_stays_text():

@@ -63,7 +63,7 @@ def density(
         entries = _contours(ax, law, draws[:, chosen], chosen, masses)
         canvas.key(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
     y = "density" if len(chosen) == 1 else law.label(chosen[1])
-    canvas.dress(ax, law.label(chosen[0]), y, f"Fitted density {law.note}".strip())
+    canvas.dress(ax, law.label(chosen[0]), y, f"Density {law.note}".strip())
     return canvas.figure_of(ax)
 
 
@@ -96,7 +96,7 @@ def pairs(
         ax.tick_params(labelbottom=bottom, labelleft=left)
     total = len(getattr(fit, "variables", fit.names))
     part = f"({count} of {total} columns)" * (count < total)
-    title = " ".join(filter(None, ["Fitted density", law.note, part]))
+    title = " ".join(filter(None, ["Density", law.note, part]))
     canvas.key(figure, entries, loc="upper right", title=title, fontsize=canvas.LABEL_SIZE)
     return figure
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
+from cvxgrad.certificate import Rule
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import map_rows
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.explanation import Explanation, latex_text
 from cvxgrad.gradient.compound import CompoundFit
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.regression.model import Regression, as_block, narrowed
@@ -159,6 +161,20 @@ class DAG:
         """The sum of the blocks' duals, unsolved."""
         table = self._table(data, missing, weights)
         return sum(block.dual(table) for block in self.blocks)
+
+    def explain(self) -> Explanation:
+        """Each block's primal, dual and conditions in turn. The whole is their sum."""
+        labels = [", ".join(map(str, block.responses or ())) for block in self.blocks]
+        parts = [block.explain() for block in self.blocks]
+        sections = {
+            section: tuple(
+                rule
+                for label, part in zip(labels, parts, strict=True)
+                for rule in (Rule("block", label, latex_text(label)), *getattr(part, section))
+            )
+            for section in ("primal", "dual", "conditions", "symbols")
+        }
+        return Explanation("Graphical g-model: the sum of its blocks' programs", **sections)
 
     def _table(self, data: Any, missing: str, weights: Any) -> Any:
         names = [name for block in self.blocks for name in block.responses or ()]
