@@ -1,5 +1,6 @@
 """What `model.explain()` returns: a model's primal, dual and optimality conditions."""
 
+import unicodedata
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -7,34 +8,11 @@ from cvxgrad.certificate import Rule
 from cvxgrad.conic import form
 from cvxgrad.display import Displayed, Grid, Report
 
-_GREEK = {
-    letter: f"\\{name} "
-    for letter, name in zip(
-        "αβγδεθλμπστφψΔΘΛΣΦΨ",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "epsilon",
-            "theta",
-            "lambda",
-            "mu",
-            "pi",
-            "sigma",
-            "tau",
-            "phi",
-            "psi",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Sigma",
-            "Phi",
-            "Psi",
-        ],
-        strict=True,
-    )
+# LaTeX calls these letters what Unicode does, but for its spelling of lambda.
+_WORDS = {
+    c: unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA") for c in "αβγδεθλμπστφψΔΘΛΣΦΨ"
 }
+_GREEK = {c: f"\\{word.title() if c.isupper() else word.lower()} " for c, word in _WORDS.items()}
 
 # What LaTeX cannot take inside \text, spelled as mathematics.
 _SYMBOLS = (
@@ -51,6 +29,19 @@ def latex_text(text: str) -> str:
     return "".join(
         "".join(map(_SYMBOLS.__getitem__, run)) if run[0] in _SYMBOLS else rf"\text{{{run}}}"
         for run in runs
+    )
+
+
+def in_words(name: str, words: str) -> Rule:
+    """The meaning of a symbol, where it needs no formula."""
+    return Rule(name, words, latex_text(words))
+
+
+def subject_to(*conditions: Rule) -> tuple[Rule, ...]:
+    """Optimality conditions, restated as the constraints of a program."""
+    return tuple(
+        Rule("" if k else "subject to", rule.formula, rule.latex)
+        for k, rule in enumerate(conditions)
     )
 
 
