@@ -12,7 +12,8 @@ from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table, align, map_rows
 from cvxgrad.display import Block, listing
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.compound import CompoundFit, Part
+from cvxgrad.fit import Fit
+from cvxgrad.gradient.compound import CompoundFit, Part, starting_parts
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.model import Regression, narrowed
@@ -101,7 +102,13 @@ class Chain:
         )
 
     def fit(
-        self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
+        self,
+        data: Any,
+        *,
+        missing: str = "raise",
+        weights: Any = None,
+        start: Fit | None = None,
+        **options: Any,
     ) -> ChainFit:
         """Fit and certify each layer. `options`, such as `solver` and `tol`, go to each `fit`."""
         read = [model.columns if isinstance(model, Regression) else None for model in self.models]
@@ -109,8 +116,9 @@ class Chain:
         table = mapped = narrowed(data, columns, missing, weights)
         layers: dict[str, Part] = {}
         volume = np.zeros(len(table))
+        starts = starting_parts(start, ChainFit, len(self.models))
         for k, model in enumerate(self.models):
-            layer = layers[str(k)] = model.fit(mapped, **options)
+            layer = layers[str(k)] = model.fit(mapped, start=starts[k], **options)
             if layer.variables != layers["0"].variables:
                 raise InputError(
                     f"Layer {k} is a density of {listing(layer.variables)}, and layer 0 of "

@@ -8,6 +8,7 @@ import numpy as np
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.display import Block, Grid
+from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit, SolverStats
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.fit import GFit
@@ -61,6 +62,15 @@ class CompoundFit(Fit, Diagnostics):
         sizes = [len(table["estimate"]) for table in tables]
         stacked = {name: [cell for table in tables for cell in table[name]] for name in tables[0]}
         return {"part": np.repeat(list(self.parts), sizes).tolist(), **stacked}
+
+
+def starting_parts(start: Fit | None, kind: type[CompoundFit], count: int) -> list[Part | None]:
+    """Where each of `count` parts starts, given a user's earlier fit of the whole."""
+    if start is None:
+        return [None] * count
+    if not isinstance(start, kind) or len(start.parts) != count:
+        raise InputError(f"start must be an earlier {kind.__name__} with {count} parts.")
+    return list(start.parts.values())
 
 
 def _prefixed(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

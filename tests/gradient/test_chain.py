@@ -64,3 +64,14 @@ def test_ties_give_no_spike_narrower_than_the_rounding():
     fit = cg.GModel(cg.Spline() + cg.Linear()).fit(counts)
     density = np.exp(fit.logpdf(np.linspace(-0.5, 0.5, 101)))
     assert density.max() < 2
+
+
+@pytest.mark.parametrize(
+    "model", [cg.Chain(cg.Spline(3), cg.Spline(4)), cg.DAG([(0, 1)], cg.Spline(3))]
+)
+def test_a_compound_fit_resumes_part_by_part(model):
+    rows = np.random.default_rng(0).exponential(size=(80, 2))
+    fit = model.fit(rows)
+    assert model.fit(rows, start=fit).solver_stats.iterations < fit.solver_stats.iterations / 2
+    with pytest.raises(cg.InputError, match="2 parts"):
+        model.fit(rows, start=cg.MTP2().fit(rows))

@@ -15,7 +15,8 @@ from cvxgrad.data.table import map_rows
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation, latex_text
-from cvxgrad.gradient.compound import CompoundFit
+from cvxgrad.fit import Fit
+from cvxgrad.gradient.compound import CompoundFit, starting_parts
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.regression.model import Regression, as_block, narrowed
 from cvxgrad.gradient.terms.quadratic import Quadratic
@@ -137,11 +138,18 @@ class DAG:
         vars(self)["blocks"] = _parents_first(owners)
 
     def fit(
-        self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
+        self,
+        data: Any,
+        *,
+        missing: str = "raise",
+        weights: Any = None,
+        start: Fit | None = None,
+        **options: Any,
     ) -> DAGFit:
         """Fit and certify each block. `options`, such as `solver` and `tol`, go to each `fit`."""
         table = self._table(data, missing, weights)
-        fits = [block.fit(table, **options) for block in self.blocks]
+        starts = zip(self.blocks, starting_parts(start, DAGFit, len(self.blocks)), strict=True)
+        fits = [block.fit(table, start=earlier, **options) for block, earlier in starts]
         return DAGFit.of(
             {",".join(map(str, fit.variables)): fit for fit in fits},
             "this is the maximum, and a true density",
