@@ -1,18 +1,19 @@
 """The search for the signs under which a positive model fits best.
 
-The family supplies `relax(signs, near, floor)`. Its `signs` hold +1, −1, or 0 for undecided, and
+The family supplies `relax(signs, near)`. Its `signs` hold +1, −1, or 0 for undecided, and
 it returns an upper bound on the objective of every way to decide the rest: infinity if it knows
-none, and the optimum itself when all are decided. It may stop early at any upper bound that is
-at most `floor`. `near` is its own answer for a parent or neighbour, to start from.
+none, and the optimum itself when all are decided. `near` is its own answer for a parent or
+neighbour, to start from.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_choice, require_count
 from cvxgrad.signs import spanning_tree, tree_signs
 from cvxgrad.threads import one_thread
 
@@ -21,17 +22,23 @@ ALWAYS_PROVEN = 12
 
 # Objectives are means over rows, solved to about 1e-10. Closer than this, two of them tie.
 TIE = 1e-8
+# Beyond that size, a search gets this many fits by default, however dear or cheap they are.
+LEAST_FITS, MOST_FITS = 4, 2000
 
 
 @dataclass(frozen=True)
 class Bound:
-    """An upper bound on the objective, and whatever lets the family start nearby."""
+    """An upper bound on the objective, and whatever lets the family start nearby.
+
+    Unless the solver `converged`, `value` is only attained, and proves nothing.
+    """
 
     value: float
     state: Any = None
+    converged: bool = True
 
 
-Relax: TypeAlias = Callable[[Array, Bound | None, float], Bound]
+Relax: TypeAlias = Callable[[Array, Bound | None], Bound]
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,31 @@ def search_signs(association: Array, relax: Relax, budget: int) -> SignSearch:
     return SignSearch(signs, search.best.value, optimal, search.evaluations, search.best.state)
 
 
+def default_budget(affordable: float) -> int:
+    """The budget of a search in which `affordable` fits would take some seconds."""
+    return int(np.clip(affordable, LEAST_FITS, MOST_FITS))
+
+
+def require_options(signs: str, budget: int | None, model: str) -> None:
+    """Check the options that every signed search has. `model` is the one for known signs."""
+    require_choice(
+        "signs", signs, ("best", "chow-liu"), f"For known signs, use {model}(signs=...)."
+    )
+    if budget is not None:
+        require_count("budget", budget)
+
+
+def describe_proof(signs: str, optimal: bool) -> str:
+    """What a summary says of the signs that the rule `signs` chose."""
+    if optimal:
+        proof = "Branch and bound proved that no other signs fit better."
+    elif signs == "chow-liu":
+        proof = "They follow the Chow-Liu tree, a rule of thumb: others may fit better."
+    else:
+        proof = "They are the best that the search found: others may fit better."
+    return f"The certificate is for these signs. {proof}"
+
+
 class _Search:
     """The best signs so far, and the two ways of looking for better ones."""
 
@@ -67,13 +99,17 @@ class _Search:
         self.relax = relax
         self.budget = budget
         self.signs = tree_signs(association)
-        self.best = relax(self.signs, None, -np.inf)
+        self.best = relax(self.signs, None)
         self.evaluations = 1
+        self.all_solved = self.best.converged
 
     def evaluate(self, signs: Array, near: Bound | None) -> Bound:
         """The bound for `signs`, which are kept if they are complete and the best so far."""
         self.evaluations += 1
-        bound = self.relax(signs, near, self.best.value + TIE)
+        bound = self.relax(signs, near)
+        if not bound.converged and not signs.all():
+            return replace(bound, value=np.inf)
+        self.all_solved &= bound.converged
         if signs.all() and not self.closes(bound):
             self.signs, self.best = signs, bound
         return bound
@@ -86,7 +122,7 @@ class _Search:
         bound = self.evaluate(root, self.best)
         if len(order) > ALWAYS_PROVEN and not self.closes(bound):
             self.climb()
-        return self.branch_and_bound(order, root, bound)
+        return self.branch_and_bound(order, root, bound) and self.all_solved
 
     def closes(self, bound: Bound) -> bool:
         """Whether `bound` leaves no room to beat the best signs."""

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import rel_entr
 
 from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_choice
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete import native
 from cvxgrad.discrete.inputs import shares_of
@@ -21,14 +20,12 @@ from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.models import Ising
 from cvxgrad.display import Block
 from cvxgrad.graphs import Edges
-from cvxgrad.sign_search import Bound, search_signs
+from cvxgrad.sign_search import Bound, default_budget, describe_proof, require_options, search_signs
 from cvxgrad.signs import tree_signs
 from cvxgrad.solvers import Settings
 
-# Beyond 12 items the search gets about this much arithmetic, some seconds of it, but always at
-# least LEAST_FITS fits and at most MOST_FITS.
+# Beyond 12 items the search gets about this much arithmetic, some seconds of it.
 WORK = 2e8
-LEAST_FITS, MOST_FITS = 4, 2000
 
 # Where a bound is approached only at infinity, Newton's method stops about this far below it.
 BOUND_TOL = 1e-9
@@ -42,10 +39,7 @@ class SignedIsingFit(IsingFit):
     signs_optimal: bool
 
     def _findings(self) -> list[Block]:
-        proof = (
-            "No other signs fit better." if self.signs_optimal else "Other signs may fit better."
-        )
-        return [*super()._findings(), f"The certificate is for these signs. {proof}"]
+        return [*super()._findings(), describe_proof(self.search.signs, self.signs_optimal)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +47,20 @@ class SignedIsing:
     """A search for the items to reverse. It is not a convex program, and has no `primal`.
 
     Args:
-        graph, method: as for `Ising`.
         signs: "chow-liu" makes the edges of the Chow-Liu tree positive. "best" improves on that,
             and for complete rows of up to 12 items always proves that no signs are better.
+        graph, method: as for `Ising`.
+        budget: beyond 12 items, the most convex fits that the search may use. The default is
+            2,000, and fewer if they are slow.
     """
 
+    signs: str = "best"
     graph: Edges | None = None
     method: str = "exact"
-    signs: str = "best"
+    budget: int | None = None
 
     def __post_init__(self) -> None:
-        require_choice("signs", self.signs, ("best", "chow-liu"))
+        require_options(self.signs, self.budget, "Ising")
         vars(self).update(graph=Ising(graph=self.graph, method=self.method).graph)
 
     def fit(
@@ -80,7 +77,7 @@ class SignedIsing:
         association = signed_information(counts) * instance.couplings.allowed
         signs, optimal = tree_signs(association), False
         if self.signs == "best":
-            signs, optimal = _best_signs(instance, association)
+            signs, optimal = _best_signs(instance, association, self.budget)
         fit = replace(plain, signs=tuple(signs)).fit(counts, missing=missing, **options)
         parts: Mapping[str, Any] = {part.name: getattr(fit, part.name) for part in fields(fit)}
         return SignedIsingFit(**parts, search=self, signs_optimal=optimal)
@@ -95,7 +92,9 @@ def signed_information(counts: Counts) -> Array:
     return np.sign(joint[1, 1] * joint[0, 0] - joint[0, 1] * joint[1, 0]) * information
 
 
-def _best_signs(instance: IsingInstance, association: Array) -> tuple[Array, bool]:
+def _best_signs(
+    instance: IsingInstance, association: Array, budget: int | None
+) -> tuple[Array, bool]:
     """Leaving the couplings of undecided items free bounds what any way to decide them gives."""
     allowed, p = instance.couplings.allowed, instance.counts.p
     likelihood: Likelihood
@@ -106,14 +105,13 @@ def _best_signs(instance: IsingInstance, association: Array) -> tuple[Array, boo
     else:
         likelihood = instance.likelihood
 
-    def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
+    def relax(signs: Array, near: Bound | None) -> Bound:
         couplings = Couplings.on(allowed, signs)
         start = None if near is None else couplings.pack(*near.state)
         relaxed = replace(likelihood, couplings=couplings)
         end = native.solve_ising(relaxed, start, Settings(BOUND_TOL))
-        value = end.values[-1] if end.converged or signs.all() else np.inf
-        return Bound(value, couplings.unpack(end.theta))
+        return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 
     work = 2**p if instance.model.method == "exact" else 10 * instance.counts.patterns.size
-    found = search_signs(association, relax, int(np.clip(WORK / work, LEAST_FITS, MOST_FITS)))
+    found = search_signs(association, relax, budget or default_budget(WORK / work))
     return found.signs, found.optimal and not incomplete

@@ -24,7 +24,7 @@ def all_signs(p):
 def satisfied_weight(weights):
     """A stand-in family: the weight of the pairs whose signs agree with it or are undecided."""
 
-    def relax(signs, near, floor):
+    def relax(signs, near):
         return Bound(np.abs(weights)[weights * np.outer(signs, signs) >= 0].sum())
 
     return relax
@@ -81,3 +81,12 @@ def test_a_large_search_proves_a_clear_case():
     found = search_signs(weights, satisfied_weight(weights), budget=300)
     assert found.optimal
     assert (found.signs == planted * planted[0]).all()
+
+
+def test_a_fit_that_did_not_converge_proves_nothing():
+    def stalled(signs, near):
+        return Bound(-float(signs.sum()) if signs.all() else -np.inf, converged=False)
+
+    found = search_signs(np.ones((3, 3)), stalled, 10)
+    assert found.signs.tolist() == [1, -1, -1]
+    assert not found.optimal

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_choice, require_count
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import Block, listing
 from cvxgrad.errors import NoMLEError
@@ -20,12 +19,20 @@ from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.pairs import Pairwise
 from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
 from cvxgrad.graphs import Edges
-from cvxgrad.sign_search import ALWAYS_PROVEN, TIE, Bound, SignSearch, search_signs
+from cvxgrad.sign_search import (
+    ALWAYS_PROVEN,
+    TIE,
+    Bound,
+    SignSearch,
+    default_budget,
+    describe_proof,
+    require_options,
+    search_signs,
+)
 from cvxgrad.signs import describe_signs, tree_signs
 
 # A fit costs about p², so WORK / p² of them take some seconds at any size.
 WORK = 1e7
-LEAST_FITS, MOST_FITS = 4, 2000
 
 # A search that goes on beyond this many fits repays loading the compiled solver.
 MOST_UNCOMPILED_FITS = 300
@@ -46,14 +53,9 @@ class SignedFit(SearchFit):
         return self.model.title.replace("Gaussian MTP2 with signs", "Gaussian signed MTP2")
 
     def _findings(self) -> Sequence[Block]:
-        if self.signs_optimal:
-            proof = "Branch and bound proved that no other signs fit better."
-        elif self.search.signs == "chow-liu":
-            proof = "They follow the Chow-Liu tree, a rule of thumb: others may fit better."
-        else:
-            proof = "They are the best that the search found: others may fit better."
+        proof = describe_proof(self.search.signs, self.signs_optimal)
         signs = describe_signs(self.names, self.signs)
-        return [f"{signs} The certificate is for these signs. {proof}", *super()._findings()]
+        return [f"{signs} {proof}", *super()._findings()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +77,7 @@ class SignedMTP2(Search[SignedFit]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice(
-            "signs", self.signs, ("best", "chow-liu"), "For known signs, use MTP2(signs=...)."
-        )
-        if self.budget is not None:
-            require_count("budget", self.budget)
+        require_options(self.signs, self.budget, "MTP2")
         checked = self._unsigned()
         vars(self).update(alpha=checked.alpha, graph=checked.graph)
 
@@ -110,24 +108,18 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
     bound is finite for a singular R, and exact as soon as the fit's edges can all be made positive.
     """
     size, solves = np.abs(R), itertools.count()
-    unsolved: list[Array] = []
 
-    def relax(signs: Array, near: Bound | None, floor: float) -> Bound:
+    def relax(signs: Array, near: Bound | None) -> Bound:
         pattern = np.outer(signs, signs)
         favourable = np.where(pattern == 0, size, R * pattern)
         K, before = near.state if near else (None, None)
-        if near and _still_optimal(K, before, favourable):
+        if near and near.converged and _still_optimal(K, before, favourable):
             return near
         long = len(R) > ALWAYS_PROVEN and next(solves) > MOST_UNCOMPILED_FITS
         solution = solve(favourable, bounds, K, TIE / 10, compiled=long or None)
-        if signs.all() and not solution.converged:
-            unsolved.append(signs)
-        value = solution.objective if solution.converged or signs.all() else np.inf
-        return Bound(value, (solution.precision, favourable))
+        return Bound(solution.objective, (solution.precision, favourable), solution.converged)
 
-    default = int(np.clip(WORK / R.size, LEAST_FITS, MOST_FITS))
-    found = search_signs(_association(R, bounds), relax, budget or default)
-    return replace(found, optimal=found.optimal and not unsolved)
+    return search_signs(_association(R, bounds), relax, budget or default_budget(WORK / R.size))
 
 
 def _still_optimal(K: Any, before: Any, after: Array) -> bool:
