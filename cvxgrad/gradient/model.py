@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from numbers import Real
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.arguments import as_flag, require_no_em, require_positive
 from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.names import as_names
 from cvxgrad.data.table import as_rows
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
-from cvxgrad.gradient import explain
+from cvxgrad.gradient import notation
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.domain import Domain
 from cvxgrad.gradient.evaluation.potential import Potential
@@ -55,22 +55,21 @@ class GModel(Model[GFit]):
 
     terms: tuple[Term, ...]
     reference: Reference = field(default_factory=Normal)
+    _: KW_ONLY
     standardize: bool = True
     floor: float | None = None
     extended: bool = False
 
     def __post_init__(self) -> None:
-        vars(self).update(terms=as_terms(self.terms))
+        vars(self).update(
+            terms=as_terms(self.terms), standardize=as_flag("standardize", self.standardize)
+        )
         if not self.terms:
             raise InputError("A g-model needs at least one term, such as Quadratic().")
         if not isinstance(self.reference, Reference):
             raise InputError(f"reference must be one such as Normal(); got {self.reference!r}.")
-        if self.floor is not None and not (
-            isinstance(self.floor, Real) and 0 < self.floor < math.inf
-        ):
-            raise InputError(
-                f"floor must be positive, or the density could lose mass; got {self.floor!r}."
-            )
+        if self.floor is not None:
+            require_positive("floor", self.floor, "Without one the density could lose mass.")
 
     def conic(self) -> "GModel":
         """The conic extension: the gradient maps b + τ∇ψ, for any shift b and scale τ ≥ 0.
@@ -113,12 +112,11 @@ class GModel(Model[GFit]):
             )
         if is_covariance(data):
             raise InputError("A g-model needs the rows themselves, not their covariance matrix.")
-        if missing not in ("raise", "drop"):
-            raise InputError(f"For a g-model, missing is 'raise' or 'drop'; got {missing!r}.")
+        require_no_em(missing)
         return GInstance(self, as_rows(data, missing=missing, weights=weights))
 
     def explain(self) -> Explanation:
-        return explain.explain(self.full_terms, self.reference, self.extension)
+        return notation.explain(self.full_terms, self.reference, self.extension)
 
     @property
     def full_terms(self) -> tuple[Term, ...]:

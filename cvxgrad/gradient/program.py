@@ -1,7 +1,5 @@
 """The primal and the dual of a g-model, as disciplined convex programs."""
 
-from typing import Any
-
 import cvxpy as cp
 import numpy as np
 
@@ -42,7 +40,7 @@ def primal(problem: Problem, extension: Extension) -> cp.Problem:
     loglik = w @ (cp.hstack([cp.log_det(Gi) for Gi in G]) - reference.energy_expression(g))
 
     constraints, penalty = extension.express(Parameters(params, potential.variables))
-    constraints += [_labelled(theta == cp.hstack(weights), "weights")]
+    constraints += [(theta == cp.hstack(weights)).set_label("weights")]
     return cp.Problem(cp.Maximize(loglik - penalty), _domain(problem.domain, theta) + constraints)
 
 
@@ -75,7 +73,7 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
     for form in filter(None, (domain.form, user)):
         tilt, offset, cones = dual_terms(form)
         balance, bound, constraints = balance - tilt, bound + offset, constraints + cones
-    return cp.Problem(cp.Minimize(bound), [_labelled(balance == 0, "stein"), *constraints])
+    return cp.Problem(cp.Minimize(bound), [(balance == 0).set_label("stein"), *constraints])
 
 
 def read(program: cp.Problem, size: int) -> Array:
@@ -91,9 +89,9 @@ def read(program: cp.Problem, size: int) -> Array:
 
 def _domain(domain: Domain, theta: cp.Variable) -> list[cp.Constraint]:
     constraints = [c for each in domain.inequalities for c in _semidefinite(each, theta)]
-    constraints += [_labelled(a @ theta == b, name) for name, (a, b) in domain.sums.items()]
+    constraints += [(a @ theta == b).set_label(name) for name, (a, b) in domain.sums.items()]
     return constraints + [
-        _labelled(theta[slot.span] >= 0, f"{slot.name}_nonnegative")
+        (theta[slot.span] >= 0).set_label(f"{slot.name}_nonnegative")
         for slot in domain.potential.slots
         if domain.nonnegative[slot.span].any()
     ]
@@ -108,18 +106,13 @@ def _semidefinite(inequality: Inequality, theta: cp.Variable) -> list[cp.Constra
             t = cp.Variable(len(bound.pieces), name=f"{inequality.name}_t{k}")
             M += _combination(bound.matrices, t)
             pieces = _combination(bound.pieces.transpose(2, 1, 0), theta[span])
-            below.append(_labelled(cp.min(pieces, axis=0) >= t, f"{inequality.name}_pieces{k}"))
-    return [_labelled(M >> 0, inequality.name), *below]
+            below.append((cp.min(pieces, axis=0) >= t).set_label(f"{inequality.name}_pieces{k}"))
+    return [(M >> 0).set_label(inequality.name), *below]
 
 
 def _combination(arrays: Array, weights: cp.Expression) -> cp.Expression:
     """Σₐ weights[a] arrays[a]"""
     return (arrays.reshape(len(arrays), -1).T @ weights).reshape(arrays.shape[1:], order="C")
-
-
-def _labelled(constraint: Any, label: str) -> cp.Constraint:
-    constraint.label = label
-    return constraint
 
 
 def _tabulate(problem: Problem) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:

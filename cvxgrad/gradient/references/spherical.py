@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.errors import InputError
+from cvxgrad.arguments import require_positive
 from cvxgrad.gradient.references.base import Curvature, Reference
 from cvxgrad.gradient.references.products import SLOPE_ROUNDING
 
@@ -65,8 +64,7 @@ class StudentT(Reference):
     log_concave: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.df, Real) or not 0 < self.df < math.inf:
-            raise InputError(f"StudentT needs positive degrees of freedom, not {self.df!r}.")
+        require_positive("The df of StudentT", self.df)
 
     def energy(self, y: Array) -> Array:
         df, m = self.df, len(y)

@@ -100,7 +100,7 @@ class RegressionFit(Fit, Diagnostics):
         params: dict[str, Any] = {}
         for slot in inner.distribution.layout.slots:
             name = slot.name.removesuffix(f":{slot.term.covariate}")
-            terms[name] = slot.term._with(name=name, covariate=None)
+            terms[name] = slot.term.named(name).by(None)
             factor = factors.get(str(slot.term.covariate), 1.0)
             params[name] = params.get(name, 0.0) + factor * self.params[slot.name]
         every = (*terms.values(), *(term for term in inner.terms if term.held is not None))

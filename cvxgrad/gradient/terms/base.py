@@ -97,8 +97,11 @@ class Term:
             raise InputError(f"on() takes one or more different columns, not {columns}.")
         return self._with(columns=columns)
 
-    def by(self, covariate: Name) -> Self:
-        """This term times the column `covariate`, on which the density is then conditional."""
+    def by(self, covariate: Name | None) -> Self:
+        """This term times the column `covariate`, on which the density is then conditional.
+
+        None takes a covariate away.
+        """
         return self._with(covariate=covariate)
 
     def at(self, value: ArrayLike) -> Self:

@@ -1,12 +1,11 @@
 """The curtain potential of Sei's "Gradient modeling for multivariate quantitative data"."""
 
-import math
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_positive
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.base import Term
 
@@ -33,8 +32,7 @@ class Curtain(Term):
     domain = "nonnegative"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.t, Real) or not 0 < self.t < math.inf:
-            raise InputError(f"Curtain needs a positive t, not {self.t!r}.")
+        require_positive("The t of Curtain", self.t)
 
     def shape(self, m: int) -> tuple[int, ...]:
         if m != 2:

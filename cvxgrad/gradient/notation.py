@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cvxgrad.certificate import Rule
 from cvxgrad.conic import form
-from cvxgrad.explanation import Explanation, latex_text
+from cvxgrad.explanation import Explanation, in_words, latex_text, subject_to
 from cvxgrad.extension import Extension
 from cvxgrad.gradient import check
 from cvxgrad.gradient.penalties import split_smooth
@@ -63,13 +63,13 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
         for term in terms
     )
     symbols = [
-        _in_words("θ", f"the weights of {parts}"),
-        _in_words("Θ", "the domains in those brackets"),
-        _in_words("m", "the number of variables"),
+        in_words("θ", f"the weights of {parts}"),
+        in_words("Θ", "the domains in those brackets"),
+        in_words("m", "the number of variables"),
         MAP,
         BOUND,
-        _in_words("floor", "the least curvature allowed anywhere, which makes g onto"),
-        _in_words("Λ", "the multiplier of the convexity constraint"),
+        in_words("floor", "the least curvature allowed anywhere, which makes g onto"),
+        in_words("Λ", "the multiplier of the convexity constraint"),
         Rule(
             "h",
             f"h = −log q for q = {reference}, and h* is its conjugate",
@@ -79,21 +79,13 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
         PULL,
     ]
     if extension:
-        symbols.append(_in_words("r", "your penalties, and infinite outside your constraints"))
+        symbols.append(in_words("r", "your penalties, and infinite outside your constraints"))
     if offsets:
-        symbols.append(_in_words("b, y", "the other constraints' constants and multipliers"))
+        symbols.append(in_words("b, y", "the other constraints' constants and multipliers"))
     return Explanation(
         "g-model",
-        (objective, *_subject_to(check.CONVEXITY, check.WEIGHTS)),
-        (bound, *_subject_to(check.STEIN, check.MULTIPLIERS)),
+        (objective, *subject_to(check.CONVEXITY, check.WEIGHTS)),
+        (bound, *subject_to(check.STEIN, check.MULTIPLIERS)),
         check.RULES + (form.rules() if split_smooth(extension, terms)[1] else ()),
         tuple(symbols),
     )
-
-
-def _subject_to(first: Rule, second: Rule) -> tuple[Rule, Rule]:
-    return Rule("subject to", first.formula, first.latex), Rule("", second.formula, second.latex)
-
-
-def _in_words(name: str, words: str) -> Rule:
-    return Rule(name, words, latex_text(words))
