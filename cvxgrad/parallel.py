@@ -1,5 +1,6 @@
 """Repeated work through joblib, with a progress bar and seeds that ignore the workers."""
 
+import numbers
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -7,6 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cvxgrad.aliases import Seed
+from cvxgrad.arguments import as_generator
+from cvxgrad.errors import InputError
 from cvxgrad.threads import one_thread
 
 Item = TypeVar("Item")
@@ -18,7 +21,7 @@ BAR_DELAY = 0.5
 
 def spawn(rng: Seed, count: int) -> list[np.random.SeedSequence]:
     """One independent seed for each task, so that results do not depend on who runs which."""
-    return np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(count)
+    return np.random.SeedSequence(as_generator(rng).integers(2**63, size=2)).spawn(count)
 
 
 def progress_bar(total: float | None, description: str, show: bool = True) -> Any:
@@ -46,6 +49,8 @@ def parallel_map(
     """
     from joblib import Parallel, delayed
 
+    if n_jobs is not None and not (isinstance(n_jobs, numbers.Integral) and n_jobs):
+        raise InputError(f"n_jobs is a number of workers, or -1 for every core; got {n_jobs!r}.")
     results = []
     with progress_bar(len(items), description, progress) as bar:
         tasks = (delayed(function)(item) for item in items)

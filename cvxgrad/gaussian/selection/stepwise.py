@@ -1,7 +1,7 @@
 """`stepwise`: add and drop edges, one at a time, while an information criterion falls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,7 @@ class Stepwise(Search[StepwiseFit]):
             Chow-Liu tree, or for "backward" the complete graph.
         max_degree: no edge is added at a column that has this many. If the covariance is
             singular, dense graphs have unbounded likelihoods, so the default is half its rank.
+        progress: whether to show a bar, on a terminal or in a notebook.
     """
 
     criterion: str = "bic"
@@ -76,6 +77,7 @@ class Stepwise(Search[StepwiseFit]):
     initial: Edges | None = None
     max_degree: int | None = None
     gamma: float = 0.5
+    progress: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,7 +97,7 @@ class Stepwise(Search[StepwiseFit]):
         rank = int(np.linalg.matrix_rank(R, hermitian=True))
         most = self.max_degree or (sample.p if rank == sample.p else max(rank // 2, 1))
         steps = []
-        with progress_bar(None, "Stepwise selection") as bar:
+        with progress_bar(None, "Stepwise selection", self.progress) as bar:
             while better := Neighbours(R, graph, self._movable(graph.mask, most)).best(price / n):
                 i, j = np.argwhere(better.mask != graph.mask)[0]
                 added = bool(better.mask[i, j])
@@ -149,10 +151,18 @@ def stepwise(
     gamma: float = 0.5,
     mean: Any = None,
     standardize: bool = True,
+    progress: bool = True,
     **options: Any,
 ) -> StepwiseFit:
     """Select a graph from the Chow-Liu tree by AIC or BIC: `Stepwise(...).fit(data, **options)`."""
     search = Stepwise(
-        criterion, direction, initial, max_degree, gamma, mean=mean, standardize=standardize
+        criterion,
+        direction,
+        initial,
+        max_degree,
+        gamma,
+        mean=mean,
+        standardize=standardize,
+        progress=progress,
     )
     return search.fit(data, **options)
