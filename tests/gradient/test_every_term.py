@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
+from cvxgrad.gradient.terms.profiles import PROFILES
 
 FAN = np.array([[1.0, 0], [0.6, 0.8], [-0.8, 0.6]])
 BENT = cg.Quadratic().at(np.eye(2)) + cg.Ridge(FAN, "sin").at([0.2, -0.2, 0.1])
@@ -14,6 +15,9 @@ CASES = {
     "linear": (cg.Linear(), 2, [0.5, -0.3]),
     "softplus": (cg.Ridge(FAN, offsets=[0, 1, -1]), 2, [0.5, 1, 0.3]),
     "tanh": (cg.Ridge(FAN, "tanh"), 2, [0.3, -0.3, 0.2]),
+    "free softplus": (cg.Ridge(FAN, domain="free"), 2, [1, -0.5, 0.3]),
+    "simplex": (cg.Ridge(FAN, "logcosh", domain="simplex"), 2, [0.5, 0.2, 0.3]),
+    "psd": (cg.Quadratic(domain="psd"), 2, [[0.5, 0.2], [0.2, 0.3]]),
     "three-way": (cg.ThreeWay(), 3, 0.3),
     "three-way of sines": (cg.ThreeWay("sin"), 3, -0.2),
     "curtain": (cg.Curtain(t=0.5), 2, 0.5),
@@ -46,6 +50,11 @@ def test_derivatives_and_bounds(term, m, value):
     assert len(cg.check_term(term, m).conditions) == 5
 
 
+@pytest.mark.parametrize("term", [*(cg.Ridge(FAN, name) for name in PROFILES), cg.Curtain(0.001)])
+def test_every_ridge_function_and_a_sharp_curtain(term):
+    assert len(cg.check_term(term).conditions) == 5
+
+
 @every_term
 def test_the_map_is_monotone_and_the_sampler_inverts_it(term, m, value):
     law = law_of(term, m, value)
@@ -67,7 +76,8 @@ def test_total_mass_is_one(term, m, value):
 
 
 @every_term
-def test_the_native_fit_is_the_optimum_of_the_program(term, m, value):
+def test_the_native_fit_is_the_optimum_of_both_programs(term, m, value):
     rows, model = law_of(term, m, value).sample(15, rng=1), model_of(term, m)
     fit = model.fit(rows)
-    assert model.primal(rows).solve("CLARABEL") == pytest.approx(fit.objective, abs=1e-5)
+    for program in (model.primal, model.dual):
+        assert program(rows).solve("CLARABEL") == pytest.approx(fit.objective, abs=1e-6)

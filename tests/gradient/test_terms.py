@@ -55,15 +55,6 @@ def mass(law, reach, points, m):
     return np.exp(law.logpdf(np.sinh(grid))) @ np.cosh(grid).prod(axis=1) * (t[1] - t[0]) ** m
 
 
-@pytest.mark.parametrize(
-    "term",
-    [*TERMS.values(), cg.Curtain(0.001)],
-    ids=[*TERMS, "sharp curtain"],
-)
-def test_derivatives_and_curvature(term):
-    assert cg.check_term(term).conditions
-
-
 @pytest.mark.parametrize("name", TERMS)
 def test_a_fit_is_a_true_density(name, banana):
     fit = cg.GModel(cg.Quadratic() + cg.Linear() + TERMS[name]).fit(banana)
@@ -72,17 +63,7 @@ def test_a_fit_is_a_true_density(name, banana):
     assert np.linalg.eigvalsh(fit.distribution.jacobian(far) * fit.scale).min() > 0
     assert np.isfinite(fit.logpdf(far)).all()
     assert mass(fit, 2000, 500, 2) == pytest.approx(1, abs=2e-3)
-    ys = 3 * rng.standard_normal((500, 2))
-    assert np.abs(fit.transform(fit.inverse_transform(ys)) - ys).max() < 1e-9
     assert fit.loglik == pytest.approx(fit.logpdf(banana).sum())
-
-
-@pytest.mark.parametrize("name", ["free softplus", "simplex", "psd", "fixed", "spline", "own term"])
-def test_both_programs_agree_with_the_native_fit(name, banana):
-    model = cg.GModel(cg.Quadratic() + cg.Linear() + TERMS[name])
-    fit = model.fit(banana[:12])
-    for program in (model.primal, model.dual):
-        assert program(banana[:12]).solve("CLARABEL") == pytest.approx(fit.objective, abs=1e-6)
 
 
 def test_the_three_way_fit_on_the_boundary_has_mass_one(sei, eight_points):
