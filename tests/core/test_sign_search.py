@@ -60,8 +60,8 @@ def test_a_small_search_finds_the_best_signs_whatever_the_budget(seed, p):
     found = search_signs(weights, relax, budget=1)
     assert found.optimal
     assert found.signs[0] == 1
-    assert found.value == relax(found.signs, None, 0).value
-    assert found.value == pytest.approx(max(relax(s, None, 0).value for s in all_signs(p)))
+    assert found.value == relax(found.signs, None).value
+    assert found.value == pytest.approx(max(relax(s, None).value for s in all_signs(p)))
 
 
 def test_a_large_search_keeps_to_its_budget_and_claims_no_proof():
@@ -70,9 +70,9 @@ def test_a_large_search_keeps_to_its_budget_and_claims_no_proof():
     found = search_signs(weights, relax, budget=600)
     assert not found.optimal
     assert found.evaluations <= 600
-    assert found.value > relax(tree_signs(weights), None, 0).value
+    assert found.value > relax(tree_signs(weights), None).value
     neighbours = found.signs * (1 - 2 * np.eye(30, dtype=int))
-    assert max(relax(s, None, 0).value for s in neighbours) <= found.value
+    assert max(relax(s, None).value for s in neighbours) <= found.value
 
 
 def test_a_large_search_proves_a_clear_case():
