@@ -18,7 +18,7 @@ from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.model import Regression, narrowed
 
-CLAIM = "each layer is the maximum given those before it, and the chain is a true density"
+CLAIM = "each layer is the maximum given those before it"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

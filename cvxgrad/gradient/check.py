@@ -17,7 +17,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate, Condition, Rule
-from cvxgrad.conic.form import NOTE
+from cvxgrad.conic.form import NOTE, Witnessed
+from cvxgrad.display import listing
 from cvxgrad.gradient.domain import MARGIN
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
@@ -45,6 +46,12 @@ STEIN = Rule(
 )
 RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
+TRUE_DENSITY = ", and a true density"
+TRUST_NOTE = (
+    "The proof rests on your own formulas and bounds on curvature for {}. They were tested at "
+    "random points, which is evidence, not proof."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -60,10 +67,10 @@ class Findings:
 def check(problem: Problem, point: Point, tol: float) -> Findings:
     """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
     theta, penalty, nonnegative = point.theta, problem.penalty, problem.domain.nonnegative
-    witnessed = list(zip(problem.forms, point.witnesses, strict=True))
+    witnessed = Witnessed(theta, problem.forms, point.witnesses)
     value, gradient, information = problem.means(theta)
-    primal = value - penalty.value(theta) - sum(form.cost(theta, w) for form, w in witnessed)
-    tilt = sum((form.tilt(w) for form, w in witnessed), np.zeros(len(theta)))
+    primal = value - penalty.value(theta) - witnessed.cost
+    tilt = witnessed.tilt
     excess = gradient - penalty.gradient(theta) - tilt
     curvature = information + np.diag(penalty.diagonal)
     units = np.sqrt(np.maximum(curvature.diagonal(), 1.0))
@@ -77,7 +84,7 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
         dual, left = _dual_bound(
             problem, theta, bounded_step(curvature, excess, theta, nonnegative)
         )
-        dual += sum(form.offset(w) for form, w in witnessed)
+        dual += witnessed.offset
         left = (left - tilt) / units
         stein = _worst(STEIN, problem, np.where(nonnegative, np.maximum(left, 0.0), left))
 
@@ -86,13 +93,15 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
     user = () if problem.user is None else problem.user.conditions(theta, point.witnesses[-1])
     if math.isnan(dual) or max(c.residual for c in (stein, multipliers, *user[1:3])) > tol:
         dual = math.inf
+    potential, floor = problem.potential, problem.domain.floor or MARGIN
+    trusted = [s.name for s in potential.slots + potential.held if s.term.holds_users_code()]
     certificate = Certificate(
         (convexity, weights, stationarity, multipliers, slackness, stein, *user),
         float(primal),
         float(dual),
         tol,
-        "this is the maximum" + (", and a true density" if convexity.residual < MARGIN else ""),
-        (NOTE,) if user else (),
+        Certificate.claim + TRUE_DENSITY * (convexity.residual < min(floor, MARGIN)),
+        (NOTE,) * bool(user) + (TRUST_NOTE.format(listing(trusted)),) * bool(trusted),
     )
     signs = np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0))
     return Findings(certificate, value, information, signs)
@@ -144,7 +153,4 @@ def _domain_multipliers(problem: Problem, point: Point) -> tuple[Condition, Cond
 
 
 def _worst(rule: Rule, problem: Problem, residuals: Array) -> Condition:
-    if not len(residuals):
-        return rule.measured(0.0)
-    index = int(np.abs(residuals).argmax())
-    return rule.measured(abs(residuals[index]), problem.potential.describe(index))
+    return rule.at_worst(np.abs(residuals), problem.potential.describe)

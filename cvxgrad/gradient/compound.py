@@ -10,6 +10,7 @@ from cvxgrad.certificate import Certificate
 from cvxgrad.display import Block, Grid
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit, SolverStats
+from cvxgrad.gradient.check import TRUE_DENSITY
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.regression.fit import RegressionFit
@@ -26,6 +27,8 @@ class CompoundFit(Fit, Diagnostics):
     @classmethod
     def of(cls, parts: Mapping[str, Part], claim: str, **fields: Any) -> Self:
         """The compound of `parts`. Its certificate shows each condition at its worst."""
+        if all(part.certificate.claim.endswith(TRUE_DENSITY) for part in parts.values()):
+            claim += TRUE_DENSITY
         stats = [part.solver_stats for part in parts.values()]
         return cls(
             parts=dict(parts),

@@ -59,7 +59,7 @@ class Domain:
     def __init__(
         self, potential: Potential, floor: float | None, spread: Array, scale: str | None = None
     ) -> None:
-        self.potential = potential
+        self.potential, self.floor = potential, floor
         self.nonnegative = np.zeros(potential.size, dtype=bool)
         self.sums: dict[str, tuple[Array, float]] = {}
         self.inequalities = list(_convexity(potential, floor, spread))

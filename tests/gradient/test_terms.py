@@ -126,3 +126,14 @@ def test_bad_terms_are_refused(make, message):
 def test_terms_that_do_not_suit_the_data_are_refused(terms, message, banana):
     with pytest.raises(cg.InputError, match=message):
         cg.GModel(terms).fit(banana)
+
+
+def test_the_certificate_says_which_formulas_it_takes_on_trust(banana):
+    (note,) = cg.GModel(cg.Quadratic() + Quartic()).fit(banana).certificate.notes
+    assert "'quartic'" in note
+    assert not cg.GModel(cg.Quadratic()).fit(banana).certificate.notes
+
+
+def test_a_flat_potential_is_no_true_density_however_low_the_floor(banana):
+    model = cg.GModel(cg.Quadratic() + Quartic(), floor=1e-9)
+    assert "density" not in model.certify(banana, quadratic=-1e-8 * np.eye(2), quartic=1).claim

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
-from cvxgrad.certificate import Rule
+from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import map_rows
 from cvxgrad.display import listing
@@ -152,7 +152,7 @@ class DAG:
         fits = [block.fit(table, start=earlier, **options) for block, earlier in starts]
         return DAGFit.of(
             {",".join(map(str, fit.variables)): fit for fit in fits},
-            "this is the maximum, and a true density",
+            Certificate.claim,
             model=self,
             names=table.names,
             loglik=sum(fit.loglik for fit in fits),
