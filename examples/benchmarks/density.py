@@ -17,6 +17,7 @@ import numpy as np
 import cvxgrad as cg
 
 TEST_ROWS = 5000
+CHAINED_ROWS = 2000  # Chains of full maps take minutes on more.
 
 
 def clusters(rng, n, m, count=8):
@@ -122,20 +123,19 @@ def shared(folder):
     show("Average over the sets", ("method", "score"), averages)
 
 
-def maps(folder, seconds=15):
-    """What certified gradient maps give alone, with the normal reference and a time limit."""
+def maps(folder):
+    """What certified gradient maps give alone, with the normal reference."""
 
-    def rows():
-        for name, arrays in real_sets(folder).items():
-            models = (
-                cg.AutoDensity(k, time_limit=seconds * k, rng=0, progress=False) for k in (1, 3)
-            )
-            runs = [timed(model.fit, arrays["train"]) for model in models]
-            scores = [f"{fit.logpdf(arrays['test']).mean():.3f}" for _, fit in runs]
-            yield name, scores[0], runs[0][0], scores[1], runs[1][0]
+    def cells(arrays, layers):
+        if layers > 1 and len(arrays["train"]) > CHAINED_ROWS:
+            return "", ""
+        model = cg.AutoDensity(layers, rng=0, progress=False)
+        seconds, fit = timed(model.fit, arrays["train"])
+        return f"{fit.logpdf(arrays['test']).mean():.3f}", seconds
 
+    rows = ((name, *cells(each, 1), *cells(each, 3)) for name, each in real_sets(folder).items())
     header = ("set", "layers=1", "seconds", "layers=3", "seconds")
-    show(f"Mean held-out log-density of gradient maps, {seconds} s a layer at most", header, rows())
+    show("Mean held-out log-density of gradient maps alone", header, rows)
 
 
 def mixture_by_bic(rows):

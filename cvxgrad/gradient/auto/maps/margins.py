@@ -23,6 +23,8 @@ from cvxgrad.gradient.terms.ridge import Ridge
 LEAST_SLOPE = 0.02
 # Nats by which a map must beat the normal law, after AIC's charge. Normal columns seldom do.
 LEAST_GAIN = 3.0
+# On this many rows it must gain twice that: a small sample often seems to have an edge.
+FEW_ROWS = 30
 # Nats of noise fitted by each parameter: twice AIC's, as the atoms too are placed by the data.
 OPTIMISM = 2.0
 # A column with fewer distinct values has no quantiles to place atoms at.
@@ -92,7 +94,7 @@ def _column_maps(
         except NotCertifiedError:  # A candidate that cannot be certified is passed over.
             continue
         gain = draft.n * (fit.objective + np.log(2 * np.pi * np.e * variance) / 2)
-        if gain - (fit.df - 2) > LEAST_GAIN + np.log(len(columns)):
+        if gain - (fit.df - 2) > LEAST_GAIN * (1 + FEW_ROWS / draft.n) + np.log(len(columns)):
             layers.append(GradientMap((j,), fit.distribution))
             proofs.append(Proof.of(purpose.format(draft.names[j], j - draft.given + 1), fit))
     if not layers:

@@ -1,8 +1,10 @@
-"""The mixing weights and their check."""
+"""The mixing weights and their check, and the Student tails."""
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from cvxgrad.gradient.auto.mixture.rosenblatt import student_tail
 from cvxgrad.gradient.auto.mixture.stacking import Stack, check
 
 # Two candidates that share no row: the best weights are the shares of the rows, 3/4 and 1/4.
@@ -22,3 +24,9 @@ def test_the_check_rejects_other_weights_and_bounds_their_loss():
     assert best.ok and not wrong.ok
     assert wrong.primal < best.primal < wrong.dual
     assert not check(LOGS, EVEN, np.array([1.5, 0.5])).ok
+
+
+def test_student_tails_agree_with_scipy():
+    df = np.array([[4.0], [9.5], [10], [33.3], [1000]])
+    t = np.tile(np.linspace(-50, 50, 1001), (5, 1))
+    assert student_tail(df, t) == pytest.approx(stats.t.sf(np.abs(t), df), abs=1e-9)
