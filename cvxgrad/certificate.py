@@ -71,6 +71,7 @@ class Certificate(Displayed):
 
     @property
     def ok(self) -> bool:
+        """Whether every condition and the duality gap are within `tol`."""
         return not self.failures
 
     @property

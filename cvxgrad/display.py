@@ -131,6 +131,7 @@ class Displayed:
     """
 
     def report(self) -> Report:
+        """The title, paragraphs and tables from which the text and the HTML are made."""
         raise NotImplementedError
 
     def summary(self) -> str:

@@ -34,6 +34,7 @@ class RatioTest(Tabular):
 
     @property
     def method(self) -> str:
+        """Where the p-value comes from: "bootstrap" or "chi-square"."""
         return "chi-square" if self.simulated is None else "bootstrap"
 
     @property

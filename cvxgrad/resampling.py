@@ -48,10 +48,12 @@ class Bootstrap(Tabular):
 
     @property
     def names(self) -> tuple[Name, ...]:
+        """The columns."""
         return self.fit.names
 
     @property
     def estimates(self) -> Mapping[str, Any]:
+        """The parameters fitted to the data itself."""
         return self.fit.params
 
     @property

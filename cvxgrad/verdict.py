@@ -57,6 +57,7 @@ class Verdict(Tabular):
 
     @property
     def ok(self) -> bool:
+        """Whether no inequality fails."""
         return not self.violations
 
     def __bool__(self) -> bool:

@@ -100,14 +100,17 @@ class Counts:
 
     @property
     def p(self) -> int:
+        """The number of items."""
         return len(self.names)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of levels of each item."""
         return tuple(map(len, self.levels))
 
     @cached_property
     def n(self) -> float:
+        """The sum of the counts."""
         return np.sum(self.cells, keepdims=True).item()
 
     @cached_property

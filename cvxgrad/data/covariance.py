@@ -155,6 +155,7 @@ class Covariance:
 
     @property
     def p(self) -> int:
+        """The number of columns."""
         return len(self.names)
 
     @property
@@ -172,6 +173,7 @@ class Covariance:
         return matrices.correlation(self.matrix)
 
     def to_frame(self) -> Any:
+        """The matrix as a pandas frame, with the names on both axes."""
         import pandas as pd
 
         return pd.DataFrame(self.matrix, index=list(self.names), columns=list(self.names))

@@ -56,6 +56,7 @@ class Rows(ABC):
 
     @property
     def p(self) -> int:
+        """The number of columns."""
         return len(self.names)
 
     @property
@@ -65,6 +66,7 @@ class Rows(ABC):
 
     @cached_property
     def mean(self) -> Array:
+        """The weighted mean of each column."""
         return self._marginal_moments.mean
 
     @cached_property

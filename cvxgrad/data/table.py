@@ -60,6 +60,7 @@ class Table(Rows):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of columns."""
         return self.values.shape
 
     @property

@@ -65,14 +65,17 @@ class PairwiseModel:
 
     @property
     def names(self) -> tuple[Name, ...]:
+        """The variables."""
         return tuple(self.nodes)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of levels of each variable."""
         return tuple(map(len, self.nodes.values()))
 
     @property
     def levels(self) -> tuple[Levels, ...]:
+        """The labels of each variable, from low to high."""
         items = zip(self.names, self.shape, strict=True)
         return tuple(tuple(self.labels.get(name, range(size))) for name, size in items)
 

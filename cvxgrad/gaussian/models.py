@@ -78,6 +78,7 @@ class GaussianModel(Model[GaussianFit]):
 
     @property
     def notation(self) -> Notation:
+        """The words in which `explain` and the certificate state the problem."""
         return notation.BOUNDED
 
     def _symbols(self) -> tuple[Rule, ...]:

@@ -31,10 +31,12 @@ class ChainFit(CompoundFit):
 
     @property
     def layers(self) -> tuple[Part, ...]:
+        """The fit of each model, in order."""
         return tuple(self.parts.values())
 
     @property
     def reference(self) -> Reference:
+        """The density that `transform` carries the fitted law to."""
         return self.layers[-1].reference
 
     @property

@@ -48,6 +48,7 @@ class GFit(Fit, Diagnostics):
 
     @property
     def reference(self) -> Reference:
+        """The density that `transform` carries the fitted law to."""
         return self.model.reference
 
     @property

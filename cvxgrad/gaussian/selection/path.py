@@ -48,14 +48,17 @@ class PenaltyPath(Tabular):
 
     @property
     def alpha(self) -> float:
+        """The penalty with the lowest score."""
         return float(self.alphas[self.index])
 
     @property
     def best(self) -> GaussianFit:
+        """The fit at `alpha`."""
         return self.fits[self.index]
 
     @property
     def edge_counts(self) -> Array:
+        """The number of edges at each penalty."""
         return np.array([_edge_count(fit) for fit in self.fits])
 
     def to_dict(self) -> dict[str, Any]:

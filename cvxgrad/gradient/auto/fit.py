@@ -58,6 +58,7 @@ class AutoFit(Fit, Diagnostics):
 
     @property
     def covariates(self) -> tuple[Name, ...]:
+        """The columns that the density is conditional on."""
         return self.distribution.covariates
 
     @property

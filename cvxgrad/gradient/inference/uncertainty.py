@@ -41,6 +41,7 @@ class Uncertainty(Tabular):
 
     @property
     def method(self) -> str:
+        """Where the errors come from: "sandwich" or "bootstrap"."""
         return "sandwich" if self.draws is None else "bootstrap"
 
     @cached_property

@@ -32,6 +32,7 @@ class DAGFit(CompoundFit):
 
     @property
     def reference(self) -> Normal:
+        """The density that `transform` carries the fitted law to."""
         return Normal()
 
     @property

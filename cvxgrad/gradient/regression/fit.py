@@ -38,6 +38,7 @@ class RegressionFit(Fit, Diagnostics):
 
     @property
     def reference(self) -> Reference:
+        """The density that `transform` carries the fitted law to."""
         return self.on_features.reference
 
     @property
@@ -46,10 +47,12 @@ class RegressionFit(Fit, Diagnostics):
 
     @property
     def covariates(self) -> tuple[Name, ...]:
+        """The columns that the density is conditional on."""
         return self.design.covariates
 
     @property
     def misfit(self) -> Misfit:
+        """The worst of some moments that the model says are 0."""
         return self.on_features.misfit
 
     def logpdf(self, rows: Any) -> Array:

@@ -98,6 +98,7 @@ class Scan(Tabular):
 
     @property
     def names(self) -> tuple[Name, ...]:
+        """The columns that were scanned."""
         return self.table.names
 
     def __len__(self) -> int:
