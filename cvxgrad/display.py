@@ -25,6 +25,12 @@ def listing(names: Iterable[object], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def opening(columns: Sequence[object]) -> str:
+    """`listing`, to start a sentence: a bare number there would not read as a column."""
+    noun = "Column " if len(columns) == 1 else "Columns "
+    return noun * (not isinstance(columns[0], str)) + listing(columns)
+
+
 def _cell(value: object) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         return f"{float(value):.6g}"

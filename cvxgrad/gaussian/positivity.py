@@ -4,7 +4,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.display import listing
+from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.linalg import inverse, is_definite, scaled
@@ -79,7 +79,7 @@ def _negative_pairs(partial: Array, names: tuple[Name, ...]) -> tuple[Violation,
     return tuple(
         Violation(
             (names[i], names[j]),
-            f"{listing([names[i], names[j]])} have the partial correlation {partial[i, j]:.3g}",
+            f"{opening([names[i], names[j]])} have the partial correlation {partial[i, j]:.3g}",
             -float(partial[i, j]),
         )
         for i, j in zip(rows[worst], columns[worst], strict=True)

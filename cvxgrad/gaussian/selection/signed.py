@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.display import Block, listing
+from cvxgrad.display import Block, opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
@@ -139,7 +139,7 @@ def _require_maximum(instance: GaussianInstance) -> None:
     except NoMLEError as error:
         i, j = map(instance.names.index, error.columns)
         raise NoMLEError(
-            f"{listing(error.columns)} have correlation {instance.correlation[i, j]:.0f}, so the "
+            f"{opening(error.columns)} have correlation {instance.correlation[i, j]:.0f}, so the "
             "signed MTP2 likelihood has no maximum. Drop one, or use SignedMTP2(alpha=...).",
             error.columns,
         ) from None

@@ -16,7 +16,7 @@ from cvxgrad.data.matrices import correlation
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import listing
+from cvxgrad.display import opening
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gradient.auto.budget import Budget
@@ -144,5 +144,5 @@ def _require_density(table: Table) -> None:
         blamed = tuple(compress(table.names, shares > INVOLVED))
         fault = "are collinear" + (" (there are too few rows)" if len(table) <= table.p else "")
     if blamed:
-        message = f"{listing(blamed)} {fault}, so the rows have no density. Drop a column."
+        message = f"{opening(blamed)} {fault}, so the rows have no density. Drop a column."
         raise NoMLEError(message, blamed)

@@ -12,7 +12,7 @@ from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import map_rows
-from cvxgrad.display import listing
+from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation, latex_text
 from cvxgrad.fit import Fit
@@ -229,7 +229,7 @@ def _owners(blocks: list[Regression]) -> dict[Name, Regression]:
                 "Each Regression in a DAG must give responses= and location=, even if ()."
             )
         if shared := [name for name in block.responses if name in owners]:
-            raise InputError(f"{listing(shared)} is in two blocks. A column belongs to one.")
+            raise InputError(f"{opening(shared)} is in two blocks. A column belongs to one.")
         owners |= dict.fromkeys(block.responses, block)
     if not owners:
         raise InputError("A DAG needs at least one block.")

@@ -11,7 +11,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
-from cvxgrad.display import listing
+from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 
 # Each node has its own copy of the terms, and needs rows of its own.
@@ -46,7 +46,7 @@ class Design:
         covariates = tuple(name for name in table.names if name in (*location, *shape))
         at = positions(table.names, covariates)
         if constant := [name for name in table.constant if name in covariates]:
-            raise InputError(f"{listing(constant)} never varies, so it cannot be a covariate.")
+            raise InputError(f"{opening(constant)} never varies, so it cannot be a covariate.")
         grid = tuple(_knots(table[name], table.frequencies, knots) for name in shape)
         if (nodes := math.prod(map(len, grid))) > MAX_NODES:
             raise InputError(

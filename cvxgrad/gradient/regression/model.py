@@ -12,7 +12,7 @@ from cvxgrad.certificate import Certificate
 from cvxgrad.data.convert import column_names, convert
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.table import Table, as_table, is_lazy
-from cvxgrad.display import listing
+from cvxgrad.display import opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
 from cvxgrad.extension import Extension
@@ -101,7 +101,7 @@ class Regression(Model[RegressionFit]):
         if not responses:
             raise InputError("Every column is a covariate, which leaves no response.")
         if both := [name for name in responses if name in location + shape]:
-            raise InputError(f"{listing(both)} cannot be both a response and a covariate.")
+            raise InputError(f"{opening(both)} cannot be both a response and a covariate.")
         return responses, location, shape
 
     def _on_features(self, blends: Sequence[str], shifts: Sequence[str]) -> GModel:
