@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.cells import as_cells, code_items, code_type, distinct, recode
 from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
 from cvxgrad.data.convert import as_levels, column_names, is_dask
@@ -17,7 +18,7 @@ from cvxgrad.data.lazy import Chunks, LazyRows, lazy_rows
 from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.table import Table, aligned_table, is_lazy, to_table
+from cvxgrad.data.table import Table, is_lazy, to_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 

@@ -12,12 +12,13 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.arguments import require_choice, require_no_em
 from cvxgrad.data import matrices, ranks
+from cvxgrad.data.alignment import align
 from cvxgrad.data.convert import column_names, convert
 from cvxgrad.data.lazy import Chunks, LazyRows
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import whole
-from cvxgrad.data.table import Table, align, as_rows, as_table
+from cvxgrad.data.table import Table, as_rows, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 

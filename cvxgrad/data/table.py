@@ -1,20 +1,18 @@
 """`Table`, rows in memory, and the one way in which a user's data becomes one."""
 
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.cleaning import prepare, require_size, without_gaps
-from cvxgrad.data.convert import column_names, convert, is_dask
+from cvxgrad.data.cleaning import prepare, require_size
+from cvxgrad.data.convert import convert, is_dask
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.matrices import looks_like_covariance
-from cvxgrad.data.names import as_names, matches_by_name, positions
-from cvxgrad.data.rows import BLOCK_ROWS, Rows, T, whole
+from cvxgrad.data.names import as_names, positions
+from cvxgrad.data.rows import Rows, T, whole
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
@@ -42,8 +40,7 @@ class Table(Rows):
         if values.ndim != 2:
             raise InputError(f"A Table has rows and columns, not the shape {values.shape}.")
         names = None if self.names is None or len(self.names) == 0 else self.names
-        object.__setattr__(self, "values", values)
-        object.__setattr__(self, "names", as_names(names, values.shape[1]))
+        vars(self).update(values=values, names=as_names(names, values.shape[1]))
 
     def __repr__(self) -> str:
         return "\n".join([f"Table of {len(self)} rows: {listing(self.names)}", *self.notices])
@@ -160,84 +157,3 @@ def to_table(data: Any, levels: Mapping[Name, Sequence[Label]] | None = None) ->
         return data
     values, names, found = convert(data, levels=levels)
     return Table(values, names, levels=found)
-
-
-def aligned_table(
-    rows: Any, names: Sequence[Name], missing: str, levels: Sequence[Levels] | None = None
-) -> Table:
-    """The columns `names` of new rows, as in `align`. Text is coded by its column's `levels`."""
-    if is_lazy(rows):
-        raise InputError("This needs its rows in memory. Pass them a part at a time.")
-    names = tuple(names)
-    rows = _as_batch(rows, names)
-    own = rows.names if isinstance(rows, Table) else column_names(rows)
-    wanted = names if matches_by_name(own, names) else None
-    if isinstance(rows, Table):
-        table = rows if wanted is None else rows.select(wanted)
-    else:
-        keys = wanted or own or range(len(names))
-        values, own, found = convert(rows, wanted, levels and dict(zip(keys, levels, strict=False)))  # type: ignore[arg-type]
-        table = Table(values, own, levels=found)
-    if table.p != len(names):
-        raise InputError(
-            f"The rows have {table.p} columns, but the model has {len(names)}: {listing(names)}."
-        )
-    return without_gaps(table.renamed(names), missing, "Fill it in, or leave the row out.")
-
-
-def _as_batch(rows: Any, names: tuple[Name, ...]) -> Any:
-    """A single row as a batch of one. For a model of one column, a flat sequence is that column."""
-    is_series = hasattr(rows, "keys") and _is_flat(rows)
-    if is_series and len(names) > 1 and matches_by_name(tuple(rows.keys()), names):
-        rows = rows.to_dict()
-    if isinstance(rows, Mapping):
-        return {name: np.atleast_1d(cells) for name, cells in rows.items()}
-    if isinstance(rows, numbers.Real):
-        return [[rows]]
-    flat = all(map(np.isscalar, rows)) if isinstance(rows, list | tuple) else _is_flat(rows)
-    return [list(rows)] if flat and len(names) > 1 else rows
-
-
-def _is_flat(rows: Any) -> bool:
-    return len(getattr(rows, "shape", ())) == 1 and column_names(rows) is None
-
-
-def align(rows: Any, names: Sequence[Name], missing: str = "raise") -> Array:
-    """New rows as an array (n, p) in the order of `names`.
-
-    Frames match by name, and may have other columns. Arrays match by position, and one row may be
-    flat. Raises InputError for text, infinities, and NaN unless `missing` is "keep".
-    """
-    table = aligned_table(rows, names, missing)
-    if table.levels:
-        raise InputError(f"Column {listing(table.levels)} holds text, where numbers belong.")
-    return table.values
-
-
-def map_rows(
-    function: Callable[[Array], Array], rows: Any, names: Sequence[Name], size: int = BLOCK_ROWS
-) -> Any:
-    """`function`, from (k, p) to (k,) or (k, m), over blocks of the aligned rows.
-
-    The result is a numpy array, or for a Dask collection a Dask array that is not yet computed.
-    """
-    blockwise = partial(_map_blocks, function, names, size)
-    if not is_dask(rows):
-        return blockwise(rows)
-    from cvxgrad.data.dask_source import map_partitions
-
-    return map_partitions(blockwise, rows, names)
-
-
-def _map_blocks(
-    function: Callable[[Array], Array], names: Sequence[Name], size: int, rows: Any
-) -> Array:
-    values = align(rows, names)
-    first = function(values[:size])
-    if len(values) <= size:
-        return first
-    result = np.empty((len(values), *first.shape[1:]), first.dtype)
-    result[:size] = first
-    for start in range(size, len(values), size):
-        result[start : start + size] = function(values[start : start + size])
-    return result

@@ -8,8 +8,9 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
+from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.data.table import Table, align, map_rows
+from cvxgrad.data.table import Table
 from cvxgrad.display import Block, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit

@@ -10,7 +10,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count, require_level
-from cvxgrad.data.table import Table, align
+from cvxgrad.data.alignment import align
+from cvxgrad.data.table import Table
 
 if TYPE_CHECKING:
     from cvxgrad.gradient.quantiles import QuantileQuantile

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import require_count
-from cvxgrad.data.table import align, map_rows
+from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze

@@ -8,7 +8,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator
-from cvxgrad.data.table import Table, align, as_table
+from cvxgrad.data.alignment import align
+from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import Grid, Report, Tabular
 from cvxgrad.errors import InputError
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.table import Table, aligned_table, as_rows
+from cvxgrad.data.table import Table, as_rows
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian

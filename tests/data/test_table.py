@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cvxgrad as cg
-from cvxgrad.data.table import align, as_table, map_rows
+from cvxgrad.data.alignment import align, map_rows
+from cvxgrad.data.table import as_table
 
 X = np.random.default_rng(0).normal(size=(20, 3))
 NAMES = ("a", "b", "c")

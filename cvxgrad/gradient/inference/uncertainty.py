@@ -9,8 +9,9 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import require_choice, require_level
+from cvxgrad.data.alignment import align
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.table import Table, align, as_rows
+from cvxgrad.data.table import Table, as_rows
 from cvxgrad.display import Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze

@@ -10,8 +10,8 @@ import numpy as np
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.certificate import Certificate, Rule
+from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.data.table import map_rows
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation, latex_text

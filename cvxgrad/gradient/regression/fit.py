@@ -8,8 +8,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import require_level
+from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.data.table import align, map_rows
 from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
