@@ -5,15 +5,13 @@ import os
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.certificate import Certificate
-from cvxgrad.display import Block, Displayed, Grid, Report
-from cvxgrad.frozen import freeze
+from cvxgrad.display import Block, Grid, Report, Tabular
+from cvxgrad.frozen import field_values, freeze_fields
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class SolverStats:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(Displayed, ABC):
+class Fit(Tabular, ABC):
     """A model fitted to data. It is immutable, and its arrays are read-only.
 
     Subclasses are declared with the same `dataclass` options as this class.
@@ -61,8 +59,7 @@ class Fit(Displayed, ABC):
     notices: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, freeze(getattr(self, field.name)))
+        freeze_fields(self)
 
     @abstractmethod
     def logpdf(self, rows: Any) -> Array:
@@ -72,17 +69,18 @@ class Fit(Displayed, ABC):
     def sample(self, n: int, rng: Seed = None) -> Array:
         """`n` exact, independent draws, in the data's units."""
 
+    @property
     @abstractmethod
-    def _title(self) -> str:
+    def title(self) -> str:
         """The first line of the summary."""
 
     @abstractmethod
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         """The middle of the summary: the estimates, and how well they suit the data."""
 
     @abstractmethod
-    def _columns(self) -> Mapping[str, Any]:
-        """The columns of `to_frame`."""
+    def to_dict(self) -> dict[str, Any]:
+        """The estimates, as the columns of `to_frame`."""
 
     @property
     def objective(self) -> float:
@@ -114,12 +112,8 @@ class Fit(Displayed, ABC):
         }
         known = {name: value for name, value in figures.items() if value is not None}
         overview = Grid(list(known), [list(known.values())])
-        blocks = [overview, *self.notices, *self._findings(), self.certificate.report()]
-        return Report(self._title(), blocks)
-
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """The estimates as a data frame of "pandas", "polars" or "pyarrow"."""
-        return frame(self._columns(), backend)
+        blocks = [overview, *self.notices, *self.findings(), self.certificate.report()]
+        return Report(self.title, blocks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as versioned JSON, which `cvxgrad.load` reads."""
@@ -137,18 +131,8 @@ class Fit(Displayed, ABC):
     def __getstate__(self) -> bytes:
         import cloudpickle  # Unlike pickle, it writes the lambdas that a model may hold.
 
-        return cloudpickle.dumps({field.name: getattr(self, field.name) for field in fields(self)})
+        return cloudpickle.dumps(field_values(self))
 
     def __setstate__(self, state: bytes) -> None:
-        vars(self).update({name: freeze(value) for name, value in pickle.loads(state).items()})
-
-
-def frame(columns: Mapping[str, Any], backend: Any = "pandas") -> Any:
-    """Named columns as a data frame of the library `backend`."""
-    import narwhals
-
-    plain = {
-        name: column.copy() if isinstance(column, np.ndarray) else list(column)
-        for name, column in columns.items()
-    }
-    return narwhals.from_dict(plain, backend=backend).to_native()
+        vars(self).update(pickle.loads(state))
+        freeze_fields(self)

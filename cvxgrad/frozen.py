@@ -1,5 +1,6 @@
 """Read-only arrays and dictionaries, so that a fit cannot drift from its certificate."""
 
+from dataclasses import fields
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,3 +28,13 @@ def freeze(value: Any) -> Any:
     if isinstance(value, dict):
         return FrozenDict({key: freeze(item) for key, item in value.items()})
     return value
+
+
+def field_values(instance: Any, kind: Any = None) -> dict[str, Any]:
+    """A dataclass's fields by name, uncopied: all of them, or those of its base class `kind`."""
+    return {field.name: getattr(instance, field.name) for field in fields(kind or instance)}
+
+
+def freeze_fields(instance: Any) -> None:
+    """`freeze` each field of a frozen dataclass, in place."""
+    vars(instance).update({name: freeze(value) for name, value in field_values(instance).items()})

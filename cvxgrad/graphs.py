@@ -1,7 +1,7 @@
 """Graphs on named columns: as users give them, and as fits report them."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -89,7 +89,7 @@ class GraphFit(Fit):
         header = ("from", "to", self.strength_name.replace("_", " "))
         return [f"{count}, strongest first:", Grid(header, edges, most=20)]
 
-    def _columns(self) -> Mapping[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         edges = self._weighted_edges()
         headings = ("source", "target", self.strength_name)
         return {heading: [edge[k] for edge in edges] for k, heading in enumerate(headings)}

@@ -38,8 +38,8 @@ class SignedIsingFit(IsingFit):
     search: Any
     signs_optimal: bool
 
-    def _findings(self) -> list[Block]:
-        return [*super()._findings(), describe_proof(self.search.signs, self.signs_optimal)]
+    def findings(self) -> list[Block]:
+        return [*super().findings(), describe_proof(self.search.signs, self.signs_optimal)]
 
 
 @dataclass(frozen=True, eq=False)

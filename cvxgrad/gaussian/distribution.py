@@ -10,12 +10,12 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze
+from cvxgrad.frozen import freeze, freeze_fields
 from cvxgrad.gaussian.linalg import cholesky, factor_log_det, inverse, scaled
 
 # A sum that is this much smaller than its terms is a zero, left inexact by rounding.
@@ -33,7 +33,7 @@ class Gaussian:
     precision: Array
 
     def __post_init__(self) -> None:
-        vars(self).update(mean=freeze(self.mean), precision=freeze(self.precision))
+        freeze_fields(self)
 
     @cached_property
     def _factor(self) -> Array:
@@ -74,7 +74,7 @@ class Gaussian:
     def sample(self, n: int, rng: Seed = None) -> Array:
         """`n` independent draws, of shape (n, p)."""
         require_count("n", n, least=0)
-        z = np.random.default_rng(rng).standard_normal((n, len(self.names)))
+        z = as_generator(rng).standard_normal((n, len(self.names)))
         x = solve_triangular(self._factor, z.T, trans="T", lower=True, overwrite_b=True).T
         x += self.mean
         return x

@@ -129,10 +129,11 @@ class GaussianFit(GraphFit):
         p = len(self.names)
         return p * (p + 1) // 2 + p * (self.model.mean is None) - self.df
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return self.model.title
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         findings = self._edge_table()
         if self.solver_stats.gap_before_polish is not None and not self.solver_stats.values:
             findings.append("This is the solver's own answer, whose zeros are not exact.")

@@ -78,12 +78,13 @@ class ChainFit(CompoundFit):
         y = table.select(self.variables).values
         return y, volume - self.reference.energy(y.T)
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return f"Chain of {len(self.parts)} g-models, with the reference {self.reference}"
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         caveat = "The layers were fitted in turn. Fitting them together is not a convex problem."
-        return [*super()._findings(), caveat, str(self.layers[-1].misfit)]
+        return [*super().findings(), caveat, str(self.layers[-1].misfit)]
 
 
 @dataclass(frozen=True, eq=False, init=False)

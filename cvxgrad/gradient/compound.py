@@ -47,7 +47,7 @@ class CompoundFit(Fit, Diagnostics):
             **fields,
         )
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         lines = [
             (label, self._describe(part), part.df, part.objective, f"{part.certificate.gap:.1e}")
             for label, part in self.parts.items()
@@ -60,8 +60,8 @@ class CompoundFit(Fit, Diagnostics):
         given = [str(name) for name in part.names if name not in part.variables]
         return f"{terms}, given {', '.join(given)}" if given else terms
 
-    def _columns(self) -> Mapping[str, Any]:
-        tables = [part._columns() for part in self.parts.values()]
+    def to_dict(self) -> dict[str, Any]:
+        tables = [part.to_dict() for part in self.parts.values()]
         sizes = [len(table["estimate"]) for table in tables]
         stacked = {name: [cell for table in tables for cell in table[name]] for name in tables[0]}
         return {"part": np.repeat(list(self.parts), sizes).tolist(), **stacked}

@@ -1,18 +1,18 @@
 """The density q(∇ψ(x)) det ∇²ψ(x) of a known potential, in the data's units."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze
+from cvxgrad.frozen import freeze_fields
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
@@ -38,7 +38,7 @@ class GDistribution(Diagnostics):
     scale: Array
 
     def __post_init__(self) -> None:
-        vars(self).update({field.name: freeze(getattr(self, field.name)) for field in fields(self)})
+        freeze_fields(self)
 
     @cached_property
     def layout(self) -> Potential:
@@ -90,7 +90,7 @@ class GDistribution(Diagnostics):
     def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         """n exact, independent draws, of shape (n, m), given one row of covariates or n."""
         require_count("n", n, 0)
-        y = self.reference.sample(n, self.layout.m, np.random.default_rng(rng))
+        y = self.reference.sample(n, self.layout.m, as_generator(rng))
         return self._invert(y, covariates)
 
     def __repr__(self) -> str:

@@ -87,7 +87,7 @@ class GFit(Fit, Diagnostics):
 
         They come from a sandwich formula, or from the bootstrap where that does not hold. A loaded
         fit needs its `data` again. The options are `method` ("auto", "sandwich" or "bootstrap"),
-        the data's `weights`, and the bootstrap's `draws`, `rng` and `n_jobs`.
+        the data's `weights`, and the bootstrap's `draws`, `rng`, `n_jobs` and `progress`.
         """
         from cvxgrad.gradient.inference.uncertainty import uncertainty
 
@@ -97,13 +97,13 @@ class GFit(Fit, Diagnostics):
     def _uncertainty(self) -> "Uncertainty":
         return self.uncertainty()
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         terms = " + ".join(term.label for term in self.terms)
         return f"g-model: {terms}, with the reference {self.reference}"
 
-    def _findings(self) -> Sequence[Block]:
-        columns = self._columns()
-        blocks: list[Block] = [Grid(list(columns), list(zip(*columns.values(), strict=True)))]
+    def findings(self) -> Sequence[Block]:
+        blocks: list[Block] = [Grid.of(self.to_dict())]
         if self.model.standardize:
             blocks.append("The parameters apply to the standardised columns.")
         if any(label.startswith("convexity") for label in self.active):
@@ -115,7 +115,7 @@ class GFit(Fit, Diagnostics):
             blocks.append(f"Binding constraints: {listing(others)}.")
         return [*blocks, str(self.misfit)]
 
-    def _columns(self) -> Mapping[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         layout = self.distribution.layout
         parameter, entry = [], []
         for slot in layout.slots:

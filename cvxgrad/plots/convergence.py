@@ -71,7 +71,7 @@ def _runs(fits: Any) -> list[tuple[str, Fit]]:
     solvers = [fit.solver_stats.solver for _, fit in runs]
     distinct = len(set(solvers)) == len(solvers)
     return [
-        (label or (solver if distinct else f"{canvas.short(fit._title(), 40)} ({solver})"), fit)
+        (label or (solver if distinct else f"{canvas.short(fit.title, 40)} ({solver})"), fit)
         for (label, fit), solver in zip(runs, solvers, strict=True)
     ]
 

@@ -36,7 +36,7 @@ class Network:
             return cls._weighted(result, result.matrix, title, "share of refits")
         if isinstance(result, GraphFit):
             quantity = result.strength_name.replace("_", " ")
-            return cls._weighted(result, result.strengths, result._title(), quantity)
+            return cls._weighted(result, result.strengths, result.title, quantity)
         if isinstance(result, DAGFit):
             names = result.names
             ends = np.array([[names.index(end) for end in edge] for edge in result.edges], int)

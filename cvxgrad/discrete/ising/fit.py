@@ -114,12 +114,13 @@ class IsingFit(GraphFit):
             spins = coupled_draws(field, coupling, n, as_generator(rng))
         return decode((spins > 0).astype(np.int8), self.levels)
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         kind = "Signed ferromagnetic" if self.model.signs is not None else "Ferromagnetic"
         objective = "pseudo-likelihood" if self.method == "pseudo" else "likelihood"
         return f"{kind if self.model.ferromagnetic else 'Free'} Ising model, by maximum {objective}"
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         items = zip(self.names, self.levels, self.params["field"].tolist(), strict=True)
         rows = [(name, str(low), str(high), field) for name, (low, high), field in items]
         return [

@@ -1,6 +1,6 @@
 """A fitted MTP2 table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,10 +69,11 @@ class TableFit(Fit):
     def sample(self, n: int, rng: Seed = None) -> Array:
         return decode(self.cells[draw(np.exp(self.log_probabilities), n, rng)], self.levels)
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return "MTP2 table, by maximum likelihood"
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         items = zip(self.names, self.levels, strict=True)
         blocks: list[Block] = [
             Grid(("item", "levels"), [(name, " < ".join(map(str, item))) for name, item in items]),
@@ -90,7 +91,7 @@ class TableFit(Fit):
             "chance explains the deviance.",
         ]
 
-    def _columns(self) -> Mapping[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         items = zip(self.names, self.levels, self.cells.T, strict=True)
         columns: dict[str, Any] = {
             str(name): [item[code] for code in codes] for name, item, codes in items

@@ -49,13 +49,14 @@ class SignedFit(SearchFit):
         """±1 for each column, the first +1. The columns times their signs are MTP2."""
         return np.array(self.model.signs, dtype=int)
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return self.model.title.replace("Gaussian MTP2 with signs", "Gaussian signed MTP2")
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         proof = describe_proof(self.search.signs, self.signs_optimal)
         signs = describe_signs(self.names, self.signs)
-        return [f"{signs} {proof}", *super()._findings()]
+        return [f"{signs} {proof}", *super().findings()]
 
 
 @dataclass(frozen=True, eq=False)

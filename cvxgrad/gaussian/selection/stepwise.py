@@ -44,17 +44,18 @@ class StepwiseFit(SearchFit):
     steps: tuple[Step, ...]
     max_degree: int | None
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return f"Gaussian graphical model, chosen stepwise by {CRITERIA[self.search.criterion]}"
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         added = sum(step.added for step in self.steps)
         limit = f", with at most {self.max_degree} at a column," if self.max_degree else ""
         return [
             f"Edges added: {added}; dropped: {len(self.steps) - added}. The certificate is for "
             f"this graph. {MOVES[self.search.direction]} any one edge{limit} does not lower the "
             f"{CRITERIA[self.search.criterion]}, but a graph further away may.",
-            *super()._findings(),
+            *super().findings(),
         ]
 
 

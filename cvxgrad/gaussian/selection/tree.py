@@ -20,16 +20,17 @@ class TreeFit(SearchFit):
 
     tree_optimal: bool
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return "Gaussian Chow-Liu tree"
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         proof = (
             "No other tree fits better, by Chow and Liu's theorem."
             if self.tree_optimal
             else "It is the best for the completed data; another may fit the observed cells better."
         )
-        return [f"The certificate is for this tree. {proof}", *super()._findings()]
+        return [f"The certificate is for this tree. {proof}", *super().findings()]
 
 
 @dataclass(frozen=True, eq=False)

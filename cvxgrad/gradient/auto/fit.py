@@ -86,11 +86,12 @@ class AutoFit(Fit, Diagnostics):
         """The values of `variables` that `transform` takes to `ys`, given one row or n."""
         return self.distribution.inverse_transform(ys, covariates)
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         given = f", given {', '.join(map(str, self.covariates))}" if self.covariates else ""
         return f"Automatic density{given}"
 
-    def _columns(self) -> Mapping[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {
             "convex fit": [proof.purpose for proof in self.proofs],
             "parameters": [proof.df for proof in self.proofs],
@@ -98,8 +99,8 @@ class AutoFit(Fit, Diagnostics):
             "gap": [proof.certificate.gap for proof in self.proofs],
         }
 
-    def _findings(self) -> Sequence[Block]:
-        columns = self._columns()
+    def findings(self) -> Sequence[Block]:
+        columns = self.to_dict()
         blocks: list[Block] = [
             Grid(list(columns), list(zip(*columns.values(), strict=True))),
             PROVEN,

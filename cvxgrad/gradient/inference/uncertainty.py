@@ -79,7 +79,7 @@ class Uncertainty(Tabular):
         """A row for each weight, with its standard error and its 95% interval."""
         lower, upper = self._ends(0.95)
         found = {"standard_error": self._errors, "lower_95": lower, "upper_95": upper}
-        return {**self.fit._columns(), **found}
+        return {**self.fit.to_dict(), **found}
 
 
 def uncertainty(

@@ -103,7 +103,8 @@ class DAGFit(CompoundFit):
     def _at(self, names: Iterable[Name]) -> list[int]:
         return positions(self.names, names)
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return f"Graphical g-model: {len(self.parts)} blocks and {len(self.edges)} arrows"
 
 

@@ -151,12 +151,13 @@ class RegressionFit(Fit, Diagnostics):
             raise InputError(f"Give covariates= for {listing(self.covariates)}.")
         return self.design.features(align(covariates, self.covariates))
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         given = f" given {listing(self.covariates)}" if self.covariates else ""
         subject = listing(self.variables) + given
         return f"Regression g-model: {subject}, with the reference {self.reference}"
 
-    def _findings(self) -> Sequence[Block]:
+    def findings(self) -> Sequence[Block]:
         blocks: list[Block] = []
         if self.covariates:
             lines = [
@@ -167,7 +168,7 @@ class RegressionFit(Fit, Diagnostics):
         for name, knots in zip(self.design.shape, self.design.knots, strict=True):
             places = ", ".join(f"{name}[{k}] = {knot:.6g}" for k, knot in enumerate(knots))
             blocks.append(f"The shape is interpolated between {places}, and is constant beyond.")
-        return [*blocks, *self.on_features._findings()]
+        return [*blocks, *self.on_features.findings()]
 
-    def _columns(self) -> Mapping[str, Any]:
-        return self.on_features._columns()
+    def to_dict(self) -> dict[str, Any]:
+        return self.on_features.to_dict()

@@ -1,7 +1,7 @@
 """`Regression`: a g-model whose location and shape depend on covariates."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
 from cvxgrad.extension import Extension
 from cvxgrad.fit import Fit, SolverStats
+from cvxgrad.frozen import field_values
 from cvxgrad.gradient.instance import GInstance
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.problem import Point
@@ -135,8 +136,7 @@ class _Instance:
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> RegressionFit:
         fit = self.inner.report(point, certificate, stats)
-        shared = {each.name: getattr(fit, each.name) for each in fields(Fit)}
-        shared |= {"model": self.model, "names": self.names}
+        shared = field_values(fit, Fit) | {"model": self.model, "names": self.names}
         return RegressionFit(**shared, design=self.design, on_features=fit)
 
 
