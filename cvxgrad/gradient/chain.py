@@ -8,13 +8,14 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
-from cvxgrad.data.alignment import align, map_rows
+from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
 from cvxgrad.display import Block, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.compound import CompoundFit, Part, starting_parts
+from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.model import Regression, narrowed
@@ -54,11 +55,7 @@ class ChainFit(CompoundFit):
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         """The rows that `transform` carries to `ys`, given one row of covariates or n."""
         known = tuple(name for name in self.names if name not in self.variables)
-        if (covariates is None) == bool(known):
-            raise InputError(
-                f"Give covariates= for {listing(known)}." if known else "There are no covariates."
-            )
-        z = align(covariates, known) if known else np.zeros((1, 0))
+        z = align_covariates(covariates, known)
         for layer in reversed(self.layers):
             own = positions(known, [name for name in layer.names if name in known])
             ys = layer.inverse_transform(ys, z[:, own] if own else None)

@@ -1,6 +1,6 @@
 """The density q(∇ψ(x)) det ∇²ψ(x) of a known potential, in the data's units."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -115,19 +115,22 @@ class GDistribution(Diagnostics):
         return map_rows(on_values, rows, self.names, self.layout.block_rows)
 
     def _invert(self, y: Array, covariates: Any) -> Array:
-        layout, z = self.layout, None
-        if (covariates is None) == bool(layout.covariates):
-            wanted = listing(layout.covariates)
-            raise InputError(
-                f"Give covariates= for {wanted}." if wanted else "There are no covariates."
-            )
-        if covariates is not None:
-            z = align(covariates, layout.covariates).T
-            if z.shape[1] not in (1, y.shape[1]):
-                raise InputError(f"Give one row of covariates or {y.shape[1]}, not {z.shape[1]}.")
-            layout.require_covariates(z)
-            z = np.broadcast_to(z, (len(z), y.shape[1]))
-        x = invert(layout, self.theta, y, z)
+        layout, n = self.layout, y.shape[1]
+        z = align_covariates(covariates, layout.covariates, n).T
+        layout.require_covariates(z)
+        x = invert(layout, self.theta, y, np.broadcast_to(z, (len(z), n)))
         x *= self.scale[layout.variable_rows, None]
         x += self.center[layout.variable_rows, None]
         return x.T
+
+
+def align_covariates(covariates: Any, names: Sequence[Name], n: int | None = None) -> Array:
+    """A user's values of the covariates `names`: one row of them, or `n` if that is given."""
+    if (covariates is None) == bool(names):
+        raise InputError(
+            f"Give covariates= for {listing(names)}." if names else "There are no covariates."
+        )
+    z = align(covariates, names) if names else np.empty((1, 0))
+    if n is not None and len(z) not in (1, n):
+        raise InputError(f"Give one row of covariates or {n}, not {len(z)}.")
+    return z

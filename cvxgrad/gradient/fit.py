@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.aliases import Array
 from cvxgrad.data.rows import Rows
 from cvxgrad.display import Block, Grid, listing
-from cvxgrad.fit import Fit
-from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.mapped import MappedFit
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.base import Term
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GFit(Fit, Diagnostics):
+class GFit(MappedFit):
     """A g-model's fit. Its `params` apply to x = (row − center)/scale.
 
     Attributes:
@@ -50,24 +49,6 @@ class GFit(Fit, Diagnostics):
     def reference(self) -> Reference:
         """The density that `transform` carries the fitted law to."""
         return self.model.reference
-
-    @property
-    def variables(self) -> tuple[Name, ...]:
-        return self.distribution.variables
-
-    def logpdf(self, rows: Any) -> Array:
-        return self.distribution.logpdf(rows)
-
-    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        return self.distribution.sample(n, rng, covariates)
-
-    def transform(self, rows: Any) -> Array:
-        """The gradient map, which carries the fitted law to the reference. Of shape (n, m)."""
-        return self.distribution.transform(rows)
-
-    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The rows that `transform` carries to `ys`."""
-        return self.distribution.inverse_transform(ys, covariates)
 
     def push(self, rows: Any) -> tuple[Array, Array]:
         """`transform`, and the log-determinant of its Jacobian, from one pass."""

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_count
+from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
-from cvxgrad.display import listing
-from cvxgrad.errors import InputError
 from cvxgrad.gradient.auto.layers import Layer
 from cvxgrad.gradient.auto.mixture.rosenblatt import from_normal, to_normal
 from cvxgrad.gradient.auto.mixture.student import StudentMixture
+from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.references.products import Normal
 
 # Rows to a block: enough that the fixed cost of each of many small layers is lost.
@@ -49,7 +48,7 @@ class ChainDensity:
 
     def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         require_count("n", n, 0)
-        generator = np.random.default_rng(rng)
+        generator = as_generator(rng)
         if self.mixture is None:
             ys = generator.standard_normal((n, len(self.variables)))
             return self.inverse_transform(ys, covariates)
@@ -84,13 +83,8 @@ class ChainDensity:
 
     def _mapped(self, covariates: Any, n: int) -> Array:
         """n rows of covariates, as the reference sees them."""
-        if (covariates is None) == bool(self.covariates):
-            wanted = f"Give covariates= for {listing(self.covariates)}."
-            raise InputError(wanted if self.covariates else "There are no covariates.")
-        if covariates is None:
+        z = align_covariates(covariates, self.covariates, n)
+        if not self.covariates:
             return np.empty((n, 0))
-        z = align(covariates, self.covariates)
-        if len(z) not in (1, n):
-            raise InputError(f"Give one row of covariates or {n}, not {len(z)}.")
         mapped, _ = self._push(np.pad(z, ((0, 0), (0, len(self.variables)))))
         return np.broadcast_to(mapped[:, : z.shape[1]], (n, z.shape[1]))

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cvxgrad.aliases import Array, Name, Seed
+from cvxgrad.aliases import Name
 from cvxgrad.certificate import Certificate
 from cvxgrad.display import Block, Grid
-from cvxgrad.fit import Fit
 from cvxgrad.gradient.auto.density import ChainDensity
 from cvxgrad.gradient.auto.layers import Proof
-from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.gradient.mapped import MappedFit
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.products import Normal
 
@@ -31,7 +30,7 @@ TIES = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AutoFit(Fit, Diagnostics):
+class AutoFit(MappedFit):
     """A density chosen by `AutoDensity`: exact to evaluate, and exact to sample.
 
     Attributes:
@@ -62,29 +61,9 @@ class AutoFit(Fit, Diagnostics):
         return self.distribution.covariates
 
     @property
-    def variables(self) -> tuple[Name, ...]:
-        return self.distribution.variables
-
-    @property
     def reference(self) -> Normal:
         """The law that `transform` carries the density to."""
         return Normal()
-
-    def logpdf(self, rows: Any) -> Array:
-        """The log-density at each row, in the data's units; given the row's covariates, if any."""
-        return self.distribution.logpdf(rows)
-
-    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        """`n` exact draws of `variables`, given one row of `covariates` or n."""
-        return self.distribution.sample(n, rng, covariates)
-
-    def transform(self, rows: Any) -> Array:
-        """The rows carried to the standard normal, one column for each of `variables`."""
-        return self.distribution.transform(rows)
-
-    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The values of `variables` that `transform` takes to `ys`, given one row or n."""
-        return self.distribution.inverse_transform(ys, covariates)
 
     @property
     def title(self) -> str:
@@ -100,11 +79,7 @@ class AutoFit(Fit, Diagnostics):
         }
 
     def findings(self) -> Sequence[Block]:
-        columns = self.to_dict()
-        blocks: list[Block] = [
-            Grid(list(columns), list(zip(*columns.values(), strict=True))),
-            PROVEN,
-        ]
+        blocks: list[Block] = [Grid.of(self.to_dict()), PROVEN]
         if (mixture := self.distribution.mixture) is not None:
             blocks.append(MIXTURE.format(len(mixture.weights)))
         if self.ties:

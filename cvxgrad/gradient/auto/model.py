@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Name, Seed
-from cvxgrad.arguments import require_choice, require_count
+from cvxgrad.arguments import as_generator, require_count, require_no_em
 from cvxgrad.data.matrices import correlation
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import positions
@@ -29,7 +29,7 @@ from cvxgrad.gradient.auto.search import STAGES, search
 from cvxgrad.gradient.auto.ties import untie
 from cvxgrad.gradient.compound import joined_certificate
 from cvxgrad.gradient.existence import INVOLVED, SINGULAR
-from cvxgrad.model import certified
+from cvxgrad.model import Search, certified
 from cvxgrad.parallel import progress_bar
 
 # The work for each row grows as m² for a mixture, and as m⁴ for the search for bends.
@@ -38,7 +38,7 @@ CLAIM = "each convex fit is the maximum for the terms that a search chose"
 
 
 @dataclass(frozen=True, eq=False)
-class AutoDensity:
+class AutoDensity(Search):
     """A search for a chain of g-models that suits the data, guided by cross-validation.
 
     Args:
@@ -56,6 +56,8 @@ class AutoDensity:
     time_limit: float | None = field(default=None, kw_only=True)
     progress: bool = field(default=True, kw_only=True)
     rng: Seed = field(default=None, kw_only=True, metadata={"saved": False})
+
+    convex_part = "fit.models[0]"
 
     def __post_init__(self) -> None:
         if self.layers is not None:
@@ -80,12 +82,12 @@ class AutoDensity:
                 there are no more rows than columns.
         """
         began = time.monotonic()
-        require_choice("missing", missing, ("raise", "drop"))
+        require_no_em(missing)
         table = as_table(data, missing=missing, weights=weights)
         order, given = self._order(table)
         arranged = table.select([table.names[j] for j in order])
         _require_density(arranged)
-        rng = np.random.default_rng(self.rng)
+        rng = as_generator(self.rng)
         rows, shares, widths = untie(arranged.values, arranged.frequencies, given, rng)
         scaling = Affine(np.median(rows, axis=0), np.diag(1 / arranged.scale))
         start = Draft(rows, shares, arranged.names, given).then(scaling)

@@ -14,7 +14,7 @@ from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.diagnostics import Diagnostics
-from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.distribution import GDistribution, align_covariates
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
@@ -147,9 +147,7 @@ class RegressionFit(Fit, Diagnostics):
     def _features(self, covariates: Any) -> Array | None:
         if not self.covariates:
             return None
-        if covariates is None:
-            raise InputError(f"Give covariates= for {listing(self.covariates)}.")
-        return self.design.features(align(covariates, self.covariates))
+        return self.design.features(align_covariates(covariates, self.covariates))
 
     @property
     def title(self) -> str:

@@ -110,6 +110,8 @@ def _rough_fit(atoms: Atoms, train: Table, earlier: GFit | None) -> GFit:
     try:
         return _fit(atoms, train, earlier, ROUGH_TOL)
     except NotCertifiedError as error:  # It only guides the search, so it need not be the maximum.
+        if error.fit is None:
+            raise
         return error.fit
 
 
