@@ -90,6 +90,18 @@ class ConicForm:
         """Each cone with its rows."""
         return blocks(self.cones)
 
+    def involved(self) -> Array:
+        """A mask of the coordinates of θ that r depends on."""
+        parts = (self.A, self.P, None if self.c is None else self.c[None])
+        return sum(abs(part).sum(axis=0) for part in parts if part is not None)[: self.size] > 0
+
+    def among(self, kept: Array) -> "ConicForm":
+        """The form over θ[kept], with the other coordinates at 0. It has no `lift`."""
+        z = np.concatenate([kept, self.size + np.arange(self.auxiliary_count)])
+        c = None if self.c is None else self.c[z]
+        P = None if self.P is None else self.P[z][:, z]
+        return ConicForm(len(kept), self.A[:, z], self.b, self.cones, c, P, self.d, self.name)
+
     def slack(self, theta: Array, auxiliaries: Array) -> Array:
         return self.b - self.A @ np.concatenate([theta, auxiliaries])
 

@@ -5,6 +5,7 @@ bounded problem they are then a matrix T added to S, and a constant added to the
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +18,9 @@ from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
 from cvxgrad.conic.form import NOTE, ConicForm, degrees_of_freedom
 from cvxgrad.conic.program import dual_terms
-from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
+from cvxgrad.errors import CvxgradError, InputError, NoMLEError, NotCertifiedError
 from cvxgrad.extension import Parameters
-from cvxgrad.gaussian import program
+from cvxgrad.gaussian import native, program
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.triangle import Likelihood, Triangle
@@ -31,6 +32,10 @@ RUNAWAY = 1e10
 # If the constraints allow no K with all eigenvalues above this, they allow no definite one.
 DEFINITE = 1e-7
 
+# Up to this many columns, or from this share of the entries on, a working set saves nothing.
+MOST_DENSE = 12
+FULLEST = 0.6
+
 
 @dataclass(frozen=True, eq=False)
 class ExtendedInstance(GaussianInstance):
@@ -38,7 +43,7 @@ class ExtendedInstance(GaussianInstance):
 
     @cached_property
     def _triangle(self) -> Triangle:
-        return Triangle(self.sample.p)
+        return Triangle(np.ones(self.correlation.shape, dtype=bool))
 
     def _parameters(self, K: cp.Expression) -> Parameters:
         """What the user's functions receive, from K on the model's scale."""
@@ -91,25 +96,66 @@ class ExtendedInstance(GaussianInstance):
         return Answer(K, newton.witnesses_at(theta, local, self._forms)[1])
 
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
-        usable = start is not None and start.inverted[0] is not None
-        theta = self._triangle.pack(start.K if start and usable else np.eye(self.sample.p))
+        K = start.K if start is not None and start.inverted[0] is not None else None
+        if self.sample.p > MOST_DENSE:
+            with suppress(CvxgradError):  # Only the whole problem can tell whose fault it is.
+                if found := self._on_working_set(K, settings):
+                    return found
+        try:
+            K = np.eye(self.sample.p) if K is None else K
+            answer, values, converged = self._maximize(self._triangle, K, settings)
+        except NotCertifiedError:
+            self._require_definite_point()
+            raise
+        if not converged or answer.inverted[0] is None:
+            self._require_definite_point()
+        return answer, values
+
+    def _on_working_set(
+        self, K: Array | None, settings: Settings
+    ) -> tuple[Answer, list[float]] | None:
+        """A certified answer from few entries, or None. A step costs the cube of their number.
+
+        They are the edges of the fit without the user's statements, the entries that those
+        involve, and then any whose Wᵢⱼ is outside its bounds.
+        """
+        S, (L, U) = self.correlation, self.bounds.full()
+        K = native.solve(S, self.bounds, K).precision
+        kept, values = (K != 0) | self._forms[1].involved()[self._triangle.index], []
+        while kept.mean() < FULLEST:
+            answer, more, converged = self._maximize(Triangle(kept), K, settings)
+            K, W, values = answer.K, answer.inverted[0], values + more
+            if not converged or W is None:
+                break
+            joining = ~kept & ((W < S + L) | (W > S + U))
+            if not joining.any():
+                answer = replace(answer, iterations=len(values))
+                return (answer, values) if self.check(answer, settings.tol).ok else None
+            kept |= joining
+        return None
+
+    def _maximize(
+        self, triangle: Triangle, K: Array, settings: Settings
+    ) -> tuple[Answer, list[float], bool]:
+        """Newton's method on the entries of `triangle`: the answer, values and success."""
 
         def expand(theta: Array) -> Likelihood:
             if theta.max() > RUNAWAY:
                 raise NoMLEError(
                     "With your constraints and penalties the objective has no maximum."
                 )
-            return self._expand(theta)
+            return Likelihood(triangle, self.correlation, theta)
 
-        try:
-            end = newton.maximize(expand, theta, settings, forms=self._forms)
-        except NotCertifiedError:
-            self._require_definite_point()
-            raise
-        answer = Answer(end.theta[self._triangle.index], end.witnesses[1], 0.0, len(end.values))
-        if not end.converged or answer.inverted[0] is None:
-            self._require_definite_point()
-        return answer, [value + self._shift for value in end.values]
+        forms = (
+            triangle.form(self.bounds),
+            self._forms[1].among(triangle.pack(self._triangle.index)),
+        )
+        end = newton.maximize(expand, triangle.pack(K), settings, forms=forms)
+        own, auxiliaries = np.split(end.witnesses[1].anchor, [triangle.size])
+        anchor = np.concatenate([self._triangle.pack(triangle.unpack(own)), auxiliaries])
+        witness = replace(end.witnesses[1], anchor=anchor)
+        answer = Answer(triangle.unpack(end.theta), witness, 0.0, len(end.values))
+        return answer, [value + self._shift for value in end.values], end.converged
 
     def _require_definite_point(self) -> None:
         """Raise InputError if the constraints allow no positive definite K."""

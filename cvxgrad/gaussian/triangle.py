@@ -13,20 +13,23 @@ from cvxgrad.gaussian.linalg import inverse_and_log_det
 
 
 class Triangle:
-    """Where each entry of a symmetric (p, p) matrix is in θ: the matrix is `theta[index]`.
+    """Where each entry of a symmetric (p, p) matrix is in θ. Those that are not `kept` are 0.
 
-    A linear function gᵀθ is tr(TK) for T = `shares * g[index]`.
+    If all are kept, the matrix is `theta[index]`, and gᵀθ is tr(TK) for T = `shares * g[index]`.
     """
 
-    def __init__(self, p: int) -> None:
-        self.i, self.j = np.triu_indices(p)
-        self.size = len(self.i)
-        self.index = np.empty((p, p), dtype=int)
+    def __init__(self, kept: Array) -> None:
+        self.i, self.j = np.nonzero(np.triu(kept))
+        p, self.size = len(kept), len(self.i)
+        self.index = np.full((p, p), self.size)
         self.index[self.i, self.j] = self.index[self.j, self.i] = np.arange(self.size)
         self.shares = (1 + np.eye(p)) / 2
 
     def pack(self, matrix: Array) -> Array:
         return matrix[self.i, self.j]
+
+    def unpack(self, theta: Array) -> Array:
+        return np.append(theta, 0.0)[self.index]
 
     def form(self, bounds: Bounds) -> ConicForm:
         """The bounds' penalty and constraints. Two finite bounds need a t ≥ max(θ, 0)."""
@@ -63,7 +66,7 @@ class Likelihood:
     """log det K − tr(SK) near θ, with its derivatives in θ."""
 
     def __init__(self, triangle: Triangle, S: Array, theta: Array) -> None:
-        K = theta[triangle.index]
+        K = triangle.unpack(theta)
         W, log_det = inverse_and_log_det(K)
         self.triangle, self.S, self.W = triangle, S, S if W is None else W
         self.value = log_det - float(np.vdot(S, K))

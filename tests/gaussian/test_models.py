@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import cvxgrad as cg
+from cvxgrad.gaussian import extended
 
 BUTTERFLY = [
     *itertools.combinations(["mechanics", "vectors", "algebra"], 2),
@@ -166,6 +167,27 @@ def test_explain_shows_the_conditions_that_are_checked(grades, model):
     checked = [row.formula for row in model.fit(grades).certificate.conditions]
     assert [rule.formula for rule in explanation.conditions] == checked
     assert r"\log\det K" in explanation.latex()
+
+
+@pytest.mark.parametrize("base", [cg.MTP2(), cg.GraphicalLasso(0.3)], ids=type)
+def test_a_working_set_gives_the_fit_of_all_entries(base, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(200, 14)).cumsum(axis=1)
+    model = base.subject_to(lambda p: [p["scaled_precision"][5, 6] == 0])
+    model = model.penalized(lambda p: (p["scaled_precision"][0, 9] + 0.2) ** 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(extended, "FULLEST", 0)
+        whole = model.fit(rows)
+    sizes, maximize = [], extended.newton.maximize
+
+    def watched(expand, start, *args, **options):
+        sizes.append(len(start))
+        return maximize(expand, start, *args, **options)
+
+    monkeypatch.setattr(extended.newton, "maximize", watched)
+    fit = model.fit(rows)
+    assert sizes[0] < sizes[-1] < 14 * 15 / 2
+    assert fit.edges == whole.edges
+    assert fit.objective == pytest.approx(whole.objective, abs=1e-8)
 
 
 def test_matrices_as_people_have_them(grades):
