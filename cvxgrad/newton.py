@@ -27,6 +27,10 @@ ROUNDING = 1e-13
 
 SHORTEST_STEP = 1e-12
 
+# Below this decrement each step should square it. After so many that set no new record, the
+# steps are too inexact to do better.
+NEAR, MOST_STALLS = 1e-4, 15
+
 # An interior-point answer leaves about this much where the optimum has an exact zero.
 ZERO = 1e-9
 
@@ -90,7 +94,7 @@ def maximize(
     if not math.isfinite(local.value):
         raise NotCertifiedError("The objective is not finite at the solver's starting point.")
     values: list[float] = []
-    previous, cost = math.inf, None
+    previous, cost, least, stalls = math.inf, None, NEAR, 0
     for _ in range(settings.max_iter or MAX_STEPS):
         step, witnesses = newton_step(theta, local, nonnegative, forms)
         target_cost = sum(f.cost(theta + step, w) for f, w in zip(forms, witnesses, strict=True))
@@ -104,6 +108,11 @@ def maximize(
             if any(witness.multipliers.any() for witness in witnesses):
                 end[np.abs(end) * np.maximum(local.curvature.diagonal(), 1) < ZERO] = 0.0
             return Ascent(end, witnesses, tuple(values), True)
+        least, stalls = (
+            (decrement, 0) if decrement < 0.9 * least else (least, stalls + (least < NEAR))
+        )
+        if stalls == MOST_STALLS:
+            break
         length, local = _line_search(expand, theta, local, step, decrement, full)
         if not length:
             break

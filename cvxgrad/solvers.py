@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,16 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
+from cvxgrad.foreign import interruptibly
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+# SCS catches Ctrl-C itself and ends with this status, which CVXPY would report as a failure.
+SCS_INTERRUPTED = -5
+
+# With its own longer steps, Clarabel breaks down on log det from about 30 columns on.
+DEFAULTS = {"CLARABEL": {"max_step_fraction": 0.9}}
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,8 @@ def solve_program(
         with warnings.catch_warnings():
             # The certificate measures what this warning guesses at.
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            problem.solve(solver=name, **(options or {}))
-    except cp.SolverError as error:
+            _solve(problem, name, **{**DEFAULTS.get(name, {}), **(options or {})})
+    except (cp.SolverError, NotCertifiedError) as error:
         if not _accepts(name, problem):
             raise _unsuitable(problem, f"{name} lacks the cones that this model needs") from None
         raise NotCertifiedError(
@@ -66,6 +74,17 @@ def solve_program(
             raise
         raise InputError(f"{name} refused the options {dict(options)}: {error}") from error
     return problem
+
+
+def _solve(
+    problem: "cp.Problem", name: str, warm_start: bool = True, verbose: bool = False, **options: Any
+) -> None:
+    """The steps of `problem.solve`, taken apart so that Ctrl-C stops it."""
+    data, chain, inverse = problem.get_problem_data(name, solver_opts=options)
+    raw = interruptibly(partial(chain.solve_via_data, problem, data, warm_start, verbose, options))
+    if name == "SCS" and raw["info"]["status_val"] == SCS_INTERRUPTED:
+        raise KeyboardInterrupt
+    problem.unpack_results(raw, chain, inverse)
 
 
 def _accepts(solver: str, problem: "cp.Problem") -> bool:

@@ -1,6 +1,7 @@
 """Quadratic cone programs, solved by Clarabel to as many digits as it can give."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from scipy import sparse
 from cvxgrad.aliases import Array
 from cvxgrad.conic.balance import balance
 from cvxgrad.conic.cones import Cone, blocks
+from cvxgrad.errors import NotCertifiedError
+from cvxgrad.foreign import interruptibly
 
 # Clarabel stops where it can get no further, and the check then judges its answer.
 ACCURACY = 1e-13
@@ -72,7 +75,14 @@ class ConeProgram:
         settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
         upper, cones = sparse.triu(self.P, format="csc"), list(map(_clarabel_cone, self.cones))
         solver = clarabel.DefaultSolver(upper, self.q, self.A.tocsc(), self.b, cones, settings)
-        solution = solver.solve()
+        abandoned = threading.Event()
+        solver.set_termination_callback(lambda _: abandoned.is_set())
+        try:
+            solution = interruptibly(solver.solve)
+        except NotCertifiedError:
+            return Solution("Panic", np.full(len(self.q), np.nan), np.full(len(self.b), np.nan))
+        finally:
+            abandoned.set()
         return Solution(str(solution.status), np.array(solution.x), np.array(solution.z))
 
 

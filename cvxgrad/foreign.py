@@ -1,0 +1,38 @@
+"""Calls into solvers that run for long without returning to Python."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from cvxgrad.errors import NotCertifiedError
+
+Result = TypeVar("Result")
+
+# Seconds between looks at Ctrl-C, which cannot break into a wait on Windows.
+POLL = 0.1
+
+
+def interruptibly(solve: Callable[[], Result]) -> Result:
+    """`solve()`, run in a thread so that this one still hears Ctrl-C. It must release the GIL.
+
+    After Ctrl-C the thread runs on until `solve` returns, or until Python exits.
+
+    Raises:
+        NotCertifiedError: if the solver panics, as Clarabel does when its numbers overflow.
+    """
+    outcome: Future[Result] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(solve())
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException as panic:  # Rust's panics have a class that cannot be imported.
+            outcome.set_exception(NotCertifiedError(f"The solver broke down: {panic}."))
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(POLL)
+    return outcome.result()
