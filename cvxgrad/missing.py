@@ -1,7 +1,7 @@
 """The EM loop behind `missing="em"`, for any family."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,10 +23,21 @@ ROUNDING = 1e-11
 Step: TypeAlias = Callable[[Array], tuple[Array, float]]
 
 
+class Chart(NamedTuple):
+    """Maps to and from the coordinates in which steps are extrapolated, and a step's size."""
+
+    to: Callable[[Array], Array]
+    back: Callable[[Array], Array]
+    distance: Callable[[Array, Array], float]
+
+
+PLAIN = Chart(np.asarray, np.asarray, lambda old, new: np.abs(new - old).max())
+
+
 def expectation_maximisation(
-    step: Step, start: Array, *, tol: float, max_steps: int = 2000
+    step: Step, start: Array, *, tol: float, max_steps: int = 2000, chart: Chart = PLAIN
 ) -> tuple[Array, list[float]]:
-    """Iterate `step` until it moves no coordinate by more than `tol`, or `max_steps` are spent.
+    """Iterate `step` until it moves by no more than `tol`, or `max_steps` are spent.
 
     `step(point)` returns the next point and the objective at `point`. Each pair of steps is
     extrapolated as in Varadhan and Roland's SQUAREM. The extrapolated point is dropped if its
@@ -38,13 +49,14 @@ def expectation_maximisation(
     first, value = step(point)
     values = [value]
     for _ in range(max_steps // 2):
-        if np.abs(first - point).max() <= tol:
+        if chart.distance(point, first) <= tol:
             break
         second, value = step(first)
-        move, bend = first - point, second - 2 * first + point
+        a, b, c = map(chart.to, (point, first, second))
+        move, bend = b - a, c - 2 * b + a
         curvature = max(np.linalg.norm(bend), np.linalg.norm(move) / reach)
         length = max(float(np.linalg.norm(move) / curvature), 1.0)
-        point = point + 2 * length * move + length**2 * bend
+        point = chart.back(a + 2 * length * move + length**2 * bend)
         first, leap_value = _attempt(step, point)
         if leap_value >= value - ROUNDING:
             reach = max(reach, length * REACH_FACTOR)

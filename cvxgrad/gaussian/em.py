@@ -20,10 +20,11 @@ from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.check import Answer
+from cvxgrad.gaussian.collapse import require_no_collapse
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
 from cvxgrad.gaussian.linalg import scaled
-from cvxgrad.missing import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
+from cvxgrad.missing import STATIONARY_CLAIM, STATIONARY_NOTE, Chart, expectation_maximisation
 from cvxgrad.model import certified
 from cvxgrad.solvers import Settings
 
@@ -40,8 +41,16 @@ SELF_CONSISTENCY = Rule(
 MARGIN = 0.1
 
 # A fit can collapse onto a subspace by ever smaller steps, while its likelihood grows for ever. So
-# a column whose conditional variance is below this share has its steps magnified in proportion.
+# a direction whose variance is below this share has its steps magnified in proportion.
 COLLAPSING = 1e-3
+
+# Added to a covariance before its root is taken, which would magnify the rounding of a zero.
+RIDGE = 1e-12
+
+EPS = np.finfo(float).eps
+
+# EM runs for so many steps in turn, but not on once K is too large for doubles to certify.
+STAGES = (60, 200, 2000)
 
 
 def fit_em(
@@ -137,22 +146,61 @@ class Completion:
         instance.require_maximum()
         self.answer = instance.solve(self.answer, Settings(MARGIN * tol))[0]
         K = scaled(self.answer.K, self.scale / instance.sample.scale)
+        if K.diagonal().max() > 1 / COLLAPSING:
+            rows = self.rows.values * (self.scale / instance.sample.scale)
+            centred = self.model.mean is not None
+            require_no_collapse(
+                rows, self.answer.K, instance.bounds, self.table.names, centred=centred
+            )
         following, loglik = self.expect(self.split(point)[0], K)
         return following, loglik - instance.bounds.penalty(self.answer.K) / 2
 
     def iterate(self, point: Array, tol: float) -> tuple[Array, list[float]]:
-        """Run EM until its steps are below `tol`, and on if they then need magnifying."""
-        step = partial(self.step, tol=tol)
+        """Run EM until its steps, magnified as the latest fit requires, are below `tol`."""
+        step, values = partial(self.step, tol=tol), []
+        chart = Chart(self._as_root, self._as_moments, self._distance)
         try:
-            point, values = expectation_maximisation(step, point, tol=tol)
-            assert self.answer is not None
-            if (factor := _magnification(self.answer.K).max()) > 1:
-                point, more = expectation_maximisation(step, point, tol=tol / factor, max_steps=200)
+            for steps in STAGES:
+                point, more = expectation_maximisation(
+                    step, point, tol=tol, max_steps=steps, chart=chart
+                )
                 values += more
+                assert self.answer is not None
+                if len(more) <= steps // 2 or MARGIN**2 * EPS * self.answer.K.trace() > tol:
+                    break
         except NoMLEError as error:
             message = f"Once the missing cells are filled in to suit the observed ones: {error}"
             raise NoMLEError(message, error.columns) from None
         return point, values
+
+    def _changes(self, old: Array, new: Array, K: Array) -> Array:
+        """How far each column's moments moved, magnified along the directions where K is large."""
+        shift, change = map(np.subtract, self.split(new), self.split(old))
+        if COLLAPSING * K.trace() > 1:
+            sizes, axes = np.linalg.eigh(K)
+            lens = (axes * np.sqrt(np.maximum(1.0, COLLAPSING * sizes))) @ axes.T
+            shift, change = lens @ shift, lens @ change @ lens
+        return np.maximum(np.abs(change).max(axis=1), np.abs(shift))
+
+    def _distance(self, old: Array, new: Array) -> float:
+        assert self.answer is not None
+        K = scaled(self.answer.K, self.split(old)[1].diagonal() ** -0.5)
+        return float(self._changes(old, new, K).max())
+
+    def _as_root(self, point: Array) -> Array:
+        """The mean, and the square root of the covariance.
+
+        Near a singular covariance, a straight line in the moments soon leaves the definite ones.
+        """
+        variances, axes = np.linalg.eigh(self.split(point)[1])
+        root = (axes * np.sqrt(np.maximum(variances, 0.0) + RIDGE)) @ axes.T
+        return np.concatenate([point[: self.table.p], root.ravel()])
+
+    def _as_moments(self, coordinates: Array) -> Array:
+        p = self.table.p
+        root, mean = coordinates[p:].reshape(p, p), self.split(coordinates)[0]
+        second = root @ root.T - RIDGE * np.eye(p) + np.outer(mean, mean)
+        return np.concatenate([coordinates[:p], second.ravel()])
 
     def last_fit(self, point: Array) -> GaussianFit:
         """The last M step, which was taken at `point`, as a fit to start from."""
@@ -164,11 +212,7 @@ class Completion:
         """A fit to `point`, with the observed likelihood and a certificate of stationarity."""
         mean, K = self.split(point)[0], scaled(fit.precision, self.scale)
         following, loglik = self.expect(mean, K)
-        shift, change = (
-            new - old for new, old in zip(self.split(following), self.split(point), strict=True)
-        )
-        root = np.sqrt(_magnification(K))
-        errors = np.maximum(np.abs(scaled(change, root)).max(axis=1), np.abs(shift * root))
+        errors = self._changes(point, following, K)
         condition = SELF_CONSISTENCY.measured(errors.max(), listing([fit.names[errors.argmax()]]))
         certificate = replace(
             fit.certificate,
@@ -195,7 +239,3 @@ class Completion:
                 "tell how they depend on each other, so other fits may be as good."
             )
         return notices
-
-
-def _magnification(K: Array) -> Array:
-    return np.maximum(1.0, COLLAPSING * K.diagonal())

@@ -89,7 +89,7 @@ def test_searches_run_on_incomplete_rows_and_claim_no_proof():
     [
         (np.nan, "No value of 3"),
         (np.r_[1.0, [np.nan] * 79], "constant"),
-        (np.r_[2 * FULL[:60, 0], [np.nan] * 20], "0 and 3 have correlation 1"),
+        (np.r_[2 * FULL[:60, 0], [np.nan] * 20], "observe 0 and 3 together"),
     ],
 )
 def test_an_unbounded_likelihood_is_refused(column, message):
@@ -103,3 +103,12 @@ def test_a_pair_that_is_never_seen_together_is_pointed_out():
     rows = FULL.copy()
     rows[:40, 0] = rows[40:, 3] = np.nan
     assert "never observed together: 1" in cg.MTP2().fit(rows, missing="em").notices[-1]
+
+
+def test_a_collapse_onto_the_few_complete_rows_is_proven():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(20, 6))
+    rows[np.arange(4, 20), np.arange(16) % 6] = np.nan
+    with pytest.raises(cg.NoMLEError, match=r"\(4 of them\) lie in a hyperplane"):
+        cg.GraphicalLasso(0).fit(rows, missing="em")
+    assert cg.GraphicalLasso(0.01).fit(rows, missing="em").certificate.ok

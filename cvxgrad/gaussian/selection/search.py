@@ -73,7 +73,7 @@ class Search(ABC, Generic[FitType]):
         if completed:
             choice, fit = self._alternate(Completion(plain, data), options)
         else:
-            sample = plain.bind(data, missing, weights).sample
+            sample = plain.bind(data, "raise" if missing == "em" else missing, weights).sample
             choice = self._choose(sample)
             fit = choice.model.fit(sample, **options)
         parts = {part.name: getattr(fit, part.name) for part in fields(fit)}
