@@ -45,7 +45,7 @@ def require_maximum(problem: Problem, moments: Moments) -> None:
     if constant:
         blamed, fault = constant, f"{'is' if len(constant) == 1 else 'are'} constant"
     elif potential.covariates:
-        fault = "can be predicted exactly, with the help of the covariates"
+        fault = "can be predicted from the covariates, exactly or to seven digits"
     else:
         fault = "are collinear, exactly or to seven digits"
         fault += " (there are too few rows)" if moments.n <= potential.m else ""
@@ -90,9 +90,9 @@ def _receding(problem: Problem) -> list[Name]:
     gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
     units = np.sqrt(np.where(gram.diagonal() > SINGULAR**2, gram.diagonal(), 1.0))
     null, growth = _null_space(gram / units / units[:, None]), growth / units
-    if np.linalg.norm(growth @ null) <= INVOLVED * np.linalg.norm(growth):
-        return []
-    direction = _direction(problem, null, growth / np.linalg.norm(growth), units)
+    direction = _idle_weights(problem, (gram.diagonal() == 0) & (growth > 0))
+    if direction is None and np.linalg.norm(growth @ null) > INVOLVED * np.linalg.norm(growth):
+        direction = _direction(problem, null, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
     grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
@@ -101,6 +101,20 @@ def _receding(problem: Problem) -> list[Name]:
         for name, x in zip(potential.variables, grown, strict=True)
         if x > INVOLVED * grown.max()
     ]
+
+
+def _idle_weights(problem: Problem, idle: Array) -> Array | None:
+    """The direction that raises weights which bend at the rows and move none, if it is free.
+
+    A spline on a constant column is such a case. It is exact, so it needs no solver.
+    """
+    domain, penalty = problem.domain, problem.penalty
+    direction = 1.0 * (idle & domain.nonnegative & (penalty.linear + penalty.diagonal == 0))
+    if problem.user is not None or any(a @ direction for a, _ in domain.sums.values()):
+        return None
+    added = (each.at(direction) - each.at(0 * direction) for each in domain.inequalities)
+    convex = all(np.linalg.eigvalsh(matrix)[0] >= -SINGULAR for matrix in added)
+    return direction if direction.any() and convex else None
 
 
 def _direction(problem: Problem, null: Array, growth: Array, units: Array) -> Array | None:

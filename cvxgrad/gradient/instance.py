@@ -10,7 +10,9 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm
+from cvxgrad.data.moments import Moments
 from cvxgrad.data.rows import Rows, whole
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.extension import Extension
 from cvxgrad.fit import SolverStats
@@ -35,6 +37,10 @@ BINDING = 1e-7
 
 TEST_POINTS = 200
 
+# Without standardising, the terms' offsets and scales and the tolerances on constraints are in the
+# data's units, and a far centre cancels in g. Beyond these sizes, rounding swamps them.
+RAW_RANGE, RAW_OFFSET = 1e12, 1e6
+
 
 class GInstance:
     """Turns a model and rows into a `Problem`, and hands that to the solvers and the check."""
@@ -43,6 +49,8 @@ class GInstance:
         self.model, self.rows = model, rows
         potential = Potential(model.full_terms, rows.names)
         self.moments = moments = rows.moments(full=True)
+        if not model.standardize:
+            _require_usable_units(potential, moments)
         scaled = np.zeros(rows.p, dtype=bool)
         scaled[potential.variable_rows] = model.standardize
         center = np.where(scaled, moments.mean, 0.0)
@@ -146,6 +154,20 @@ class GInstance:
         if not extension:
             return None
         return extension.compile(self.potential.size, partial(view, self.potential))
+
+
+def _require_usable_units(potential: Potential, moments: Moments) -> None:
+    """Raise InputError for columns that cannot be fitted as they are."""
+    size = np.hypot(moments.mean, moments.scale)
+    extreme = (size > RAW_RANGE) | (size < 1 / RAW_RANGE) | (size > RAW_OFFSET * moments.scale)
+    if blamed := [
+        potential.names[j] for j in potential.variable_rows if extreme[j] and moments.scale[j]
+    ]:
+        raise InputError(
+            f"With standardize=False, a column's size must be within {1 / RAW_RANGE:g} to "
+            f"{RAW_RANGE:g}, and at most {RAW_OFFSET:g} times its standard deviation. That fails "
+            f"for {listing(blamed)}. Rescale and centre the data, or leave standardize at True."
+        )
 
 
 def _test_users_terms(potential: Potential, block: Array) -> None:

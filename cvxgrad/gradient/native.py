@@ -24,6 +24,9 @@ PILOT_SETTINGS = Settings(tol=1e-2, max_iter=40)
 # a step would change its weight by at most this factor, which a line search can undo.
 REACH = 1e8
 
+# The terms' own starts suit standardised columns. Values beyond this can make their maps huge.
+FAR = 30.0
+
 
 def solve(
     problem: Problem, start: Array | None, default: Array, settings: Settings
@@ -47,6 +50,8 @@ def default_start(problem: Problem) -> Array:
     for slot in potential.slots:
         theta[slot.span] = slot.term.start(x[slot.columns])
     theta[domain.nonnegative] = np.maximum(theta[domain.nonnegative], 0.0)
+    if np.abs(x).max() > FAR:
+        theta = _tamed(problem, theta)
     if domain.form is None or all(each.violation(theta) <= 0 for each in domain.binding):
         return theta
     nearest = newton.Quadratic(0.0, np.zeros(len(theta)), np.eye(len(theta)))
@@ -60,6 +65,16 @@ def default_start(problem: Problem) -> Array:
             + (f": no curved term is on {listing(bare)}. " if bare else ". ")
             + "Add Quadratic() to its terms."
         ) from None
+
+
+def _tamed(problem: Problem, theta: Array) -> Array:
+    """θ with each term shrunk, if need be, until its map has at most unit size on the rows."""
+    basis, tamed = problem.potential.basis(problem.sample.points), theta.copy()
+    for slot in problem.potential.slots:
+        alone = np.zeros(len(theta))
+        alone[slot.span] = theta[slot.span]
+        tamed[slot.span] /= max(1.0, np.sqrt(np.mean(basis.gradient(alone, held=False) ** 2)))
+    return tamed
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:

@@ -42,10 +42,11 @@ class Quadratic(RidgeTerm):
         return PROFILES["square"]
 
     def start(self, x: Array) -> Array:
-        """The normal model's own maximum, S^(−1/2)."""
-        variances, axes = np.linalg.eigh(x @ x.T / x.shape[1])
-        trusted = variances > SMALLEST_START_VARIANCE * variances[-1]
-        variances = np.where(trusted, variances, variances[-1] or 1.0)
+        """The normal model's own maximum, S^(−1/2). If rounding hides that, S's diagonal is used."""
+        S = x @ x.T / x.shape[1]
+        variances, axes = np.linalg.eigh(S)
+        if variances[0] <= SMALLEST_START_VARIANCE * variances[-1]:
+            variances, axes = np.where(S.diagonal() > 0, S.diagonal(), 1.0), np.eye(len(S))
         return ((axes / np.sqrt(variances)) @ axes.T)[upper_triangle(len(x))]
 
 
