@@ -1,0 +1,256 @@
+"""Gaussian problems, judged by how definite a matrix within their bounds can be.
+
+Call the greatest λmin(W) with S + L ≤ W ≤ S + U the *margin*. A maximum exists exactly when it is
+positive, and the optimal K then has an eigenvalue of at least 1 / margin. Any D ⪰ 0 with the signs
+that the model allows proves that the margin is at most (tr(SD) + penalty(D)) / tr D.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import cvxpy as cp
+import numpy as np
+
+import cvxgrad as cg
+
+from .judge import TOO_LARGE, Case, optimum, require
+from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_gaps
+
+# The documented margins that count as none: in general, and for each column of a sparse graph.
+NO_MARGIN, NO_COMPLETION = 1.1e-11, 1e-8
+
+
+@dataclass
+class GaussianCase(Case):
+    """`lower` and `upper` are L and U. For a search they are the tightest that it may choose."""
+
+    lower: object = 0.0
+    upper: object = 0.0
+
+    def bounds(self, columns):
+        """L and U on the correlation scale."""
+        shape, block = (self.rows.p,) * 2, np.ix_(columns, columns)
+        L, U = (np.broadcast_to(B, shape)[block].astype(float) for B in (self.lower, self.upper))
+        if not self.model.standardize:
+            scale = [float(self.rows.among([j]).deviations(self.model.mean)[0]) for j in columns]
+            L, U = L / np.outer(scale, scale), U / np.outer(scale, scale)
+        L[np.diag_indices_from(L)] = U[np.diag_indices_from(U)] = 0
+        return L, U
+
+    def margin_by(self, D, columns):
+        """The bound on the margin that D proves, in extended precision."""
+        S, (L, U) = self.rows.among(columns).correlation(self.model.mean), self.bounds(columns)
+        penalty = (np.where(D < 0, L, U)[D != 0] * D[D != 0]).sum()
+        return ((S * D).sum() + penalty) / D.trace()
+
+    def margin(self, columns):
+        """The margin of these columns, by a semidefinite program."""
+        S, (L, U) = self.rows.among(columns).correlation(self.model.mean), self.bounds(columns)
+        W = cp.Variable(S.shape, symmetric=True)
+        S = S.astype(float)
+        within = [np.maximum(S + L, -1) <= W, np.minimum(S + U, 1) >= W]
+        problem = cp.Problem(cp.Maximize(cp.lambda_min(W)), within)
+        optimum(problem, tol_gap_abs=1e-11, tol_feas=1e-11)
+        return problem.value
+
+    def has_no_maximum(self, error):
+        columns, mean = list(error.columns), self.model.mean
+        if columns and all(self.rows.is_constant(j, mean) for j in columns):
+            return True
+        rows = self.rows.among(columns)
+        if not len(rows.values):  # No row sees them all, but a part of them may collapse.
+            parts = combinations(columns, len(columns) - 1)
+            return any(self.has_no_maximum(cg.NoMLEError("", part)) for part in parts)
+        if rows.flatness(mean) > len(columns) * NO_COMPLETION:
+            return False
+        if len(columns) == 2 and any(rows.is_constant(j, mean) for j in range(2)):
+            # The rows that see both are one point, through which a line of any slope passes.
+            L, U = self.bounds(columns)
+            return all(rows.is_constant(j, mean) for j in range(2)) and 0 in (L[0, 1], U[0, 1])
+        if any(rows.is_constant(j, mean) for j in range(rows.p)):
+            return not np.any(self.bounds(columns))
+        null = np.linalg.eigh(rows.correlation(mean).astype(float))[1][:, 0]
+        if self.margin_by(np.outer(null, null), columns) <= NO_MARGIN:
+            return True
+        return len(columns) > 2 and self.margin(columns) <= self.rows.p * NO_COMPLETION
+
+    def is_beyond_doubles(self, error):
+        if error.fit is None:
+            return False
+        if np.isnan(self.rows.values).any():
+            # No convex bound applies. The rows that see all of K's large entries must be as flat.
+            sizes = error.fit.standardized_precision.diagonal()
+            rows = self.rows.among(np.flatnonzero(sizes > 1e-6 * sizes.max()))
+            return sizes.sum() > TOO_LARGE and rows.flatness(self.model.mean) < 1 / TOO_LARGE
+        # A search is excused only by where it must start: the best tree, or the complete graph.
+        if (
+            not isinstance(self.model, cg.Model)
+            and getattr(self.model, "direction", "") != "backward"
+        ):
+            return self._has_close_pair()
+        return self.margin_by(error.fit.standardized_precision, range(self.rows.p)) < 1 / TOO_LARGE
+
+    def _has_close_pair(self):
+        S = self.rows.correlation(self.model.mean)
+        return any(1 - abs(S[pair]) < 1 / TOO_LARGE for pair in combinations(range(len(S)), 2))
+
+    def is_bad_input(self, error):
+        if "Covariance" in str(error):
+            x = self.rows.values
+            return x.shape == x.T.shape and np.allclose(x, x.T, rtol=0.02, atol=0)
+        return super().is_bad_input(error)
+
+    def is_tame(self, fit):
+        scaled = self.model.standardize or np.abs(np.log10(fit.scale)).max() < 1.5
+        return scaled and fit.standardized_precision.max() < 1e3
+
+    def inspect(self, fit):
+        super().inspect(fit)
+        plain = isinstance(self.model, cg.Model) and not self.model.extension
+        if plain and not self.options.get("missing"):
+            self._inspect_conditions(fit.standardized_precision)
+
+    def _inspect_conditions(self, K):
+        """The optimality conditions again, from correlations and an inverse with more digits."""
+        everything = range(self.rows.p)
+        S, (L, U) = (
+            self.rows.among(everything).correlation(self.model.mean),
+            self.bounds(everything),
+        )
+        W = np.linalg.inv(K).astype(np.longdouble)
+        W += W @ (np.eye(len(K)) - K @ W)
+        partial = np.abs(K) / np.sqrt(np.outer(K.diagonal(), K.diagonal()))
+        slack = np.abs(W - S - np.where(K < 0, L, U))[K != 0] * partial[K != 0]
+        worst = max((S + L - W).max(), (W - S - U).max(), slack.max())
+        require(worst < 3e-7, f"the optimality conditions are off by {worst:.1e}")
+
+
+def convex(rng):
+    p = pick(rng, 1, 2, 3, 3, 4, 5, 6, 8, 12, 20, int(rng.integers(30, 70)))
+    rows = real_rows(rng, row_count(rng, p, 1000), p)
+    model, lower, upper = _convex_model(rng, rows)
+    options = {"solver": pick(rng, "CLARABEL", "SCS")} if p < 6 and chance(rng, 0.05) else {}
+    if options.get("solver") == "SCS":
+        options["solver_options"] = {"max_iters": 2000}
+    return GaussianCase(model, rows, options, p <= 5, lower, upper)
+
+
+def search(rng):
+    p = pick(rng, 1, 2, 3, 4, 5, 6, 8, 10, 14)
+    rows = real_rows(rng, row_count(rng, p, 1000), p)
+    return GaussianCase(_search_model(rng, rows), rows, {}, p <= 4)
+
+
+def path(rng):
+    p = pick(rng, 1, 2, 3, 5, 8)
+    rows = real_rows(rng, row_count(rng, p, 300), p)
+    model = pick(rng, cg.MTP2, cg.GraphicalLasso)(**_shared(rng, rows))
+    return PathCase(model, rows, {"alphas": 6, "criterion": pick(rng, "ebic", "aic", "cv")})
+
+
+class PathCase(GaussianCase):
+    def fit(self):
+        found = self.call(lambda x, **options: cg.penalty_path(self.model, x, rng=0, **options))
+        require(not np.isnan(found.scores).any(), "a score is NaN")
+        return found.best
+
+    def inspect(self, fit):
+        Case.inspect(self, fit)
+
+    def is_bad_input(self, error):
+        if "folds" in str(error):
+            return np.count_nonzero(self.rows.frequencies) < 5
+        return super().is_bad_input(error)
+
+
+def incomplete(rng):
+    p = pick(rng, 2, 2, 3, 4, 5, 7)
+    rows = with_gaps(rng, real_rows(rng, row_count(rng, p, 300), p))
+    if chance(rng, 0.15):
+        return GaussianCase(_search_model(rng, rows), rows, {"missing": "em"})
+    model, lower, upper = _convex_model(rng, rows)
+    return GaussianCase(model, rows, {"missing": "em"}, False, lower, upper)
+
+
+def extended(rng):
+    p = pick(rng, 2, 3, 3, 4, 5)
+    rows = real_rows(rng, row_count(rng, p, 300), p)
+    model, lower, upper = _convex_model(rng, rows, standardize=True)
+    kind, size = pick(rng, *STATEMENTS), power(rng, -3, 0)
+    rows = type(rows)(rows.values, rows.weights, (*rows.traits, f"{kind}({size:.0e})"))
+
+    def statement(p):
+        return STATEMENTS[kind](p["scaled_precision"], size)
+
+    model = model.penalized(statement) if kind in PENALTIES else model.subject_to(statement)
+    return ExtendedCase(model, rows, {}, True, lower, upper, kind)
+
+
+# Each holds at K = I or a multiple of it, so no problem is infeasible.
+PENALTIES = {
+    "ridge": lambda K, size: size * cp.sum_squares(K),
+    "l1": lambda K, size: size * cp.norm1(K),
+    "group": lambda K, size: size * cp.norm(K[0, 1:]),
+    "fused": lambda K, size: size * cp.abs(K[0, 0] - K[1, 1]),
+}
+STATEMENTS = PENALTIES | {
+    "zero": lambda K, size: [K[0, 1] == 0],
+    "equal": lambda K, size: [K[0, 0] == K[1, 1]],
+    "trace": lambda K, size: [cp.trace(K) <= 1 / size],
+    "spectrum": lambda K, size: [cp.lambda_max(K) <= 1 / size],
+}
+
+
+@dataclass
+class ExtendedCase(GaussianCase):
+    kind: str = ""
+
+    @property
+    def is_confined(self):
+        return self.kind in ("ridge", "l1", "trace", "spectrum")
+
+    def has_no_maximum(self, error):
+        constant = error.columns and all(self.rows.is_constant(j) for j in error.columns)
+        return (constant or not self.is_confined) and super().has_no_maximum(error)
+
+    def is_beyond_doubles(self, error):
+        return not self.is_confined and super().is_beyond_doubles(error)
+
+
+def _shared(rng, rows):
+    mean = {"mean": 0.0} if chance(rng, 0.1) else {}
+    return {"standardize": chance(rng, 0.8), **mean}
+
+
+def _convex_model(rng, rows, **fixed):
+    """A model with its bounds L and U."""
+    p, shared = rows.p, _shared(rng, rows) | fixed
+    alpha, (allowed, edges) = power(rng, -4, 0), some_pairs(rng, p)
+    signs, half = rng.choice([1, -1], p), rng.choice([0, 0.01, 0.2, np.inf], (2, p, p))
+    alike, (below, above) = np.outer(signs, signs) > 0, np.minimum(half, half.transpose(0, 2, 1))
+    off = np.where(allowed, 0, np.inf)
+    return pick(
+        rng,
+        (cg.MTP2(**shared), 0, np.inf),
+        (cg.MTP2(**shared), 0, np.inf),
+        (cg.MTP2(alpha, **shared), -alpha, np.inf),
+        (cg.MTP2(graph=edges, **shared), -off, np.inf),
+        (cg.MTP2(signs=signs, **shared), np.where(alike, 0, -np.inf), np.where(alike, np.inf, 0)),
+        (cg.GraphicalLasso(alpha, **shared), -alpha, alpha),
+        (cg.GraphicalLasso(alpha, **shared), -alpha, alpha),
+        (cg.GraphicalModel(edges, **shared), -off, off),
+        (cg.GraphicalModel(edges, **shared), -off, off),
+        (cg.BoundedGaussian(-below, above, **shared), -below, above),
+    )
+
+
+def _search_model(rng, rows):
+    shared, criterion = _shared(rng, rows), pick(rng, "aic", "bic", "ebic")
+    return pick(
+        rng,
+        cg.SignedMTP2(**shared),
+        cg.SignedMTP2(signs="chow-liu", **shared),
+        cg.ChowLiu(**shared),
+        cg.Stepwise(criterion, **shared),
+        cg.Stepwise(criterion, pick(rng, "forward", "backward"), **shared),
+    )

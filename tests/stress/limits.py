@@ -1,0 +1,133 @@
+"""Each stated limit: at it or near it the job works, and just above it is refused quickly."""
+
+import re
+import tempfile
+from functools import partial
+from itertools import combinations, islice
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+
+import cvxgrad as cg
+
+from . import child
+from .jobs import answers, factor, fit, markov, normal
+
+QUICKLY = 2.0
+
+
+def _first_graph(edges):
+    graph = list(islice(combinations(range(101), 2), edges))
+    return fit(cg.Stepwise(direction="forward", initial=graph), factor(1000, 101))
+
+
+def _many_ways(rows):
+    """22 items, and so many distinct rows that lack 18 answers each."""
+    x = np.full((rows, 22), np.nan)
+    for k, row in enumerate(x):
+        row[np.arange(k // 16, k // 16 + 4)] = [k >> bit & 1 for bit in range(4)]
+    return fit(cg.Ising(), np.vstack([answers(3000, 22), x]), missing="em")
+
+
+def _title(lines):
+    def read():
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "rows.csv")
+            path.write_text("A title\n" * lines + "a,b\n" + "1,2\n3,5\n4,4\n" * 100)
+            assert cg.read_table(path).names == ("a", "b")
+
+    return read
+
+
+def _table(levels):
+    return cg.Counts(np.random.default_rng(0).integers(1, 50, levels))
+
+
+def _path_model(p):
+    return cg.PairwiseModel({(j, j + 1): [[2, 1], [1, 2]] for j in range(p - 1)})
+
+
+def _density(points):
+    grid = [np.linspace(0, 1, points)] * 2
+    return partial(cg.check_mtp2, lambda x: np.exp(x[:, 0] * x[:, 1]), grid=grid)
+
+
+QUADRATIC = cg.GModel(cg.Quadratic())
+TRACE = cg.MTP2().subject_to(lambda p: [cp.trace(p["scaled_precision"]) <= 60])
+L1_ISING = cg.Ising(method="pseudo").penalized(lambda p: 0.01 * cp.sum(p["coupling"]))
+CAPPED = cg.DiscreteMTP2().subject_to(lambda p: [p["log_ratios"] <= 0.1])
+
+# name → a function from a size to the job, a size that must work, and one that must be refused.
+LIMITS = {
+    "largest spread": (lambda s: fit(cg.MTP2(), s * factor(50, 3)), 1e139, 1e141),
+    "least spread": (lambda s: fit(QUADRATIC, s * factor(50, 3)), 1e-139, 1e-141),
+    "covariance columns": (
+        lambda p: partial(cg.Covariance.from_rows, normal(5, p)),
+        20_000,
+        20_001,
+    ),
+    "item levels": (lambda k: partial(cg.Counts.from_rows, np.arange(k)[:, None]), 1000, 1001),
+    "counts cells": (lambda p: lambda: cg.Counts.from_rows(answers(99, p)).table, 26, 27),
+    "title lines": (_title, 59, 61),
+    "gaussian columns": (lambda p: fit(cg.GraphicalLasso(0.7), normal(60, p)), 10_000, 10_001),
+    "gaussian own columns": (lambda p: fit(TRACE, markov(500, p)), 50, 51),
+    "gaussian program columns": (lambda p: partial(cg.MTP2().dual, markov(99, p)), 500, 501),
+    "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 40, 61),
+    "stepwise columns": (lambda p: fit(cg.Stepwise("ebic"), markov(1000, p)), 500, 501),
+    "stepwise first graph": (_first_graph, 5000, 5001),
+    "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),
+    "g-model program rows": (lambda n: partial(QUADRATIC.primal, normal(n, 1)), 20_000, 20_001),
+    "spline knots": (lambda k: lambda: cg.GModel(cg.Spline(k)).fit(normal(5000, 1)), 200, 201),
+    "radial power": (
+        lambda k: lambda: cg.GModel(cg.Quadratic() + cg.Radial(power=k)).fit(normal(500, 2)),
+        8,
+        8.5,
+    ),
+    "regression nodes": (
+        lambda k: fit(cg.Regression(responses=0, shape=(1, 2), knots=k), normal(20_000, 3)),
+        9,
+        10,
+    ),
+    "scan columns": (lambda p: partial(cg.scan_three_way, normal(30, p)), 60, 301),
+    "scan weights": (
+        lambda w: partial(cg.scan_three_way, normal(100, 3), weights=np.full(100, w)),
+        10_000,
+        333_334,
+    ),
+    "auto columns": (lambda p: fit(cg.AutoDensity(rng=0), factor(300, p)), 64, 65),
+    "ising items": (lambda p: fit(cg.Ising(), answers(2000, p)), 24, 25),
+    "ising program items": (lambda p: partial(cg.Ising().primal, answers(500, p)), 16, 17),
+    "pseudo items": (
+        lambda p: fit(cg.Ising(method="pseudo", graph=[(0, 1)]), answers(200, p)),
+        5000,
+        5001,
+    ),
+    "pseudo answers": (
+        lambda n: fit(cg.Ising(method="pseudo"), answers(n, 50, 0.2)),
+        200_000,
+        1_010_000,
+    ),
+    "ising completions": (_many_ways, 16, 128),
+    "ising own items": (lambda p: fit(L1_ISING, answers(500, p)), 64, 65),
+    "table cells": (lambda p: fit(cg.DiscreteMTP2(), answers(5000, p)), 12, 15),
+    "table own cells": (lambda p: fit(CAPPED, answers(5000, p)), 9, 10),
+    "signed minors": (lambda k: partial(cg.check_mtp2, _table((k, k)), signed=True), 80, 81),
+    "density grid": (_density, 2048, 2049),
+    "pairwise cells": (lambda p: partial(_path_model(p).sample, 5), 24, 25),
+}
+
+
+def run(only):
+    """Print each limit's trial. Returns the number of faults."""
+    faults = 0
+    for name, (job, within, above) in LIMITS.items():
+        if not re.search(only, name):
+            continue
+        worked, refused = (child.run(partial(job, size)) for size in (within, above))
+        ok = not worked.error and refused.error.startswith("InputError")
+        ok = ok and refused.seconds < QUICKLY
+        verdict = "" if ok else f"\n    FAULT {worked.error or refused.error or 'not refused'}"
+        print(f"{name} | {within:,}: {worked} | {above:,}: {refused.seconds:.2f} s{verdict}")
+        faults += not ok
+    return faults
