@@ -93,7 +93,8 @@ class ConicForm:
     def involved(self) -> Array:
         """A mask of the coordinates of θ that r depends on."""
         parts = (self.A, self.P, None if self.c is None else self.c[None])
-        return sum(abs(part).sum(axis=0) for part in parts if part is not None)[: self.size] > 0
+        sizes = [abs(part).sum(axis=0)[: self.size] for part in parts if part is not None]
+        return np.sum(sizes, axis=0) > 0
 
     def among(self, kept: Array) -> "ConicForm":
         """The form over θ[kept], with the other coordinates at 0. It has no `lift`."""

@@ -121,7 +121,8 @@ class ExtendedInstance(GaussianInstance):
         """
         S, (L, U) = self.correlation, self.bounds.full()
         K = native.solve(S, self.bounds, K).precision
-        kept, values = (K != 0) | self._forms[1].involved()[self._triangle.index], []
+        kept = (K != 0) | self._forms[1].involved()[self._triangle.index]
+        values: list[float] = []
         while kept.mean() < FULLEST:
             answer, more, converged = self._maximize(Triangle(kept), K, settings)
             K, W, values = answer.K, answer.inverted[0], values + more

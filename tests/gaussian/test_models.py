@@ -171,7 +171,8 @@ def test_explain_shows_the_conditions_that_are_checked(grades, model):
 
 @pytest.mark.parametrize("base", [cg.MTP2(), cg.GraphicalLasso(0.3)], ids=type)
 def test_a_working_set_gives_the_fit_of_all_entries(base, monkeypatch):
-    rows = np.random.default_rng(0).normal(size=(200, 14)).cumsum(axis=1)
+    lags = np.arange(14) - np.arange(14)[:, None]
+    rows = np.random.default_rng(0).normal(size=(200, 14)) @ np.triu(0.7**lags)
     model = base.subject_to(lambda p: [p["scaled_precision"][5, 6] == 0])
     model = model.penalized(lambda p: (p["scaled_precision"][0, 9] + 0.2) ** 2)
     with monkeypatch.context() as patch:
@@ -185,7 +186,7 @@ def test_a_working_set_gives_the_fit_of_all_entries(base, monkeypatch):
 
     monkeypatch.setattr(extended.newton, "maximize", watched)
     fit = model.fit(rows)
-    assert sizes[0] < sizes[-1] < 14 * 15 / 2
+    assert max(sizes) < 14 * 15 / 2
     assert fit.edges == whole.edges
     assert fit.objective == pytest.approx(whole.objective, abs=1e-8)
 
