@@ -1,12 +1,12 @@
 """The path from data to certified fit, which every convex model shares."""
 
-import numbers
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
+from cvxgrad.arguments import require_fraction
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
@@ -165,6 +165,23 @@ class Model(ABC, Generic[FitType]):
         return certified(instance.report(point, certificate, stats))
 
 
+class Search:
+    """What fits by way of convex models, but is none itself, and so lacks their methods."""
+
+    convex_part: ClassVar[str] = "fit.model"
+    """Where its fit keeps a convex model."""
+
+    if not TYPE_CHECKING:  # Type checkers would take any attribute to exist.
+
+        def __getattr__(self, name: str) -> Any:
+            message = f"{type(self).__name__} has no attribute {name!r}."
+            if not name.startswith("_") and name in vars(Model):
+                message += (
+                    f" It is not a convex program: after fitting, use {self.convex_part}.{name}."
+                )
+            raise AttributeError(message)
+
+
 def certified(fit: FitType) -> FitType:  # type: ignore[misc]
     """`fit` if its certificate passes. Otherwise raises `NotCertifiedError`, which holds it."""
     if failures := fit.certificate.failures:
@@ -180,8 +197,7 @@ def certified(fit: FitType) -> FitType:  # type: ignore[misc]
 
 
 def _valid(tol: Any) -> float:
-    if not isinstance(tol, numbers.Real) or not 0 < float(tol) < 1:
-        raise InputError(f"tol must be a number between 0 and 1, such as 1e-7; got {tol!r}.")
+    require_fraction("tol", tol, "1e-7")
     return float(tol)
 
 

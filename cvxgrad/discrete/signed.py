@@ -1,7 +1,6 @@
 """The ferromagnetic Ising model after reversing whichever items make it fit best."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,9 @@ from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.models import Ising
 from cvxgrad.display import Block
+from cvxgrad.frozen import field_values
 from cvxgrad.graphs import Edges
+from cvxgrad.model import Search
 from cvxgrad.sign_search import Bound, default_budget, describe_proof, require_options, search_signs
 from cvxgrad.signs import tree_signs
 from cvxgrad.solvers import Settings
@@ -43,7 +44,7 @@ class SignedIsingFit(IsingFit):
 
 
 @dataclass(frozen=True, eq=False)
-class SignedIsing:
+class SignedIsing(Search):
     """A search for the items to reverse. It is not a convex program, and has no `primal`.
 
     Args:
@@ -79,8 +80,7 @@ class SignedIsing:
         if self.signs == "best":
             signs, optimal = _best_signs(instance, association, self.budget)
         fit = replace(plain, signs=tuple(signs)).fit(counts, missing=missing, **options)
-        parts: Mapping[str, Any] = {part.name: getattr(fit, part.name) for part in fields(fit)}
-        return SignedIsingFit(**parts, search=self, signs_optimal=optimal)
+        return SignedIsingFit(**field_values(fit), search=self, signs_optimal=optimal)
 
 
 def signed_information(counts: Counts) -> Array:

@@ -19,6 +19,7 @@ from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.model import Regression, narrowed
+from cvxgrad.model import Search
 
 CLAIM = "each layer is the maximum given those before it"
 
@@ -85,7 +86,7 @@ class ChainFit(CompoundFit):
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Chain:
+class Chain(Search):
     """G-models or regressions, fitted in turn: `Chain(Spline() + Linear(), Quadratic())`.
 
     Terms that are added give Kx + s(x); chained, they give K s(x). The density and the sampler
@@ -93,6 +94,8 @@ class Chain:
     """
 
     models: tuple[GModel | Regression, ...]
+
+    convex_part = "fit.layers[0].model"
 
     def __init__(self, *layers: Any, models: Sequence[Any] = ()) -> None:
         given = (*layers, *models)

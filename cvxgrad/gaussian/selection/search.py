@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -12,14 +12,13 @@ from cvxgrad.data.table import as_table
 from cvxgrad.gaussian.em import Completion
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.models import MTP2, ByColumn, GaussianModel, GraphicalLasso
+from cvxgrad.model import Search
 
 # With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
 MOST_ROUNDS = 10
 
 # Data completed by a sparse fit favour that fit's edges, so the first completion is by a dense one.
 FIRST_ALPHA, FIRST_TOL = 0.02, 1e-4
-
-CONVEX_ONLY = ("primal", "dual", "certify", "from_solution", "explain", "subject_to", "penalized")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -41,7 +40,7 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
-class Search(ABC, Generic[FitType]):
+class GaussianSearch(Search, ABC, Generic[FitType]):
     """A search among convex models. `mean` and `standardize` are passed to the one it chooses."""
 
     _: KW_ONLY
@@ -93,11 +92,3 @@ class Search(ABC, Generic[FitType]):
             tried.append(chosen)
             sample = rows.completed(fit)
         return choice, fit
-
-    if not TYPE_CHECKING:  # Type checkers would take any attribute to exist.
-
-        def __getattr__(self, name: str) -> Any:
-            hint = f" It is a search, not a convex program: use fit.model.{name} after fitting."
-            raise AttributeError(
-                f"{type(self).__name__} has no attribute {name!r}.{hint * (name in CONVEX_ONLY)}"
-            )

@@ -17,7 +17,7 @@ from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.models import MTP2
 from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.pairs import Pairwise
-from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
+from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
 from cvxgrad.graphs import Edges
 from cvxgrad.sign_search import (
     ALWAYS_PROVEN,
@@ -60,7 +60,7 @@ class SignedFit(SearchFit):
 
 
 @dataclass(frozen=True, eq=False)
-class SignedMTP2(Search[SignedFit]):
+class SignedMTP2(GaussianSearch[SignedFit]):
     """A search for the signs D under which D X fits `MTP2` best.
 
     Attributes:

@@ -14,7 +14,7 @@ from cvxgrad.errors import InputError
 from cvxgrad.gaussian.models import GraphicalModel
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.gaussian.selection.moves import Graph, Neighbours
-from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
+from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
 from cvxgrad.gaussian.selection.tree import tree_edges
 from cvxgrad.graphs import Edges, adjacency, as_edges
 from cvxgrad.parallel import progress_bar
@@ -60,7 +60,7 @@ class StepwiseFit(SearchFit):
 
 
 @dataclass(frozen=True, eq=False)
-class Stepwise(Search[StepwiseFit]):
+class Stepwise(GaussianSearch[StepwiseFit]):
     """A greedy search over all graphs, decomposable or not. Each step is the best single move.
 
     Attributes:

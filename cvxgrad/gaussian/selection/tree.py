@@ -9,7 +9,7 @@ import numpy as np
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import Block
 from cvxgrad.gaussian.models import GraphicalModel
-from cvxgrad.gaussian.selection.search import Choice, Search, SearchFit
+from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
 from cvxgrad.graphs import Edges
 from cvxgrad.signs import spanning_tree
 
@@ -34,7 +34,7 @@ class TreeFit(SearchFit):
 
 
 @dataclass(frozen=True, eq=False)
-class ChowLiu(Search[TreeFit]):
+class ChowLiu(GaussianSearch[TreeFit]):
     """The Gaussian graphical model on the best spanning tree.
 
     A tree's objective is −p − Σ log(1 − r²) over its edges, so the best is the maximum spanning
