@@ -29,7 +29,7 @@ from cvxgrad.model import certified
 from cvxgrad.solvers import Settings
 
 if TYPE_CHECKING:
-    from cvxgrad.gaussian.models import GaussianModel
+    from cvxgrad.gaussian.base import GaussianModel
 
 SELF_CONSISTENCY = Rule(
     "self-consistency",

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from cvxgrad.certificate import Rule
+from cvxgrad.conic import form
+from cvxgrad.explanation import Explanation, in_words
 
 DEFINITE = Rule("definiteness", "K = Kᵀ ≻ 0", r"K = K^\top \succ 0")
 
@@ -135,4 +137,16 @@ def symbols(standardize: bool) -> tuple[Rule, ...]:
         "K": "the precision matrix on that scale",
         "W": "the fitted covariance; at the optimum, the inverse of K",
     }
-    return tuple(Rule(letter, words, rf"\text{{{words}}}") for letter, words in meanings.items())
+    return tuple(in_words(letter, words) for letter, words in meanings.items())
+
+
+def explain(title: str, words: Notation, letters: tuple[Rule, ...], extended: bool) -> Explanation:
+    """The problem in these words; if `extended`, with a user's constraints and penalties."""
+    (objective, *constraints), conditions = words.primal, (DEFINITE, *words.conditions)
+    return Explanation(
+        title,
+        primal=(objective, *[USER_PRIMAL] * extended, *constraints),
+        dual=words.dual + (USER_DUAL,) * extended,
+        conditions=conditions + form.rules() * extended,
+        symbols=letters + USER_SYMBOLS * extended,
+    )

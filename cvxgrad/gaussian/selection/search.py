@@ -9,9 +9,10 @@ import numpy as np
 
 from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import as_table
+from cvxgrad.gaussian.base import ByColumn, GaussianModel
 from cvxgrad.gaussian.em import Completion
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.models import MTP2, ByColumn, GaussianModel, GraphicalLasso
+from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
 
 # With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
