@@ -15,7 +15,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Rule
 from cvxgrad.data.covariance import Covariance, is_covariance
-from cvxgrad.data.table import as_table
+from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
@@ -64,11 +64,10 @@ def fit_em(
 ) -> GaussianFit:
     """As `model.fit`, for rows whose cells are missing at random."""
     began = time.perf_counter()
-    if not is_covariance(data):
-        data, weights = as_table(data, missing="keep", weights=weights), None
-    if is_covariance(data) or not np.isnan(data.values).any():
+    table = incomplete_rows(data, "em", weights)
+    if table is None:
         return model.fit(data, weights=weights, start=start, tol=tol, **options)
-    problem = Completion(model, data)
+    problem = Completion(model, table)
     point = problem.first_moments()
     fit = model.fit(problem.covariance(point), start=start, tol=tol)
     point = problem.expect(*problem.parameters(start or fit))[0]
@@ -80,13 +79,21 @@ def fit_em(
     return certified(replace(fit, solver_stats=stats))
 
 
+def incomplete_rows(data: Any, missing: str, weights: Any) -> Table | None:
+    """The rows, if EM is asked for and has cells to fill in."""
+    if missing != "em" or is_covariance(data):
+        return None
+    table = as_table(data, missing="keep", weights=weights)
+    return table if np.isnan(table.values).any() else None
+
+
 class Completion:
     """Incomplete rows, standardised by their observed cells, and a model for them.
 
     A point holds the means of x (p,) and of xxᵀ (p, p), flattened together.
     """
 
-    def __init__(self, model: "GaussianModel", table: Any) -> None:
+    def __init__(self, model: "GaussianModel", table: Table) -> None:
         seen = ~np.isnan(table.values)
         self.table = table = table.take(seen.any(axis=1))
         self.model, self.seen = model, seen[seen.any(axis=1)]

@@ -112,3 +112,16 @@ def test_a_collapse_onto_the_few_complete_rows_is_proven():
     with pytest.raises(cg.NoMLEError, match=r"\(4 of them\) lie in a hyperplane"):
         cg.GraphicalLasso(0).fit(rows, missing="em")
     assert cg.GraphicalLasso(0.01).fit(rows, missing="em").certificate.ok
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        cg.SignedMTP2().fit,
+        cg.stepwise,
+        lambda rows, **options: cg.penalty_path(cg.MTP2(), rows, 3, **options).best,
+    ],
+)
+def test_searches_take_em_when_nothing_is_missing(call):
+    rows = np.random.default_rng(0).standard_normal((40, 3)).cumsum(axis=1)
+    assert call(rows, missing="em").objective == call(rows).objective

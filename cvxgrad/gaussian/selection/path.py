@@ -13,7 +13,7 @@ from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import Block, Grid, Report, Tabular
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.gaussian.em import Completion
+from cvxgrad.gaussian.em import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
@@ -115,7 +115,7 @@ def penalty_path(
     require_gamma(gamma)
     if criterion == "cv" and is_covariance(data):
         raise InputError("Cross-validation needs rows. For a Covariance, use criterion='ebic'.")
-    if criterion == "cv" or (missing == "em" and not is_covariance(data)):
+    if criterion == "cv":
         data, weights = as_table(data, missing=missing, weights=weights), None
     whole = _Walk(model, data, missing, weights, options)
     sample = whole.sample
@@ -148,9 +148,10 @@ class _Walk:
     ) -> None:
         self.model, self.missing, self.options = model, missing, dict(options)
         self.last = self.options.pop("start", None)
-        if missing == "em" and isinstance(data, Table) and np.isnan(data.values).any():
-            rows = Completion(model, data)
-            self.data, self.sample = data, rows.covariance(rows.first_moments())
+        self.data: Any
+        if (table := incomplete_rows(data, missing, weights)) is not None:
+            rows = Completion(model, table)
+            self.data, self.sample = table, rows.covariance(rows.first_moments())
         else:
             self.data = self.sample = model.bind(data, missing, weights).sample
 

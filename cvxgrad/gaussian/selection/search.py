@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from cvxgrad.data.covariance import Covariance, is_covariance
-from cvxgrad.data.table import as_table
+from cvxgrad.data.covariance import Covariance
+from cvxgrad.frozen import field_values
 from cvxgrad.gaussian.base import ByColumn, GaussianModel
-from cvxgrad.gaussian.em import Completion
+from cvxgrad.gaussian.em import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
@@ -66,18 +64,16 @@ class GaussianSearch(Search, ABC, Generic[FitType]):
         self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
     ) -> FitType:
         """Choose a convex model, and fit it. The arguments are those of `MTP2.fit`."""
-        if missing == "em" and not is_covariance(data):
-            data, weights = as_table(data, missing="keep", weights=weights), None
-        completed = missing == "em" and not is_covariance(data) and np.isnan(data.values).any()
+        table = incomplete_rows(data, missing, weights)
         plain = MTP2(**self._shared())
-        if completed:
-            choice, fit = self._alternate(Completion(plain, data), options)
+        if table is not None:
+            choice, fit = self._alternate(Completion(plain, table), options)
         else:
-            sample = plain.bind(data, "raise" if missing == "em" else missing, weights).sample
+            sample = plain.bind(data, missing, weights).sample
             choice = self._choose(sample)
             fit = choice.model.fit(sample, **options)
-        parts = {part.name: getattr(fit, part.name) for part in fields(fit)}
-        return self._result(completed, **parts, **choice.findings, search=self)
+        parts = field_values(fit) | dict(choice.findings)
+        return self._result(table is not None, **parts, search=self)
 
     def _alternate(self, rows: Completion, options: dict[str, Any]) -> tuple[Choice, GaussianFit]:
         """Friedman's structural EM: choose on the data as the last fit completes them."""
