@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from cvxgrad.arguments import require_count
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
@@ -39,8 +38,8 @@ class Settings:
                 f"The native solver's only option is 'max_iter'; got {listing(options)}. "
                 "For a CVXPY solver's options, name it with solver=."
             )
-        if max_iter is not None and not (isinstance(max_iter, int | np.integer) and max_iter > 0):
-            raise InputError(f"max_iter must be a positive whole number; got {max_iter!r}.")
+        if max_iter is not None:
+            require_count("max_iter", max_iter)
         return cls(tol, None if max_iter is None else int(max_iter))
 
 

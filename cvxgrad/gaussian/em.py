@@ -17,6 +17,7 @@ from cvxgrad.certificate import DEFAULT_TOL, Rule
 from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import listing
+from cvxgrad.em import STATIONARY_CLAIM, STATIONARY_NOTE, Chart, expectation_maximisation
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.check import Answer
@@ -24,7 +25,6 @@ from cvxgrad.gaussian.collapse import require_no_collapse
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.imputation import IncompleteRows
 from cvxgrad.gaussian.linalg import scaled
-from cvxgrad.missing import STATIONARY_CLAIM, STATIONARY_NOTE, Chart, expectation_maximisation
 from cvxgrad.model import certified
 from cvxgrad.solvers import Settings
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.missing import expectation_maximisation
+from cvxgrad.em import expectation_maximisation
 from cvxgrad.redraw import scatter
 
 CHAIN = 0.6 ** np.abs(np.subtract.outer(range(3), range(3)))

@@ -18,9 +18,9 @@ from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
 from cvxgrad.display import listing
+from cvxgrad.em import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
-from cvxgrad.missing import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
 from cvxgrad.solvers import Settings
 
 # A row with m answers missing has 2ᵐ completions. All rows together may have this many, which
