@@ -181,12 +181,15 @@ class Witnessed:
         """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
         if not self.forms:
             return own
-        more = tuple(row for form, w in self for row in form.conditions(self.theta, w))
+        each = [form.conditions(self.theta, w) for form, w in self]
+        proven = all(
+            max(cone.residual, balance.residual) <= own.tol for _, cone, balance, _ in each
+        )
         return replace(
             own,
-            conditions=own.conditions + more,
+            conditions=sum(each, own.conditions),
             primal=own.primal - self.cost,
-            dual=own.dual + self.offset,
+            dual=own.dual + self.offset if proven else np.inf,
             notes=(NOTE, *own.notes),
         )
 
