@@ -12,7 +12,7 @@ from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import require_count, require_level
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.data.covariance import as_covariance, is_covariance
-from cvxgrad.data.table import as_table
+from cvxgrad.data.table import as_table, narrowed
 from cvxgrad.display import Block, Grid, Report, Tabular
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import Fit
@@ -148,9 +148,11 @@ def bootstrap(
 
     if isinstance(model, Model):
         options = {**options, "start": fit}
-    if hasattr(fit, "levels") and not isinstance(data, Counts):
-        data = as_counts(data, missing=options.get("missing", "raise"), weights=weights)
-        weights = None
+    missing = options.get("missing", "raise")
+    if hasattr(fit, "levels"):
+        data, weights = as_counts(data, missing=missing, weights=weights), None
+    elif hasattr(model, "fit") and not is_covariance(data):  # It may read only some columns.
+        data, weights = narrowed(data, fit.names, missing, weights), None
     found = replicates(
         model,
         data,

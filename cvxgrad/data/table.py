@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cleaning import prepare, require_size
-from cvxgrad.data.convert import convert, is_dask
+from cvxgrad.data.convert import column_names, convert, is_dask
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.matrices import looks_like_covariance
 from cvxgrad.data.names import as_names, positions
@@ -144,6 +144,21 @@ def as_rows(data: Any, *, missing: str = "raise", weights: Any = None) -> Rows:
     from cvxgrad.data.lazy import lazy_rows
 
     return lazy_rows(data, missing, weights)
+
+
+def narrowed(data: Any, columns: Sequence[Name] | None, missing: str, weights: Any) -> Table:
+    """The rows of these columns, in the data's order. What the others hold does not matter."""
+    if columns is not None and not is_lazy(data):
+        if not isinstance(data, Table) and column_names(data) is None:
+            data = as_table(data, missing="keep")
+        names = data.names if isinstance(data, Table) else column_names(data) or ()
+        used = {*positions(names, [*columns, weights] if isinstance(weights, str) else columns)}
+        wanted = tuple(names[j] for j in sorted(used))
+        if isinstance(data, Table):
+            data = data.select(wanted)
+        else:
+            data = Table(convert(data, wanted).values, wanted)
+    return as_table(data, missing=missing, weights=weights)
 
 
 def is_lazy(data: Any) -> bool:

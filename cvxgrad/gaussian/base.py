@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Name
-from cvxgrad.arguments import as_flag, require_no_em
+from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.certificate import Rule
 from cvxgrad.data.covariance import as_covariance, is_covariance
 from cvxgrad.data.names import as_names
@@ -81,9 +81,9 @@ class GaussianModel(Model[GaussianFit]):
         return ""
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> GaussianInstance:
-        if missing == "em":  # It can do no more here than let complete rows through.
+        require_choice("missing", missing, ("raise", "drop", "em"))
+        if missing == "em":  # Only `fit` can fill in cells, so here the rows must be complete.
             missing = "raise"
-        require_no_em(missing)
         if is_covariance(data):
             data = as_covariance(data, weights=weights)
         else:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count
+from cvxgrad.arguments import as_generator, require_count, require_no_em
 from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.data.table import Table
+from cvxgrad.data.table import Table, narrowed
 from cvxgrad.display import Block, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
@@ -18,7 +18,7 @@ from cvxgrad.gradient.compound import CompoundFit, Part, starting_parts
 from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.references.base import Reference
-from cvxgrad.gradient.regression.model import Regression, narrowed
+from cvxgrad.gradient.regression.model import Regression
 from cvxgrad.model import Search
 
 CLAIM = "each layer is the maximum given those before it"
@@ -117,6 +117,7 @@ class Chain(Search):
         """Fit and certify each layer. `options`, such as `solver` and `tol`, go to each `fit`."""
         read = [model.columns if isinstance(model, Regression) else None for model in self.models]
         columns = None if None in read else [name for names in read for name in names or ()]
+        require_no_em(missing)
         table = mapped = narrowed(data, columns, missing, weights)
         layers: dict[str, Part] = {}
         volume = np.zeros(len(table))

@@ -100,3 +100,13 @@ def test_extrapolation_rescues_a_slow_em_and_survives_leaving_the_domain():
     assert np.abs(point).max() < 1e-6
     assert len(values) < 300
     assert (np.diff(values) > -1e-11).all()
+
+
+def test_columns_that_the_model_does_not_read_do_not_matter():
+    x, y = np.random.default_rng(0).standard_normal((2, 40))
+    model, other = cg.Regression(responses="y", location="x"), np.where(x > 0, np.nan, 1.0)
+    plain, wider = (
+        cg.bootstrap(model, data, draws=4, rng=0, missing="drop").params["quadratic"]
+        for data in ({"x": x, "y": y}, {"x": x, "y": y, "gaps": other, "text": ["a"] * 40})
+    )
+    assert (plain == wider).all()

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count
+from cvxgrad.arguments import as_generator, require_count, require_no_em
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
+from cvxgrad.data.table import narrowed
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation, latex_text
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.compound import CompoundFit, starting_parts
 from cvxgrad.gradient.references.products import Normal
-from cvxgrad.gradient.regression.model import Regression, as_block, narrowed
+from cvxgrad.gradient.regression.model import Regression, as_block
 from cvxgrad.gradient.terms.quadratic import Quadratic
 
 if TYPE_CHECKING:
@@ -188,6 +189,7 @@ class DAG:
 
     def _table(self, data: Any, missing: str, weights: Any) -> Any:
         names = [name for block in self.blocks for name in block.responses or ()]
+        require_no_em(missing)
         table = narrowed(data, names, missing, weights)
         if strays := [name for name in names if name not in table.names]:
             raise InputError(f"The data has no column named {listing(strays)}.")

@@ -9,9 +9,8 @@ import numpy as np
 from cvxgrad.aliases import Name
 from cvxgrad.arguments import require_count, require_no_em
 from cvxgrad.certificate import Certificate
-from cvxgrad.data.convert import column_names, convert
 from cvxgrad.data.names import as_names, positions
-from cvxgrad.data.table import Table, as_table, is_lazy
+from cvxgrad.data.table import narrowed
 from cvxgrad.display import opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
@@ -74,6 +73,7 @@ class Regression(Model[RegressionFit]):
         return (*self.responses, *self.location, *self.shape)
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> Any:
+        require_no_em(missing)
         table = narrowed(data, self.columns, missing, weights)
         responses, location, shape = self._roles(table.names)
         design = Design.of(table, location, shape, self.knots)
@@ -136,7 +136,8 @@ class _Instance:
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> RegressionFit:
         fit = self.inner.report(point, certificate, stats)
-        shared = field_values(fit, Fit) | {"model": self.model, "names": self.names}
+        shared = field_values(fit, Fit)
+        shared |= {"model": self.model, "names": self.names}
         return RegressionFit(**shared, design=self.design, on_features=fit)
 
 
@@ -145,19 +146,3 @@ def as_block(columns: Any) -> tuple[Name, ...]:
     several = isinstance(columns, Iterable) and not isinstance(columns, str)
     block = list(columns) if several else [columns]
     return as_names(block, len(block))
-
-
-def narrowed(data: Any, columns: Sequence[Name] | None, missing: str, weights: Any) -> Table:
-    """The rows of these columns, in the data's order. What the others hold does not matter."""
-    require_no_em(missing)
-    if columns is not None and not is_lazy(data):
-        if not isinstance(data, Table) and column_names(data) is None:
-            data = as_table(data, missing="keep")
-        names = data.names if isinstance(data, Table) else column_names(data) or ()
-        used = {*positions(names, [*columns, weights] if isinstance(weights, str) else columns)}
-        wanted = tuple(names[j] for j in sorted(used))
-        if isinstance(data, Table):
-            data = data.select(wanted)
-        else:
-            data = Table(convert(data, wanted).values, wanted)
-    return as_table(data, missing=missing, weights=weights)
