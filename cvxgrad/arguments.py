@@ -41,6 +41,16 @@ def require_choice(name: str, value: Any, choices: Collection[str], remedy: str 
         raise InputError(f"{name} must be one of {allowed}; got {value!r}. {remedy}".strip())
 
 
+def require_rows(task: str, n: float | None, least: int = 2) -> float:
+    """The size `n` of a sample, which must be known and at least `least`."""
+    if n is None or n < least:
+        raise InputError(
+            f"{task} needs the number of rows, at least {least}. Give a matrix as "
+            "Covariance(matrix, n=...), and weights as frequencies that sum to the sample's size."
+        )
+    return n
+
+
 def require_no_em(missing: Any) -> None:
     """`missing` must be a rule that leaves only complete rows."""
     remedy = "Only the fit of a Gaussian or an Ising model takes 'em'." * (missing == "em")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.names import position
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.graphs import position
 from cvxgrad.solvers import solve_program
 
 if TYPE_CHECKING:

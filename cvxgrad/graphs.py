@@ -8,17 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.names import positions
+from cvxgrad.data.names import position
 from cvxgrad.display import Block, Grid
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 
 Edges = tuple[tuple[Name, Name], ...]
-
-
-def position(name: Name, names: Sequence[Name]) -> int:
-    """The index of the column `name`. Raises `InputError` if there is none."""
-    return positions(names, [name])[0]
 
 
 def as_edges(graph: Any) -> Edges:

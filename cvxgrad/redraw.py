@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_rows
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.table import Table
@@ -19,17 +20,13 @@ MOST_ROWS = 2**62
 
 def redrawer(data: Table | Counts | Covariance) -> Callable[[np.random.Generator], Any]:
     """A function that draws one bootstrap sample, of the same type and size as `data`."""
-    if data.n is None:
-        raise InputError("To be resampled, a Covariance needs its n: Covariance(matrix, n=...).")
-    if not 2 <= data.n <= MOST_ROWS:
-        raise InputError(
-            f"The data stands for {data.n:g} rows, which cannot be resampled. Weights and counts "
-            "are frequencies, so their sum is the size of the sample."
-        )
+    n = require_rows("Resampling", data.n)
+    if n > MOST_ROWS:
+        raise InputError(f"The data stands for {n:g} rows, and at most 2^62 can be resampled.")
     if isinstance(data, Covariance):
         eigenvalues, vectors = np.linalg.eigh(data.correlation())
         root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
-        return partial(_redraw_covariance, data, root, data.n)
+        return partial(_redraw_covariance, data, root, n)
     if isinstance(data, Counts):
         return partial(_redraw_counts, data)
     return partial(_redraw_rows, data)

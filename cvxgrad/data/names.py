@@ -57,6 +57,11 @@ def positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> list[int]
     return [index[name] for name in wanted]
 
 
+def position(name: Name, names: Sequence[Name]) -> int:
+    """The index of the column `name`. Raises `InputError` if there is none."""
+    return positions(names, [name])[0]
+
+
 def loose_key(name: Name) -> str:
     """A name without its letter case, spaces and punctuation."""
     return "".join(filter(str.isalnum, str(name).casefold())) or str(name).strip()

@@ -12,10 +12,11 @@ from scipy.special import log_softmax
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.data.counts import Counts, map_codes
 from cvxgrad.data.levels import Levels, decode
+from cvxgrad.data.names import position
 from cvxgrad.discrete.inputs import draw, number_array
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze
-from cvxgrad.graphs import as_edges, position
+from cvxgrad.graphs import as_edges
 
 # The table is enumerated for probabilities and draws: 128 MB of them.
 MAX_CELLS = 2**24

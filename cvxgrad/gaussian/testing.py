@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.arguments import require_rows
 from cvxgrad.data.covariance import Covariance, as_covariance
 from cvxgrad.data.matrices import correlation
-from cvxgrad.errors import InputError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import log_det, scaled
 from cvxgrad.gaussian.models import MTP2
@@ -32,18 +32,14 @@ def mtp2_null(data: Covariance, signed: bool, mean: Any) -> Null:
     """
     sample = as_covariance(data, mean=mean)
     definite_correlation(sample)
-    degrees = (sample.n or 0) - (mean is None)
-    if sample.n is None or degrees < sample.p:
-        raise InputError(
-            "The test needs the number of rows, and more of them than columns. Give a matrix as "
-            "Covariance(matrix, n=...), and weights as frequencies that sum to the sample's size."
-        )
+    n = require_rows("The test", sample.n, least=sample.p + (mean is None))
+    degrees = n - (mean is None)
     fit: Any = (SignedMTP2(budget=SIGN_BUDGET) if signed else MTP2()).fit(sample)
     root = np.linalg.inv(np.linalg.cholesky(null_precision(fit.standardized_precision, degrees))).T
     signs = [describe_signs(fit.names, fit.signs)] if signed else []
     return Null(
-        sample.n * (-log_det(sample.correlation()) - sample.p - fit.objective),
-        partial(_simulate, root, sample.n, degrees, signed),
+        n * (-log_det(sample.correlation()) - sample.p - fit.objective),
+        partial(_simulate, root, n, degrees, signed),
         (*sample.notices, *signs, NORMAL_NOTE),
     )
 

@@ -3,6 +3,7 @@
 import math
 import numbers
 
+from cvxgrad.arguments import require_rows
 from cvxgrad.errors import InputError
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "ebic": "extended BIC"}
@@ -10,11 +11,7 @@ CRITERIA = {"aic": "AIC", "bic": "BIC", "ebic": "extended BIC"}
 
 def edge_price(criterion: str, n: float | None, p: int, gamma: float) -> float:
     """What one more edge adds to −2 loglik: 2, log n, or Foygel and Drton's log n + 4γ log p."""
-    if n is None or n <= 1:
-        raise InputError(
-            f"{CRITERIA[criterion]} needs the number of rows, above 1. Give a matrix as "
-            "Covariance(matrix, n=...), and weights as frequencies that sum to the sample's size."
-        )
+    n = require_rows(CRITERIA[criterion], n)
     if criterion == "aic":
         return 2.0
     return math.log(n) + 4 * gamma * math.log(p) * (criterion == "ebic")
