@@ -2,15 +2,26 @@
 
 import argparse
 import os
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
 from statistics import geometric_mean
 
-for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-    os.environ[f"{variable}_NUM_THREADS"] = "1"
+THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
+os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
 
-__all__ = ["arguments", "best_time", "geometric_mean", "peak_memory", "show"]
+# A small parent, since a child's peak memory starts from what its parent holds.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # In the unit of ru_maxrss.
+
+__all__ = ["arguments", "best_time", "geometric_mean", "measure_command", "peak_memory", "show"]
 
 
 def arguments(description, parts):
@@ -47,6 +58,13 @@ def peak_memory(call):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def measure_command(*words):
+    """The seconds and the peak megabytes of `cvxgrad` with these arguments, in a new process."""
+    line = [sys.executable, "-c", MEASURE, sys.executable, "-m", "cvxgrad", *words]
+    seconds, peak = subprocess.check_output(line).split()
+    return float(seconds), int(peak) / MEGABYTE
 
 
 def show(title, header, rows):

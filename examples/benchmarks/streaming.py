@@ -1,11 +1,9 @@
 """Files and Dask: peak memory at ten times the rows, and the costs per row and per task."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from harness import arguments, best_time, show
+from harness import arguments, best_time, measure_command, show
 
 # isort: split
 import numpy as np
@@ -14,14 +12,6 @@ import pandas as pd
 import cvxgrad as cg
 
 ROWS, COLUMNS = 50_000, 10
-# A small parent, since a child's peak memory starts from what its parent holds.
-MEASURE = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # In the unit of ru_maxrss.
 SEI = cg.GModel(cg.Quadratic() + cg.ThreeWay())
 
 
@@ -32,9 +22,7 @@ def one_factor(n, p):
 
 def command_line(command, frame, path):
     getattr(frame, f"to_{path.suffix[1:]}")(path, index=False)
-    line = [sys.executable, "-c", MEASURE, sys.executable, "-m", "cvxgrad", command, path]
-    seconds, peak = subprocess.run(line, check=True, capture_output=True).stdout.split()
-    return float(seconds), int(peak) / MEGABYTE
+    return measure_command(command, path)
 
 
 def memory(folder):

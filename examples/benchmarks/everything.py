@@ -1,0 +1,191 @@
+"""Time every public call and every command: small, usual, and at ten times the usual size.
+
+A call's memory is the peak of what it allocates, and a command's is the peak of its process. The
+growth is the large figure over the usual one.
+"""
+
+import contextlib
+import inspect
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+
+from harness import THREAD_VARIABLES, arguments, best_time, measure_command, peak_memory, show
+
+# isort: split
+import calls
+import matplotlib.pyplot as plt
+
+import cvxgrad as cg
+from cvxgrad.cli.main import main
+
+FIGURES = ("small, s", "usual, s", "large, s", "growth", "large, MB", "growth")
+
+COMMAND_ROWS = (100, 10_000, 100_000)
+COMMANDS = """
+demo
+mtp2 rows.csv --save fit.json
+glasso rows.csv
+stepwise rows.csv
+ising words.csv
+check rows.csv
+certify rows.csv precision.csv
+gmodel rows.csv --columns v0,v1,v2
+scan rows.csv --columns v0,v1,v2,v3,v4
+density rows.csv --columns v0,v1 --seed 0
+sample fit.json -n {n}
+score fit.json rows.csv --each
+"""
+
+# Columns and rows of the data, and the work on it.
+PARALLEL = [
+    (3, 10, "Parallel(jobs)(delayed(sum)(range(10**7)) for _ in range(10))"),  # The most to gain.
+    (150, 1000, "cg.bootstrap(cg.MTP2(), rows, draws=200, rng=0, n_jobs=jobs)"),
+    (100, 1000, "cg.mtp2_test(rows, draws=199, rng=0, n_jobs=jobs)"),
+    (150, 1000, "cg.penalty_path(cg.MTP2(), rows, 10, criterion='cv', folds=10, n_jobs=jobs)"),
+    (30, 1000, "cg.scan_three_way(skewed, n_jobs=jobs)"),
+]
+SINGLE = [
+    (1000, 1200, "cg.MTP2().fit(rows)"),
+    (100, 1000, "cg.stepwise(rows)"),
+    (8, 20_000, "cg.GModel(cg.Quadratic() + cg.Spline()).fit(skewed)"),
+    (16, 5000, "cg.Ising().fit(items)"),
+    (100, 5000, "cg.Ising(method='pseudo').fit(items)"),
+    (10, 5000, "cg.DiscreteMTP2().fit(items)"),
+    (3, 5000, "cg.AutoDensity(rng=0).fit(skewed)"),
+]
+COMPILED = [
+    (50, 500, "cg.MTP2().fit(rows)"),
+    (200, 500, "cg.MTP2().fit(rows)"),
+    (1000, 1200, "cg.MTP2().fit(rows)"),
+    (10, 500, "cg.Covariance.from_rows(rows, method='kendall')"),
+]
+TIMED_IN_A_PROCESS = """
+import sys, timeit, calls
+from joblib import Parallel, delayed
+p, n, jobs, repeats = map(int, sys.argv[2:])
+inputs = calls.sample(n, p) | {"jobs": jobs, "Parallel": Parallel, "delayed": delayed}
+print(min(timeit.repeat(sys.argv[1], number=1, repeat=repeats, globals=inputs)))
+"""
+
+# What users extend or receive, or what does no work until a model that holds it is fitted.
+PASSIVE = (cg.Term, cg.Reference, cg.Profile, cg.CvxgradError, cg.Condition, cg.Violation)
+# Methods that exist for the solvers and the summaries to call, and are timed inside those.
+HOOKS = {"between", "bind", "bounds", "domain", "findings", "item_signs", "moments", "place"}
+HOOKS |= {"push", "reduce", "reduce_tables", "remedy", "report", "strength", "unchecked", "winner"}
+
+
+def run(statement, inputs):
+    """Execute a statement, and render the figures that it leaves."""
+    exec(statement, inputs)
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+
+
+def figures(seconds, memory):
+    """A row under `FIGURES`, from three times and the last two peaks in megabytes."""
+    return *seconds, seconds[2] / seconds[1], memory[-1], memory[-1] / memory[-2]
+
+
+def library(part):
+    rows = {statement: ([], []) for statement in part.calls.strip().splitlines()}
+    for size in part.sizes:
+        inputs = part.inputs(size)
+        for statement, (seconds, memory) in rows.items():
+            call = partial(run, statement, inputs)
+            if not seconds:
+                call()  # It may import or compile.
+            seconds.append(best_time(call, budget=0.03, most=5)[0])
+            memory.append(peak_memory(call) / 1e6 if len(seconds) > 1 else None)
+    sizes = ", ".join(f"{size:,}" for size in part.sizes)
+    table = ((f"`{statement}`", *figures(*found)) for statement, found in rows.items())
+    show(f"{sizes} {part.grows}", ("call", *FIGURES), table)
+
+
+def commands():
+    rows = {line: [] for line in COMMANDS.strip().splitlines()}
+    for n in COMMAND_ROWS:
+        calls.files(n, 10)
+        calls.np.savetxt("precision.csv", cg.MTP2().fit(cg.read_table("rows.csv")).precision)
+        for line, found in rows.items():
+            found.append(measure_command(*line.format(n=n).split()))
+    sizes = ", ".join(f"{size:,}" for size in COMMAND_ROWS)
+    table = ((f"`{line}`", *figures(*zip(*found, strict=True))) for line, found in rows.items())
+    show(f"{sizes} rows of 10, from a cold start", ("cvxgrad", *FIGURES), table)
+
+
+def in_a_process(case, environment, jobs=1, repeats=2):
+    p, n, statement = case
+    command = [sys.executable, "-c", TIMED_IN_A_PROCESS, statement, p, n, jobs, repeats]
+    folder = os.path.dirname(calls.__file__)
+    return float(subprocess.check_output(list(map(str, command)), cwd=folder, env=environment))
+
+
+def label(case):
+    return "`{2}`, {1:,} × {0:,}".format(*case)
+
+
+def cores():
+    """One process on one thread, beside what a user gets who sets no limit on threads."""
+    free = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
+
+    def row(case):
+        one, two = in_a_process(case, os.environ), in_a_process(case, free, jobs=2)
+        return label(case), one, two, one / two
+
+    show("Workers", ("call", "one, s", "two, s", "gain"), map(row, PARALLEL))
+    show("Threads", ("call", "one, s", "default, s", "gain"), map(row, SINGLE))
+
+
+def compiling():
+    def row(case):
+        with tempfile.TemporaryDirectory() as empty:
+            environment = os.environ | {"NUMBA_CACHE_DIR": empty}
+            return label(case), *(in_a_process(case, environment, repeats=1) for _ in range(2))
+
+    header = ("call", "after installing, s", "later, s")
+    show("The first call in a process", header, map(row, COMPILED))
+
+
+def own_methods(kind):
+    """The methods of a class, apart from those that it inherits from another library."""
+    methods = inspect.getmembers(kind, inspect.isroutine)
+    return {name for name, f in methods if str(getattr(f, "__module__", "")).startswith("cvxgrad")}
+
+
+def uncovered():
+    """The public functions, models, methods, plots and commands that nothing here times."""
+    words = set(re.findall(r"\w+", "".join(part.calls for part in calls.PARTS.values())))
+    public = [getattr(cg, name) for name in cg.__all__]
+    public += [getattr(m, name) for m in (cg.plots, calls.sklearn) for name in m.__all__]
+    public += [f for f in vars(cg.datasets).values() if inspect.getmodule(f) is cg.datasets]
+    wanted = set()
+    for item in public:
+        if inspect.isfunction(item):
+            wanted.add(item.__name__)
+        elif inspect.isclass(item) and not issubclass(item, PASSIVE):
+            wanted |= {item.__name__} if "fit" in dir(item) and item is not cg.Model else set()
+            wanted |= own_methods(item)
+    timed = {line.split()[0] for line in COMMANDS.strip().splitlines()}
+    return sorted(name for name in wanted - words - HOOKS if name[0] != "_") + sorted(
+        set(main.commands) - timed
+    )
+
+
+PARTS = {name: partial(library, part) for name, part in calls.PARTS.items()}
+PARTS |= {"commands": commands, "cores": cores, "compiling": compiling}
+
+if __name__ == "__main__":
+    options = arguments(__doc__, PARTS)
+    plt.switch_backend("agg")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for name in options.parts:
+            began = time.perf_counter()
+            PARTS[name]()
+            print(f"\nThe part {name!r} took {time.perf_counter() - began:.0f} s.")
+    print("\nNot covered:", ", ".join(uncovered()) or "nothing")
