@@ -1,6 +1,7 @@
 """A fit's degrees of freedom, where terms may overlap as `Quadratic` and `Spline` do."""
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
@@ -19,7 +20,11 @@ def count_weights(problem: Problem, point: Point, information: Array) -> tuple[i
     if not free or not np.isfinite(information).all():
         return free, 0
     units = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh((information / units / units[:, None])[np.ix_(~held, ~held)])
+    unit = (information / units / units[:, None])[np.ix_(~held, ~held)]
+    # No eigenvalue is above the trace, so this settles the usual case at a tenth of the cost.
+    if not dpotrf(unit - REDUNDANT * len(unit) * np.eye(len(unit)))[1]:
+        return free, 0
+    values, vectors = np.linalg.eigh(unit)
     seen = values > REDUNDANT * values[-1]
     if seen.all():
         return free, 0

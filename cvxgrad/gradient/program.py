@@ -1,5 +1,7 @@
 """The primal and the dual of a g-model, as disciplined convex programs."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 
@@ -41,7 +43,7 @@ def primal(problem: Problem, extension: Extension) -> cp.Problem:
 
     constraints, penalty = extension.express(Parameters(params, potential.variables))
     constraints += [(theta == cp.hstack(weights)).set_label("weights")]
-    return cp.Problem(cp.Maximize(loglik - penalty), _domain(problem.domain, theta) + constraints)
+    return _problem(cp.Maximize(loglik - penalty), _domain(problem.domain, theta) + constraints)
 
 
 def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
@@ -73,7 +75,7 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
     for form in filter(None, (domain.form, user)):
         tilt, offset, cones = dual_terms(form)
         balance, bound, constraints = balance - tilt, bound + offset, constraints + cones
-    return cp.Problem(cp.Minimize(bound), [(balance == 0).set_label("stein"), *constraints])
+    return _problem(cp.Minimize(bound), [(balance == 0).set_label("stein"), *constraints])
 
 
 def read(program: cp.Problem, size: int) -> Array:
@@ -113,6 +115,13 @@ def _semidefinite(inequality: Inequality, theta: cp.Variable) -> list[cp.Constra
 def _combination(arrays: Array, weights: cp.Expression) -> cp.Expression:
     """Σₐ weights[a] arrays[a]"""
     return (arrays.reshape(len(arrays), -1).T @ weights).reshape(arrays.shape[1:], order="C")
+
+
+def _problem(objective: cp.Maximize | cp.Minimize, constraints: list[cp.Constraint]) -> cp.Problem:
+    with warnings.catch_warnings():
+        # CVXPY advises vectorising, but its log det takes one matrix, and each row has its own.
+        warnings.filterwarnings("ignore", ".* contains too many subexpressions")
+        return cp.Problem(objective, constraints)
 
 
 def _tabulate(problem: Problem) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.evaluation.slots import Slot
+from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.terms.ridge import RidgeTerm
 
 VARYING, CONSTANT, FLAT, DENSE = range(4)
@@ -75,7 +76,9 @@ class Atoms:
         gathered = np.empty((self.size, *per_atom.shape[1:]))
         for run in self.ridge_runs + self.dense_runs:
             part = per_atom[run.rows]
-            gathered[run.slot.span] = part if run.loadings is None else run.loadings.T @ part
+            gathered[run.slot.span] = (
+                part if run.loadings is None else sparse_product(run.loadings.T, part)
+            )
         return gathered
 
 

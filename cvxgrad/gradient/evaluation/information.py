@@ -10,6 +10,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.basis import Basis
+from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.references.base import Curvature
 
 # Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a product for each
@@ -59,7 +60,7 @@ def _constant_part(hessians: Array, A: Array, weights: Array) -> Array:
     m = len(A)
     scaled = A.reshape(m * m, -1) * np.sqrt(weights)
     kronecker = (scaled @ scaled.T).reshape(m, m, m, m).swapaxes(1, 2).reshape(m * m, m * m)
-    return hessians @ kronecker @ hessians.T
+    return sparse_product(hessians, sparse_product(hessians, kronecker).T)
 
 
 def _varying_part(basis: Basis, root: Array, A: Array, weights: Array) -> tuple[Array, Array]:

@@ -42,7 +42,7 @@ class Quadratic(RidgeTerm):
         return PROFILES["square"]
 
     def start(self, x: Array) -> Array:
-        """The normal model's own maximum, S^(−1/2). If rounding hides that, S's diagonal is used."""
+        """The normal model's own maximum, S^(−1/2), or its diagonal's if S is singular."""
         S = x @ x.T / x.shape[1]
         variances, axes = np.linalg.eigh(S)
         if variances[0] <= SMALLEST_START_VARIANCE * variances[-1]:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
+from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.profiles import Profile, as_profile
 
@@ -77,7 +78,8 @@ class RidgeTerm(Term):
         loadings = self.loadings(m)
         if loadings is None:
             return per_atom
-        return (loadings.T @ per_atom.reshape(len(per_atom), -1)).reshape(-1, *per_atom.shape[1:])
+        summed = sparse_product(loadings.T, per_atom.reshape(len(per_atom), -1))
+        return summed.reshape(-1, *per_atom.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
