@@ -6,6 +6,7 @@ growth is the large figure over the usual one.
 
 import contextlib
 import inspect
+import json
 import os
 import re
 import subprocess
@@ -43,33 +44,36 @@ score fit.json rows.csv --each
 
 # Columns and rows of the data, and the work on it.
 PARALLEL = [
-    (3, 10, "Parallel(jobs)(delayed(sum)(range(10**7)) for _ in range(10))"),  # The most to gain.
-    (150, 1000, "cg.bootstrap(cg.MTP2(), rows, draws=200, rng=0, n_jobs=jobs)"),
-    (100, 1000, "cg.mtp2_test(rows, draws=199, rng=0, n_jobs=jobs)"),
+    (
+        3,
+        10,
+        "Parallel(jobs)(delayed(sum)(range(5_000_000)) for _ in range(10))",
+    ),  # The most to gain.
+    (150, 1000, "cg.bootstrap(cg.MTP2(), rows, draws=100, rng=0, n_jobs=jobs)"),
+    (150, 1000, "cg.mtp2_test(rows, draws=199, rng=0, n_jobs=jobs)"),
     (150, 1000, "cg.penalty_path(cg.MTP2(), rows, 10, criterion='cv', folds=10, n_jobs=jobs)"),
-    (30, 1000, "cg.scan_three_way(skewed, n_jobs=jobs)"),
+    (24, 1000, "cg.scan_three_way(skewed, n_jobs=jobs)"),
 ]
 SINGLE = [
     (1000, 1200, "cg.MTP2().fit(rows)"),
-    (100, 1000, "cg.stepwise(rows)"),
-    (8, 20_000, "cg.GModel(cg.Quadratic() + cg.Spline()).fit(skewed)"),
+    (30, 1000, "cg.stepwise(rows)"),
+    (8, 10_000, "cg.GModel(cg.Quadratic() + cg.Spline()).fit(skewed)"),
     (16, 5000, "cg.Ising().fit(items)"),
     (100, 5000, "cg.Ising(method='pseudo').fit(items)"),
     (10, 5000, "cg.DiscreteMTP2().fit(items)"),
     (3, 5000, "cg.AutoDensity(rng=0).fit(skewed)"),
 ]
 COMPILED = [
-    (50, 500, "cg.MTP2().fit(rows)"),
     (200, 500, "cg.MTP2().fit(rows)"),
-    (1000, 1200, "cg.MTP2().fit(rows)"),
     (10, 500, "cg.Covariance.from_rows(rows, method='kendall')"),
 ]
 TIMED_IN_A_PROCESS = """
-import sys, timeit, calls
+import json, sys, timeit, calls
 from joblib import Parallel, delayed
-p, n, jobs, repeats = map(int, sys.argv[2:])
-inputs = calls.sample(n, p) | {"jobs": jobs, "Parallel": Parallel, "delayed": delayed}
-print(min(timeit.repeat(sys.argv[1], number=1, repeat=repeats, globals=inputs)))
+cases, jobs, repeats = json.loads(sys.argv[1])
+for p, n, statement in cases:
+    inputs = calls.sample(n, p) | {"jobs": jobs, "Parallel": Parallel, "delayed": delayed}
+    print(min(timeit.repeat(statement, number=1, repeat=repeats, globals=inputs)))
 """
 
 # What users extend or receive, or what does no work until a model that holds it is fitted.
@@ -98,7 +102,7 @@ def library(part):
         inputs = part.inputs(size)
         for statement, (seconds, memory) in rows.items():
             call = partial(run, statement, inputs)
-            if not seconds:
+            if size != part.sizes[-1]:
                 call()  # It may import or compile.
             seconds.append(best_time(call, budget=0.03, most=5)[0])
             memory.append(peak_memory(call) / 1e6 if len(seconds) > 1 else None)
@@ -119,37 +123,33 @@ def commands():
     show(f"{sizes} rows of 10, from a cold start", ("cvxgrad", *FIGURES), table)
 
 
-def in_a_process(case, environment, jobs=1, repeats=2):
-    p, n, statement = case
-    command = [sys.executable, "-c", TIMED_IN_A_PROCESS, statement, p, n, jobs, repeats]
-    folder = os.path.dirname(calls.__file__)
-    return float(subprocess.check_output(list(map(str, command)), cwd=folder, env=environment))
+def in_a_process(cases, environment, jobs=1, repeats=2):
+    """The least time of each case, in one new process."""
+    command = [sys.executable, "-c", TIMED_IN_A_PROCESS, json.dumps([cases, jobs, repeats])]
+    printed = subprocess.check_output(command, cwd=os.path.dirname(calls.__file__), env=environment)
+    return list(map(float, printed.split()))
 
 
-def label(case):
-    return "`{2}`, {1:,} × {0:,}".format(*case)
+def show_pairs(title, headings, cases, first, second):
+    rows = (
+        (f"`{statement}`, {n:,} × {p:,}", a, b, a / b)
+        for (p, n, statement), a, b in zip(cases, first, second, strict=True)
+    )
+    show(title, ("call", *headings, "ratio"), rows)
 
 
-def cores():
-    """One process on one thread, beside what a user gets who sets no limit on threads."""
+def cores(title, cases):
+    """One process on one thread, beside two workers with no limit set on their threads."""
     free = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
-
-    def row(case):
-        one, two = in_a_process(case, os.environ), in_a_process(case, free, jobs=2)
-        return label(case), one, two, one / two
-
-    show("Workers", ("call", "one, s", "two, s", "gain"), map(row, PARALLEL))
-    show("Threads", ("call", "one, s", "default, s", "gain"), map(row, SINGLE))
+    times = in_a_process(cases, os.environ), in_a_process(cases, free, jobs=2)
+    show_pairs(title, ("one core, s", "two, s"), cases, *times)
 
 
 def compiling():
-    def row(case):
-        with tempfile.TemporaryDirectory() as empty:
-            environment = os.environ | {"NUMBA_CACHE_DIR": empty}
-            return label(case), *(in_a_process(case, environment, repeats=1) for _ in range(2))
-
-    header = ("call", "after installing, s", "later, s")
-    show("The first call in a process", header, map(row, COMPILED))
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"NUMBA_CACHE_DIR": empty}
+        times = [in_a_process(COMPILED, environment, repeats=1) for _ in range(2)]
+    show_pairs("The first call in a process", ("after installing, s", "later, s"), COMPILED, *times)
 
 
 def own_methods(kind):
@@ -178,7 +178,12 @@ def uncovered():
 
 
 PARTS = {name: partial(library, part) for name, part in calls.PARTS.items()}
-PARTS |= {"commands": commands, "cores": cores, "compiling": compiling}
+PARTS |= {
+    "commands": commands,
+    "workers": partial(cores, "Two workers", PARALLEL),
+    "threads": partial(cores, "One fit, with the default threads of BLAS", SINGLE),
+    "compiling": compiling,
+}
 
 if __name__ == "__main__":
     options = arguments(__doc__, PARTS)
