@@ -20,7 +20,7 @@ def main(parts, seeds, seed, only):
     faults = 0
     if "problems" in parts:
         faults += problems.run(
-            each for each in seed or range(*seeds) if re.search(only, problems.family_of(each))
+            [each for each in seed or range(*seeds) if re.search(only, problems.family_of(each))]
         )
     if "limits" in parts:
         faults += limits.run(only)
@@ -29,4 +29,5 @@ def main(parts, seeds, seed, only):
     sys.exit(f"{faults} faults" if faults else 0)
 
 
-main()
+if __name__ == "__main__":
+    main()

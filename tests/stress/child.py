@@ -31,7 +31,8 @@ class Ending:
 
 def run(prepare, interrupt_after=None):
     """Time the job that `prepare()` returns. Optionally send SIGINT once it has run so long."""
-    context = multiprocessing.get_context("fork")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["cvxpy", "cvxgrad"])
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_work, args=(prepare, sender, interrupt_after))
     child.start()

@@ -7,6 +7,7 @@ boxes: the certified maximum must go on rising.
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -22,7 +23,7 @@ from .rows import Rows, chance, pick, power, real_rows, row_count
 COLLINEAR = 1.1e-13
 
 # An unbounded likelihood gains at least a row's share of log 10 between these boxes.
-BOXES = (1e3, 1e4)
+BOXES, BOXED_TOL = (1e3, 1e4), 1e-5
 
 
 @dataclass
@@ -44,13 +45,11 @@ class GradientCase(Case):
 
     def keeps_rising(self):
         def best(size):
-            return self.boxed(lambda p: [cp.abs(p[name]) <= size for name in p]).objective
+            boxed = self.model.subject_to(lambda p: [cp.abs(p[name]) <= size for name in p])
+            return self.call(partial(boxed.fit, tol=BOXED_TOL)).objective
 
         shares = self.rows.frequencies / self.rows.frequencies.sum()
         return best(BOXES[1]) - best(BOXES[0]) > shares[shares > 0].min() / 10
-
-    def boxed(self, box):
-        return self.call(self.model.subject_to(box).fit)
 
     def is_bad_input(self, error):
         if "standardize=False" in str(error):

@@ -27,7 +27,7 @@ JOBS = {
     "stepwise": lambda: fit(cg.Stepwise("aic"), factor(500, 200)),
     "path": lambda: partial(cg.penalty_path, cg.GraphicalLasso(), factor(300, 500)),
     "bootstrap": lambda: partial(cg.bootstrap, cg.MTP2(), factor(99, 20), draws=10**5),
-    "clarabel": lambda: fit(cg.MTP2(), markov(500, 40), solver="CLARABEL"),
+    "clarabel": lambda: fit(cg.MTP2(), markov(500, 60), solver="CLARABEL"),
     "scs": lambda: fit(cg.MTP2(), factor(50, 200), solver="SCS"),
     "g-model rows": lambda: fit(SPLINES, np.exp(factor(1_000_000, 5))),
     "g-model weights": lambda: fit(SPLINES, np.exp(factor(2000, 40))),
@@ -42,11 +42,15 @@ JOBS = {
 }
 
 
+def prepare(name):
+    return JOBS[name]()
+
+
 def run(only):
     """Print each job's trial. Returns the number of faults."""
     faults = 0
     for name in filter(partial(re.search, only), JOBS):
-        end = child.run(JOBS[name], interrupt_after=DELAY)
+        end = child.run(partial(prepare, name), interrupt_after=DELAY)
         ok = end.error.startswith("KeyboardInterrupt") and end.deaf < PROMPTLY
         ok = ok and end.seconds < DELAY + 2 * PROMPTLY
         print(f"{name} | {end}" + ("" if ok else f"\n    FAULT {end.error or 'it ran to its end'}"))

@@ -15,7 +15,7 @@ from cvxgrad.solvers import solve_program
 from .rows import Rows
 
 # Seconds of processor time after which a small problem counts as hung.
-PATIENCE = 20
+PATIENCE = 10
 
 # How closely a solver that reports "optimal" must match the certified objective.
 AGREEMENT = 1e-4

@@ -10,11 +10,13 @@ import cvxpy as cp
 import numpy as np
 
 import cvxgrad as cg
+from cvxgrad.cli.saved import sample
 
 from . import child
 from .jobs import answers, factor, fit, markov, normal
 
-QUICKLY = 2.0
+# Seconds of processor time for a refusal, which may have to read the data first.
+QUICKLY = 3.0
 
 
 def _first_graph(edges):
@@ -53,7 +55,30 @@ def _density(points):
     return partial(cg.check_mtp2, lambda x: np.exp(x[:, 0] * x[:, 1]), grid=grid)
 
 
+def _enumerated(p):
+    return partial(cg.Ising(method="pseudo").fit(answers(500, p)).logpdf, answers(5, p))
+
+
+def _pair_plot(p):
+    return partial(cg.plots.pairs, cg.MTP2().fit(factor(99, p)), columns=range(p))
+
+
+def _matrix_plot(p):
+    return partial(cg.plots.certificate, cg.GraphicalLasso(0.7).fit(normal(60, p)))
+
+
+def _drawn(rows):
+    def draw():
+        with tempfile.TemporaryDirectory() as folder:
+            saved, out = (str(Path(folder, name)) for name in ("fit.json", "rows.csv"))
+            cg.MTP2().fit(factor(50, 5)).save(saved)
+            sample.main([saved, "-n", str(rows), "-o", out], standalone_mode=False)
+
+    return draw
+
+
 QUADRATIC = cg.GModel(cg.Quadratic())
+RAW = cg.GModel(cg.Quadratic() + cg.Linear(), standardize=False)
 TRACE = cg.MTP2().subject_to(lambda p: [cp.trace(p["scaled_precision"]) <= 60])
 L1_ISING = cg.Ising(method="pseudo").penalized(lambda p: 0.01 * cp.sum(p["coupling"]))
 CAPPED = cg.DiscreteMTP2().subject_to(lambda p: [p["log_ratios"] <= 0.1])
@@ -62,6 +87,8 @@ CAPPED = cg.DiscreteMTP2().subject_to(lambda p: [p["log_ratios"] <= 0.1])
 LIMITS = {
     "largest spread": (lambda s: fit(cg.MTP2(), s * factor(50, 3)), 1e139, 1e141),
     "least spread": (lambda s: fit(QUADRATIC, s * factor(50, 3)), 1e-139, 1e-141),
+    "raw size": (lambda s: fit(RAW, s * factor(50, 3)), 1e11, 1e13),
+    "raw offset": (lambda s: fit(RAW, s + normal(50, 3)), 5e5, 2e6),
     "covariance columns": (
         lambda p: partial(cg.Covariance.from_rows, normal(5, p)),
         20_000,
@@ -69,11 +96,11 @@ LIMITS = {
     ),
     "item levels": (lambda k: partial(cg.Counts.from_rows, np.arange(k)[:, None]), 1000, 1001),
     "counts cells": (lambda p: lambda: cg.Counts.from_rows(answers(99, p)).table, 26, 27),
-    "title lines": (_title, 59, 61),
+    "title lines": (_title, 60, 61),
     "gaussian columns": (lambda p: fit(cg.GraphicalLasso(0.7), normal(60, p)), 10_000, 10_001),
     "gaussian own columns": (lambda p: fit(TRACE, markov(500, p)), 50, 51),
     "gaussian program columns": (lambda p: partial(cg.MTP2().dual, markov(99, p)), 500, 501),
-    "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 40, 61),
+    "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 60, 61),
     "stepwise columns": (lambda p: fit(cg.Stepwise("ebic"), markov(1000, p)), 500, 501),
     "stepwise first graph": (_first_graph, 5000, 5001),
     "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),
@@ -114,17 +141,30 @@ LIMITS = {
     "table own cells": (lambda p: fit(CAPPED, answers(5000, p)), 9, 10),
     "signed minors": (lambda k: partial(cg.check_mtp2, _table((k, k)), signed=True), 80, 81),
     "density grid": (_density, 2048, 2049),
+    "pseudo probabilities": (_enumerated, 20, 25),
+    "test rows": (
+        lambda n: partial(cg.mtp2_test, cg.Counts([[n, n], [n, n]]), draws=19),
+        2**60,
+        2**60 + 1,
+    ),
+    "pair plot columns": (_pair_plot, 12, 13),
+    "matrix plot columns": (_matrix_plot, 1000, 3001),
+    "drawn numbers": (_drawn, 10**5, 10**9 // 5 + 1),
     "pairwise cells": (lambda p: partial(_path_model(p).sample, 5), 24, 25),
 }
+
+
+def prepare(name, size):
+    return LIMITS[name][0](size)
 
 
 def run(only):
     """Print each limit's trial. Returns the number of faults."""
     faults = 0
-    for name, (job, within, above) in LIMITS.items():
+    for name, (_, within, above) in LIMITS.items():
         if not re.search(only, name):
             continue
-        worked, refused = (child.run(partial(job, size)) for size in (within, above))
+        worked, refused = (child.run(partial(prepare, name, size)) for size in (within, above))
         ok = not worked.error and refused.error.startswith("InputError")
         ok = ok and refused.seconds < QUICKLY
         verdict = "" if ok else f"\n    FAULT {worked.error or refused.error or 'not refused'}"

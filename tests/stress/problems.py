@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 import numpy as np
+from tqdm import tqdm
 
 from . import discrete, gaussian, gradient
 from .judge import judge
@@ -20,8 +21,8 @@ FAMILIES = {
     "dag": (gradient.dag, 2),
     "chain": (gradient.chain, 2),
     "scan": (gradient.scan, 2),
-    "auto": (gradient.auto, 2),
-    "ising": (discrete.ising, 12),
+    "auto": (gradient.auto, 1),
+    "ising": (discrete.ising, 13),
     "ising-em": (discrete.incomplete, 2),
     "table": (discrete.table, 7),
     "discrete-own": (discrete.extended, 3),
@@ -46,7 +47,7 @@ def outcome(seed):
 def run(seeds):
     """Print each fault and then the counts. Returns the number of faults."""
     counts, seconds = defaultdict(Counter), defaultdict(list)
-    for seed in seeds:
+    for seed in tqdm(seeds, disable=None, leave=False):
         end, family = outcome(seed), family_of(seed)
         for name in (family, "all"):
             counts[name][end.kind] += 1

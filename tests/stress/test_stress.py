@@ -1,0 +1,97 @@
+"""A slice of the stress run, the problems that it once failed, and proof that it can fail."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cvxgrad as cg
+
+from . import child, interrupts, jobs, limits, problems
+from .discrete import IsingCase
+from .gaussian import GaussianCase
+from .gradient import GradientCase, RegressionCase
+from .judge import judge
+from .rows import Rows
+
+ROWS = Rows(jobs.factor(30, 3))
+
+# What each of these seeds needs, and how it must end.
+REPAIRED = {
+    "a search on complete rows with missing='em'": (136, "no maximum"),
+    "EM along a curved ridge": (338, "certified"),
+    "EM where a near copy is missing too": (9737, "certified"),
+    "stepwise beside a graph that doubles cannot certify": (2931, "certified"),
+    "a spline on a constant column, beside an outlier": (1349, "no maximum"),
+    "a steep term on unstandardised columns": (1758, "certified"),
+    "unstandardised columns of unlike sizes": (1045, "certified"),
+    "unstandardised columns of size 1e30": (2249, "bad input"),
+}
+
+
+@pytest.mark.parametrize("family", problems.FAMILIES)
+def test_a_problem_of_each_family_ends_well(family):
+    assert problems.outcome(problems.ROTA.index(family)).complaint == ""
+
+
+@pytest.mark.parametrize(("seed", "kind"), REPAIRED.values(), ids=REPAIRED)
+def test_a_repaired_problem_stays_so(seed, kind):
+    end = problems.outcome(seed)
+    assert (end.complaint, end.kind) == ("", kind)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        cg.NoMLEError("No maximum.", [0, 1]),
+        cg.NotCertifiedError("Not certified."),
+        cg.InputError("The data has only one row."),
+        RuntimeWarning("overflow"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize(
+    "case",
+    [
+        GaussianCase(cg.MTP2(), ROWS, upper=np.inf),
+        GradientCase(cg.GModel(cg.Quadratic()), ROWS, spans=True),
+        RegressionCase(cg.Regression(responses=(0, 1)), ROWS),
+        IsingCase(cg.Ising(), Rows(jobs.answers(200, 3) * 1.0)),
+    ],
+    ids=lambda case: type(case).__name__,
+)
+def test_an_untrue_error_is_a_fault(case, error):
+    def fail():
+        raise error
+
+    case = replace(case)
+    assert judge(case).kind == "certified"
+    case.fit = fail
+    assert judge(case).kind == "fault"
+
+
+def test_the_fit_of_another_model_is_a_fault():
+    case = GaussianCase(cg.MTP2(), ROWS, upper=np.inf)
+    case.fit = lambda: cg.GraphicalLasso(0.1).fit(ROWS.values)
+    assert "optimality conditions" in judge(case).complaint
+
+
+@pytest.fixture
+def importable_by_children(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+
+
+def test_a_limit_is_tried_on_both_sides(importable_by_children, capsys):
+    assert limits.run("item levels") == 0
+    assert "1,001" in capsys.readouterr().out
+
+
+def test_ctrl_c_in_a_newton_step_is_a_keyboard_interrupt(importable_by_children):
+    end = child.run(partial(interrupts.prepare, "gaussian own"), interrupt_after=1.0)
+    assert end.error.startswith("KeyboardInterrupt")
+
+
+def test_clarabel_solves_thirty_columns():
+    assert cg.MTP2().fit(jobs.markov(500, 30), solver="CLARABEL").certificate.ok
