@@ -150,7 +150,7 @@ cg.Ising(graph=chain, method="pseudo").fit(items).sample(100, rng=0)
 SEARCHES = """
 cg.stepwise(rows)
 cg.Stepwise("ebic", "forward").fit(rows)
-cg.SignedIsing(method="pseudo").fit(items)
+cg.SignedIsing(method="pseudo", budget=20).fit(items)
 """
 
 PROGRAMS = """
