@@ -70,7 +70,7 @@ def test_a_model_without_a_graph_lists_its_parameters():
         (cg.MTP2, ROWS, {}, "must be a model"),
         (np.cov, ROWS, {}, "must return a fit"),
         (cg.MTP2(), ROWS, {"draws": 1}, "draws"),
-        (cg.MTP2(), cg.Covariance(CHAIN), {}, "needs its n"),
+        (cg.MTP2(), cg.Covariance(CHAIN), {}, "needs the number of rows"),
         (cg.MTP2(), ROWS, {"weights": np.full(300, 1 / 300)}, "frequencies"),
     ],
 )

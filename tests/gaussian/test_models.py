@@ -135,7 +135,7 @@ def test_a_known_mean(one_factor):
         (lambda: cg.MTP2(alpha=np.nan), "at least 0"),
         (lambda: cg.MTP2(alpha=[0.1, 0.2]), "square"),
         (lambda: cg.MTP2(signs=[1, 0]), r"\+1 or -1"),
-        (lambda: cg.MTP2(signs=[1, 1]), "one entry for each"),
+        (lambda: cg.MTP2(signs=[1, 1]), "2 signs for 5 columns"),
         (lambda: cg.MTP2(mean=[1, 2]), "mean"),
         (lambda: cg.GraphicalLasso([[0, 1], [2, 0]]), "symmetric"),
         (lambda: cg.GraphicalLasso(np.ones((3, 3))), "3 columns, and the data has 5"),
