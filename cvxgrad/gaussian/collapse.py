@@ -42,7 +42,7 @@ def require_no_collapse(
         v = null @ (leading[support] @ null)
         prices = np.where(np.outer(v, v) < 0, *bounds.among(support).full())
         if np.linalg.norm(v) > ALIGNED and not prices.any():
-            blamed = [names[j] for j in support]
+            blamed = [names[j] for j in support.tolist()]
             raise NoMLEError(
                 f"The rows that observe {listing(blamed)} together ({len(seen):,} of them) lie in "
                 "a hyperplane, exactly or to five digits. The fit collapses onto it, and the "

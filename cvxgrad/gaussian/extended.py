@@ -16,7 +16,7 @@ import numpy as np
 from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
-from cvxgrad.conic.form import NOTE, ConicForm, degrees_of_freedom
+from cvxgrad.conic.form import ConicForm, Witnessed, degrees_of_freedom
 from cvxgrad.conic.program import dual_terms
 from cvxgrad.errors import CvxgradError, InputError, NoMLEError, NotCertifiedError
 from cvxgrad.extension import Parameters
@@ -179,13 +179,9 @@ class ExtendedInstance(GaussianInstance):
         theta, tilt = self._triangle.pack(point.K), user.tilt(witness)
         T = self._triangle.shares * tilt[self._triangle.index]
         found = self._check(self.correlation + T, point, tol)
-        return replace(
-            found,
-            conditions=found.conditions + user.conditions(theta, witness),
-            primal=found.primal + float(tilt @ theta) - user.cost(theta, witness),
-            dual=found.dual + user.offset(witness),
-            notes=(NOTE, "In (b) and (c), S includes the gradient that they add."),
-        )
+        note = "In (b) and (c), S includes the gradient that they add."
+        untilted = replace(found, primal=found.primal + float(tilt @ theta), notes=(note,))
+        return Witnessed(theta, [user], [witness]).added_to(untilted)
 
     def _own_multipliers(self, point: Answer) -> dict[str, Any]:
         assert point.witness is not None
