@@ -11,7 +11,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
-from cvxgrad.display import listing
+from cvxgrad.display import opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gradient.evaluation.information import information
 from cvxgrad.gradient.evaluation.potential import Potential
@@ -50,7 +50,7 @@ def require_maximum(problem: Problem, moments: Moments) -> None:
         fault = "are collinear, exactly or to seven digits"
         fault += " (there are too few rows)" if moments.n <= potential.m else ""
     raise NoMLEError(
-        f"{listing(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
+        f"{opening(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
         "the curvature, as in .penalized(RidgePenalty(0.01, 'quadratic')).",
         blamed,
     )
