@@ -48,7 +48,7 @@ class Bounds:
     def rows(self, rows: slice) -> tuple[Array, Array]:
         """L and U in a shape that broadcasts against those rows of a matrix."""
         if self.is_uniform:
-            return self.lower, self.upper
+            return self.lower[0, 0], self.upper[0, 0]
         return self.lower[rows], self.upper[rows]
 
     def restricted(self, allowed: Array) -> "Bounds":
@@ -82,11 +82,16 @@ class Bounds:
             return self.lower[0][j], self.upper[0][j]
         return self.lower[i, j], self.upper[i, j]
 
+    def exclude_zero(self, S: Array) -> Array:
+        """The (p, p) mask of the pairs for which Wᵢⱼ = 0 is outside the bounds."""
+        if self.is_uniform:
+            return (-self.lower[0, 0] < S) | (-self.upper[0, 0] > S)
+        return (-self.lower < S) | (-self.upper > S)
+
     def clipped(self, W: Array, S: Array) -> Array:
         """The matrix nearest W that is between S + L and S + U. It takes W's place in memory."""
         W -= S
-        np.maximum(W, self.lower, out=W)
-        np.minimum(W, self.upper, out=W)
+        W.clip(*self.rows(slice(None)), out=W)
         np.fill_diagonal(W, 0.0)
         W += S
         return W

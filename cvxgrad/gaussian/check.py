@@ -5,6 +5,7 @@ units do not matter. The upper bound comes from K⁻¹ moved into its bounds: an
 within them proves that no K does better than −log det W − p.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +16,15 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import bands, edges_of, inverse_and_log_det, log_det
+from cvxgrad.gaussian.linalg import SMALLEST_BLOCK, bands, edges_of, inverse_and_log_det, log_det
 from cvxgrad.gaussian.notation import DEFINITE
+from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, refined_log_det, refined_trace
+
+# Below this mean degree, K is first tried as a sparse matrix.
+FEW_EDGES = 5
+
+# The share of the tolerance by which the upper bound may be raised, to save a factorisation.
+NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +45,20 @@ class Answer:
     @cached_property
     def inverted(self) -> tuple[Array | None, float]:
         """K⁻¹ and log det K; None and −∞ unless K is positive definite."""
-        return inverse_and_log_det(self.K)
+        K, delicate = self.K, is_delicate(self.K)
+        if not delicate and len(K) > SMALLEST_BLOCK and len(self.edges[0]) < FEW_EDGES * len(K):
+            from cvxgrad.gaussian.elimination import invert_sparse
+
+            if math.isfinite(value := invert_sparse(copy := K.copy())):
+                return copy, value
+        W, value = inverse_and_log_det(K)
+        if W is not None and delicate:
+            return refined_inverse(K, W), refined_log_det(K)
+        return W, value
+
+    @cached_property
+    def edges(self) -> tuple[Array, Array]:
+        return edges_of(self.K)
 
 
 def check(
@@ -57,7 +78,7 @@ def check(
     if W is None:
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
 
-    i, j = edges_of(K)
+    i, j = answer.edges
     entries, root = K[i, j], np.sqrt(K.diagonal())
     partial = np.abs(entries) / (root[i] * root[j])
     bound = np.where(entries < 0, *bounds.at(i, j))
@@ -85,8 +106,29 @@ def check(
         rules[1].measured(outside, _place(names, *worst)),
         at_worst(rules[2], partial * slack * allowed),
     )
-    primal = log_det_K - float(np.vdot(S, K)) - float(bound @ entries)
-    return Certificate(conditions, primal, -log_det(feasible, overwrite=True) - len(S), tol)
+    if is_delicate(K):
+        trace, log_det_W = refined_trace(S, K), refined_log_det(feasible)
+    else:
+        trace = float(np.vdot(S, K))
+        norm = (K.diagonal() + np.bincount(i, np.abs(entries), len(K))).max()
+        log_det_W = _log_det_near(feasible, answer, norm, NEGLIGIBLE * tol)
+    primal = log_det_K - trace - float(bound @ entries)
+    return Certificate(conditions, primal, -log_det_W - len(S), tol)
+
+
+def _log_det_near(V: Array, answer: Answer, norm: float, accuracy: float) -> float:
+    """A lower bound on log det V, to within `accuracy`. `norm` is at least K's largest eigenvalue.
+
+    The eigenvalues of KV are 1 + x with Σ x² ≤ norm² ‖V − K⁻¹‖². If that is small, then V is
+    positive definite and log(1 + x) ≥ x − x².
+    """
+    K, (W, log_det_K) = answer.K, answer.inverted
+    assert W is not None
+    moves = (V[band] - W[band] for band in bands(len(V)))
+    squares = norm**2 * sum(np.vdot(move, move) for move in moves)
+    if squares <= accuracy:
+        return float(np.vdot(K, V) - len(K) - squares - log_det_K)
+    return log_det(V, overwrite=True)
 
 
 def _moved_into_bounds(W: Array, S: Array, bounds: Bounds) -> tuple[Array, float, tuple[int, int]]:

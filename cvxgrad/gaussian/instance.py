@@ -161,10 +161,15 @@ class GaussianInstance:
     def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
         rules, W = self.model.notation.conditions, point.inverted[0]
         found = check(S, self.bounds, point, self.names, rules, tol)
+
+        def tighter(dual_guess: Array | None) -> Certificate:
+            again = check(S, self.bounds, point, self.names, rules, tol, dual_guess)
+            return again if again.gap < found.gap else found
+
         if W is not None and found.gap > tol >= max(row.residual for row in found.conditions):
-            better = corrected_inverse(S, self.bounds, point.K, W)
-            again = check(S, self.bounds, point, self.names, rules, tol, better)
-            found = again if again.gap < found.gap else found
+            found = tighter(corrected_inverse(S, self.bounds, point.K, W))
+            if not found.ok:
+                found = tighter(native.swept_covariance(S, self.bounds, point.K, tol))
         if self.model.standardize:
             return found
         return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)

@@ -9,12 +9,18 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import blocks, log_det
-from cvxgrad.gaussian.methods.climb import climb
+from cvxgrad.gaussian.methods.climb import PATIENCE, climb
 from cvxgrad.gaussian.methods.progress import Progress
+from cvxgrad.gaussian.methods.rounding import well_rounded
+from cvxgrad.gaussian.methods.starts import feasible_covariance, forest_solution
+from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
 
 # The solvers aim this far inside the certificate's tolerance, which they only estimate.
 MARGIN = 0.3
+
+# Above this many columns, sweeps solve a forest in less time than verifying its closed form takes.
+MOST_FOREST = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +59,34 @@ def maximize(
     diagonal, and each block is solved alone.
     """
     settings = Settings(MARGIN * settings.tol, settings.max_iter)
-    parts = blocks(len(S), lambda: (-bounds.lower < S) | (-bounds.upper > S))
+    parts = blocks(len(S), lambda: bounds.exclude_zero(S))
     if len(parts) == 1:
-        return climb(S, bounds, start, settings, compiled)
+        return _block(S, bounds, start, settings, compiled)
     K, iterations, converged = np.zeros_like(S), 0, True
     for part in parts:
         block = np.ix_(part, part)
         guess = None if start is None else start[block]
-        end = climb(S[block], bounds.among(part), guess, settings, compiled=True)
+        end = _block(S[block], bounds.among(part), guess, settings, compiled=True)
         K[block] = end.K
         iterations, converged = max(iterations, end.iterations), converged and end.converged
     return Progress(K, iterations, converged)
+
+
+def swept_covariance(S: Array, bounds: Bounds, K: Array, tol: float) -> Array | None:
+    """The dual solution by exact sweeps, which keep digits that are lost in inverting K."""
+    from cvxgrad.gaussian.methods.ascent import ascend
+
+    if (W := feasible_covariance(S, bounds)) is not None:
+        ascend(S, bounds, W, K, Settings(tol), patience=PATIENCE, exact=True)
+    return W
+
+
+def _block(
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None
+) -> Progress:
+    if len(S) <= MOST_FOREST and (K := forest_solution(S, bounds, settings.tol)) is not None:
+        return Progress(K, 1, True)
+    end = climb(S, bounds, start, settings, compiled)
+    if is_delicate(end.K) and end.iterations != settings.max_iter:
+        return end._replace(K=well_rounded(S, bounds, end.K, settings.tol))
+    return end

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -124,8 +125,29 @@ def test_a_fit_beyond_double_precision_says_why():
     rows = noise(200, 12)
     rows[:, 1:6] = rows[:, :1] + 1e-5 * rows[:, 1:6]
     with pytest.raises(cg.NotCertifiedError, match=r"determine 0, 1, 2.*double precision"):
-        cg.MTP2().fit(rows, tol=1e-9)
+        cg.MTP2().fit(rows, tol=1e-15)
     assert cg.MTP2().fit(rows, tol=1e-3).certificate.ok
+
+
+@pytest.mark.parametrize("seed", [222, 290, 356])
+def test_three_rows_certify_in_exact_arithmetic(seed):
+    sample = cg.Covariance.from_rows(np.random.default_rng(seed).normal(size=(3, 50)))
+    K = cg.MTP2().fit(sample).params["scaled_precision"]
+    assert K.max() > 1e9
+    exact = np.vectorize(Fraction, otypes=[object])
+    W = np.linalg.inv(K)
+    residual = np.eye(50, dtype=int).astype(object)
+    for i, j in np.argwhere(K):
+        residual[i] -= Fraction(K[i, j]) * exact(W[j])
+    excess = W + W @ residual.astype(float) - sample.correlation()
+    assert excess.min() > -1e-7 and np.abs(excess[K != 0]).max() < 1e-7
+
+
+@pytest.mark.parametrize("r", [0.5, 0.9])
+def test_a_thresholded_forest_is_used_only_if_optimal(r):
+    S = np.eye(4) + r * np.array([[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]]) / 1.3
+    fit = cg.GraphicalLasso(0.1).fit(cg.Covariance(S))
+    assert ((0, 2) in fit.edges) == ((r / 1.3 - 0.1) ** 2 > 0.1)
 
 
 def test_a_small_fit_imports_nothing_heavy():

@@ -5,6 +5,8 @@ its columns. So over-relaxation takes the square root of the number of sweeps, a
 follows from the rate that is observed, by Young's formula.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from cvxgrad.aliases import Array
@@ -31,7 +33,7 @@ ROUNDING = 3e-16
 CALL_ENTRIES = 100_000
 
 # Newton's steps get dearer faster than sweeps do with the degree, so patience grows beyond this.
-SPARSE_DEGREE = 5
+SPARSE_DEGREE = 25
 
 # Enough to underestimate a length threefold in only one case of 2,000.
 PROBES = 8
@@ -115,7 +117,12 @@ def _too_slow(steps: list[float], goal: float, patience: float) -> bool:
     return bool(np.log(steps[-1] / goal) > patience * gained)
 
 
+@lru_cache(maxsize=16)
+def _probes(p: int) -> Array:
+    return np.random.default_rng(0).standard_normal((p, PROBES))
+
+
 def _distance_from_inverse(W: Array, K: Array) -> float:
     """The longest row of K⁻¹ − W ≈ W − W K W, estimated from a few random combinations of them."""
-    probes = W @ np.random.default_rng(0).standard_normal((len(W), PROBES))
+    probes = W @ _probes(len(W))
     return float(np.linalg.norm(probes - W @ (K @ probes), axis=1).max()) / PROBES**0.5

@@ -7,7 +7,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
 from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
-from cvxgrad.gaussian.methods.edge_newton import newton
+from cvxgrad.gaussian.methods.edge_newton import newton, with_matched_variances
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.solvers import Settings
 
@@ -40,7 +40,7 @@ def climb(
     elif _is_over(swept, settings):
         return swept
     else:
-        progress = newton(S, bounds, swept.K, settings).after(swept)
+        progress = newton(S, bounds, with_matched_variances(swept.K), settings).after(swept)
     if _is_over(progress, settings):
         return progress
     last = _sweeps(S, bounds, progress.K, settings, LAST_PATIENCE)

@@ -65,6 +65,7 @@ class ImplicitCurvature:
         self.W, self.edges = W, (i, j, sign)
         self.diagonal = (W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j]) ** 2
         self.block = cholesky(W * W, overwrite=True)
+        self.goal = 0.0
         self.scratch = np.empty_like(W)
         self.factorized: FactorizedCurvature | None = None
 
@@ -92,15 +93,18 @@ class ImplicitCurvature:
         mask[slice(None) if free is None else free] = 1.0
         step, left = np.zeros(len(mask)), mask * residual
         direction = self._preconditioned(left)
-        norm = first = left @ direction
+        norm = float(left @ direction)
+        self.goal = self.goal or CG_ACCURACY**2 * norm  # Later solves only amend the first.
         for _ in range(MOST_PRODUCTS):
+            if norm <= self.goal:
+                return step
             image = mask * self.times(direction)
-            if norm <= CG_ACCURACY**2 * first or not (bend := direction @ image) > 0:
+            if not (bend := direction @ image) > 0:
                 return step
             step += norm / bend * direction
             left -= norm / bend * image
             easier = self._preconditioned(left)
-            previous, norm = norm, left @ easier
+            previous, norm = norm, float(left @ easier)
             direction = easier + norm / previous * direction
         if len(mask) > MOST_FACTORIZED:
             return step

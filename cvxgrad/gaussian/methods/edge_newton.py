@@ -8,6 +8,7 @@ no feasible W, and is not slowed by correlations near 1.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
@@ -17,6 +18,7 @@ from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
 from cvxgrad.solvers import Settings
 
 MOST_STEPS = 200
+MOST_DIAGONAL_STEPS = 8
 SHORTEST_STEP = 1e-12
 
 # The share of the predicted gain that a step must deliver.
@@ -101,6 +103,30 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
         values.append(log_det - linear)
         del change
     return Progress(K, len(values) - 1, False, tuple(values))
+
+
+def with_matched_variances(K: Array) -> Array:
+    """K after Newton steps on its diagonal alone, in place.
+
+    Stalled sweeps leave K's smallest eigenvalues far off. These steps mend them at a fraction of
+    the cost of steps that also move the edges.
+    """
+    factor = _make_definite(K)
+    for _ in range(MOST_DIAGONAL_STEPS):
+        log_det, W = factor_log_det(factor), factor_inverse(factor)
+        gradient = W.diagonal() - 1
+        W *= W
+        if (root := cholesky(W, overwrite=True)) is None:
+            break
+        step = lapack.dpotrs(root, gradient, lower=True)[0]
+        del W, factor, root
+        if not (decrement := float(step @ gradient)) > FULL_STEP:
+            break
+        length, factor = _line_search(K, log_det, np.diag(step), step.sum(), decrement)
+        if not length:
+            break
+        K.ravel()[:: len(K) + 1] += length * step
+    return K
 
 
 def corrected_inverse(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:

@@ -7,7 +7,16 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SINGULAR, cholesky, inverse, is_definite, off_diagonal
+from cvxgrad.gaussian.linalg import (
+    SINGULAR,
+    bands,
+    cholesky,
+    edges_of,
+    inverse,
+    is_definite,
+    off_diagonal,
+)
+from cvxgrad.gaussian.methods.progress import accuracy_needed
 
 # Up to this many columns, Newton's method can afford to start with every pair as an edge.
 MOST_DENSE = 16
@@ -39,10 +48,14 @@ def open_signs(bounds: Bounds) -> Array | None:
 
 
 def feasible_covariance(S: Array, bounds: Bounds) -> Array | None:
-    """A positive definite W within the bounds, if one of three simple kinds is."""
+    """A positive definite W within the bounds, if one of four simple kinds is."""
     signs = open_signs(bounds)
     if signs is not None and (W := _toward_equal_correlations(S, bounds, signs)) is not None:
         return W
+    W = bounds.clipped(np.zeros(S.shape), S)
+    if all(np.abs(W[band]).sum(axis=1).max() < 2 - LEAST_VARIANCE for band in bands(len(S))):
+        return W  # Its diagonal dominates.
+    del W
     t = shrinkage(S, bounds)
     if t < SINGULAR**0.5 and not is_definite(S):
         return None
@@ -86,6 +99,31 @@ def _without(K: Array, unwanted: Array, S: Array) -> Array:
     kept = K - removed
     kept.ravel()[:: len(K) + 1] += np.einsum("ij,ij->i", removed, S)
     return kept
+
+
+def forest_solution(S: Array, bounds: Bounds, tol: float) -> Array | None:
+    """The optimal K if it has the closed form of a forest, as under a heavy penalty.
+
+    The edges are then the pairs whose bounds exclude 0, and W is at the nearer bound on them.
+    See Fattahi and Sojoudi, "Graphical lasso and thresholding: equivalence and closed-form
+    solutions".
+    """
+    p, links = len(S), bounds.exclude_zero(S)
+    if np.count_nonzero(links) - np.count_nonzero(links.diagonal()) >= 2 * p:
+        return None
+    i, j = edges_of(links)
+    s = S[i, j]
+    r = s + np.where(s > 0, *bounds.at(i, j))
+    if not (np.abs(r) < 1 - LEAST_VARIANCE).all():
+        return None
+    K = np.zeros((p, p))
+    K[i, j] = entries = -r / (1 - r * r)
+    K.ravel()[:: p + 1] = 1 - np.bincount(i, entries * r, p)
+    if (W := inverse(K)) is None:
+        return None
+    on_edges = np.abs(W[i, j] - r).max(initial=0.0)
+    W -= bounds.clipped(W.copy(), S)
+    return K if max(on_edges, W.max(), -W.min()) <= accuracy_needed(K, tol) else None
 
 
 def first_precision(S: Array, bounds: Bounds) -> Array:

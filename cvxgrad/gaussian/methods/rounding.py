@@ -1,0 +1,69 @@
+"""Choosing the last digits of a large K, so that their errors cancel in K⁻¹.
+
+Doubles near 1e10 are 2e-6 apart, and rounding one entry by δ moves W by δ times a product of two
+of its columns. Those columns are nearly dependent whenever K is large, so other entries can make
+up for it. The entries take a Newton step one at a time, from the largest, and each allows for how
+those before it were rounded. This is Babai's nearest-plane rule for the lattice of doubles.
+"""
+
+import numpy as np
+from scipy.linalg import blas
+
+from cvxgrad.aliases import Array
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import cholesky, edges_of, inverse
+from cvxgrad.gaussian.methods.progress import accuracy_needed
+from cvxgrad.gaussian.refinement import refined_inverse
+
+# Of more edges than this, even samples take turns.
+MOST_EDGES = 1_500
+
+# Added to the Hessian, whose entries are at most 2, to keep the steps as small as the errors.
+RIDGE = 1e-9
+
+MOST_ROUNDS = 8
+
+
+def well_rounded(S: Array, bounds: Bounds, K: Array, tol: float) -> Array:
+    """K, or a matrix with its signs whose exact inverse is nearer the optimality conditions."""
+    best, least = K, np.inf
+    for turn in range(MOST_ROUNDS):
+        if (W := inverse(K)) is None:
+            break
+        W = refined_inverse(K, W)
+        gradient = _gradient(S, bounds, K, W)
+        if (error := np.abs(gradient).max()) < least:
+            best, least = K, error
+        if least <= accuracy_needed(K, tol):
+            break
+        K = _rounded_step(K, W, gradient, turn)
+    return best
+
+
+def _gradient(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
+    """W, less the nearest matrix that is optimal for the signs of K."""
+    lower, upper = bounds.full()
+    G = W - S
+    return G - np.clip(G, np.where(K > 0, upper, lower), np.where(K < 0, lower, upper))
+
+
+def _rounded_step(K: Array, W: Array, gradient: Array, turn: int) -> Array:
+    """K after a Newton step on its nonzero entries. None of them changes sign."""
+    i, j = edges_of(np.triu(K))
+    stride, diagonal = len(i) // MOST_EDGES + 1, np.arange(len(K))
+    i, j = (np.append(diagonal, ends[turn % stride :: stride]) for ends in (i, j))
+    order = np.abs(K[i, j]).argsort()
+    i, j = i[order], j[order]
+    H = W[np.ix_(i, i)] * W[np.ix_(j, j)] + W[np.ix_(i, j)] * W[np.ix_(j, i)]
+    if (factor := cholesky(H + RIDGE * np.eye(len(H)))) is None:
+        return K
+    factor *= np.where(i == j, 0.5, 1.0)[:, None]  # A diagonal entry occurs once, an edge twice.
+    target = blas.dtrsv(factor, gradient[i, j] * np.where(i == j, 0.5, 1.0), lower=True)
+    old = K[i, j]
+    new = old.copy()
+    for e in reversed(range(len(old))):
+        moved = old[e] + (target[e] - factor[e:, e] @ (new - old)[e:]) / factor[e, e]
+        new[e] = moved if moved * old[e] > 0 else old[e]
+    K = K.copy()
+    K[i, j] = K[j, i] = new
+    return K

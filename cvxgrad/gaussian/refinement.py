@@ -1,0 +1,53 @@
+"""The digits of K⁻¹, log det K and tr(SK) that plain arithmetic loses when K is large."""
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gaussian.linalg import cholesky, factor_inverse, factor_log_det
+
+# From this diagonal entry of K, on the correlation scale, the loss can reach the default tolerance.
+LARGE = 1e5
+
+# Refining takes the time of several inversions, and the memory of five matrices.
+MOST_REFINED = 2_000
+
+
+def is_delicate(K: Array) -> bool:
+    """Whether K is so large that its last digits matter, and few enough columns to mind them."""
+    return len(K) <= MOST_REFINED and K.diagonal().max() > LARGE
+
+
+def refined_inverse(K: Array, W: Array) -> Array:
+    """W + W (I − KW), which squares the relative error of W ≈ K⁻¹."""
+    change = W @ residual(np.eye(len(K)), K, W)
+    return W + (change + change.T) / 2
+
+
+def refined_log_det(A: Array) -> float:
+    """log det LLᵀ + tr(A⁻¹ (A − LLᵀ)) for A's rounded Cholesky factor L; −∞ if it has none."""
+    if (L := cholesky(A)) is None:
+        return -np.inf
+    value, error = factor_log_det(L), residual(A, L, L)
+    return value + float(np.vdot(factor_inverse(L), error))
+
+
+def refined_trace(S: Array, K: Array) -> float:
+    """tr(SK), whose terms cancel."""
+    return -float(residual(np.zeros_like(K), S, K).trace())
+
+
+def residual(C: Array, A: Array, B: Array) -> Array:
+    """C − A Bᵀ, with a millionth of the usual rounding error.
+
+    The leading bits of A and B multiply exactly, in any order of summation (Ozaki, Ogita, Oishi
+    and Rump, "Error-free transformations of matrix multiplication").
+    """
+    head_A, head_B = _head(A), _head(B)
+    return (C - head_A @ head_B.T) - (head_A @ (B - head_B).T + (A - head_A) @ B.T)
+
+
+def _head(A: Array) -> Array:
+    """A, with each row rounded to so few bits that the product of two rows fits in a double."""
+    bits = (53 - len(A).bit_length()) // 2
+    exponent = np.frexp(np.abs(A).max(axis=1, keepdims=True))[1] - bits
+    return np.ldexp(np.rint(np.ldexp(A, -exponent)), exponent)
