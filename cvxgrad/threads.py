@@ -30,7 +30,10 @@ def one_thread() -> Iterator[None]:
     global _solvers
     with _lock:
         if not _solvers:
-            _limit.enter_context(_pools().limit(limits=1))
+            for pool in _pools().lib_controllers:  # The controller's `limit` is far slower.
+                if (threads := pool.num_threads) != 1:
+                    _limit.callback(pool.set_num_threads, threads)
+                    pool.set_num_threads(1)
         _solvers += 1
     try:
         yield

@@ -53,6 +53,8 @@ def padded(matrix: Any) -> Any:
 
 def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
     """A finite, exactly symmetric copy of the square `S`, and notices of what that took."""
+    if (S == S.T).all() and np.isfinite(S).all() and S.diagonal().min() >= 0:
+        return S.copy(), ()
     S, notices = mirrored(S)
     if not np.isfinite(S).all():
         i, j = np.argwhere(~np.isfinite(S))[0]
@@ -99,6 +101,8 @@ def _last_digit(S: Array) -> float:
 
 def correlation(S: Array) -> Array:
     """A new, exactly symmetric array. The row and column of a constant are zero."""
+    if (S.diagonal() == 1).all():
+        return S.copy()
     scale = np.sqrt(S.diagonal())
     inverse = np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > 0)
     R = np.outer(inverse, inverse)
@@ -116,14 +120,14 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
     for j in np.flatnonzero(S.diagonal() == 0).tolist():
         if S[j].any():
             raise InputError(f"The variance of {names[j]!r} is 0, but its covariances are not.")
+    from scipy.linalg import lapack  # Unlike numpy's, its Cholesky copies nothing.
+
     shifted = correlation(S)
     shifted.flat[:: len(S) + 1] += NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
-    try:
-        np.linalg.cholesky(shifted)
-    except np.linalg.LinAlgError:
-        eigenvalues, vectors = np.linalg.eigh(correlation(S))
-    else:
+    factor, info = lapack.dpotrf(shifted.T, lower=True, clean=False, overwrite_a=True)
+    if info == 0 and factor[-1, -1] > 0:
         return S, ()
+    eigenvalues, vectors = np.linalg.eigh(correlation(S))
     if not repair:
         raise InputError(
             f"The matrix is not positive semidefinite: its correlations have the eigenvalue "
