@@ -35,12 +35,14 @@ class Answer:
         witness: the proof for a user's constraints and penalties, if there are any.
         asymmetry: how far from symmetric K was when it came.
         iterations: how many the native solver took.
+        units: if the fit will hold `scaled(K, units)`, whose rounding then has to be checked.
     """
 
     K: Array
     witness: Witness | None = None
     asymmetry: float = 0.0
     iterations: int = 0
+    units: Array | None = None
 
     @cached_property
     def inverted(self) -> tuple[Array | None, float]:
@@ -53,7 +55,7 @@ class Answer:
                 return copy, value
         W, value = inverse_and_log_det(K)
         if W is not None and delicate:
-            return refined_inverse(K, W), refined_log_det(K)
+            return refined_inverse(K, W, self.units), refined_log_det(K)
         return W, value
 
     @cached_property

@@ -25,7 +25,9 @@ from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import inverse, scaled
 from cvxgrad.gaussian.methods.edge_newton import corrected_inverse
+from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.pairs import as_square, in_order
+from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
 
 if TYPE_CHECKING:
@@ -153,7 +155,11 @@ class GaussianInstance:
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
         guess = None if start is None or not np.isfinite(start.K).all() else start.K
         end = native.maximize(self.correlation, self.bounds, guess, settings)
-        return Answer(end.K, iterations=end.iterations), [v + self._shift for v in end.values]
+        K, units = end.K, None if self.model.standardize else 1 / self.sample.scale
+        if units is not None and is_delicate(K):
+            K = well_rounded(self.correlation, self.bounds, K, native.MARGIN * settings.tol, units)
+        answer = Answer(K, iterations=end.iterations, units=units)
+        return answer, [v + self._shift for v in end.values]
 
     def check(self, point: Answer, tol: float) -> Certificate:
         return self._check(self.correlation, point, tol)

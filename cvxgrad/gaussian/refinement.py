@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gaussian.linalg import cholesky, factor_inverse, factor_log_det
+from cvxgrad.gaussian.linalg import cholesky, factor_inverse, factor_log_det, scaled
 
 # From this diagonal entry of K, on the correlation scale, the loss can reach the default tolerance.
 LARGE = 1e5
@@ -17,8 +17,14 @@ def is_delicate(K: Array) -> bool:
     return len(K) <= MOST_REFINED and K.diagonal().max() > LARGE
 
 
-def refined_inverse(K: Array, W: Array) -> Array:
-    """W + W (I − KW), which squares the relative error of W ≈ K⁻¹."""
+def refined_inverse(K: Array, W: Array, units: Array | None = None) -> Array:
+    """W + W (I − KW), which squares the relative error of W ≈ K⁻¹.
+
+    With `units`, K counts with the rounding errors that `scaled(K, units)` has.
+    """
+    if units is not None:
+        units = np.frexp(units)[0]  # Powers of 2 change no digit.
+        return scaled(refined_inverse(scaled(K, units), scaled(W, 1 / units)), units)
     change = W @ residual(np.eye(len(K)), K, W)
     return W + (change + change.T) / 2
 

@@ -1,13 +1,15 @@
 """Gaussian fits beside R's glassoFast, scikit-learn, CVXPY, and the inverse of a matrix.
 
-Every tool is given the same correlation matrix. Our time includes checking that matrix and the
-certificate, and our tolerance is lowered to the peer's residual wherever that is the smaller.
+Every tool is given the same correlation matrix. Our time includes the certificate, and checking
+that matrix, which the peers do not do; "fit alone" is the ratio without that check. Our
+tolerance is lowered to the peer's residual wherever that is the smaller.
 The parts mtp2 and lasso need Rscript with the package glassoFast.
 """
 
 import subprocess
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 from harness import arguments, best_time, geometric_mean, peak_memory, show
@@ -115,12 +117,12 @@ def residual(certificate):
 
 
 def side_by_side(peer, alphas, matrices):
-    ratios = []
+    ratios, alone = [], []
     for name, R in matrices.items():
         for alpha in alphas:
             label = f"{name}, alpha = {alpha}" if alpha else name
             if (answer := peer(R, alpha)) is None:
-                yield label, "no convergence", "", "", "", ""
+                yield label, "no convergence", "", "", "", "", ""
                 continue
             model = cg.GraphicalLasso(alpha) if alpha else cg.MTP2()
             theirs = residual(model.certify(cg.Covariance(R), precision=answer[1]))
@@ -129,8 +131,11 @@ def side_by_side(peer, alphas, matrices):
                 lambda model=model, R=R, tol=tol: model.fit(cg.Covariance(R), tol=tol), budget=0.2
             )
             ratios.append(answer[0] / seconds)
-            yield label, answer[0], seconds, ratios[-1], theirs, residual(fit.certificate)
-    yield "geometric mean", "", "", geometric_mean(ratios), "", ""
+            checked = partial(model.fit, cg.Covariance(R), tol=tol)
+            alone.append(answer[0] / best_time(checked, budget=0.2)[0])
+            ours = residual(fit.certificate)
+            yield label, answer[0], seconds, ratios[-1], alone[-1], theirs, ours
+    yield "geometric mean", "", "", geometric_mean(ratios), geometric_mean(alone), "", ""
 
 
 def small():
@@ -142,20 +147,29 @@ def small():
 
 
 def large(p=5_000):
-    rows = one_factor(np.random.default_rng(0), p)
     matrix = np.eye(p) + 0.5
     yardstick, _ = best_time(lambda: np.linalg.inv(matrix), most=1)
-    for model in (cg.MTP2(), cg.GraphicalLasso(0.3)):
-        timed = []
-        peak = peak_memory(lambda m=model, t=timed: t.append(best_time(lambda: m.fit(rows))[0]))
-        yield model.title, timed[0], timed[0] / yardstick, peak / matrix.nbytes
+    cases = (one_factor, cg.MTP2()), (one_factor, cg.GraphicalLasso(0.3)), (spectra, cg.MTP2())
+    for kind, model in cases:
+        fit, timed = partial(model.fit, kind(np.random.default_rng(0), p)), []
+        peak = peak_memory(lambda fit=fit, timed=timed: timed.append(best_time(fit)[0]))
+        label = f"{kind.__name__.replace('_', ' ')}: {model.title}"
+        yield label, timed[0], timed[0] / yardstick, peak / matrix.nbytes
 
 
 if __name__ == "__main__":
     options = arguments(__doc__, ["mtp2", "lasso", "sklearn", "small", "large"])
     cg.MTP2().fit(spectra(np.random.default_rng(0), 300))  # Compiles every kernel.
     matrices = inputs(options.data)
-    header = ["input", "peer, s", "ours, s", "ratio", "peer's residual", "our residual"]
+    header = [
+        "input",
+        "peer, s",
+        "ours, s",
+        "ratio",
+        "fit alone",
+        "peer's residual",
+        "our residual",
+    ]
     if "mtp2" in options.parts:
         show("MTP2 beside glassoFast", header, side_by_side(glassofast, [0], matrices))
     if "lasso" in options.parts:
@@ -170,4 +184,4 @@ if __name__ == "__main__":
         show("MTP2 at p = 10 beside CVXPY with SCS", header[:4], small())
     if "large" in options.parts:
         header = ["model", "seconds", "inversions", "peak memory, in matrices"]
-        show("One factor, p = 5,000 and n = 250", header, large())
+        show("p = 5,000 and n = 250", header, large())

@@ -130,16 +130,19 @@ def test_a_fit_beyond_double_precision_says_why():
 
 
 @pytest.mark.parametrize("seed", [222, 290, 356])
-def test_three_rows_certify_in_exact_arithmetic(seed):
+@pytest.mark.parametrize("standardize", [True, False])
+def test_three_rows_certify_in_exact_arithmetic(seed, standardize):
     sample = cg.Covariance.from_rows(np.random.default_rng(seed).normal(size=(3, 50)))
-    K = cg.MTP2().fit(sample).params["scaled_precision"]
-    assert K.max() > 1e9
+    K = cg.MTP2(standardize=standardize).fit(sample).params["scaled_precision"]
+    assert K.max() > 1e8
     exact = np.vectorize(Fraction, otypes=[object])
     W = np.linalg.inv(K)
     residual = np.eye(50, dtype=int).astype(object)
     for i, j in np.argwhere(K):
         residual[i] -= Fraction(K[i, j]) * exact(W[j])
-    excess = W + W @ residual.astype(float) - sample.correlation()
+    deviations = np.ones(50) if standardize else sample.scale
+    W += W @ residual.astype(float)
+    excess = W / np.outer(deviations, deviations) - sample.correlation()
     assert excess.min() > -1e-7 and np.abs(excess[K != 0]).max() < 1e-7
 
 

@@ -119,7 +119,7 @@ def with_matched_variances(K: Array) -> Array:
         if (root := cholesky(W, overwrite=True)) is None:
             break
         step = lapack.dpotrs(root, gradient, lower=True)[0]
-        del W, factor, root
+        del W, root
         if not (decrement := float(step @ gradient)) > FULL_STEP:
             break
         length, factor = _line_search(K, log_det, np.diag(step), step.sum(), decrement)

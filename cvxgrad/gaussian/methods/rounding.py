@@ -24,19 +24,25 @@ RIDGE = 1e-9
 MOST_ROUNDS = 8
 
 
-def well_rounded(S: Array, bounds: Bounds, K: Array, tol: float) -> Array:
-    """K, or a matrix with its signs whose exact inverse is nearer the optimality conditions."""
+def well_rounded(
+    S: Array, bounds: Bounds, K: Array, tol: float, units: Array | None = None
+) -> Array:
+    """K, or a matrix with its signs whose exact inverse is nearer the optimality conditions.
+
+    With `units`, the digits that count are those of `scaled(K, units)`.
+    """
+    units = np.ones(len(K)) if units is None else units
     best, least = K, np.inf
     for turn in range(MOST_ROUNDS):
         if (W := inverse(K)) is None:
             break
-        W = refined_inverse(K, W)
+        W = refined_inverse(K, W, units)
         gradient = _gradient(S, bounds, K, W)
         if (error := np.abs(gradient).max()) < least:
             best, least = K, error
         if least <= accuracy_needed(K, tol):
             break
-        K = _rounded_step(K, W, gradient, turn)
+        K = _rounded_step(K, W, gradient, units, turn)
     return best
 
 
@@ -47,7 +53,7 @@ def _gradient(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
     return G - np.clip(G, np.where(K > 0, upper, lower), np.where(K < 0, lower, upper))
 
 
-def _rounded_step(K: Array, W: Array, gradient: Array, turn: int) -> Array:
+def _rounded_step(K: Array, W: Array, gradient: Array, units: Array, turn: int) -> Array:
     """K after a Newton step on its nonzero entries. None of them changes sign."""
     i, j = edges_of(np.triu(K))
     stride, diagonal = len(i) // MOST_EDGES + 1, np.arange(len(K))
@@ -59,11 +65,12 @@ def _rounded_step(K: Array, W: Array, gradient: Array, turn: int) -> Array:
         return K
     factor *= np.where(i == j, 0.5, 1.0)[:, None]  # A diagonal entry occurs once, an edge twice.
     target = blas.dtrsv(factor, gradient[i, j] * np.where(i == j, 0.5, 1.0), lower=True)
-    old = K[i, j]
-    new = old.copy()
+    old, unit = K[i, j], units[i] * units[j]
+    new, change = old.copy(), np.zeros(len(old))
     for e in reversed(range(len(old))):
-        moved = old[e] + (target[e] - factor[e:, e] @ (new - old)[e:]) / factor[e, e]
+        moved = old[e] + (target[e] - factor[e:, e] @ change[e:]) / factor[e, e]
         new[e] = moved if moved * old[e] > 0 else old[e]
+        change[e] = (new[e] * unit[e] - old[e] * unit[e]) / unit[e]
     K = K.copy()
     K[i, j] = K[j, i] = new
     return K
