@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.certificate import Certificate, Condition, Rule
+from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SMALLEST_BLOCK, bands, edges_of, inverse_and_log_det, log_det
@@ -96,17 +96,14 @@ def check(
     tight = allowed & (partial > slack)
     feasible[i[tight], j[tight]] = target[tight]
 
-    def at_worst(rule: Rule, residuals: Array) -> Condition:
-        if not len(residuals):
-            return rule.measured(0.0)
-        k = residuals.argmax()
-        return rule.measured(residuals[k], _place(names, i[k], j[k]))
+    def edge(k: int) -> str:
+        return _place(names, i[k], j[k])
 
     conditions = (
         DEFINITE.measured(answer.asymmetry),
-        at_worst(rules[0], partial * ~allowed),
+        rules[0].at_worst(partial * ~allowed, edge),
         rules[1].measured(outside, _place(names, *worst)),
-        at_worst(rules[2], partial * slack * allowed),
+        rules[2].at_worst(partial * slack * allowed, edge),
     )
     if is_delicate(K):
         trace, log_det_W = refined_trace(S, K), refined_log_det(feasible)

@@ -16,7 +16,7 @@ from cvxgrad.data.names import positions
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze, freeze_fields
-from cvxgrad.gaussian.linalg import cholesky, factor_log_det, inverse, scaled
+from cvxgrad.gaussian.linalg import cholesky, factor_log_det, inverse, partial_correlations
 
 # A sum that is this much smaller than its terms is a zero, left inexact by rounding.
 CANCELLED = 1e-13
@@ -50,9 +50,7 @@ class Gaussian:
     @cached_property
     def partial_correlations(self) -> Array:
         """−Kᵢⱼ / √(Kᵢᵢ Kⱼⱼ), with ones on the diagonal."""
-        partial = 0.0 - scaled(self.precision, self.precision.diagonal() ** -0.5)
-        np.fill_diagonal(partial, 1.0)
-        return freeze(partial)
+        return freeze(partial_correlations(self.precision))
 
     @property
     def edges(self) -> list[tuple[Name, Name]]:

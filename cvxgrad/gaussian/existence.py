@@ -14,7 +14,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SINGULAR, is_definite
+from cvxgrad.gaussian.linalg import SINGULAR, dependent_columns, is_definite
 from cvxgrad.gaussian.methods.climb import completion
 from cvxgrad.gaussian.methods.starts import open_signs
 
@@ -94,8 +94,7 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
         if not _is_regular(S, np.array(clique)):
             while not _is_regular(S, np.array(clique[:-1])):
                 clique.pop()
-            null = np.abs(np.linalg.eigh(S[np.ix_(clique, clique)])[1][:, 0])
-            guilty = np.sort(np.array(clique)[null > 1e-6 * null.max()])
+            guilty = np.sort(np.array(clique)[dependent_columns(S[np.ix_(clique, clique)])])
             _refuse(guilty, names, "are all joined by edges, and are linearly dependent")
 
 

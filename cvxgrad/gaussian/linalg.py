@@ -11,6 +11,9 @@ from cvxgrad.aliases import Array
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
 SINGULAR = 1e-11
 
+# Smaller shares of a null vector are rounding error.
+INVOLVED = 1e-6
+
 # Entries in a band of rows: the temporaries of an elementwise formula then stay in the cache.
 BAND_ENTRIES = 16_384
 
@@ -88,6 +91,19 @@ def scaled(A: Array, d: Array) -> Array:
     product = np.outer(d, d)
     product *= A
     return product
+
+
+def partial_correlations(K: Array) -> Array:
+    """−Kᵢⱼ / √(Kᵢᵢ Kⱼⱼ), with ones on the diagonal."""
+    partial = 0.0 - scaled(K, K.diagonal() ** -0.5)
+    np.fill_diagonal(partial, 1.0)
+    return partial
+
+
+def dependent_columns(S: Array) -> Array:
+    """The columns that take part in the most nearly null vector of a correlation matrix."""
+    null = np.abs(np.linalg.eigh(S)[1][:, 0])
+    return np.flatnonzero(null > INVOLVED * null.max())
 
 
 def edges_of(K: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import blocks, log_det
@@ -36,7 +37,7 @@ def solve(
     S: Array,
     bounds: Bounds,
     start: Array | None = None,
-    tol: float = 1e-7,
+    tol: float = DEFAULT_TOL,
     names: Sequence[Name] | None = None,
     compiled: bool | None = None,
 ) -> Solution:

@@ -7,7 +7,12 @@ from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
-from cvxgrad.gaussian.linalg import inverse, is_definite, scaled
+from cvxgrad.gaussian.linalg import (
+    dependent_columns,
+    inverse,
+    is_definite,
+    partial_correlations,
+)
 from cvxgrad.signs import two_colour
 from cvxgrad.verdict import MAX_WITNESSES, Verdict, Violation
 
@@ -18,7 +23,9 @@ def check_mtp2(x: Covariance | Gaussian, *, signed: bool = False) -> Verdict:
     It is signed MTP2 exactly when no cycle of its graph has an odd number of negative edges.
     """
     sample = isinstance(x, Covariance)
-    partial = partial_correlations(x) if isinstance(x, Covariance) else x.partial_correlations
+    partial = (
+        _clear_partial_correlations(x) if isinstance(x, Covariance) else x.partial_correlations
+    )
     p = len(partial)
     signs, violated = None, int(np.count_nonzero(partial < 0)) // 2
     violations: tuple[Violation, ...]
@@ -49,8 +56,7 @@ def definite_correlation(sample: Covariance) -> Array:
     elif sample.n is not None and sample.n <= sample.p:
         reason = f"{sample.n} rows are too few for {sample.p} columns"
     else:
-        null = np.abs(np.linalg.eigh(R)[1][:, 0])
-        dependent = [sample.names[j] for j in np.flatnonzero(null > 1e-6 * null.max())]
+        dependent = [sample.names[j] for j in dependent_columns(R)]
         reason = f"{listing(dependent)} are linearly dependent"
     raise InputError(
         f"The covariance is singular, as {reason}. It has no density and no partial correlations, "
@@ -59,7 +65,7 @@ def definite_correlation(sample: Covariance) -> Array:
     )
 
 
-def partial_correlations(sample: Covariance) -> Array:
+def _clear_partial_correlations(sample: Covariance) -> Array:
     """The partial correlations, with those that rounding alone could explain set to zero.
 
     Errors of size ε in R move its inverse by at most ε |K| 1 1ᵀ |K|.
@@ -68,9 +74,8 @@ def partial_correlations(sample: Covariance) -> Array:
     assert K is not None
     reach = np.abs(K).sum(axis=1)
     noise = np.abs(K) <= 8 * np.finfo(float).eps * np.outer(reach, reach)
-    partial = np.where(noise, 0.0, -scaled(K, K.diagonal() ** -0.5))
-    np.fill_diagonal(partial, 1.0)
-    return partial
+    np.fill_diagonal(noise, False)
+    return np.where(noise, 0.0, partial_correlations(K))
 
 
 def _negative_pairs(partial: Array, names: tuple[Name, ...]) -> tuple[Violation, ...]:

@@ -10,7 +10,7 @@ from cvxgrad.arguments import require_rows
 from cvxgrad.data.covariance import Covariance, as_covariance
 from cvxgrad.data.matrices import correlation
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import log_det, scaled
+from cvxgrad.gaussian.linalg import log_det, partial_correlations
 from cvxgrad.gaussian.models import MTP2
 from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.positivity import definite_correlation
@@ -46,7 +46,7 @@ def mtp2_null(data: Covariance, signed: bool, mean: Any) -> Null:
 
 def null_precision(K: Array, degrees: float) -> Array:
     """K without the edges that could be zero, by Fisher's z. An M-matrix stays definite."""
-    size = np.abs(scaled(K, K.diagonal() ** -0.5))
+    size = np.abs(partial_correlations(K))
     threshold = np.tanh(clear_margin(degrees) / np.sqrt(max(degrees - len(K), 1)))
     return np.where(size > threshold, K, 0.0)
 
