@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.display import listing
+from cvxgrad.display import listing, opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, dependent_columns, is_definite
@@ -42,7 +42,7 @@ def _require_distinct(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     for i, j in np.argwhere(np.triu(stuck, 1))[:1]:
         nearly = " to 11 digits" if 1 - abs(S[i, j]) > SINGULAR / 1000 else ""
         raise NoMLEError(
-            f"{names[i]!r} and {names[j]!r} have correlation {S[i, j]:.0f}{nearly}, so the "
+            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f}{nearly}, so the "
             "likelihood has no maximum. Drop one of them, or use a penalty, as in MTP2(alpha=...) "
             "or GraphicalLasso(alpha=...).",
             (names[i], names[j]),

@@ -16,7 +16,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.names import positions
-from cvxgrad.display import listing
+from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian import existence, native
@@ -52,7 +52,7 @@ class GaussianInstance:
         if constant := self.sample.constant:
             verb = "is" if len(constant) == 1 else "are"
             raise NoMLEError(
-                f"{listing(constant)} {verb} constant, so no Gaussian likelihood has a maximum, "
+                f"{opening(constant)} {verb} constant, so no Gaussian likelihood has a maximum, "
                 "with or without a penalty. Drop constant columns.",
                 constant,
             )
