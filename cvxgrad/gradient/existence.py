@@ -109,7 +109,7 @@ def _idle_weights(problem: Problem, idle: Array) -> Array | None:
     A spline on a constant column is such a case. It is exact, so it needs no solver.
     """
     domain, penalty = problem.domain, problem.penalty
-    direction = 1.0 * (idle & domain.nonnegative & (penalty.linear + penalty.diagonal == 0))
+    direction = 1.0 * (idle & (penalty.linear + penalty.diagonal == 0))
     if problem.user is not None or any(a @ direction for a, _ in domain.sums.values()):
         return None
     added = (each.at(direction) - each.at(0 * direction) for each in domain.inequalities)

@@ -108,7 +108,9 @@ class GaussianCase(Case):
         super().inspect(fit)
         plain = isinstance(self.model, cg.Model) and not self.model.extension
         if plain and not self.options.get("missing"):
-            self._inspect_conditions(fit.standardized_precision)
+            scale = np.ones(fit.scale.shape) if self.model.standardize else fit.scale
+            scale = scale.astype(np.longdouble)
+            self._inspect_conditions(fit.params["scaled_precision"] * np.outer(scale, scale))
 
     def _inspect_conditions(self, K):
         """The optimality conditions again, from correlations and an inverse with more digits."""
@@ -117,7 +119,7 @@ class GaussianCase(Case):
             self.rows.among(everything).correlation(self.model.mean),
             self.bounds(everything),
         )
-        W = np.linalg.inv(K).astype(np.longdouble)
+        W = np.linalg.inv(K.astype(float)).astype(np.longdouble)
         W += W @ (np.eye(len(K)) - K @ W)
         partial = np.abs(K) / np.sqrt(np.outer(K.diagonal(), K.diagonal()))
         slack = np.abs(W - S - np.where(K < 0, L, U))[K != 0] * partial[K != 0]
@@ -156,6 +158,13 @@ class PathCase(GaussianCase):
 
     def inspect(self, fit):
         Case.inspect(self, fit)
+
+    def has_no_maximum(self, error):
+        if "fold held out" in str(error) and "constant" in str(error):
+            column = self.rows.among(error.columns[:1]).values
+            fold = -(-len(column) // 5)
+            return np.unique(column, return_counts=True)[1].max() >= len(column) - fold
+        return super().has_no_maximum(error)
 
     def is_bad_input(self, error):
         if "folds" in str(error):

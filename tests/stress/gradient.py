@@ -121,7 +121,7 @@ class RegressionCase(GradientCase):
         return fit.sample(20, rng=0, covariates=given)
 
     def is_bad_input(self, error):
-        if constant := re.match(r"(\d+).* never varies", str(error)):
+        if constant := re.search(r"(\d+).* never var", str(error)):
             return self.rows.is_constant(int(constant[1]))
         if "linear function of the ones before" in str(error):
             return any(self.is_flat(covariates) for _, covariates in self.blocks if covariates)

@@ -83,6 +83,8 @@ class Case:
             seen &= ~np.isnan(self.rows.values).all(axis=1)
         if re.search("one row|no rows|weights? .*(zero|0)", str(error)):
             return seen.sum() <= 1
+        if empty := re.search(r"(\d+) has only missing values", str(error)):
+            return not len(self.rows.among([int(empty[1])]).values)
         if "too extreme to square" in str(error):
             columns = (self.rows.among([j]) for j in range(self.rows.p))
             sizes = [column.deviations()[0] for column in columns if len(column.values)]
@@ -142,8 +144,8 @@ def _ending(case, side):
         require(case.has_no_maximum(error), f"untrue NoMLEError: {error}")
         return "no maximum"
     except cg.NotCertifiedError as error:
-        if (solver := case.options.get("solver")) and str(error).startswith(f"{solver} broke down"):
-            return _ending(replace(case, options={}), side)  # As the error advises.
+        if "solver" in case.options and re.search("broke down|gave no answer", str(error)):
+            return _ending(replace(case, options={}), side)  # The failure was the named solver's.
         require(case.is_beyond_doubles(error), f"NotCertifiedError: {error}")
         return "beyond doubles"
     case.inspect(fit)

@@ -25,6 +25,8 @@ REPAIRED = {
     "EM where a near copy is missing too": (9737, "certified"),
     "stepwise beside a graph that doubles cannot certify": (2931, "certified"),
     "a spline on a constant column, beside an outlier": (1349, "no maximum"),
+    "a column of zeros, unstandardised": (5052, "no maximum"),
+    "a covariate that varies in few of many rows": (8574, "certified"),
     "a steep term on unstandardised columns": (1758, "certified"),
     "unstandardised columns of unlike sizes": (1045, "certified"),
     "unstandardised columns of size 1e30": (2249, "bad input"),
@@ -91,6 +93,12 @@ def test_a_limit_is_tried_on_both_sides(importable_by_children, capsys):
 def test_ctrl_c_in_a_newton_step_is_a_keyboard_interrupt(importable_by_children):
     end = child.run(partial(interrupts.prepare, "gaussian own"), interrupt_after=1.0)
     assert end.error.startswith("KeyboardInterrupt")
+
+
+def test_a_title_may_take_sixty_lines():
+    limits.prepare("title lines", 60)()
+    with pytest.raises(cg.InputError):
+        limits.prepare("title lines", 61)()
 
 
 def test_clarabel_solves_thirty_columns():

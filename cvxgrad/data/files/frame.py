@@ -47,7 +47,7 @@ def find_frame(records: list[Record], separator: str, has_header: bool | None) -
         ]
         return sum(found), len(found) - sum(found)
 
-    top = [counts(record) for record in records[:MARGIN_LINES]]
+    top = [counts(record) for record in records[: MARGIN_LINES + 1]]
     rows = [i for i, (good, bad) in enumerate(top) if not bad and 5 * good >= 3 * len(tests) > 0]
     wordy = [i for i in range(rows[0] if rows else len(top)) if top[i][1] > top[i][0]]
     wordy = [i for i in wordy if 2 * _breadth(records[i]) > len(tests)] or [

@@ -121,4 +121,7 @@ def mean_and_error(leads: Array, weights: Array) -> tuple[float, float]:
 
 def _inverse_root(S: Array) -> Array:
     variances, axes = np.linalg.eigh(S)
-    return axes / np.sqrt(np.maximum(variances, LEAST_VARIANCE * variances.max(initial=0))) @ axes.T
+    least = (
+        LEAST_VARIANCE * variances.max(initial=0) or 1.0
+    )  # A subsample may miss a rare covariate.
+    return axes / np.sqrt(np.maximum(variances, least)) @ axes.T

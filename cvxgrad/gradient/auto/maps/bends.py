@@ -84,7 +84,8 @@ def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:
     Q, R = np.linalg.qr(linear)
     # Row j of R⁻¹ is, in the basis Q, the residual of column j on all the others.
     residuals, inside = np.linalg.pinv(R), Q.T @ curved
-    links = residuals @ inside / np.linalg.norm(residuals, axis=1, keepdims=True)
+    lengths = np.linalg.norm(residuals, axis=1, keepdims=True)  # 0 for a column of zeros.
+    links = residuals @ inside / np.maximum(lengths, np.finfo(float).tiny)
     gram = curved.T @ curved - inside.T @ inside
     entry = _charge(size) / max(draft.n - 2 * size, 1)
     uses = np.array([[j in factors for factors in pool] for j in range(size)])

@@ -55,8 +55,9 @@ def stretched(draft: Draft, budget: Budget) -> Draft:
 
 def levelled(draft: Draft, budget: Budget) -> Draft:
     """Level out the modes of the columns that have several."""
-    bumpy = np.flatnonzero(negentropy(draft.rows / draft.rows.std(axis=0)) > LEAST_PROMISE)
-    return _column_maps(draft, bumpy[bumpy >= draft.given], _steps, "modes of {!r}", budget)
+    own = draft.rows[:, draft.given :]
+    bumpy = np.flatnonzero(negentropy(own / own.std(axis=0)) > LEAST_PROMISE)
+    return _column_maps(draft, draft.given + bumpy, _steps, "modes of {!r}", budget)
 
 
 def rotated(draft: Draft, budget: Budget) -> Draft:
