@@ -1,5 +1,6 @@
 """Positive definite matrices, by LAPACK directly: scipy's wrappers cost more than a small solve."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -36,7 +37,7 @@ def is_definite(S: Array) -> bool:
 
 def factor_log_det(factor: Array) -> float:
     """log det of the matrix that has this Cholesky factor."""
-    return 2 * float(np.log(factor.diagonal()).sum())
+    return 2 * sum(map(math.log, factor.diagonal().tolist()))
 
 
 def factor_inverse(factor: Array) -> Array:
@@ -54,7 +55,7 @@ def log_det(A: Array, *, overwrite: bool = False) -> float:
     if len(parts) == 1:
         factor = cholesky(A, overwrite=overwrite)
         return -np.inf if factor is None else factor_log_det(factor)
-    factors = (cholesky(A[np.ix_(part, part)], overwrite=True) for part in parts)
+    factors = (cholesky(among(A, part), overwrite=True) for part in parts)
     return sum(-np.inf if factor is None else factor_log_det(factor) for factor in factors)
 
 
@@ -65,7 +66,7 @@ def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
         return _whole_inverse(A)
     result, total = np.zeros(A.shape), 0.0
     for part in parts:
-        block, value = _whole_inverse(A[np.ix_(part, part)])
+        block, value = _whole_inverse(among(A, part))
         if block is None:
             return None, -np.inf
         result[np.ix_(part, part)] = block
@@ -84,6 +85,11 @@ def _whole_inverse(A: Array) -> tuple[Array | None, float]:
 def inverse(A: Array) -> Array | None:
     """A⁻¹, or None if A is not positive definite."""
     return inverse_and_log_det(A)[0]
+
+
+def among(A: Array, columns: Array) -> Array:
+    """A's block on these rows and columns. It is quicker than indexing by `np.ix_`."""
+    return A.take(columns, 0).take(columns, 1)
 
 
 def scaled(A: Array, d: Array) -> Array:

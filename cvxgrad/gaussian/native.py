@@ -9,7 +9,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
-from cvxgrad.gaussian.linalg import blocks, log_det
+from cvxgrad.gaussian.linalg import among, blocks, log_det
 from cvxgrad.gaussian.methods.climb import PATIENCE, climb
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.methods.rounding import well_rounded
@@ -63,12 +63,12 @@ def maximize(
     parts = blocks(len(S), lambda: bounds.exclude_zero(S))
     if len(parts) == 1:
         return _block(S, bounds, start, settings, compiled)
-    K, iterations, converged = np.zeros_like(S), 0, True
+    K, iterations, converged = np.zeros(S.shape), 0, True
     for part in parts:
-        block = np.ix_(part, part)
-        guess = None if start is None else start[block]
-        end = _block(S[block], bounds.among(part), guess, settings, compiled=True)
-        K[block] = end.K
+        guess = None if start is None else among(start, part)
+        end = _block(among(S, part), bounds.among(part), guess, settings, compiled=True)
+        i, j = np.divmod(np.flatnonzero(end.K != 0), len(part))
+        K[part[i], part[j]] = end.K[i, j]
         iterations, converged = max(iterations, end.iterations), converged and end.converged
     return Progress(K, iterations, converged)
 

@@ -72,7 +72,7 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     smallest, stalls, best, best_residual = np.inf, 0, K, np.inf
     for _ in range(min(settings.max_iter or MOST_STEPS, MOST_STEPS)):
         W = factor_inverse(factor)
-        if W.trace() > INFLATED * len(W):
+        if W.diagonal().sum() > INFLATED * len(W):
             # The mean of the best steps in each Kᵢᵢ alone, which climbs since log det is concave.
             ridge = np.maximum(1 - 1 / W.diagonal(), 0.0) / len(W)
             K.ravel()[:: len(K) + 1] += ridge
@@ -174,7 +174,8 @@ def _coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
     p = len(S)
     G = W - S
     present = K != 0
-    joining = ((bounds.lower > G) | (bounds.upper < G)) > present
+    lower, upper = bounds.rows(slice(None))
+    joining = ((lower > G) | (upper < G)) > present
     if np.count_nonzero(joining) > 2 * JOINERS * p:
         joining = _worst_in_each_row(G, bounds, W, joining)
     diagonal = np.arange(p)
@@ -182,7 +183,8 @@ def _coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
 
     entries, slack, variance_slack = K[i, j], G[i, j], G.diagonal()
     sign = np.copysign(1.0, -np.where(entries, entries, slack))
-    lower, upper = bounds.at(i, j)
+    if not bounds.is_uniform:
+        lower, upper = bounds.at(i, j)
     slack -= np.where(sign > 0, lower, upper)
     return Coordinates(
         np.concatenate((diagonal, i)),
@@ -218,15 +220,15 @@ def _bounded_step(H: Curvature, gradient: Array, room: Array) -> Array:
     """
     first = H.solve(gradient, None)
     held = first < -room
-    if not held.any():
+    if not np.count_nonzero(held):
         return first
     step = first
     while True:
         step = np.where(held, -room, step)
         residual = gradient - H.times(step)
-        step += H.solve(residual, np.flatnonzero(~held))
+        step += H.solve(residual, (~held).nonzero()[0])
         passing = step < -room
-        if not passing.any():
+        if not np.count_nonzero(passing):
             break
         held |= passing
     if step @ gradient > 0.55 * (step @ H.times(step)):

@@ -38,9 +38,11 @@ def well_rounded(
             break
         W = refined_inverse(K, W, units)
         gradient = _gradient(S, bounds, K, W)
-        if (error := np.abs(gradient).max()) < least:
+        error = np.abs(gradient).max()
+        stalled = error > least / 2
+        if error < least:
             best, least = K, error
-        if least <= accuracy_needed(K, tol):
+        if least <= (tol if stalled else accuracy_needed(K, tol)):
             break
         K = _rounded_step(K, W, gradient, units, turn)
     return best
