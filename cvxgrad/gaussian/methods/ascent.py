@@ -81,7 +81,7 @@ def ascend(
     regressions = Regressions.empty(p) if start is None else Regressions.of(start)
     width = max(1, CALL_ENTRIES // p)
     steps: list[float] = []
-    relaxation, step, goal = Relaxation(1.0 if exact else LARGEST_RELAXATION), 1e-2, tol / 100
+    relaxation, step, goal = Relaxation(1.0 if exact else LARGEST_RELAXATION), 1e-2, tol / 10
     while True:
         # Over-relaxation magnifies the errors of inexact steps.
         slack = 0.0 if exact else step * (2 - relaxation.factor) ** 3
