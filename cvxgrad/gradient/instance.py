@@ -21,7 +21,7 @@ from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.freedom import count_weights
-from cvxgrad.gradient.misfit import worst_misfit
+from cvxgrad.gradient.misfit import heavy_ties, worst_misfit
 from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
 from cvxgrad.gradient.problem import Point, Problem, view
 from cvxgrad.gradient.sample import Sample
@@ -128,7 +128,7 @@ class GInstance:
             nobs=whole(sample.n),
             certificate=certificate,
             solver_stats=stats,
-            notices=(*self.rows.notices, notice) if redundant else self.rows.notices,
+            notices=(*self.rows.notices, *[notice] * bool(redundant), *heavy_ties(problem)),
             terms=self.potential.terms,
             center=sample.center,
             scale=sample.scale,

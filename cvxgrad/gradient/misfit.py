@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.display import opening
 from cvxgrad.gradient.problem import Problem
+
+# Ties are heavy when one value is in this share of a column's rows, and in this many.
+TIED_SHARE, TIED_ROWS = 0.2, 10
 
 
 @dataclass(frozen=True)
@@ -50,4 +54,21 @@ def worst_misfit(problem: Problem, theta: Array) -> Misfit:
     names = (potential.variables[j] for j in index)
     return Misfit(
         phrase.format(*names), float(values[index]), float(z[phrase] * math.sqrt(pilot.n))
+    )
+
+
+def heavy_ties(problem: Problem) -> tuple[str, ...]:
+    """A notice naming the columns that are far from continuous, if there are any."""
+    potential = problem.potential
+    ordered = np.sort(problem.sample.points[potential.variable_rows], axis=1)
+    lag = max(math.ceil(TIED_SHARE * ordered.shape[1]), TIED_ROWS) - 1
+    heavy = (ordered[:, lag:] == ordered[:, :-lag]).any(axis=1)
+    if not (
+        tied := [name for name, is_tied in zip(potential.variables, heavy, strict=True) if is_tied]
+    ):
+        return ()
+    return (
+        f"{opening(tied)} {'has' if len(tied) == 1 else 'have'} one value in {TIED_SHARE:.0%} of "
+        "the rows or more. Tied values were fitted as they are, so a flexible term may peak at "
+        "them. AutoDensity spreads them over their rounding first.",
     )

@@ -258,3 +258,10 @@ def test_a_small_fit_imports_no_solver_and_no_compiler():
         "print({'cvxpy', 'clarabel', 'numba', 'pandas', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_the_summary_names_heavily_tied_columns():
+    rng = np.random.default_rng(0)
+    rows = {"smooth": rng.normal(size=200), "inflated": np.maximum(rng.normal(size=200), 0)}
+    (notice,) = cg.GModel(cg.Spline() + cg.Linear()).fit(rows).notices
+    assert "'inflated' has one value" in notice and "smooth" not in notice
