@@ -85,9 +85,7 @@ def test_a_command_gives_what_the_library_gives(run, line, fit):
 
 
 def test_notices_go_to_standard_error_and_input_may_be_piped(run):
-    text = (
-        "A title\n" + pd.read_csv("rows.csv", float_precision="round_trip").assign(who="x").to_csv()
-    )
+    text = "A title\n" + pd.read_csv("rows.csv", dtype=str).assign(who="x").to_csv()
     result = run("mtp2 -", input=text)
     assert result.stdout == run("mtp2 rows.csv").stdout
     assert "'who'" in result.stderr
