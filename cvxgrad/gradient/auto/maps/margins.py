@@ -94,7 +94,7 @@ def _column_maps(
             fit = model.fit(draft.table(column[:, None]))
         except NotCertifiedError:  # A candidate that cannot be certified is passed over.
             continue
-        gain = draft.n * (fit.objective + np.log(2 * np.pi * np.e * variance) / 2)
+        gain = draft.n * (fit.objective + (np.log(2 * np.pi * variance) + 1) / 2)
         if gain - (fit.df - 2) > LEAST_GAIN * (1 + FEW_ROWS / draft.n) + np.log(len(columns)):
             layers.append(GradientMap((j,), fit.distribution))
             proofs.append(Proof.of(purpose.format(draft.names[j], j - draft.given + 1), fit))
