@@ -41,7 +41,9 @@ def expectation_maximisation(
 
     `step(point)` returns the next point and the objective at `point`. Each pair of steps is
     extrapolated as in Varadhan and Roland's SQUAREM. The extrapolated point is dropped if its
-    objective is lower, or if `step` raises there, so the objective never falls.
+    objective is lower, or if `step` raises there, so the objective never falls. The exception is
+    a penalty whose scale follows the point. Plain steps may then lower the objective, and an
+    extrapolation may lose as much as the steps that it stands for.
 
     Returns the last point and the objective by iteration. The caller checks convergence.
     """
@@ -52,13 +54,14 @@ def expectation_maximisation(
         if chart.distance(point, first) <= tol:
             break
         second, value = step(first)
+        fall = max(values[-1] - value, 0.0)
         a, b, c = map(chart.to, (point, first, second))
         move, bend = b - a, c - 2 * b + a
         curvature = max(np.linalg.norm(bend), np.linalg.norm(move) / reach)
         length = max(float(np.linalg.norm(move) / curvature), 1.0)
         point = chart.back(a + 2 * length * move + length**2 * bend)
         first, leap_value = _attempt(step, point)
-        if leap_value >= value - ROUNDING:
+        if leap_value >= value - ROUNDING - 2 * length * fall:
             reach = max(reach, length * REACH_FACTOR)
         else:
             point, reach = second, max(length / REACH_FACTOR, 1.0)

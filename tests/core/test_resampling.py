@@ -102,6 +102,15 @@ def test_extrapolation_rescues_a_slow_em_and_survives_leaving_the_domain():
     assert (np.diff(values) > -1e-11).all()
 
 
+def test_extrapolation_goes_on_where_plain_steps_lower_the_objective():
+    def step(point):
+        return 0.999 * point, float(point @ point)
+
+    point, values = expectation_maximisation(step, np.ones(2), tol=1e-10)
+    assert np.abs(point).max() < 1e-6
+    assert len(values) < 100
+
+
 def test_columns_that_the_model_does_not_read_do_not_matter():
     x, y = np.random.default_rng(0).standard_normal((2, 40))
     model, other = cg.Regression(responses="y", location="x"), np.where(x > 0, np.nan, 1.0)
