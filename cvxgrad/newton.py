@@ -100,7 +100,7 @@ def maximize(
         target_cost = sum(f.cost(theta + step, w) for f, w in zip(forms, witnesses, strict=True))
         cost = target_cost if cost is None else cost
         values.append(local.value - cost)
-        decrement = float(step @ local.curvature @ step)
+        decrement = _decrement(local, step, forms, witnesses)
         at_noise = settings.tol >= decrement > previous / 4
         full = min(1.0, longest / max(float(np.abs(step).max(initial=0.0)), SHORTEST_STEP))
         if full == 1 and (decrement <= MARGIN * settings.tol or at_noise):
@@ -157,6 +157,20 @@ def witnesses_at(
 
     _, witnesses = newton_step(theta, local, nonnegative, forms)
     return tuple(with_own_auxiliaries(f, theta, w) for f, w in zip(forms, witnesses, strict=True))
+
+
+def _decrement(
+    local: Expansion, step: Array, forms: Sequence[ConicForm], witnesses: Sequence[Witness]
+) -> float:
+    """ΔᵀHΔ, or the gain gᵀΔ if that is more and no form is at work.
+
+    Along a direction in which H is singular to rounding, ΔᵀHΔ is noise of either sign. A small
+    or negative value there must not pass for convergence.
+    """
+    curved = float(step @ local.curvature @ step)
+    if any(form.has_cost for form in forms) or any(w.multipliers.any() for w in witnesses):
+        return curved
+    return max(curved, float(local.gradient @ step))
 
 
 def _line_search(

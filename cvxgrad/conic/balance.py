@@ -20,17 +20,19 @@ FLAT = 1e-14
 ROUNDS = 3
 
 
-def balance(P: Array, q: Array, A: Array, b: Array, cones: Sequence[Cone]) -> tuple[Array, Array]:
+def balance(
+    P: Array, q: Array, A: Array, b: Array, cones: Sequence[Cone], least: float
+) -> tuple[Array, Array]:
     """T and L for the program in v with x = Tv, whose data are TᵀPT, Tᵀq, LAT and Lb.
 
-    Its multipliers w give y = Lᵀw.
+    Its multipliers w give y = Lᵀw. Eigenvalues of P's correlations count as at least `least`.
     """
     curved, T, L = P.diagonal() > 0, np.eye(len(q)), np.eye(len(b))
     if curved.any():
         scale = np.sqrt(P.diagonal()[curved])
         values, vectors = np.linalg.eigh(P[np.ix_(curved, curved)] / scale / scale[:, None])
         values[values < FLAT * values[-1]] = 1.0
-        T[np.ix_(curved, curved)] = vectors / np.sqrt(values) / scale[:, None]
+        T[np.ix_(curved, curved)] = vectors / np.sqrt(np.maximum(values, least)) / scale[:, None]
     ends = np.cumsum([cone.size for cone in cones])[:-1]
     for _ in range(ROUNDS):
         parts = np.split(L @ np.column_stack([A @ T, b]), ends)

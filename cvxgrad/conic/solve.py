@@ -25,6 +25,9 @@ GOOD_ENOUGH = 1e-9
 # The second try is dense, so it is made only up to this many variables and rows together.
 MOST_BALANCED = 1000
 
+# Whitening stretches the constraints along flat directions. If that fails, a third try does less.
+LEAST_EIGENVALUES = (0.0, 1e-7)
+
 
 class Solution(NamedTuple):
     status: str
@@ -43,26 +46,35 @@ class ConeProgram:
     cones: Sequence[Cone]
 
     def solve(self) -> Solution:
-        """Clarabel's answer, or if that is poor its answer in balanced coordinates."""
-        first = self._clarabel()
+        """Clarabel's answer, or if that is poor its best answer in balanced coordinates."""
+        best = self._clarabel()
+        if len(self.q) + len(self.b) > MOST_BALANCED:
+            return best
         with np.errstate(all="ignore"):
-            error = self._error(first)
-            if error < GOOD_ENOUGH or len(self.q) + len(self.b) > MOST_BALANCED:
-                return first
-            P, A = self.P.toarray(), self.A.toarray()
-            T, L = balance(P, self.q, A, self.b, self.cones)
-            P, A = sparse.csc_array(T.T @ P @ T), sparse.csc_array(L @ A @ T)
-            status, v, w = ConeProgram(P, T.T @ self.q, A, L @ self.b, self.cones)._clarabel()
-            second = Solution(status, T @ v, L.T @ w)
-            if "Infeasible" in status and "Infeasible" in first.status:
-                return first
-            return second if self._error(second) < error else first
+            for least in LEAST_EIGENVALUES:
+                error = self._error(best)
+                if error < GOOD_ENOUGH:
+                    break
+                other = self._balanced(least)
+                if "Infeasible" in other.status and "Infeasible" in best.status:
+                    break
+                best = other if self._error(other) < error else best
+        return best
+
+    def _balanced(self, least: float) -> Solution:
+        P, A = self.P.toarray(), self.A.toarray()
+        T, L = balance(P, self.q, A, self.b, self.cones, least)
+        P, A = sparse.csc_array(T.T @ P @ T), sparse.csc_array(L @ A @ T)
+        status, v, w = ConeProgram(P, T.T @ self.q, A, L @ self.b, self.cones)._clarabel()
+        return Solution(status, T @ v, L.T @ w)
 
     def _error(self, solution: Solution) -> float:
-        """The largest residual of the optimality conditions."""
+        """The largest residual of the optimality conditions, each slope in its own units."""
         _, x, y = solution
-        s = self.b - self.A @ x
-        slope = (self.P @ x + self.q + self.A.T @ y) / np.sqrt(np.maximum(self.P.diagonal(), 1))
+        s, curvature = self.b - self.A @ x, self.P.diagonal()
+        slope = (self.P @ x + self.q + self.A.T @ y) / np.sqrt(
+            np.where(curvature > 0, curvature, 1)
+        )
         outside = [cone.violation(s[rows]) for cone, rows in blocks(self.cones)]
         error = np.max([abs(y @ s), np.abs(slope).max(), *outside])
         return float(error) if np.isfinite(error) else math.inf

@@ -46,6 +46,9 @@ STEIN = Rule(
 )
 RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
+# A dual point is corrected until its residual moves the bound by under this share of `tol`.
+NEGLIGIBLE, MOST_PROPOSALS = 0.1, 5
+
 TRUE_DENSITY = ", and a true density"
 TRUST_NOTE = (
     "The proof rests on your own formulas and bounds on curvature for {}. They were tested at "
@@ -81,11 +84,9 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
         # A non-negative weight may be pushed down, but only if it is at 0.
         room = np.where(nonnegative & (excess < 0), np.minimum(theta, 1 / units), 1 / units)
         stationarity = _worst(STATIONARITY, problem, excess * room)
-        dual, left = _dual_bound(
-            problem, theta, bounded_step(curvature, excess, theta, nonnegative)
-        )
+        dual, left = _refined_bound(problem, theta, curvature, excess, tilt, tol)
         dual += witnessed.offset
-        left = (left - tilt) / units
+        left = left / units
         stein = _worst(STEIN, problem, np.where(nonnegative, np.maximum(left, 0.0), left))
 
     convexity, weights = _feasibility(problem, theta)
@@ -105,6 +106,24 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
     )
     signs = np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0))
     return Findings(certificate, value, information, signs)
+
+
+def _refined_bound(
+    problem: Problem, theta: Array, curvature: Array, excess: Array, tilt: Array, tol: float
+) -> tuple[float, Array]:
+    """The dual bound, and what is left of Stein's identity there.
+
+    A nearly singular curvature gives an inexact step, and large weights magnify what that leaves.
+    The step is then corrected by its residual. Fenchel's bound holds whatever the step is.
+    """
+    step, left = np.zeros(len(theta)), excess
+    for _ in range(MOST_PROPOSALS):
+        step = step + bounded_step(curvature, left, theta + step, problem.domain.nonnegative)
+        dual, linear = _dual_bound(problem, theta, step)
+        left = linear - tilt
+        if not math.isfinite(dual) or abs(left @ (theta + step)) <= NEGLIGIBLE * tol:
+            break
+    return dual, left
 
 
 def _dual_bound(problem: Problem, theta: Array, step: Array) -> tuple[float, Array]:

@@ -29,6 +29,9 @@ INVOLVED = 1e-5
 # A direction this near to the null space counts as in it. Clarabel resolves a hundredth of that.
 NEARNESS = 1e-6
 
+# A direction of at least unit length that moves the rows by less is singular in the same sense.
+STILL = SINGULAR**0.5
+
 
 def require_maximum(problem: Problem, moments: Moments) -> None:
     """Raise NoMLEError, naming the columns, if the objective is unbounded."""
@@ -89,10 +92,14 @@ def _receding(problem: Problem) -> list[Name]:
     potential = problem.potential
     gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
     units = np.sqrt(np.where(gram.diagonal() > SINGULAR**2, gram.diagonal(), 1.0))
-    null, growth = _null_space(gram / units / units[:, None]), growth / units
     direction = _idle_weights(problem, (gram.diagonal() == 0) & (growth > 0))
+    gram, growth = gram / units / units[:, None], growth / units
+    null = _null_space(gram)
+    # A steep atom outside the null space would drown the others. It can only add to the growth.
+    outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
+    growth[outside & (growth > 0)] = 0.0
     if direction is None and np.linalg.norm(growth @ null) > INVOLVED * np.linalg.norm(growth):
-        direction = _direction(problem, null, growth / np.linalg.norm(growth), units)
+        direction = _direction(problem, gram, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
     grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
@@ -117,8 +124,12 @@ def _idle_weights(problem: Problem, idle: Array) -> Array | None:
     return direction if direction.any() and convex else None
 
 
-def _direction(problem: Problem, null: Array, growth: Array, units: Array) -> Array | None:
-    """Of the free directions with unit growth, the nearest to the null space, if it is in it."""
+def _direction(problem: Problem, gram: Array, growth: Array, units: Array) -> Array | None:
+    """A free direction with unit growth that is in the null space, or leaves the rows still.
+
+    Clarabel resolves the first better. The second is for a null space that rounding has tilted
+    towards other small eigenvalues.
+    """
     import cvxpy as cp
 
     from cvxgrad.conic.program import membership
@@ -136,9 +147,17 @@ def _direction(problem: Problem, null: Array, growth: Array, units: Array) -> Ar
         constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
         constraints += [] if form.P is None else [form.P @ z == 0]
         constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]
-    distance = cp.norm(scaled - null @ (null.T @ scaled))
-    solve_program(cp.Problem(cp.Minimize(distance), constraints), "CLARABEL")
-    return None if scaled.value is None or distance.value > NEARNESS else direction.value
+    null, (values, vectors) = _null_space(gram), np.linalg.eigh(gram)
+    moving = values > SINGULAR * values[-1]
+    root = vectors * np.sqrt(moving * values / max(values[-1], 1.0))
+    for miss, most in ((scaled - null @ (null.T @ scaled), NEARNESS), (root.T @ scaled, STILL)):
+        size = cp.norm(miss)
+        solve_program(cp.Problem(cp.Minimize(size), constraints), "CLARABEL")
+        if scaled.value is None:
+            break
+        if size.value <= most:
+            return direction.value
+    return None
 
 
 def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Array, Array]:

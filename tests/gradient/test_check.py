@@ -123,3 +123,14 @@ def test_explain_shows_the_rules_that_are_checked(cases):
 def test_a_program_for_too_many_rows_is_refused(sei):
     with pytest.raises(cg.InputError, match="at most 20000 rows"):
         sei.primal(np.random.default_rng(0).standard_normal((20_001, 3)))
+
+
+@pytest.mark.parametrize("factor", [0.99, 1.01])
+def test_correcting_the_dual_point_passes_no_wrong_answer(factor):
+    a, b = np.random.default_rng(0).standard_normal((2, 40))
+    rows = np.column_stack([a, a + 3e-6 * b])
+    model = cg.GModel(cg.Quadratic() + cg.Ridge(np.eye(2)[[0, 1, 1]], "linear"), cg.Hyperbolic())
+    fit = model.fit(rows)
+    wrong = model.certify(rows, **{**fit.params, "quadratic": factor * fit.params["quadratic"]})
+    assert "duality gap" in failed(wrong)
+    assert wrong.dual >= fit.objective - 1e-6

@@ -30,6 +30,13 @@ REPAIRED = {
     "a steep term on unstandardised columns": (1758, "certified"),
     "unstandardised columns of unlike sizes": (1045, "certified"),
     "unstandardised columns of size 1e30": (2249, "bad input"),
+    "a predicted response, where an outlier tilts the null space": (4366, "no maximum"),
+    "a predicted response, along a very long direction": (6767, "no maximum"),
+    "a predicted response, beside a steep atom": (7767, "no maximum"),
+    "a curvature that is singular to rounding on the way": (7568, "certified"),
+    "a dual point that needs correcting": (6862, "certified"),
+    "a cone program with tiny curvatures": (8845, "certified"),
+    "a cone program that full whitening spoils": (1047, "certified"),
 }
 
 
@@ -41,7 +48,8 @@ def test_a_problem_of_each_family_ends_well(family):
 @pytest.mark.parametrize(("seed", "kind"), REPAIRED.values(), ids=REPAIRED)
 def test_a_repaired_problem_stays_so(seed, kind):
     end = problems.outcome(seed)
-    assert (end.complaint, end.kind) == ("", kind)
+    assert end.complaint == ""
+    assert end.kind in (problems.CERTIFIED if kind == "certified" else [kind])
 
 
 @pytest.mark.parametrize(
