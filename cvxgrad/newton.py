@@ -108,9 +108,10 @@ def maximize(
             if any(witness.multipliers.any() for witness in witnesses):
                 end[np.abs(end) * np.maximum(local.curvature.diagonal(), 1) < ZERO] = 0.0
             return Ascent(end, witnesses, tuple(values), True)
-        least, stalls = (
-            (decrement, 0) if decrement < 0.9 * least else (least, stalls + (least < NEAR))
-        )
+        if decrement < 0.9 * least:
+            least, stalls = decrement, 0
+        elif least < NEAR:
+            stalls += 1
         if stalls == MOST_STALLS:
             break
         length, local = _line_search(expand, theta, local, step, decrement, full)

@@ -51,14 +51,15 @@ class ConeProgram:
         if len(self.q) + len(self.b) > MOST_BALANCED:
             return best
         with np.errstate(all="ignore"):
+            error = self._error(best)
             for least in LEAST_EIGENVALUES:
-                error = self._error(best)
                 if error < GOOD_ENOUGH:
                     break
                 other = self._balanced(least)
                 if "Infeasible" in other.status and "Infeasible" in best.status:
                     break
-                best = other if self._error(other) < error else best
+                if (other_error := self._error(other)) < error:
+                    best, error = other, other_error
         return best
 
     def _balanced(self, least: float) -> Solution:

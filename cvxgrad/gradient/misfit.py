@@ -63,9 +63,8 @@ def heavy_ties(problem: Problem) -> tuple[str, ...]:
     ordered = np.sort(problem.sample.points[potential.variable_rows], axis=1)
     lag = max(math.ceil(TIED_SHARE * ordered.shape[1]), TIED_ROWS) - 1
     heavy = (ordered[:, lag:] == ordered[:, :-lag]).any(axis=1)
-    if not (
-        tied := [name for name, is_tied in zip(potential.variables, heavy, strict=True) if is_tied]
-    ):
+    tied = [potential.variables[j] for j in np.flatnonzero(heavy)]
+    if not tied:
         return ()
     return (
         f"{opening(tied)} {'has' if len(tied) == 1 else 'have'} one value in {TIED_SHARE:.0%} of "

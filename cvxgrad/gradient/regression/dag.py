@@ -9,13 +9,13 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count, require_no_em
-from cvxgrad.certificate import Certificate, Rule
+from cvxgrad.certificate import Certificate
 from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import narrowed
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
-from cvxgrad.explanation import Explanation, latex_text
+from cvxgrad.explanation import Explanation, in_words
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.compound import CompoundFit, starting_parts
 from cvxgrad.gradient.references.products import Normal
@@ -181,7 +181,7 @@ class DAG:
             section: tuple(
                 rule
                 for label, part in zip(labels, parts, strict=True)
-                for rule in (Rule("block", label, latex_text(label)), *getattr(part, section))
+                for rule in (in_words("block", label), *getattr(part, section))
             )
             for section in ("primal", "dual", "conditions", "symbols")
         }
