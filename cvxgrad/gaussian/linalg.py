@@ -1,12 +1,11 @@
-"""Positive definite matrices, by LAPACK directly: scipy's wrappers cost more than a small solve."""
+"""Symmetric matrices: their entries, their blocks, and their inverses block by block."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import cholesky, factor_inverse, factor_log_det
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
@@ -22,31 +21,11 @@ BAND_ENTRIES = 16_384
 SMALLEST_BLOCK = 64
 
 
-def cholesky(A: Array, *, overwrite: bool = False) -> Array | None:
-    """The lower Cholesky factor of a symmetric matrix, or None if it is not positive definite."""
-    factor, info = lapack.dpotrf(A.T, lower=True, overwrite_a=overwrite)
-    return factor if info == 0 and factor[-1, -1] > 0 else None  # LAPACK may let NaN through.
-
-
 def is_definite(S: Array) -> bool:
     """Whether every eigenvalue is above `SINGULAR`."""
     shifted = S.copy()
     shifted.ravel()[:: len(S) + 1] -= SINGULAR
     return cholesky(shifted, overwrite=True) is not None
-
-
-def factor_log_det(factor: Array) -> float:
-    """log det of the matrix that has this Cholesky factor."""
-    return 2 * sum(map(math.log, factor.diagonal().tolist()))
-
-
-def factor_inverse(factor: Array) -> Array:
-    """The exactly symmetric inverse of the matrix with this Cholesky factor, in its place."""
-    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    whole = triangle.T
-    whole += triangle
-    whole.ravel()[:: len(whole) + 1] *= 0.5
-    return whole
 
 
 def log_det(A: Array, *, overwrite: bool = False) -> float:

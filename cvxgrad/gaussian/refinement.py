@@ -3,7 +3,8 @@
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gaussian.linalg import cholesky, factor_inverse, factor_log_det, scaled
+from cvxgrad.dense import cholesky, factor_inverse, factor_log_det
+from cvxgrad.gaussian.linalg import scaled
 
 # From this diagonal entry of K, on the correlation scale, the loss can reach the default tolerance.
 LARGE = 1e5

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
-from cvxgrad.gaussian.linalg import cholesky
+from cvxgrad.dense import cholesky
 
 # Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
 MOST_UNCOMPILED = 40

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import cholesky, factor_inverse, factor_log_det
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SINGULAR, bands, cholesky, factor_inverse, factor_log_det
+from cvxgrad.gaussian.linalg import SINGULAR, bands
 from cvxgrad.gaussian.methods.curvature import Curvature, curvature
 from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
 from cvxgrad.solvers import Settings

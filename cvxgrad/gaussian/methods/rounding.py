@@ -10,8 +10,9 @@ import numpy as np
 from scipy.linalg import blas
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import cholesky, edges_of, inverse
+from cvxgrad.gaussian.linalg import edges_of, inverse
 from cvxgrad.gaussian.methods.progress import accuracy_needed
 from cvxgrad.gaussian.refinement import refined_inverse
 

@@ -6,16 +6,9 @@ S is a correlation matrix throughout.
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import (
-    SINGULAR,
-    bands,
-    cholesky,
-    edges_of,
-    inverse,
-    is_definite,
-    off_diagonal,
-)
+from cvxgrad.gaussian.linalg import SINGULAR, bands, edges_of, inverse, is_definite, off_diagonal
 from cvxgrad.gaussian.methods.progress import accuracy_needed
 
 # Up to this many columns, Newton's method can afford to start with every pair as an edge.
