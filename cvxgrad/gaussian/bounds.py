@@ -40,6 +40,11 @@ class Bounds:
         """Whether the bounds are uniform and each 0 or infinite, so that there is no penalty."""
         return self.is_uniform and {-self.lower[0, 0], self.upper[0, 0]} <= {0.0, np.inf}
 
+    @property
+    def is_penalty(self) -> bool:
+        """Whether the bounds are uniform and neither is 0, so that a maximum always exists."""
+        return self.is_uniform and bool(self.lower[0, 0] < 0 < self.upper[0, 0])
+
     def full(self) -> tuple[Array, Array]:
         """L and U as (p, p) matrices with zero diagonals."""
         diagonal = np.eye(self.lower.shape[1], dtype=bool)

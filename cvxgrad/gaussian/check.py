@@ -5,7 +5,6 @@ units do not matter. The upper bound comes from K⁻¹ moved into its bounds: an
 within them proves that no K does better than −log det W − p.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,12 +15,9 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SMALLEST_BLOCK, bands, edges_of, inverse_and_log_det, log_det
+from cvxgrad.gaussian.linalg import bands, edges_of, inverse_and_log_det, log_det
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, refined_log_det, refined_trace
-
-# Below this mean degree, K is first tried as a sparse matrix.
-FEW_EDGES = 5
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
 NEGLIGIBLE = 1e-4
@@ -47,16 +43,14 @@ class Answer:
     @cached_property
     def inverted(self) -> tuple[Array | None, float]:
         """K⁻¹ and log det K; None and −∞ unless K is positive definite."""
-        K, delicate = self.K, is_delicate(self.K)
-        if not delicate and len(K) > SMALLEST_BLOCK and len(self.edges[0]) < FEW_EDGES * len(K):
-            from cvxgrad.gaussian.elimination import invert_sparse
-
-            if math.isfinite(value := invert_sparse(copy := K.copy())):
-                return copy, value
-        W, value = inverse_and_log_det(K)
-        if W is not None and delicate:
-            return refined_inverse(K, W, self.units), refined_log_det(K)
+        W, value = inverse_and_log_det(self.K)
+        if W is not None and self.delicate:
+            return refined_inverse(self.K, W, self.units), refined_log_det(self.K)
         return W, value
+
+    @cached_property
+    def delicate(self) -> bool:
+        return is_delicate(self.K)
 
     @cached_property
     def edges(self) -> tuple[Array, Array]:
@@ -81,20 +75,16 @@ def check(
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
 
     i, j = answer.edges
-    entries, root = K[i, j], np.sqrt(K.diagonal())
-    partial = np.abs(entries) / (root[i] * root[j])
-    bound = np.where(entries < 0, *bounds.at(i, j))
+    entries, observed, diagonal = K[i, j], S[i, j], K.diagonal()
+    sizes = np.abs(entries)
+    partial = sizes / np.sqrt(diagonal[i] * diagonal[j])
+    lower, upper = bounds.at(i, j)
+    bound = np.where(entries < 0, lower, upper)
     allowed = np.isfinite(bound)
     bound[~allowed] = 0.0
-    target = S[i, j] + bound
-    slack = np.abs(W[i, j] - target)
-
-    feasible, outside, worst = _moved_into_bounds(W, S, bounds)
-    if dual_guess is not None:
-        feasible = _moved_into_bounds(dual_guess, S, bounds)[0]
-    # On its edges the optimal W is at the bound. Putting it there makes the gap of second order.
-    tight = allowed & (partial > slack)
-    feasible[i[tight], j[tight]] = target[tight]
+    excess = W[i, j] - observed
+    slack = np.abs(excess - bound)
+    outside, worst, squares = _outside(W, S, bounds)
 
     def edge(k: int) -> str:
         return _place(names, i[k], j[k])
@@ -105,44 +95,41 @@ def check(
         rules[1].measured(outside, _place(names, *worst)),
         rules[2].at_worst(partial * slack * allowed, edge),
     )
-    if is_delicate(K):
-        trace, log_det_W = refined_trace(S, K), refined_log_det(feasible)
-    else:
-        trace = float(np.vdot(S, K))
-        norm = (K.diagonal() + np.bincount(i, np.abs(entries), len(K))).max()
-        log_det_W = _log_det_near(feasible, answer, norm, NEGLIGIBLE * tol)
+    delicate = answer.delicate
+    trace = refined_trace(S, K) if delicate else float(diagonal @ S.diagonal() + entries @ observed)
     primal = log_det_K - trace - float(bound @ entries)
-    return Certificate(conditions, primal, -log_det_W - len(S), tol)
+
+    # The dual point V is W moved into its bounds. On its edges the optimal W is at the bound, and
+    # putting V there makes the gap of second order.
+    tight = allowed & (partial > slack)
+    if not delicate and dual_guess is None:
+        # The eigenvalues of KV are 1 + x with Σ x² ≤ ‖K‖² ‖V − W‖², and a row sum bounds ‖K‖.
+        # If that is small, then V is positive definite and log(1 + x) ≥ x − x².
+        norm = (diagonal + np.bincount(i, sizes, len(K))).max()
+        squares = norm**2 * (squares + slack @ (slack * tight))
+        if squares <= NEGLIGIBLE * tol:
+            moves = np.where(tight, bound, np.minimum(np.maximum(excess, lower), upper))
+            dual = log_det_K - trace - float(entries @ moves - squares)
+            return Certificate(conditions, primal, dual, tol)
+    V = bounds.clipped((W if dual_guess is None else dual_guess).copy(), S)
+    V[i[tight], j[tight]] = (observed + bound)[tight]
+    log_det_V = refined_log_det(V) if delicate else log_det(V, overwrite=True)
+    return Certificate(conditions, primal, -log_det_V - len(S), tol)
 
 
-def _log_det_near(V: Array, answer: Answer, norm: float, accuracy: float) -> float:
-    """A lower bound on log det V, to within `accuracy`. `norm` is at least K's largest eigenvalue.
-
-    The eigenvalues of KV are 1 + x with Σ x² ≤ norm² ‖V − K⁻¹‖². If that is small, then V is
-    positive definite and log(1 + x) ≥ x − x².
-    """
-    K, (W, log_det_K) = answer.K, answer.inverted
-    assert W is not None
-    moves = (V[band] - W[band] for band in bands(len(V)))
-    squares = norm**2 * sum(np.vdot(move, move) for move in moves)
-    if squares <= accuracy:
-        return float(np.vdot(K, V) - len(K) - squares - log_det_K)
-    return log_det(V, overwrite=True)
-
-
-def _moved_into_bounds(W: Array, S: Array, bounds: Bounds) -> tuple[Array, float, tuple[int, int]]:
-    """The nearest matrix to W within the bounds, and the size and place of the largest move."""
-    p = len(S)
-    moved, largest, place = np.empty_like(W), 0.0, 0
+def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int], float]:
+    """How far W is outside its bounds: at most, where that is, and as a sum of squares."""
+    p, largest, place, squares = len(S), 0.0, 0, 0.0
     for band in bands(p):
-        lower, upper = bounds.rows(band)
-        near = np.minimum(np.maximum(W[band], S[band] + lower), S[band] + upper, out=moved[band])
-        near.ravel()[band.start :: p + 1] = S.diagonal()[band]
-        moves = np.abs(near - W[band]).ravel()
-        k = int(moves.argmax())
+        excess = W[band] - S[band]
+        nearest = excess.clip(*bounds.rows(band))
+        nearest.ravel()[band.start :: p + 1] = 0.0
+        excess -= nearest
+        moves = np.abs(excess, out=excess).ravel()
+        k, squares = int(moves.argmax()), squares + moves @ moves
         if not moves[k] <= largest:
             largest, place = moves[k], band.start * p + k
-    return moved, largest, divmod(place, p)
+    return largest, divmod(place, p), squares
 
 
 def _place(names: Sequence[Name], i: int, j: int) -> str:

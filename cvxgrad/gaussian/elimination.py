@@ -1,64 +1,99 @@
-"""The inverse of a matrix whose graph is nearly a forest, in O(p²) steps. No solver uses it."""
+"""Inverting a sparse matrix by its columns of low degree, each in O(p) steps.
+
+They are eliminated in order of least degree. Once the dense core that is left has been inverted,
+they are restored in reverse, each by its regression on the neighbours that it had.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
+from numpy import int32, uint64
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
 
 # Once every column that is left has more neighbours than this, LAPACK is the quicker.
-MOST_NEIGHBOURS = 16
+MAX_NEIGHBOURS = 16
+
+GONE = 2**30
+
+
+class Eliminated(NamedTuple):
+    """Column `order[t]` has the coefficients `betas[t, :sizes[t]]` on `near[t, :sizes[t]]`."""
+
+    order: Array
+    near: Array
+    betas: Array
+    sizes: Array
+    pivots: Array
 
 
 @kernel
-def invert_sparse(A: Array) -> float:
-    """Overwrite the symmetric A by its inverse, and return log det A.
+def eliminate(A: Array) -> tuple[Eliminated, Array, float]:
+    """Overwrite the symmetric A by its Schur complement on the core, with zeros elsewhere.
 
-    Columns are eliminated in order of least degree, and then restored in reverse, each by its
-    regression on the neighbours that it had. Returns NaN, with A spoilt, if A is not positive
-    definite or fills in too much.
+    Returns the steps, the core's columns, and the sum of the pivots' logarithms, which is NaN if
+    A turns out not to be positive definite.
     """
     p = len(A)
-    order, degrees, pivots = np.empty(p, np.int64), np.empty(p, np.int64), np.empty(p)
-    near, betas = np.empty((p, MOST_NEIGHBOURS + 1), np.uint32), np.empty((p, MOST_NEIGHBOURS))
-    sizes, log_det = np.empty(p, np.int64), 0.0
+    order, sizes, pivots = np.empty(p, np.int64), np.empty(p, np.int64), np.empty(p)
+    near, betas = np.empty((p, MAX_NEIGHBOURS + 1), np.uint32), np.empty((p, MAX_NEIGHBOURS))
+    keys, turns, log_det = np.empty(p, int32), 0, 0.0  # A key is p · degree + the column.
     for j in range(p):
-        pivots[j], A[j, j], degree = A[j, j], 0.0, 0
+        degree = -1
         for i in range(uint64(p)):
             degree += A[j, i] != 0
-        degrees[j] = degree
-    for turn in range(p):
-        j = order[turn] = int(degrees.argmin())
-        size = 0
+        keys[j] = p * max(degree, 0) + j
+    while turns < p:
+        least = int32(GONE)
         for i in range(uint64(p)):
-            near[j, min(size, MOST_NEIGHBOURS)] = i
-            size += A[j, i] != 0
-        if size > MOST_NEIGHBOURS or not pivots[j] > 0:
-            return np.nan
-        sizes[j], degrees[j] = size, p * p
-        log_det += np.log(pivots[j])
+            least = min(least, keys[i])
+        if least >= p * (MAX_NEIGHBOURS + 1):
+            break
+        j, size = least % p, 0
+        pivot, A[j, j] = A[j, j], 0.0
+        if not pivot > 0:
+            log_det = np.nan
+            break
+        for i in range(uint64(p if least >= p else 0)):
+            near[turns, size] = i
+            size = min(size + (A[j, i] != 0), MAX_NEIGHBOURS)
         for m in range(size):
-            a = near[j, m]
-            beta = betas[j, m] = -A[j, a] / pivots[j]
-            pivots[a] += beta * A[j, a]
-            for b in near[j, :m]:
-                degrees[a] += A[a, b] == 0
-                degrees[b] += A[a, b] == 0
-                A[a, b] = A[b, a] = A[a, b] + beta * A[j, b]
-            A[a, j] = 0.0
-            degrees[a] -= 1
-        for m in range(size):
-            A[j, near[j, m]] = 0.0
+            a = near[turns, m]
+            beta = betas[turns, m] = -A[j, a] / pivot
+            A[a, a] += beta * A[j, a]
+            for b in near[turns, :m]:
+                before = A[a, b]
+                A[a, b] = A[b, a] = after = before + beta * A[j, b]
+                change = p * (int(after != 0) - int(before != 0))
+                keys[a] += change
+                keys[b] += change
+            keys[a] -= p
+        for a in near[turns, :size]:
+            A[j, a] = A[a, j] = 0.0
+        order[turns], sizes[turns], pivots[turns], keys[j] = j, size, pivot, GONE
+        log_det += np.log(pivot)
+        turns += 1
+    core, count = np.empty(p - turns, np.int64), 0
+    for j in range(p):
+        if keys[j] != GONE:
+            core[count] = j
+            count += 1
+    return Eliminated(order[:turns], near, betas, sizes, pivots), core, log_det
 
-    for j in order[::-1]:
-        variance = 1 / pivots[j]
-        for m in range(sizes[j]):
-            a, beta = near[j, m], betas[j, m]
+
+@kernel
+def restore(W: Array, steps: Eliminated) -> None:
+    """Complete the inverse W, which holds that of the core and zeros elsewhere."""
+    p, (order, near, betas, sizes, pivots) = len(W), steps
+    for t in range(len(order) - 1, -1, -1):
+        j, variance = uint64(order[t]), 1 / pivots[t]
+        for m in range(sizes[t]):
+            a, beta = near[t, m], betas[t, m]
             for i in range(uint64(p)):
-                A[j, i] += beta * A[a, i]
-        for m in range(sizes[j]):
-            variance += betas[j, m] * A[j, near[j, m]]
-        for i in range(uint64(p if sizes[j] else 0)):
-            A[i, j] = A[j, i]
-        A[j, j] = variance
-    return log_det
+                W[j, i] += beta * W[a, i]
+        for m in range(sizes[t]):
+            variance += betas[t, m] * W[j, near[t, m]]
+        for i in range(uint64(p if sizes[t] else 0)):
+            W[i, j] = W[j, i]
+        W[j, j] = variance

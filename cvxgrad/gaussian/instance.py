@@ -24,6 +24,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import inverse, scaled
+from cvxgrad.gaussian.methods import starts
 from cvxgrad.gaussian.methods.edge_newton import corrected_inverse
 from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.pairs import as_square, in_order
@@ -37,6 +38,9 @@ if TYPE_CHECKING:
 
 # CVXPY's log det is a semidefinite cone with 2p rows, which SCS decomposes at every iteration.
 MOST_PROGRAM_COLUMNS = 500
+
+# An entry of K below this share of the tolerance is within the error of the solvers.
+FAINT = 0.3
 
 NO_MEAN = "The data came without a mean, so densities and samples are centred at 0."
 
@@ -82,7 +86,8 @@ class GaussianInstance:
         return 0.0 if self.model.standardize else -2 * float(np.log(self.sample.scale).sum())
 
     def require_maximum(self) -> None:
-        existence.require_maximum(self.correlation, self.bounds, self.names)
+        if not self.bounds.is_penalty:
+            existence.require_maximum(self.correlation, self.bounds, self.names)
 
     def _program_data(self) -> tuple[Array, Bounds]:
         if self.sample.p > MOST_PROGRAM_COLUMNS:
@@ -158,8 +163,22 @@ class GaussianInstance:
         K, units = end.K, None if self.model.standardize else 1 / self.sample.scale
         if units is not None and is_delicate(K):
             K = well_rounded(self.correlation, self.bounds, K, native.MARGIN * settings.tol, units)
-        answer = Answer(K, iterations=end.iterations, units=units)
+        answer = self._pruned(Answer(K, iterations=end.iterations, units=units), settings.tol)
         return answer, [v + self._shift for v in end.values]
+
+    def _pruned(self, answer: Answer, tol: float) -> Answer:
+        """The answer without edges that are too faint to tell from none, if it still passes.
+
+        They arise where Kᵢⱼ = 0 and Wᵢⱼ is at its bound, as when S is exactly of the model's form.
+        """
+        i, j = answer.edges
+        faint = np.abs(answer.K[i, j]) < FAINT * tol
+        if not faint.any():
+            return answer
+        faint &= np.less(*self.bounds.at(i, j))
+        K = starts.without(answer.K, i[faint], j[faint], self.correlation)
+        pruned = replace(answer, K=K)
+        return pruned if self.check(pruned, tol).ok else answer
 
     def check(self, point: Answer, tol: float) -> Certificate:
         return self._check(self.correlation, point, tol)
@@ -216,8 +235,10 @@ class GaussianInstance:
 
     def _free_entries(self, point: Answer) -> int:
         """How many entries of K's upper triangle are not held at a bound."""
-        free = (point.K != 0) | (self.bounds.lower == self.bounds.upper)
-        return (int(np.count_nonzero(free)) + len(free)) // 2
+        p, lower, upper = len(point.K), self.bounds.lower, self.bounds.upper
+        if self.bounds.is_uniform and lower[0, 0] < upper[0, 0]:
+            return p + len(point.edges[0]) // 2
+        return (int(np.count_nonzero((point.K != 0) | (lower == upper))) + p) // 2
 
 
 def _inverse_of(W: Array) -> Array:

@@ -1,6 +1,6 @@
 """Symmetric matrices: their entries, their blocks, and their inverses block by block."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,8 +17,8 @@ INVOLVED = 1e-6
 # Entries in a band of rows: the temporaries of an elementwise formula then stay in the cache.
 BAND_ENTRIES = 16_384
 
-# Below this many columns, a matrix is worked on whole in less time than it takes to split it.
-SMALLEST_BLOCK = 64
+# A smaller matrix is inverted in less time than it takes to use its zeros, with nothing to compile.
+LEAST_SPARSE = 64
 
 
 def is_definite(S: Array) -> bool:
@@ -30,31 +30,39 @@ def is_definite(S: Array) -> bool:
 
 def log_det(A: Array, *, overwrite: bool = False) -> float:
     """log det A, or −∞ if A is not positive definite."""
-    parts = blocks(len(A), lambda: A != 0)
-    if len(parts) == 1:
-        factor = cholesky(A, overwrite=overwrite)
-        return -np.inf if factor is None else factor_log_det(factor)
-    factors = (cholesky(among(A, part), overwrite=True) for part in parts)
-    return sum(-np.inf if factor is None else factor_log_det(factor) for factor in factors)
+    factor = cholesky(A, overwrite=overwrite)
+    return -np.inf if factor is None else factor_log_det(factor)
 
 
 def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
-    """A⁻¹ and log det A, block by block; None and −∞ if A is not positive definite."""
-    parts = blocks(len(A), lambda: A != 0)
-    if len(parts) == 1:
-        return _whole_inverse(A)
-    result, total = np.zeros(A.shape), 0.0
+    """A⁻¹ and log det A for a symmetric A; None and −∞ if it is not positive definite."""
+    if len(A) < LEAST_SPARSE:
+        return _dense_inverse(A)
+    from cvxgrad.gaussian.components import components
+    from cvxgrad.gaussian.elimination import eliminate, restore
+
+    W = A.copy()
+    steps, core, total = eliminate(W)
+    if not np.isfinite(total):
+        return None, -np.inf
+    parts = [core] if len(core) else []
+    if len(core) >= 2 * LEAST_SPARSE:
+        graph = components((W if len(core) == len(W) else among(W, core)) != 0)
+        parts = [core[part] for part in graph.blocks(range(len(graph.starts) - 1))]
     for part in parts:
-        block, value = _whole_inverse(among(A, part))
+        if len(part) == len(W):
+            return _dense_inverse(W, overwrite=True)
+        block, value = _dense_inverse(among(W, part), overwrite=True)
         if block is None:
             return None, -np.inf
-        result[np.ix_(part, part)] = block
+        set_among(W, part, block)
         total += value
-    return result, total
+    restore(W, steps)
+    return W, total
 
 
-def _whole_inverse(A: Array) -> tuple[Array | None, float]:
-    factor = cholesky(A)
+def _dense_inverse(A: Array, *, overwrite: bool = False) -> tuple[Array | None, float]:
+    factor = cholesky(A, overwrite=overwrite)
     if factor is None:
         return None, -np.inf
     value = factor_log_det(factor)
@@ -69,6 +77,11 @@ def inverse(A: Array) -> Array | None:
 def among(A: Array, columns: Array) -> Array:
     """A's block on these rows and columns. It is quicker than indexing by `np.ix_`."""
     return A.take(columns, 0).take(columns, 1)
+
+
+def set_among(A: Array, columns: Array, block: Array) -> None:
+    """Overwrite that block of a C-contiguous A."""
+    A.ravel()[columns[:, None] * len(A) + columns] = block
 
 
 def scaled(A: Array, d: Array) -> Array:
@@ -108,25 +121,3 @@ def bands(p: int) -> Iterator[slice]:
     """Slices that cut a (p, p) matrix into bands of rows."""
     height = max(1, BAND_ENTRIES // p)
     return (slice(first, min(first + height, p)) for first in range(0, p, height))
-
-
-def blocks(p: int, links: Callable[[], Array]) -> list[Array]:
-    """Sets of columns with no link between any two sets. `links` gives a symmetric (p, p) mask.
-
-    They are the connected components, with the small ones pooled.
-    """
-    if p < 2 * SMALLEST_BLOCK or np.count_nonzero(linked := links()) > 0.25 * p * p:
-        return [np.arange(p)]
-    from scipy.sparse import csgraph, csr_array
-
-    i, j = np.divmod(np.flatnonzero(linked), p)
-    graph = csr_array((np.ones(len(j)), j, np.searchsorted(i, np.arange(p + 1))), shape=(p, p))
-    labels = csgraph.connected_components(graph, connection="strong")[1]
-    sizes = np.bincount(labels)
-    small = sizes < SMALLEST_BLOCK
-    pools = np.where(
-        small, len(sizes) + np.cumsum(sizes * small) // SMALLEST_BLOCK, np.arange(len(sizes))
-    )[labels]
-    if np.bincount(pools).max() > 0.9 * p:
-        return [np.arange(p)]
-    return [np.flatnonzero(pools == pool) for pool in np.unique(pools)]

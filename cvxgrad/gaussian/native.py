@@ -9,19 +9,17 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
-from cvxgrad.gaussian.linalg import among, blocks, log_det
+from cvxgrad.gaussian.linalg import among, log_det, set_among
 from cvxgrad.gaussian.methods.climb import PATIENCE, climb
+from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.methods.rounding import well_rounded
-from cvxgrad.gaussian.methods.starts import feasible_covariance, forest_solution
+from cvxgrad.gaussian.methods.starts import feasible_covariance
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
 
 # The solvers aim this far inside the certificate's tolerance, which they only estimate.
 MARGIN = 0.3
-
-# Above this many columns, sweeps solve a forest in less time than verifying its closed form takes.
-MOST_FOREST = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +55,25 @@ def maximize(
     """Solve a problem that has a maximum.
 
     Where Wᵢⱼ = 0 is within the bounds for all pairs across two sets of columns, K is block
-    diagonal, and each block is solved alone.
+    diagonal, and each block is solved alone: in closed form if it has one.
     """
-    settings = Settings(MARGIN * settings.tol, settings.max_iter)
-    parts = blocks(len(S), lambda: bounds.exclude_zero(S))
-    if len(parts) == 1:
+    p, settings = len(S), Settings(MARGIN * settings.tol, settings.max_iter)
+    if not (p > MOST_UNCOMPILED if compiled is None else compiled):
+        return _block(S, bounds, start, settings, compiled=False)
+    from cvxgrad.gaussian.components import components
+    from cvxgrad.gaussian.methods.chordal import solve_chordal
+
+    K, linked = np.zeros((p, p)), bounds.exclude_zero(S)
+    graph = components(linked)
+    parts = graph.blocks(solve_chordal(S, bounds.lower, bounds.upper, linked, graph, K).tolist())
+    if parts and len(parts[0]) == p:
+        del K, linked
         return _block(S, bounds, start, settings, compiled)
-    K, iterations, converged = np.zeros(S.shape), 0, True
+    iterations, converged = 1, True
     for part in parts:
         guess = None if start is None else among(start, part)
         end = _block(among(S, part), bounds.among(part), guess, settings, compiled=True)
-        i, j = np.divmod(np.flatnonzero(end.K != 0), len(part))
-        K[part[i], part[j]] = end.K[i, j]
+        set_among(K, part, end.K)
         iterations, converged = max(iterations, end.iterations), converged and end.converged
     return Progress(K, iterations, converged)
 
@@ -85,8 +90,6 @@ def swept_covariance(S: Array, bounds: Bounds, K: Array, tol: float) -> Array | 
 def _block(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None
 ) -> Progress:
-    if len(S) <= MOST_FOREST and (K := forest_solution(S, bounds, settings.tol)) is not None:
-        return Progress(K, 1, True)
     end = climb(S, bounds, start, settings, compiled)
     if is_delicate(end.K) and end.iterations != settings.max_iter:
         return end._replace(K=well_rounded(S, bounds, end.K, settings.tol))

@@ -146,13 +146,6 @@ def test_three_rows_certify_in_exact_arithmetic(seed, standardize):
     assert excess.min() > -1e-7 and np.abs(excess[K != 0]).max() < 1e-7
 
 
-@pytest.mark.parametrize("r", [0.5, 0.9])
-def test_a_thresholded_forest_is_used_only_if_optimal(r):
-    S = np.eye(4) + r * np.array([[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]]) / 1.3
-    fit = cg.GraphicalLasso(0.1).fit(cg.Covariance(S))
-    assert ((0, 2) in fit.edges) == ((r / 1.3 - 0.1) ** 2 > 0.1)
-
-
 def test_a_small_fit_imports_nothing_heavy():
     code = (
         "import sys, cvxgrad as cg; print(cg.MTP2().fit(cg.datasets.carcass()));"
@@ -205,3 +198,14 @@ def test_proportional_columns_are_blamed_only_where_they_matter():
 def test_a_constant_column_is_blamed(model):
     with pytest.raises(cg.NoMLEError, match="'flat' is constant"):
         model.fit({"x": noise(1, 30)[0], "flat": np.full(30, 0.1)})
+
+
+@pytest.mark.parametrize("p", [3, 10, 30, 120])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_covariance_gives_back_its_graph(p, seed):
+    rng = np.random.default_rng(seed)
+    A = symmetric((rng.random((p, p)) < 3 / p) * rng.uniform(0.3, 1, (p, p)))
+    K = (1.1 * np.linalg.eigvalsh(A)[-1] + 0.1) * np.eye(p) - A
+    assert np.array_equal(cg.MTP2().fit(cg.Covariance(np.linalg.inv(K))).precision != 0, K != 0)
+    chain = (0.3 * (seed + 1)) ** np.abs(np.subtract.outer(range(p), range(p)))
+    assert len(cg.MTP2().fit(cg.Covariance(chain)).edges) == p - 1

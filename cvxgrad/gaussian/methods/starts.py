@@ -9,7 +9,6 @@ from cvxgrad.aliases import Array
 from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, bands, edges_of, inverse, is_definite, off_diagonal
-from cvxgrad.gaussian.methods.progress import accuracy_needed
 
 # Up to this many columns, Newton's method can afford to start with every pair as an edge.
 MOST_DENSE = 16
@@ -83,40 +82,17 @@ def covariance_near(K: Array, S: Array, bounds: Bounds) -> Array | None:
 
 def allowed_precision(K: Array, S: Array, bounds: Bounds) -> Array:
     """K without its entries of a forbidden sign. It may no longer be positive definite."""
-    return _without(K, np.isinf(np.where(K < 0, bounds.lower, bounds.upper)), S)
+    i, j = edges_of(K)
+    forbidden = np.isinf(np.where(K[i, j] < 0, *bounds.at(i, j)))
+    return without(K, i[forbidden], j[forbidden], S)
 
 
-def _without(K: Array, unwanted: Array, S: Array) -> Array:
-    """K without some entries. Its diagonal makes up for them, so that KS keeps its diagonal."""
-    removed = K * unwanted
-    kept = K - removed
-    kept.ravel()[:: len(K) + 1] += np.einsum("ij,ij->i", removed, S)
+def without(K: Array, i: Array, j: Array, S: Array) -> Array:
+    """K without these entries. Its diagonal makes up for them, so that KS keeps its diagonal."""
+    kept = K.copy()
+    kept[i, j] = 0.0
+    kept.ravel()[:: len(K) + 1] += np.bincount(i, K[i, j] * S[i, j], len(K))
     return kept
-
-
-def forest_solution(S: Array, bounds: Bounds, tol: float) -> Array | None:
-    """The optimal K if it has the closed form of a forest, as under a heavy penalty.
-
-    The edges are then the pairs whose bounds exclude 0, and W is at the nearer bound on them.
-    See Fattahi and Sojoudi, "Graphical lasso and thresholding: equivalence and closed-form
-    solutions".
-    """
-    p, links = len(S), bounds.exclude_zero(S)
-    if np.count_nonzero(links) - np.count_nonzero(links.diagonal()) >= 2 * p:
-        return None
-    i, j = edges_of(links)
-    s = S[i, j]
-    r = s + np.where(s > 0, *bounds.at(i, j))
-    if not (np.abs(r) < 1 - LEAST_VARIANCE).all():
-        return None
-    K = np.zeros((p, p))
-    K[i, j] = entries = -r / (1 - r * r)
-    K.ravel()[:: p + 1] = 1 - np.bincount(i, entries * r, p)
-    if (W := inverse(K)) is None:
-        return None
-    on_edges = np.abs(W[i, j] - r).max(initial=0.0)
-    W -= bounds.clipped(W.copy(), S)
-    return K if max(on_edges, W.max(), -W.min()) <= accuracy_needed(K, tol) else None
 
 
 def first_precision(S: Array, bounds: Bounds) -> Array:
@@ -131,7 +107,7 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
         K = inverse(np.where(nearest == 0, S, nearest))
         if K is not None and K.diagonal().max() < 1 / LEAST_VARIANCE:
             forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))
-            return _without(K, forbidden | (nearest == 0), S)
+            return without(K, *(forbidden | (nearest == 0)).nonzero(), S)
     np.fill_diagonal(nearest, 0.0)
     i, j = np.arange(p), np.abs(nearest).argmax(axis=1)
     r = np.zeros((p, p))
