@@ -17,7 +17,7 @@ from cvxgrad.data.convert import column_names, convert
 from cvxgrad.data.lazy import Chunks, LazyRows
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import as_names, positions
-from cvxgrad.data.rows import whole
+from cvxgrad.data.rows import Rows, whole
 from cvxgrad.data.table import Table, as_rows, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
@@ -61,9 +61,8 @@ class Covariance:
         names = own_names if names is None else as_names(names, len(S))
         if n is not None and not (isinstance(n, numbers.Real) and 0 < float(n) < np.inf):
             raise InputError(f"n is the number of rows behind the matrix, and cannot be {n!r}.")
-        S, mirrored = matrices.symmetric(S, names)
-        S, repaired = matrices.semidefinite(S, names, repair=repair)
-        self._set(S, n, names, _as_mean(mean, names), notices + mirrored + repaired, mean_remainder)
+        S, changes = matrices.checked(S, names, repair=repair)
+        self._set(S, n, names, _as_mean(mean, names), notices + changes, mean_remainder)
 
     def _set(self, matrix: Array, n: float | None, *rest: Any) -> None:
         values = (matrix, n and whole(n), *rest)
@@ -107,10 +106,7 @@ class Covariance:
         if source.p > MOST_COLUMNS:
             raise InputError(f"The data has {source.p:,} columns; the limit is {MOST_COLUMNS:,}.")
         if method == "pearson":
-            moments = source.moments(full=True)
-            return _from_moments(
-                moments, source.names, source.notices, _as_mean(mean, source.names)
-            )
+            return covariance_of(source, mean)
         if mean is not None:
             raise InputError("Rank correlations have no use for a known mean. Leave mean= out.")
         assert isinstance(source, Table)
@@ -167,7 +163,7 @@ class Covariance:
     @property
     def constant(self) -> tuple[Name, ...]:
         """The names of the columns with no variance."""
-        return tuple(self.names[j] for j in np.flatnonzero(self.matrix.diagonal() == 0))
+        return tuple(self.names[j] for j in (self.matrix.diagonal() == 0).nonzero()[0])
 
     def correlation(self) -> Array:
         """The correlations, as a new array. The row and column of a constant are zero."""
@@ -200,7 +196,15 @@ def as_covariance(
         return Covariance.from_rows(data, weights=weights, mean=mean, missing=missing)
     if weights is not None:
         raise InputError("Weights belong to rows. Use Covariance.from_rows(rows, weights=...).")
-    given = data if isinstance(data, Covariance) else Covariance(data)
+    return _about(data if isinstance(data, Covariance) else Covariance(data), mean)
+
+
+def covariance_of(rows: Rows, mean: Any = None) -> Covariance:
+    """The covariance of rows that `as_rows` has checked, about `mean` if that is known."""
+    return _about(_from_moments(rows.moments(full=True), rows.names, rows.notices), mean)
+
+
+def _about(given: Covariance, mean: Any) -> Covariance:
     known = _as_mean(mean, given.names)
     if known is None:
         return given
@@ -212,24 +216,24 @@ def as_covariance(
 
 
 def _from_moments(
-    moments: Moments, names: tuple[Name, ...], notices: tuple[str, ...], known: Array | None = None
+    moments: Moments, names: tuple[Name, ...], notices: tuple[str, ...]
 ) -> Covariance:
     """Takes over `moments.scatter`."""
-    constant, S, mean = moments.scale == 0, moments.scatter, moments.mean
+    scale, S, mean = moments.scale, moments.scatter, moments.mean
     S /= moments.n
-    S[constant] = S[:, constant] = 0.0
+    if np.count_nonzero(scale) < len(scale):
+        S[scale == 0] = S[:, scale == 0] = 0.0
     remainder = (moments.origin - mean) + moments.offset
-    notices = tuple(dict.fromkeys(notices))
-    return as_covariance(
-        Covariance.unchecked(S, moments.n, names, mean, notices, remainder), mean=known
-    )
+    return Covariance.unchecked(S, moments.n, names, mean, tuple(dict.fromkeys(notices)), remainder)
 
 
 def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
     """A matrix's entries and names, with a frame's rows put in the order of its columns."""
     if isinstance(matrix, Covariance):
         return matrix.matrix, matrix.names
-    if isinstance(matrix, Table):
+    if type(matrix) is np.ndarray and matrix.dtype == float and matrix.ndim == 2:
+        S, names = matrix, as_names(None, matrix.shape[1])
+    elif isinstance(matrix, Table):
         S, names = matrix.values, matrix.names
     else:
         S, names, _ = convert(
@@ -240,7 +244,8 @@ def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
             f"A covariance matrix is square, but this has shape {S.shape}. "
             "For rows of data, use Covariance.from_rows(rows)."
         )
-    if column_names(matrix) and set(labels := list(getattr(matrix, "index", ()))) == set(names):
+    labelled = hasattr(matrix, "index") and column_names(matrix)
+    if labelled and set(labels := list(matrix.index)) == set(names):
         S = S[positions(labels, names)]
     return S, names
 

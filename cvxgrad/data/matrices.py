@@ -1,5 +1,6 @@
 """Covariance matrices as people print them: in one triangle, rounded, or not quite definite."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,10 +52,22 @@ def padded(matrix: Any) -> Any:
     return matrix
 
 
-def symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
+def checked(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
+    """A symmetric, semidefinite copy of the square `S`, and notices of what that took."""
+    from scipy.linalg import issymmetric
+
+    own = S.copy()
+    if issymmetric(own) and _factorises(own):
+        own[:] = S
+        return own, ()
+    del own
+    S, mirroring = _symmetric(S, names)
+    S, repairs = semidefinite(S, names, repair=repair)
+    return S, mirroring + repairs
+
+
+def _symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
     """A finite, exactly symmetric copy of the square `S`, and notices of what that took."""
-    if (S == S.T).all() and np.isfinite(S).all() and S.diagonal().min() >= 0:
-        return S.copy(), ()
     S, notices = mirrored(S)
     if not np.isfinite(S).all():
         i, j = np.argwhere(~np.isfinite(S))[0]
@@ -101,14 +114,29 @@ def _last_digit(S: Array) -> float:
 
 def correlation(S: Array) -> Array:
     """A new, exactly symmetric array. The row and column of a constant are zero."""
-    if (S.diagonal() == 1).all():
+    if not np.count_nonzero(S.diagonal() != 1):
         return S.copy()
     scale = np.sqrt(S.diagonal())
-    inverse = np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > 0)
-    R = np.outer(inverse, inverse)
+    varies = scale > 0
+    inverse = varies / (scale + ~varies)
+    R = inverse[:, None] * inverse
     R *= S
-    np.fill_diagonal(R, scale > 0)
+    R.flat[:: len(R) + 1] = varies
     return R
+
+
+def _factorises(S: Array) -> bool:
+    """Whether the symmetric, C-ordered `S` is finite, and definite up to rounding. Overwrites it.
+
+    Cholesky's method ignores the columns' units, so raising each variance by a share shifts the
+    eigenvalues of the correlations. Any NaN or infinity reaches the factor's diagonal.
+    """
+    from scipy.linalg import lapack  # Unlike numpy's, its Cholesky copies nothing.
+
+    diagonal = S.ravel()[:: len(S) + 1]
+    diagonal *= 1 + NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
+    _, info = lapack.dpotrf(S.T, lower=True, clean=False, overwrite_a=True)
+    return info == 0 and math.isfinite(sum(diagonal.tolist()))
 
 
 def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
@@ -120,12 +148,9 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
     for j in np.flatnonzero(S.diagonal() == 0).tolist():
         if S[j].any():
             raise InputError(f"The variance of {names[j]!r} is 0, but its covariances are not.")
-    from scipy.linalg import lapack  # Unlike numpy's, its Cholesky copies nothing.
-
-    shifted = correlation(S)
-    shifted.flat[:: len(S) + 1] += NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
-    factor, info = lapack.dpotrf(shifted.T, lower=True, clean=False, overwrite_a=True)
-    if info == 0 and factor[-1, -1] > 0:
+    R = correlation(S)
+    np.fill_diagonal(R, 1.0)
+    if _factorises(R):
         return S, ()
     eigenvalues, vectors = np.linalg.eigh(correlation(S))
     if not repair:

@@ -1,6 +1,7 @@
 """Means and second moments that merge without losing digits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,18 +27,18 @@ class Moments:
     varies: Array
 
     @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
     def of(cls, values: Array, weights: Array, *, full: bool) -> "Moments":
         """From a block of at least one row. Overflow is left for the caller to find."""
         n, origin = float(weights.sum()), values[weights.argmax()].copy()
-        with np.errstate(over="ignore", invalid="ignore"):
-            centred = values - origin
-            offset = weights @ centred / n
-            centred -= offset
-            if (weights != 1).any():
-                centred *= np.sqrt(weights)[:, None]
-            scatter = centred.T @ centred if full else np.einsum("ij,ij->j", centred, centred)
+        centred = values - origin
+        offset = weights.dot(centred) / n
+        centred -= offset
+        if np.count_nonzero(weights != 1):
+            centred *= np.sqrt(weights)[:, None]
+        scatter = centred.T.dot(centred) if full else np.einsum("ij,ij->j", centred, centred)
         varies = (scatter.diagonal() if full else scatter) != 0
-        if not varies.all():
+        if np.count_nonzero(varies) < len(varies):
             varies = centred.any(axis=0)
         return cls(n, origin, offset, scatter, varies)
 
@@ -57,7 +58,7 @@ class Moments:
     def mean(self) -> Array:
         return self.origin + self.offset
 
-    @property
+    @cached_property
     def scale(self) -> Array:
         """Standard deviations with divisor n; exactly 0 where they are only rounding noise."""
         scale = np.sqrt(

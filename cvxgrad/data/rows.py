@@ -87,6 +87,8 @@ class Rows(ABC):
         size = max(BLOCK_ROWS, self.p)
         moments = self.reduce(partial(Moments.of, full=full), Moments.merge, size)
         scale = moments.scale
+        if all(SMALLEST_SCALE <= each <= LARGEST_SCALE for each in scale.tolist()):
+            return moments
         vanished = moments.varies & (np.abs(moments.origin) < SMALLEST_SCALE)
         extreme = ~(scale <= LARGEST_SCALE) | ((scale < SMALLEST_SCALE) & (vanished | (scale > 0)))
         if extreme.any():
