@@ -109,7 +109,7 @@ class Model(ABC, Generic[FitType]):
         """The fit in a solved `primal` or `dual`: unpolished, whatever its certificate says."""
         instance = self.bind(data, missing, weights)
         instance.require_maximum()
-        return _unpolished(instance, problem, _valid(tol))[1]
+        return instance.report(*_answer_in(problem, instance, _valid(tol)))
 
     def fit(
         self,
@@ -150,11 +150,10 @@ class Model(ABC, Generic[FitType]):
                 stats = SolverStats("native", "optimal", len(values), 0.0)
             else:
                 problem = solve_program(instance.primal(), solver, solver_options)
-                point, rough = _unpolished(instance, problem, tol)
+                point, certificate, stats = _answer_in(problem, instance, tol)
                 if not polish:
-                    return rough
+                    return instance.report(point, certificate, stats)
                 point, values = instance.solve(point, Settings(tol))
-                stats = rough.solver_stats
             certificate = instance.check(point, tol)
         stats = replace(
             stats,
@@ -209,10 +208,10 @@ def _resumed(instance: Instance[Point, Fit], start: Fit | None) -> Point | None:
     return instance.resume(start)
 
 
-def _unpolished(
-    instance: Instance[Point, FitType], problem: "cp.Problem", tol: float
-) -> tuple[Point, FitType]:
-    """The answer in a solved program, as a point and as a fit."""
+def _answer_in(
+    problem: "cp.Problem", instance: Instance[Point, Fit], tol: float
+) -> tuple[Point, Certificate, SolverStats]:
+    """The answer in a solved program, with its check and its solver's account of it."""
     status = getattr(problem, "status", None)
     if status is None:
         raise InputError("The problem is not solved yet. Call problem.solve() first.")
@@ -224,4 +223,4 @@ def _unpolished(
     stats = SolverStats(
         own.solver_name, status, int(own.num_iters or 0), own.solve_time or 0.0, certificate.gap
     )
-    return point, instance.report(point, certificate, stats)
+    return point, certificate, stats

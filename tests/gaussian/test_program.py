@@ -100,3 +100,20 @@ def test_a_problem_for_other_data_is_refused(grades):
     problem.solve(solver="SCS")
     with pytest.raises(cg.InputError, match="not the model's"):
         cg.MTP2().from_solution(problem, grades)
+
+
+def test_an_indefinite_answer_of_a_solver_is_polished(grades):
+    model = cg.MTP2()
+    fits = [model.fit(grades, solver="SCS", solver_options={"max_iters": k}) for k in range(2, 7)]
+    assert all(fit.edges == model.fit(grades).edges for fit in fits)
+    assert np.inf in [fit.solver_stats.gap_before_polish for fit in fits]
+
+
+def test_an_interrupt_that_scs_catches_is_raised_again(grades, monkeypatch):
+    import scs
+
+    monkeypatch.setattr(
+        scs, "solve", lambda *_, **__: {"info": {"status_val": scs.SIGINT, "status": "interrupted"}}
+    )
+    with pytest.raises(KeyboardInterrupt):
+        cg.MTP2().fit(grades, solver="SCS")
