@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from cvxgrad.certificate import Rule
-from cvxgrad.conic import form
 from cvxgrad.display import Displayed, Grid, Report
 
 # LaTeX calls these letters what Unicode does, but for its spelling of lambda.
@@ -60,12 +59,11 @@ class Explanation(Displayed):
     symbols: tuple[Rule, ...] = ()
 
     def _sections(self) -> list[tuple[str, tuple[Rule, ...]]]:
-        extended = any(rule in self.conditions for rule in form.rules())
         sections = [
             ("Primal", self.primal),
             ("Dual", self.dual),
             ("Optimality", self.conditions),
-            ("Where", self.symbols + (form.LETTERS,) * extended),
+            ("Where", self.symbols),
         ]
         return [(heading, rules) for heading, rules in sections if rules]
 

@@ -1,7 +1,7 @@
 """The programs of the discrete models in words and symbols, for `model.explain()`."""
 
 from cvxgrad.certificate import Rule
-from cvxgrad.conic.form import rules
+from cvxgrad.conic.form import LETTERS, rules
 from cvxgrad.discrete import check
 from cvxgrad.explanation import Explanation, subject_to
 
@@ -89,7 +89,7 @@ def ising(own: check.IsingRules, exact: bool, signed: bool, extended: bool) -> E
         symbols=(
             *((SAMPLE_MOMENTS, MODEL_MOMENTS) if exact else PSEUDO_SYMBOLS),
             *[SIGNS] * signed,
-            *[EXTENDED] * extended,
+            *[EXTENDED, LETTERS] * extended,
         ),
     )
 
@@ -102,7 +102,7 @@ def table(extended: bool) -> Explanation:
         primal=(_less_yours(likelihood, "θ", r"\theta", extended), *subject_to(check.DIAMONDS)),
         dual=(entropy, *subject_to(check.BALANCE, check.MASSES)),
         conditions=check.TABLE_RULES + rules() * extended,
-        symbols=TABLE_SYMBOLS + (EXTENDED,) * extended,
+        symbols=TABLE_SYMBOLS + (EXTENDED, LETTERS) * extended,
     )
 
 

@@ -148,5 +148,5 @@ def explain(title: str, words: Notation, letters: tuple[Rule, ...], extended: bo
         primal=(objective, *[USER_PRIMAL] * extended, *constraints),
         dual=words.dual + (USER_DUAL,) * extended,
         conditions=conditions + form.rules() * extended,
-        symbols=letters + USER_SYMBOLS * extended,
+        symbols=letters + (*USER_SYMBOLS, form.LETTERS) * extended,
     )

@@ -82,10 +82,11 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
         symbols.append(in_words("r", "your penalties, and infinite outside your constraints"))
     if offsets:
         symbols.append(in_words("b, y", "the other constraints' constants and multipliers"))
+    conic = bool(split_smooth(extension, terms)[1])
     return Explanation(
         "g-model",
         (objective, *subject_to(check.CONVEXITY, check.WEIGHTS)),
         (bound, *subject_to(check.STEIN, check.MULTIPLIERS)),
-        check.RULES + (form.rules() if split_smooth(extension, terms)[1] else ()),
-        tuple(symbols),
+        check.RULES + form.rules() * conic,
+        (*symbols, *[form.LETTERS] * conic),
     )
