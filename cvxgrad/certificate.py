@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from cvxgrad.aliases import Array
 from cvxgrad.display import Displayed, Grid, Report
@@ -64,7 +65,7 @@ class Certificate(Displayed):
         gap = abs(float(self.dual) - float(self.primal))
         return math.inf if math.isnan(gap) else gap
 
-    @property
+    @cached_property
     def failures(self) -> tuple[Condition, ...]:
         """The conditions whose residual is above `tol`, the duality gap among them."""
         return tuple(row for row in self.rows if not row.residual <= self.tol)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
+from cvxgrad.foreign import interruptibly
 from cvxgrad.threads import for_each, one_thread
 
 # Products of this width run at BLAS's full speed.
@@ -84,6 +85,22 @@ def _tiled_cholesky(L: Array) -> Array | None:
 def factor_log_det(factor: Array) -> float:
     """log det of the matrix that has this Cholesky factor."""
     return 2 * sum(map(math.log, factor.diagonal().tolist()))
+
+
+def solve_factor(factor: Array, B: Array, *, transposed: bool = False) -> Array:
+    """L⁻¹B, or L⁻ᵀB, for a lower Cholesky factor L. B may be overwritten."""
+    solve = partial(blas.dtrsm, 1.0, factor, lower=True, trans_a=transposed, overwrite_b=True)
+    width = max(TILE, WHOLE**3 // factor.size)
+    if B.shape[1] <= width:
+        return solve(B)
+    for columns in tiles(0, B.shape[1], width):
+        B[:, columns] = solve(B[:, columns])
+    return B
+
+
+def eigh(A: Array) -> tuple[Array, Array]:
+    """`numpy.linalg.eigh`, which cannot be tiled, and so is left to finish alone after Ctrl-C."""
+    return interruptibly(partial(np.linalg.eigh, A)) if len(A) > WHOLE else np.linalg.eigh(A)
 
 
 def factor_inverse(factor: Array) -> Array:

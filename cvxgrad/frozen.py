@@ -23,7 +23,7 @@ def freeze(value: Any) -> Any:
     """A read-only view of an array or a dictionary of arrays; anything else as it is."""
     if isinstance(value, np.ndarray):
         view = value.view()
-        view.flags.writeable = False
+        view.setflags(write=False)
         return view
     if isinstance(value, dict):
         return FrozenDict({key: freeze(item) for key, item in value.items()})
@@ -36,5 +36,8 @@ def field_values(instance: Any, kind: Any = None) -> dict[str, Any]:
 
 
 def freeze_fields(instance: Any) -> None:
-    """`freeze` each field of a frozen dataclass, in place."""
-    vars(instance).update({name: freeze(value) for name, value in field_values(instance).items()})
+    """`freeze` each field of a frozen dataclass that has just been made, in place."""
+    values = vars(instance)
+    for name, value in values.items():
+        if isinstance(value, (np.ndarray, dict)):
+            values[name] = freeze(value)

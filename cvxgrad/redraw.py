@@ -12,6 +12,7 @@ from cvxgrad.arguments import require_rows
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.table import Table
+from cvxgrad.dense import eigh, gram, product
 from cvxgrad.errors import InputError
 
 # numpy's multinomial counts in 64-bit integers.
@@ -24,7 +25,7 @@ def redrawer(data: Table | Counts | Covariance) -> Callable[[np.random.Generator
     if n > MOST_ROWS:
         raise InputError(f"The data stands for {n:g} rows, and at most 2^62 can be resampled.")
     if isinstance(data, Covariance):
-        eigenvalues, vectors = np.linalg.eigh(data.correlation())
+        eigenvalues, vectors = eigh(data.correlation())
         root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
         return partial(_redraw_covariance, data, root, n)
     if isinstance(data, Counts):
@@ -38,8 +39,7 @@ def scatter(root: Array, degrees: float, rng: np.random.Generator) -> Array:
     rank = min(p, int(np.ceil(degrees)))
     triangle = np.tril(rng.standard_normal((p, rank)), -1)
     np.fill_diagonal(triangle, np.sqrt(rng.chisquare(degrees - np.arange(rank))))
-    factor = root @ triangle
-    return factor @ factor.T
+    return gram(product(root, triangle).T)
 
 
 def _redraw_covariance(

@@ -30,8 +30,8 @@ MOST_COLUMNS = 10_000
 # variables.
 MOST_EXTENDED_COLUMNS = 50
 
-# Clarabel factorises a dense matrix with 2p² rows.
-MOST_CLARABEL_COLUMNS = 60
+# Clarabel factorises a dense matrix with 2p² rows, and is deaf to Ctrl-C while it sets that up.
+MOST_CLARABEL_COLUMNS = 50
 
 # A diagonal entry of K above this, on the correlation scale, costs the inverse digits that matter.
 NEARLY_DETERMINED = 1e4

@@ -7,13 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.dense import cholesky, factor_log_det
+from cvxgrad.dense import cholesky, factor_log_det, gram, product, solve_factor
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze, freeze_fields
@@ -65,7 +64,7 @@ class Gaussian:
         constant = factor_log_det(factor) - len(mean) * math.log(2 * math.pi)
 
         def of_block(x: Array) -> Array:
-            z = (x - mean) @ factor
+            z = product(x - mean, factor)
             return (constant - np.einsum("ij,ij->i", z, z)) / 2
 
         return map_rows(of_block, rows, self.names)
@@ -74,7 +73,7 @@ class Gaussian:
         """`n` independent draws, of shape (n, p)."""
         require_count("n", n, least=0)
         z = as_generator(rng).standard_normal((n, len(self.names)))
-        x = solve_triangular(self._factor, z.T, trans="T", lower=True, overwrite_b=True).T
+        x = solve_factor(self._factor, z.T, transposed=True).T
         x += self.mean
         return x
 
@@ -90,9 +89,9 @@ class Gaussian:
         K = self.precision[np.ix_(kept, kept)]
         if rest := self._others(kept):
             across = self.precision[np.ix_(rest, kept)]
-            X = solve_triangular(self._block(rest)._factor, across, lower=True)
-            size = np.abs(K) + np.abs(X.T) @ np.abs(X)
-            K = K - X.T @ X
+            X = solve_factor(self._block(rest)._factor, across)
+            size = np.abs(K) + gram(np.abs(X))
+            K = K - gram(X)
             K[(np.abs(K) <= CANCELLED * size) & ~np.eye(len(K), dtype=bool)] = 0.0
         return Gaussian(tuple(self.names[j] for j in kept), self.mean[kept], K)
 

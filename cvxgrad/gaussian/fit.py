@@ -147,9 +147,10 @@ class GaussianFit(GraphFit):
         """The correlation that the model reproduces worst, and advice if it is far off."""
         p = len(self.names)
         S, W = self._correlations()
-        fitted = scaled(W, W.diagonal() ** -0.5)
-        i, j = sorted(divmod(int(np.abs(fitted - S).argmax()), p))
-        misfit = abs(fitted[i, j] - S[i, j])
+        errors = scaled(W, W.diagonal() ** -0.5)
+        errors -= S
+        i, j = sorted(divmod(int(np.abs(errors).argmax()), p))
+        misfit = abs(errors[i, j])
         if i == j or misfit < 1e-6:
             return ["The fit reproduces every sample correlation."]
         # The largest of p² / 2 errors, each about 1 / √n, is seldom above this.
@@ -157,7 +158,7 @@ class GaussianFit(GraphFit):
         advice = self.model.remedy(S[i, j]) if misfit > chance else ""
         return [
             f"Worst misfit: {listing([self.names[i], self.names[j]])} have correlation "
-            f"{S[i, j]:.3f} in the data and {fitted[i, j]:.3f} in the fit. {advice}".strip()
+            f"{S[i, j]:.3f} in the data and {W[i, j] / math.sqrt(W[i, i] * W[j, j]):.3f} in the fit. {advice}".strip()
             + " The certificate proves the optimum, not that the model suits the data."
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, factor_inverse, factor_log_det
+from cvxgrad.dense import cholesky, eigh, factor_inverse, factor_log_det
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
@@ -86,9 +86,10 @@ def set_among(A: Array, columns: Array, block: Array) -> None:
 
 def scaled(A: Array, d: Array) -> Array:
     """diag(d) A diag(d), which is exactly symmetric if A is."""
-    product = np.outer(d, d)
-    product *= A
-    return product
+    result = np.empty(A.shape)
+    for band in bands(len(A)):
+        np.multiply(d[band, None] * d, A[band], out=result[band])
+    return result
 
 
 def partial_correlations(K: Array) -> Array:
@@ -100,7 +101,7 @@ def partial_correlations(K: Array) -> Array:
 
 def dependent_columns(S: Array) -> Array:
     """The columns that take part in the most nearly null vector of a correlation matrix."""
-    null = np.abs(np.linalg.eigh(S)[1][:, 0])
+    null = np.abs(eigh(S)[1][:, 0])
     return np.flatnonzero(null > INVOLVED * null.max())
 
 

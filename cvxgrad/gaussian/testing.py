@@ -9,6 +9,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.arguments import require_rows
 from cvxgrad.data.covariance import Covariance, as_covariance
 from cvxgrad.data.matrices import correlation
+from cvxgrad.dense import cholesky, solve_factor
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import log_det, partial_correlations
 from cvxgrad.gaussian.models import MTP2
@@ -35,7 +36,9 @@ def mtp2_null(data: Covariance, signed: bool, mean: Any) -> Null:
     n = require_rows("The test", sample.n, least=sample.p + (mean is None))
     degrees = n - (mean is None)
     fit: Any = (SignedMTP2(budget=SIGN_BUDGET) if signed else MTP2()).fit(sample)
-    root = np.linalg.inv(np.linalg.cholesky(null_precision(fit.standardized_precision, degrees))).T
+    factor = cholesky(null_precision(fit.standardized_precision, degrees))
+    assert factor is not None
+    root = solve_factor(factor, np.eye(sample.p), transposed=True)
     signs = [describe_signs(fit.names, fit.signs)] if signed else []
     return Null(
         n * (-log_det(sample.correlation()) - sample.p - fit.objective),

@@ -34,3 +34,10 @@ def test_a_matrix_that_is_not_definite_has_no_factor(p, entry):
     A = np.eye(p)
     A[0, -1] = A[-1, 0] = entry
     assert dense.cholesky(A) is None
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_triangular_systems_are_solved_in_strips(rows, transposed):
+    L = dense.cholesky(dense.gram(rows))
+    X = dense.solve_factor(L, rows.T.copy(), transposed=transposed)
+    np.testing.assert_allclose((L.T if transposed else L) @ X, rows.T, atol=1e-10)

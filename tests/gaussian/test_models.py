@@ -153,8 +153,8 @@ def test_limits_on_columns(one_factor):
         cg.MTP2().fit(one_factor(3, 10_001))
     with pytest.raises(cg.InputError, match="CVXPY programs is 500"):
         cg.MTP2().primal(one_factor(3, 501))
-    with pytest.raises(cg.InputError, match="Clarabel is 60"):
-        cg.MTP2().fit(one_factor(9, 61), solver="CLARABEL")
+    with pytest.raises(cg.InputError, match="Clarabel is 50"):
+        cg.MTP2().fit(one_factor(9, 51), solver="CLARABEL")
     with pytest.raises(cg.InputError, match="own constraints"):
         cg.MTP2().subject_to(lambda p: []).fit(one_factor(9, 51))
 

@@ -27,7 +27,7 @@ JOBS = {
     "stepwise": lambda: fit(cg.Stepwise("aic"), factor(500, 200)),
     "path": lambda: partial(cg.penalty_path, cg.GraphicalLasso(), factor(300, 500)),
     "bootstrap": lambda: partial(cg.bootstrap, cg.MTP2(), factor(99, 20), draws=10**5),
-    "clarabel": lambda: fit(cg.MTP2(), markov(500, 60), solver="CLARABEL"),
+    "clarabel": lambda: fit(cg.MTP2(), markov(500, 50), solver="CLARABEL"),
     "scs": lambda: fit(cg.MTP2(), factor(50, 200), solver="SCS"),
     "g-model rows": lambda: fit(SPLINES, np.exp(factor(1_000_000, 5))),
     "g-model weights": lambda: fit(SPLINES, np.exp(factor(2000, 40))),

@@ -100,7 +100,7 @@ LIMITS = {
     "gaussian columns": (lambda p: fit(cg.GraphicalLasso(0.7), normal(60, p)), 10_000, 10_001),
     "gaussian own columns": (lambda p: fit(TRACE, markov(500, p)), 50, 51),
     "gaussian program columns": (lambda p: partial(cg.MTP2().dual, markov(99, p)), 500, 501),
-    "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 60, 61),
+    "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 50, 51),
     "stepwise columns": (lambda p: fit(cg.Stepwise("ebic"), markov(1000, p)), 500, 501),
     "stepwise first graph": (_first_graph, 5000, 5001),
     "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),

@@ -38,17 +38,20 @@ def solve_chordal(
         members = order[starts[k] : starts[k + 1]]
         if len(members) == 1:
             K[members[0], members[0]] = 1.0
-        elif not _solve_component(S, L, U, linked, members, W, K):
+        elif not (
+            _regress(S, L, U, linked, members, W, K)
+            and _has_guessed_signs(S, L, U, linked, members, K)
+        ):
             unsolved[count] = k
             count += 1
     return unsolved[:count]
 
 
 @kernel
-def _solve_component(
+def _regress(
     S: Array, L: Array, U: Array, linked: Array, members: Array, W: Array, K: Array
 ) -> bool:
-    """Whether the closed form is optimal. W is scratch, in the order of `members`."""
+    """Fill in a component's K, unless it is not chordal or W leaves its bounds. W is scratch."""
     room = MAX_NEIGHBOURS + PADDING
     rows, F, work = np.zeros(room, np.uint32), np.empty((room, room)), np.empty((3, room))
     target, beta, pivots = work[0], work[1], work[2]
@@ -66,7 +69,7 @@ def _solve_component(
         for m in range(size, size + PADDING):
             rows[m] = 0
         W[a, a] = variance = 1.0
-        factorize(W, rows, size - size, size, F, pivots)
+        factorize(W, rows, np.int64(0), size, F, pivots)
         substitute(F, pivots, size, target, beta)
         for m in range(size):
             variance -= beta[m] * target[m]
@@ -91,7 +94,14 @@ def _solve_component(
                 if u != v and not linked[u, v]:
                     return False
                 K[u, v] = K[v, u] = K[u, v] + beta[m] * beta[n] / variance
+    return True
 
+
+@kernel
+def _has_guessed_signs(
+    S: Array, L: Array, U: Array, linked: Array, members: Array, K: Array
+) -> bool:
+    """Whether each edge of the component clearly has the sign of its bound, and K is moderate."""
     wrong = False
     for j in members:
         s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]

@@ -63,8 +63,9 @@ def _toward_equal_correlations(S: Array, bounds: Bounds, signs: Array) -> Array 
     else:
         level = off_diagonal(S * np.outer(signs, signs) + bounds.flipped(signs).lower).max()
     for t in (0.1, 1.0):  # The whole way is needed only if S is indefinite.
-        W = np.outer(t * max(level, 0.0) * signs, signs)
-        W += (1 - t) * S
+        W = (1 - t) * S
+        for band in bands(len(S)):
+            W[band] += t * max(level, 0.0) * signs[band, None] * signs
         np.fill_diagonal(W, 1.0)
         if cholesky(W) is not None:
             return W
@@ -107,7 +108,8 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
         K = inverse(np.where(nearest == 0, S, nearest))
         if K is not None and K.diagonal().max() < 1 / LEAST_VARIANCE:
             forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))
-            return without(K, *(forbidden | (nearest == 0)).nonzero(), S)
+            i, j = (forbidden | (nearest == 0)).nonzero()
+            return without(K, i, j, S)
     np.fill_diagonal(nearest, 0.0)
     i, j = np.arange(p), np.abs(nearest).argmax(axis=1)
     r = np.zeros((p, p))
