@@ -10,7 +10,7 @@ import numpy as np
 from cvxgrad.aliases import Name
 from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.certificate import Rule
-from cvxgrad.data.covariance import as_covariance, is_covariance
+from cvxgrad.data.covariance import Covariance, as_covariance, covariance_of, is_covariance
 from cvxgrad.data.names import as_names
 from cvxgrad.data.table import as_rows
 from cvxgrad.display import listing
@@ -85,7 +85,7 @@ class GaussianModel(Model[GaussianFit]):
         if missing == "em":  # Only `fit` can fill in cells, so here the rows must be complete.
             missing = "raise"
         if is_covariance(data):
-            data = as_covariance(data, weights=weights)
+            data = as_covariance(data, weights=weights, mean=self.mean)
         else:
             data = as_rows(data, missing=missing, weights=weights)
         limit = MOST_EXTENDED_COLUMNS if self.extension else MOST_COLUMNS
@@ -95,7 +95,7 @@ class GaussianModel(Model[GaussianFit]):
                 f"The data has {data.p:,} columns; the limit for a Gaussian model{case} "
                 f"is {limit:,}. Fit fewer columns."
             )
-        sample = as_covariance(data, missing=missing, mean=self.mean)
+        sample = data if isinstance(data, Covariance) else covariance_of(data, self.mean)
         if not self.extension:
             return GaussianInstance(self, sample)
         from cvxgrad.gaussian.extended import ExtendedInstance

@@ -56,6 +56,11 @@ class Answer:
     def edges(self) -> tuple[Array, Array]:
         return edges_of(self.K)
 
+    @cached_property
+    def entries(self) -> Array:
+        """K on its `edges`."""
+        return self.K[self.edges]
+
 
 def check(
     S: Array,
@@ -75,7 +80,7 @@ def check(
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
 
     i, j = answer.edges
-    entries, observed, diagonal = K[i, j], S[i, j], K.diagonal()
+    entries, observed, diagonal = answer.entries, S[i, j], K.diagonal()
     sizes = np.abs(entries)
     partial = sizes / np.sqrt(diagonal[i] * diagonal[j])
     lower, upper = bounds.at(i, j)

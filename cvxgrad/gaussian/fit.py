@@ -156,9 +156,10 @@ class GaussianFit(GraphFit):
         # The largest of p² / 2 errors, each about 1 / √n, is seldom above this.
         chance = math.sqrt((4 * math.log(p) + 4) / self.nobs) if self.nobs else LARGE_MISFIT
         advice = self.model.remedy(S[i, j]) if misfit > chance else ""
+        fitted = W[i, j] / math.sqrt(W[i, i] * W[j, j])
         return [
             f"Worst misfit: {listing([self.names[i], self.names[j]])} have correlation "
-            f"{S[i, j]:.3f} in the data and {W[i, j] / math.sqrt(W[i, i] * W[j, j]):.3f} in the fit. {advice}".strip()
+            f"{S[i, j]:.3f} in the data and {fitted:.3f} in the fit. {advice}".strip()
             + " The certificate proves the optimum, not that the model suits the data."
         ]
 

@@ -171,10 +171,10 @@ class GaussianInstance:
 
         They arise where Kᵢⱼ = 0 and Wᵢⱼ is at its bound, as when S is exactly of the model's form.
         """
-        i, j = answer.edges
-        faint = np.abs(answer.K[i, j]) < FAINT * tol
-        if not faint.any():
+        faint = np.abs(answer.entries) < FAINT * tol
+        if not np.count_nonzero(faint):
             return answer
+        i, j = answer.edges
         faint &= np.less(*self.bounds.at(i, j))
         K = starts.without(answer.K, i[faint], j[faint], self.correlation)
         pruned = replace(answer, K=K)
@@ -210,10 +210,11 @@ class GaussianInstance:
         log_det -= 2 * float(np.log(scale).sum())
         twice = log_det - float(np.vdot(self.correlation, K)) - sample.p * math.log(2 * math.pi)
         excess = W - self.correlation
-        if point.iterations and not stats.values:
-            stats = replace(stats, values=(certificate.primal,))
-        if stats.solver == "native":
-            stats = replace(stats, iterations=point.iterations)
+        stats = replace(
+            stats,
+            iterations=point.iterations if stats.solver == "native" else stats.iterations,
+            values=stats.values or (certificate.primal,) * (point.iterations > 0),
+        )
         return GaussianFit(
             model=self.model,
             names=self.names,

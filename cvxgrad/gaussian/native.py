@@ -61,11 +61,14 @@ def maximize(
     if not (p > MOST_UNCOMPILED if compiled is None else compiled):
         return _block(S, bounds, start, settings, compiled=False)
     from cvxgrad.gaussian.components import components
-    from cvxgrad.gaussian.methods.chordal import solve_chordal
+    from cvxgrad.gaussian.methods.chordal import MAX_NEIGHBOURS, solve_chordal
 
     K, linked = np.zeros((p, p)), bounds.exclude_zero(S)
     graph = components(linked)
-    parts = graph.blocks(solve_chordal(S, bounds.lower, bounds.upper, linked, graph, K).tolist())
+    unsolved = list(range(len(graph.starts) - 1))
+    if np.count_nonzero(linked) <= MAX_NEIGHBOURS * p:  # Dense problems need not compile this.
+        unsolved = solve_chordal(S, bounds.lower, bounds.upper, linked, graph, K).tolist()
+    parts = graph.blocks(unsolved)
     if parts and len(parts[0]) == p:
         del K, linked
         return _block(S, bounds, start, settings, compiled)

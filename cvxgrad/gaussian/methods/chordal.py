@@ -60,14 +60,13 @@ def _regress(
         s, lower, upper = S[j], L[j % uint64(len(L))], U[j % uint64(len(U))]
         size = np.int64(0)
         for b in range(uint64(a)):
-            i = uint64(members[b])
-            if linked[j, i]:
-                if size == MAX_NEIGHBOURS:
-                    return False
-                rows[size], target[size] = b, s[i] + (lower[i] if s[i] > 0 else upper[i])
-                size += 1
-        for m in range(size, size + PADDING):
-            rows[m] = 0
+            rows[size] = b
+            size = min(size + linked[j, uint64(members[b])], MAX_NEIGHBOURS)
+        if size == MAX_NEIGHBOURS:
+            return False
+        for m in range(size):
+            i = uint64(members[rows[m]])
+            target[m] = s[i] + (lower[i] if s[i] > 0 else upper[i])
         W[a, a] = variance = 1.0
         factorize(W, rows, np.int64(0), size, F, pivots)
         substitute(F, pivots, size, target, beta)
