@@ -13,7 +13,8 @@ from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.discrete.table.lattice import Diamonds, Lattice
+from cvxgrad.discrete.table.diamonds import Diamonds
+from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.display import listing
 
 

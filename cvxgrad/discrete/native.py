@@ -12,7 +12,8 @@ from cvxgrad.conic.form import ConicForm, Witness
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.ising.pseudo import MAX_DENSE, PseudoLikelihood
 from cvxgrad.discrete.table import interior
-from cvxgrad.discrete.table.lattice import Diamonds, Lattice
+from cvxgrad.discrete.table.diamonds import Diamonds
+from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.newton import MAX_STEPS, ROUNDING, Ascent, Quadratic, maximize
 from cvxgrad.solvers import Settings
 

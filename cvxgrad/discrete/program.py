@@ -13,7 +13,7 @@ from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.discrete.table.lattice import Diamonds
+from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.errors import InputError
 from cvxgrad.extension import Extension, Parameters
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
+from cvxgrad.discrete.table import interior
 
 
 def test_lsat(shared):
@@ -126,3 +127,16 @@ def test_the_null_of_a_weak_association_is_half_a_chi_square():
 def test_the_test_needs_counts():
     with pytest.raises(cg.InputError, match="whole counts"):
         cg.mtp2_test(cg.Counts([[0.4, 0.1], [0.1, 0.4]]))
+
+
+@pytest.mark.parametrize("entry_work", [0.01, 25], ids=["to the end", "handing over"])
+def test_conjugate_gradients_find_the_table_that_factoring_does(truth, monkeypatch, entry_work):
+    rows = truth.answers(200, 7)
+    factored = cg.DiscreteMTP2().fit(rows)
+    monkeypatch.setattr(interior, "LEAST_ITERATED_WORK", 0)
+    monkeypatch.setattr(interior, "ENTRY_WORK", entry_work)
+    iterated = cg.DiscreteMTP2().fit(rows)
+    assert iterated.solver_stats.values[0] != factored.solver_stats.values[0]
+    assert iterated.solver_stats.iterations < interior.MAX_ITERATED_STEPS
+    assert iterated.probabilities == pytest.approx(factored.probabilities, rel=1e-5)
+    assert iterated.df == factored.df

@@ -5,13 +5,15 @@ and its factor lie in an envelope around the diagonal. The envelope is stored as
 columns, which lets BLAS do the work in calls short enough to interrupt.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
-from cvxgrad.discrete.table.lattice import Diamonds
+from cvxgrad.discrete.table.diamonds import Diamonds, Gram
+from cvxgrad.threads import for_each
 
 # Wide enough for matrix products to run at full speed, narrow enough to follow the envelope.
 PANEL = 192
@@ -52,42 +54,31 @@ class Factor:
 
 
 class Envelope:
-    """Where each product of two corners of a diamond falls among the panels."""
+    """Where each entry falls among the panels. `work` is about the products in a factorisation."""
 
     def __init__(self, diamonds: Diamonds) -> None:
-        self._diamonds = diamonds
-        first, second = np.triu_indices(4, k=1)
-        corners = diamonds.corners
-        self._signs = diamonds.SIGNS[first] * diamonds.SIGNS[second]
-        self._rows = np.maximum(corners[first], corners[second]).ravel()
-        self._columns = np.minimum(corners[first], corners[second]).ravel()
-
+        rows, columns, _ = diamonds.pattern
         self._starts = np.arange(0, diamonds.size, PANEL)
         self._widths = np.minimum(PANEL, diamonds.size - self._starts)
-        panel = self._columns // PANEL
+        panel = columns // PANEL
         ends = self._starts + self._widths
-        np.maximum.at(ends, panel, self._rows + 1)
+        np.maximum.at(ends, panel, rows + 1)
         heights = np.maximum.accumulate(ends) - self._starts
         self._offsets = np.append(0, np.cumsum(heights * self._widths))
-        inside = (self._rows - panel * PANEL) * self._widths[panel] + self._columns % PANEL
+        inside = (rows - panel * PANEL) * self._widths[panel] + columns % PANEL
         self._places = self._offsets[panel] + inside
+        self.work = float(heights**2 @ self._widths) / 2
 
-    def factor(self, diagonal: Array, weights: Array, negligible: float) -> Factor:
-        """Factor diag(diagonal) + Aᵀ diag(weights) A.
-
-        A column counts as dependent when less than `negligible` of its diagonal entry is left.
-        """
-        corners = self._diamonds.corners.ravel()
-        full = diagonal + np.bincount(corners, np.tile(weights, 4), minlength=len(diagonal))
-        scale = 1 / np.sqrt(np.where(full > 0, full, np.inf))
-        entries = np.outer(self._signs, weights).ravel() * scale[self._rows] * scale[self._columns]
-        storage = np.bincount(self._places, entries, self._offsets[-1]).astype(float, copy=False)
+    def factor(self, gram: Gram, negligible: float) -> Factor:
+        """A column counts as dependent when less than `negligible` of its diagonal is left."""
+        storage = np.zeros(self._offsets[-1])
+        storage[self._places] = gram.entries
         pieces = np.split(storage, self._offsets[1:-1])
         blocks = [piece.reshape(-1, w) for piece, w in zip(pieces, self._widths, strict=True)]
         for start, block in zip(self._starts, blocks, strict=True):
-            np.fill_diagonal(block, full[start : start + PANEL] > 0)
+            np.fill_diagonal(block, gram.scale[start : start + PANEL] > 0)
         panels = (_eliminate(blocks[k:], k * PANEL, negligible) for k in range(len(blocks)))
-        return Factor(scale, [panel for panel in panels if panel is not None])
+        return Factor(gram.scale, [panel for panel in panels if panel is not None])
 
 
 def _eliminate(blocks: list[Array], start: int, negligible: float) -> Panel | None:
@@ -102,7 +93,11 @@ def _eliminate(blocks: list[Array], start: int, negligible: float) -> Panel | No
     pivots = np.asfortranarray(lower[:rank, :rank])
     below = block[width:, :rank]
     below[:] = blas.dtrsm(1.0, pivots, block[width:].take(kept, axis=1).T, lower=True).T
-    for offset, later in zip(range(0, len(below), PANEL), blocks[1:], strict=False):
-        update = below[offset:] @ below[offset : offset + PANEL].T
-        later[: update.shape[0], : update.shape[1]] -= update
+
+    def update(k: int) -> None:
+        rest = below[k * PANEL :]
+        blocks[k + 1][: len(rest), : min(len(rest), PANEL)] -= rest @ rest[:PANEL].T
+
+    if len(below):
+        for_each(update, range(math.ceil(len(below) / PANEL)))
     return Panel(start + kept, slice(start + width, start + len(block)), pivots, below)

@@ -188,5 +188,5 @@ class TableInstance:
             forms = [native.diamond_form(diamonds), *self.forms]
             return degrees_of_freedom(point.theta, forms, [own, *point.witnesses])
         tight = diamonds.log_odds(point.theta) < TIGHT
-        factor = Envelope(diamonds).factor(np.zeros(diamonds.size), tight * 1.0, DEPENDENT)
-        return diamonds.size - factor.rank
+        gram = diamonds.gram(np.zeros(diamonds.size), tight * 1.0)
+        return diamonds.size - Envelope(diamonds).factor(gram, DEPENDENT).rank

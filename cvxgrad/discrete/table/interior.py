@@ -3,17 +3,19 @@
 The problem is to maximise t · θ − Σ exp θ over Aθ ≥ 0, where t holds the sample's shares and A
 the lattice's diamonds; exp θ then sums to 1 by itself. With slacks s = Aθ and multipliers λ, the
 optimum has t + Aᵀλ = exp θ and λs = 0. Each step is Mehrotra's predictor and corrector on these
-equations, and costs one factorisation whose size is the number of cells, not of diamonds.
+equations, and solves two linear systems whose size is the number of cells, not of diamonds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import exprel
 
 from cvxgrad.aliases import Array
+from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.envelope import Envelope
-from cvxgrad.discrete.table.lattice import Diamonds, Generators, Lattice
+from cvxgrad.discrete.table.lattice import Generators, Lattice
 
 MAX_STEPS = 150
 
@@ -27,8 +29,18 @@ VIOLATION = 1e-12
 NEARLY, PATIENCE = 1e-9, 5
 
 # Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
-# rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass.
-MAX_WEIGHT = 1e4
+# rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass. Conjugate
+# gradients slow down as its square root, so for them it starts lower, and rises when it has to.
+MAX_WEIGHT, FIRST_ITERATED_WEIGHT = 1e4, 300.0
+
+# A factorisation of fewer products takes less time than loading the compiled conjugate gradients.
+LEAST_ITERATED_WORK = 5e8
+
+# A product of conjugate gradients costs, for each entry, so many products of a factorisation.
+ENTRY_WORK = 25
+
+# Inexact steps that have not finished by now give way to exact ones.
+MAX_ITERATED_STEPS = 100
 
 # The share of the way to the boundary that a step may go.
 STRIDE = 0.99
@@ -56,6 +68,41 @@ class Iterate:
     masses: Array
 
 
+class _Systems:
+    """Solves the steps' systems by conjugate gradients, until factoring them would be quicker."""
+
+    def __init__(self, diamonds: Diamonds) -> None:
+        self._diamonds, self._envelope = diamonds, Envelope(diamonds)
+        self._iterated_steps = MAX_ITERATED_STEPS * (self._envelope.work > LEAST_ITERATED_WORK)
+        self._weight = FIRST_ITERATED_WEIGHT
+
+    @property
+    def max_weight(self) -> float:
+        return self._weight if self._iterated_steps > 0 else MAX_WEIGHT
+
+    def stiffen(self) -> None:
+        """Allow larger weights, which remove violations faster."""
+        self._weight = min(2 * self._weight, MAX_WEIGHT)
+
+    def solver(self, diagonal: Array, weights: Array) -> Callable[[Array], Array]:
+        """The inverse of diag(diagonal) + Aᵀ diag(weights) A, as a function."""
+        gram = self._diamonds.gram(diagonal, weights)
+        if self._iterated_steps <= 0:
+            return self._envelope.factor(gram, NEGLIGIBLE).solve
+        from cvxgrad.discrete.table.conjugate import ConjugateGradients
+
+        self._iterated_steps -= 1
+        budget = int(self._envelope.work / (ENTRY_WORK * len(gram.entries)))
+        iteration = ConjugateGradients(self._diamonds.pattern, gram, budget)
+
+        def solve(right: Array) -> Array:
+            solution = iteration.solve(right)
+            self._iterated_steps *= iteration.converged
+            return solution
+
+        return solve
+
+
 def maximize(
     lattice: Lattice, shares: Array, max_steps: int | None = None
 ) -> tuple[Array, Array, list[float]]:
@@ -63,18 +110,18 @@ def maximize(
     diamonds = lattice.diamonds
     if shares.min() > 0 and diamonds.log_odds(np.log(shares)).min(initial=0) >= -VIOLATION:
         return np.log(shares), np.zeros(len(diamonds)), [float(shares @ np.log(shares))]
-    envelope = Envelope(diamonds)
+    systems = _Systems(diamonds)
     point = best = _start(lattice)
     least, patience, values = np.inf, PATIENCE, []
     for _ in range(max_steps or MAX_STEPS):
-        point = _step(point, shares, diamonds, envelope)
+        point = _step(point, shares, diamonds, systems)
         probabilities = np.exp(point.theta)
         values.append(float(shares @ point.theta - np.log(probabilities.sum())))
-        errors = (
-            point.masses @ point.slacks,
-            np.abs(shares + diamonds.transfer(point.masses) - probabilities).sum(),
-            -diamonds.log_odds(point.theta).min(),
-        )
+        gap, violation = point.masses @ point.slacks, -diamonds.log_odds(point.theta).min()
+        residual = np.abs(shares + diamonds.transfer(point.masses) - probabilities).sum()
+        if violation > gap:
+            systems.stiffen()
+        errors = gap, residual, violation
         error = float(np.max(errors))
         patience = PATIENCE if error < least / 2 or least > NEARLY else patience - 1
         if error < least:
@@ -94,21 +141,21 @@ def _start(lattice: Lattice) -> Iterate:
     return Iterate(theta, diamonds.log_odds(theta), masses)
 
 
-def _step(point: Iterate, shares: Array, diamonds: Diamonds, envelope: Envelope) -> Iterate:
+def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: _Systems) -> Iterate:
     s, masses = point.slacks, point.masses
     probabilities = np.maximum(np.exp(point.theta), SMALLEST)
     residual = shares + diamonds.transfer(masses) - probabilities
     drift = diamonds.log_odds(point.theta) - s
-    cap = MAX_WEIGHT * (probabilities[diamonds.corners].mean(axis=0) + masses)
+    cap = systems.max_weight * (probabilities[diamonds.corners].mean(axis=0) + masses)
     weights = masses / (s + masses / cap)
     # The secant of exp up to t + Aᵀλ: its tangent would overshoot upward, and crawl downward.
     secant = probabilities * exprel(np.log(np.maximum(1 + residual / probabilities, LOWEST_SECANT)))
-    factor = envelope.factor(secant, weights, NEGLIGIBLE)
+    solve = systems.solver(secant, weights)
 
     def direction(change: Array) -> Iterate:
         """Newton's direction that changes each product λs by `change`."""
         pull = weights * (change / masses - drift)
-        d_theta = factor.solve(residual + diamonds.transfer(pull))
+        d_theta = solve(residual + diamonds.transfer(pull))
         d_masses = pull - weights * diamonds.log_odds(d_theta)
         return Iterate(d_theta, (change - s * d_masses) / masses, d_masses)
 

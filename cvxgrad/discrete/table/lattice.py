@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.discrete.table.diamonds import Diamonds
 
 # Cells are found by their flat index while that fits an int64, and by their bytes beyond.
 MAX_FLAT_INDEX = 2**62
@@ -151,39 +151,7 @@ class Lattice:
                 yield x, self.up[j].take(meet), meet, self.up[j].take(x)
 
     @cached_property
-    def diamonds(self) -> "Diamonds":
+    def diamonds(self) -> Diamonds:
         """All the diamonds at once."""
         corners = [np.empty((4, 0), dtype=np.intp), *map(np.array, self.diamonds_by_pair())]
         return Diamonds(np.concatenate(corners, axis=1), len(self.cells))
-
-
-@dataclass(frozen=True)
-class Diamonds:
-    """The map A with (Aθ)_d = θ(x ∧ y) + θ(x ∨ y) − θ(x) − θ(y), over `size` cells.
-
-    `corners` is (4, m): the indices of x, y, x ∧ y and x ∨ y.
-    """
-
-    corners: Array
-    size: int
-
-    SIGNS = np.array([-1.0, -1.0, 1.0, 1.0])
-
-    def __len__(self) -> int:
-        return self.corners.shape[1]
-
-    def log_odds(self, theta: Array) -> Array:
-        """Aθ: the log odds ratio of each diamond."""
-        return self.SIGNS @ theta[self.corners]
-
-    def transfer(self, masses: Array) -> Array:
-        """Aᵀλ: what each cell gains when every diamond moves λ from x and y to meet and join."""
-        moved = np.outer(self.SIGNS, masses)
-        return np.bincount(self.corners.ravel(), moved.ravel(), minlength=self.size)
-
-    def matrix(self) -> Any:
-        """A, as a scipy sparse array."""
-        from scipy.sparse import csr_array
-
-        entries = np.tile(self.SIGNS, len(self)), self.corners.T.ravel()
-        return csr_array((*entries, 4 * np.arange(len(self) + 1)), shape=(len(self), self.size))
