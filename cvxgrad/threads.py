@@ -7,11 +7,12 @@ Pieces of a fixed size also give the same digits on any number of cores, and let
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
+from operator import length_hint
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -54,7 +55,7 @@ def one_thread() -> Iterator[None]:
                 _limit.close()
 
 
-def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`function` of each item, in order, on as many threads as BLAS would have used.
 
     So `OMP_NUM_THREADS`, threadpoolctl and joblib's workers all limit it. Outside the main thread
@@ -62,7 +63,7 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterato
     millisecond and half a second, mostly in code that releases the GIL.
     """
     with one_thread():
-        width = min(_allowed, len(items))
+        width = min(_allowed, length_hint(items, _allowed))
         if width < 2 or threading.current_thread() is not threading.main_thread():
             yield from map(function, items)
             return
