@@ -181,7 +181,7 @@ class IsingInstance:
         held = couplings.nonnegative & (theta <= 0)
         df = int(np.count_nonzero(~held))
         if self.forms:
-            multipliers |= self.model.extension.multipliers(self._view, theta, extra.tilt)
+            multipliers |= extra.labelled
             df = degrees_of_freedom(theta, self.forms, point.witnesses, held)
         exact = self.model.method == "exact"
         return IsingFit(

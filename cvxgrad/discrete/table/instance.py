@@ -161,9 +161,7 @@ class TableInstance:
         theta = log_softmax(point.theta)
         multipliers = {"mtp2": point.masses}
         if self.forms:
-            tilt = Witnessed(theta, self.forms, point.witnesses).tilt
-            view = partial(CellParameters, self)
-            multipliers |= self.model.extension.multipliers(view, theta, tilt)
+            multipliers |= Witnessed(theta, self.forms, point.witnesses).labelled
         return TableFit(
             model=self.model,
             names=self.counts.names,
