@@ -23,27 +23,37 @@ ROUNDING = 1e-11
 Step: TypeAlias = Callable[[Array], tuple[Array, float]]
 
 
-class Chart(NamedTuple):
-    """Maps to and from the coordinates in which steps are extrapolated, and a step's size."""
+class Leap(NamedTuple):
+    """A point that stands for about twice `length` steps, and the rounding error of objectives."""
 
-    to: Callable[[Array], Array]
-    back: Callable[[Array], Array]
-    distance: Callable[[Array, Array], float]
+    point: Array
+    length: float
+    rounding: float = ROUNDING
 
 
-PLAIN = Chart(np.asarray, np.asarray, lambda old, new: np.abs(new - old).max())
+def squarem(a: Array, b: Array, c: Array, reach: float) -> Leap:
+    """Varadhan and Roland's extrapolation of three points in a row, no longer than `reach`."""
+    move, bend = b - a, c - 2 * b + a
+    curvature = max(np.linalg.norm(bend), np.linalg.norm(move) / reach)
+    length = max(float(np.linalg.norm(move) / curvature), 1.0)
+    return Leap(a + 2 * length * move + length**2 * bend, length)
 
 
 def expectation_maximisation(
-    step: Step, start: Array, *, tol: float, max_steps: int = 2000, chart: Chart = PLAIN
+    step: Step,
+    start: Array,
+    *,
+    tol: float,
+    max_steps: int = 2000,
+    distance: Callable[[Array, Array], float] = lambda old, new: np.abs(new - old).max(),
+    extrapolate: Callable[[Array, Array, Array, float], Leap] = squarem,
 ) -> tuple[Array, list[float]]:
-    """Iterate `step` until it moves by no more than `tol`, or `max_steps` are spent.
+    """Iterate `step` until it moves a `distance` of at most `tol`, or `max_steps` are spent.
 
     `step(point)` returns the next point and the objective at `point`. Each pair of steps is
-    extrapolated as in Varadhan and Roland's SQUAREM. The extrapolated point is dropped if its
-    objective is lower, or if `step` raises there, so the objective never falls. The exception is
-    a penalty whose scale follows the point. Plain steps may then lower the objective, and an
-    extrapolation may lose as much as the steps that it stands for.
+    extrapolated. The leap is dropped if its objective is lower, or if `step` raises there, so the
+    objective never falls. The exception is a penalty whose scale follows the point. Plain steps
+    may then lower the objective, and a leap may lose as much as the steps that it stands for.
 
     Returns the last point and the objective by iteration. The caller checks convergence.
     """
@@ -51,17 +61,13 @@ def expectation_maximisation(
     first, value = step(point)
     values = [value]
     for _ in range(max_steps // 2):
-        if chart.distance(point, first) <= tol:
+        if distance(point, first) <= tol:
             break
         second, value = step(first)
-        fall = max(values[-1] - value, 0.0)
-        a, b, c = map(chart.to, (point, first, second))
-        move, bend = b - a, c - 2 * b + a
-        curvature = max(np.linalg.norm(bend), np.linalg.norm(move) / reach)
-        length = max(float(np.linalg.norm(move) / curvature), 1.0)
-        point = chart.back(a + 2 * length * move + length**2 * bend)
+        point, length, rounding = extrapolate(point, first, second, reach)
+        fall = max(values[-1] - value - rounding, 0.0)
         first, leap_value = _attempt(step, point)
-        if leap_value >= value - ROUNDING - 2 * length * fall:
+        if leap_value >= value - rounding - 2 * length * fall:
             reach = max(reach, length * REACH_FACTOR)
         else:
             point, reach = second, max(length / REACH_FACTOR, 1.0)

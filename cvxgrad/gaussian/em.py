@@ -7,24 +7,29 @@ point of the observed likelihood, so that is what the certificate checks.
 
 import time
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Rule
-from cvxgrad.data.covariance import Covariance, is_covariance
-from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import listing
-from cvxgrad.em import STATIONARY_CLAIM, STATIONARY_NOTE, Chart, expectation_maximisation
+from cvxgrad.em import (
+    ROUNDING,
+    STATIONARY_CLAIM,
+    STATIONARY_NOTE,
+    Leap,
+    expectation_maximisation,
+    squarem,
+)
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
-from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.collapse import require_no_collapse
+from cvxgrad.gaussian.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.imputation import IncompleteRows
+from cvxgrad.gaussian.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.gaussian.linalg import scaled
+from cvxgrad.gaussian.refinement import rounding_error
 from cvxgrad.model import certified
 from cvxgrad.solvers import Settings
 
@@ -47,10 +52,9 @@ COLLAPSING = 1e-3
 # Added to a covariance before its root is taken, which would magnify the rounding of a zero.
 RIDGE = 1e-12
 
-EPS = np.finfo(float).eps
-
-# EM runs for so many steps in turn, but not on once K is too large for doubles to certify.
-STAGES = (60, 200, 2000)
+# EM runs for so many steps in turn, but not on once K is too large for doubles to certify. After
+# the first stage it leaps by Newton's method, which costs more.
+STAGES = (40, 100, 200, 400, 1500)
 
 
 def fit_em(
@@ -68,181 +72,133 @@ def fit_em(
     if table is None:
         return model.fit(data, weights=weights, start=start, tol=tol, **options)
     problem = Completion(model, table)
-    point = problem.first_moments()
-    fit = model.fit(problem.covariance(point), start=start, tol=tol)
-    point = problem.expect(*problem.parameters(start or fit))[0]
-    point, values = problem.iterate(point, MARGIN * tol)
-    fit = model.fit(problem.covariance(point), start=problem.last_fit(point), tol=tol, **options)
-    fit = problem.judged(fit, point, tol)
+    fit = model.fit(problem.covariance(problem.first_moments()), start=start, tol=tol)
+    iteration = _Iteration(problem, fit, MARGIN * tol)
+    point, values = iteration.run(problem.expected_by(start or fit))
+    fit = model.fit(problem.covariance(point), start=iteration.last_fit(), tol=tol, **options)
+    fit = judged(problem, fit, point)
     seconds = time.perf_counter() - began
     stats = replace(fit.solver_stats, iterations=len(values), seconds=seconds, values=tuple(values))
     return certified(replace(fit, solver_stats=stats))
 
 
-def incomplete_rows(data: Any, missing: str, weights: Any) -> Table | None:
-    """The rows, if EM is asked for and has cells to fill in."""
-    if missing != "em" or is_covariance(data):
-        return None
-    table = as_table(data, missing="keep", weights=weights)
-    return table if np.isnan(table.values).any() else None
+def judged(problem: Completion, fit: GaussianFit, point: Array) -> GaussianFit:
+    """A fit to `point`, with the observed likelihood and a certificate of stationarity."""
+    following, loglik = _expect(problem, point, fit.params["scaled_precision"], fit.scale)
+    errors = _changes(problem, point, following, scaled(fit.precision, problem.scale))
+    condition = SELF_CONSISTENCY.measured(errors.max(), listing([fit.names[errors.argmax()]]))
+    certificate = replace(
+        fit.certificate,
+        conditions=(*fit.certificate.conditions, condition),
+        claim=STATIONARY_CLAIM,
+        notes=(*fit.certificate.notes, STATIONARY_NOTE),
+    )
+    notices = (*fit.notices, *problem.notices())
+    return replace(fit, certificate=certificate, loglik=problem.table.n * loglik, notices=notices)
 
 
-class Completion:
-    """Incomplete rows, standardised by their observed cells, and a model for them.
+def _expect(problem: Completion, point: Array, K: Array, scale: Array) -> tuple[Array, float]:
+    """The E step from a fit to `point`, with the very digits that K has on the model's scale."""
+    if not problem.model.standardize:
+        scale = np.ldexp(1.0, np.frexp(scale)[1])
+        K = scaled(K, scale)
+    return problem.expect(problem.split(point)[0], K, scale)
 
-    A point holds the means of x (p,) and of xxᵀ (p, p), flattened together.
-    """
 
-    def __init__(self, model: "GaussianModel", table: Table) -> None:
-        seen = ~np.isnan(table.values)
-        self.table = table = table.take(seen.any(axis=1))
-        self.model, self.seen = model, seen[seen.any(axis=1)]
-        if empty := [
-            name for name, cells in zip(table.names, seen.T, strict=True) if not cells.any()
-        ]:
-            raise NoMLEError(f"No value of {listing(empty)} is observed. Drop such columns.", empty)
-        columns = [table.select([name]).take(self.seen[:, j]) for j, name in enumerate(table.names)]
-        self.center = np.concatenate([column.mean for column in columns])
-        variances = np.concatenate([column.scale for column in columns]) ** 2
-        margins = Covariance.unchecked(np.diag(variances), table.n, table.names, self.center)
-        margins = model.bind(margins).sample
-        self.center, self.scale = np.asarray(margins.mean), margins.scale
-        self.rows = IncompleteRows((table.values - self.center) / self.scale, table.frequencies)
-        self.answer: Answer | None = None
+def _changes(problem: Completion, old: Array, new: Array, K: Array) -> Array:
+    """How far each column's moments moved, magnified along the directions where K is large."""
+    shift, change = map(np.subtract, problem.split(new), problem.split(old))
+    if COLLAPSING * K.trace() > 1:
+        sizes, axes = np.linalg.eigh(K)
+        lens = (axes * np.sqrt(np.maximum(1.0, COLLAPSING * sizes))) @ axes.T
+        shift, change = lens @ shift, lens @ change @ lens
+    return np.maximum(np.abs(change).max(axis=1), np.abs(shift))
 
-    def first_moments(self) -> Array:
-        """The moments expected of independent columns."""
-        return self.expect(np.zeros(self.table.p), np.eye(self.table.p))[0]
 
-    def completed(self, fit: GaussianFit) -> Covariance:
-        """The covariance that `fit` expects of the complete rows."""
-        return self.covariance(self.expect(*self.parameters(fit))[0])
+class _Iteration:
+    """EM's steps and leaps. `instance` and `answer` are those of the last M step."""
 
-    def parameters(self, fit: GaussianFit) -> tuple[Array, Array]:
-        """The fit's mean and precision, on the scale of the rows here."""
-        law = fit.marginal(self.table.names)
-        return (law.mean - self.center) / self.scale, scaled(law.precision, self.scale)
+    def __init__(self, problem: Completion, first: GaussianFit, tol: float) -> None:
+        self.problem, self.model, self.tol = problem, problem.model, tol
+        self.instance = self.model.bind(problem.covariance(problem.first_moments()))
+        self.answer = self.instance.resume(first)
 
-    def expect(self, mean: Array, K: Array) -> tuple[Array, float]:
-        """The E step: the next point, and the mean observed log-density in the data's units."""
-        found = self.rows.expected(mean, K)
-        first = mean + found.first
-        second = found.second - np.outer(found.first, found.first) + np.outer(first, first)
-        jacobian = self.rows.shares @ self.seen @ np.log(self.scale)
-        return np.concatenate([first, second.ravel()]), found.loglik - float(jacobian)
-
-    def split(self, point: Array) -> tuple[Array, Array]:
-        """The mean that the model takes from `point`, and the covariance about it."""
-        p = self.table.p
-        mean = point[:p] if self.model.mean is None else np.zeros(p)
-        return mean, point[p:].reshape(p, p) - np.outer(mean, mean)
-
-    def covariance(self, point: Array) -> Covariance:
-        mean, S = self.split(point)
-        if not (S.diagonal() > 0).all():
-            raise np.linalg.LinAlgError("An extrapolated variance is not positive.")
-        center = self.center + self.scale * mean
-        table = self.table
-        return Covariance.unchecked(
-            scaled(S, self.scale), table.n, table.names, center, table.notices
-        )
-
-    def step(self, point: Array, tol: float) -> tuple[Array, float]:
-        """An M step, then an E step. The value is on the scale of half the model's objective."""
-        instance = self.model.bind(self.covariance(point))
-        instance.require_maximum()
-        self.answer = instance.solve(self.answer, Settings(MARGIN * tol))[0]
-        K = scaled(self.answer.K, self.scale / instance.sample.scale)
-        if K.diagonal().max() > 1 / COLLAPSING:
-            rows = self.rows.values * (self.scale / instance.sample.scale)
-            centred = self.model.mean is not None
-            require_no_collapse(
-                rows, self.answer.K, instance.bounds, self.table.names, centred=centred
-            )
-        following, loglik = self.expect(self.split(point)[0], K)
-        return following, loglik - instance.bounds.penalty(self.answer.K) / 2
-
-    def iterate(self, point: Array, tol: float) -> tuple[Array, list[float]]:
+    def run(self, point: Array) -> tuple[Array, list[float]]:
         """Run EM until its steps, magnified as the latest fit requires, are below `tol`."""
-        step, values = partial(self.step, tol=tol), []
-        chart = Chart(self._as_root, self._as_moments, self._distance)
+        values: list[float] = []
         try:
             for steps in STAGES:
+                newton = bool(values) and self.problem.table.p <= MAX_NEWTON_COLUMNS
                 point, more = expectation_maximisation(
-                    step, point, tol=tol, max_steps=steps, chart=chart
+                    self._step,
+                    point,
+                    tol=self.tol,
+                    max_steps=steps,
+                    distance=self._distance,
+                    extrapolate=self._newton if newton else self._squarem,
                 )
                 values += more
-                assert self.answer is not None
-                if len(more) <= steps // 2 or MARGIN**2 * EPS * self.answer.K.trace() > tol:
+                if len(more) <= steps // 2 or MARGIN**2 * rounding_error(self.answer.K) > self.tol:
                     break
         except NoMLEError as error:
             message = f"Once the missing cells are filled in to suit the observed ones: {error}"
             raise NoMLEError(message, error.columns) from None
         return point, values
 
-    def _changes(self, old: Array, new: Array, K: Array) -> Array:
-        """How far each column's moments moved, magnified along the directions where K is large."""
-        shift, change = map(np.subtract, self.split(new), self.split(old))
-        if COLLAPSING * K.trace() > 1:
-            sizes, axes = np.linalg.eigh(K)
-            lens = (axes * np.sqrt(np.maximum(1.0, COLLAPSING * sizes))) @ axes.T
-            shift, change = lens @ shift, lens @ change @ lens
-        return np.maximum(np.abs(change).max(axis=1), np.abs(shift))
+    def last_fit(self) -> GaussianFit:
+        """The last M step, as a fit to start from."""
+        certificate = self.instance.check(self.answer, DEFAULT_TOL)
+        return self.instance.report(self.answer, certificate, SolverStats("native", "", 0, 0.0))
+
+    @property
+    def _units(self) -> Array:
+        """What takes the problem's rows to the last M step's correlation scale."""
+        return self.problem.scale / self.instance.sample.scale
+
+    def _step(self, point: Array) -> tuple[Array, float]:
+        """An M step, then an E step. The value is on the scale of half the model's objective."""
+        instance = self.model.bind(self.problem.covariance(point))
+        instance.require_maximum()
+        self.answer = instance.solve(self.answer, Settings(MARGIN * self.tol))[0]
+        self.instance, K, scale = instance, self.answer.K, instance.sample.scale
+        if (K.diagonal() * self._units**2).max() > 1 / COLLAPSING:
+            rows, centred = self.problem.rows.values * self._units, self.model.mean is not None
+            require_no_collapse(rows, K, instance.bounds, instance.names, centred=centred)
+        held = K if self.model.standardize else scaled(K, 1 / scale)
+        following, loglik = _expect(self.problem, point, held, scale)
+        return following, loglik - instance.bounds.penalty(K) / 2
 
     def _distance(self, old: Array, new: Array) -> float:
-        assert self.answer is not None
-        K = scaled(self.answer.K, self.split(old)[1].diagonal() ** -0.5)
-        return float(self._changes(old, new, K).max())
+        """The size of a step, less the part that rounding K may account for."""
+        size = _changes(self.problem, old, new, scaled(self.answer.K, self._units)).max()
+        return float(size) - MARGIN * rounding_error(self.answer.K)
 
-    def _as_root(self, point: Array) -> Array:
-        """The mean, and the square root of the covariance.
+    def _leap(self, mean: Array, covariance: Array, length: float) -> Leap:
+        rounding = ROUNDING + rounding_error(self.answer.K)
+        return Leap(self.problem.point(mean, covariance), length, rounding)
 
-        Near a singular covariance, a straight line in the moments soon leaves the definite ones.
-        """
-        variances, axes = np.linalg.eigh(self.split(point)[1])
-        root = (axes * np.sqrt(np.maximum(variances, 0.0) + RIDGE)) @ axes.T
-        return np.concatenate([point[: self.table.p], root.ravel()])
+    def _squarem(self, a: Array, b: Array, c: Array, reach: float) -> Leap:
+        """In the root of the covariance: a line in the moments soon leaves the definite ones."""
 
-    def _as_moments(self, coordinates: Array) -> Array:
-        p = self.table.p
-        root, mean = coordinates[p:].reshape(p, p), self.split(coordinates)[0]
-        second = root @ root.T - RIDGE * np.eye(p) + np.outer(mean, mean)
-        return np.concatenate([coordinates[:p], second.ravel()])
+        def as_root(point: Array) -> Array:
+            mean, covariance = self.problem.split(point)
+            variances, axes = np.linalg.eigh(covariance)
+            return np.vstack([mean, (axes * np.sqrt(np.maximum(variances, 0.0) + RIDGE)) @ axes.T])
 
-    def last_fit(self, point: Array) -> GaussianFit:
-        """The last M step, which was taken at `point`, as a fit to start from."""
-        assert self.answer is not None
-        instance, stats = self.model.bind(self.covariance(point)), SolverStats("native", "", 0, 0.0)
-        return instance.report(self.answer, instance.check(self.answer, DEFAULT_TOL), stats)
+        end, length, _ = squarem(as_root(a), as_root(b), as_root(c), reach)
+        return self._leap(end[0], end[1:] @ end[1:].T - RIDGE * np.eye(len(end) - 1), length)
 
-    def judged(self, fit: GaussianFit, point: Array, tol: float) -> GaussianFit:
-        """A fit to `point`, with the observed likelihood and a certificate of stationarity."""
-        mean, K = self.split(point)[0], scaled(fit.precision, self.scale)
-        following, loglik = self.expect(mean, K)
-        errors = self._changes(point, following, K)
-        condition = SELF_CONSISTENCY.measured(errors.max(), listing([fit.names[errors.argmax()]]))
-        certificate = replace(
-            fit.certificate,
-            conditions=(*fit.certificate.conditions, condition),
-            tol=tol,
-            claim=STATIONARY_CLAIM,
-            notes=(*fit.certificate.notes, STATIONARY_NOTE),
+    def _newton(self, a: Array, b: Array, c: Array, reach: float) -> Leap:
+        """From the last M step, which was taken at `b`."""
+        K, units = self.answer.K, self._units
+        slopes = np.select([K < 0, K > 0], self.instance.bounds.full())
+        local = Information(
+            self.problem.rows,
+            self.problem.split(b)[0],
+            scaled(K, units),
+            scaled(np.where(np.isinf(slopes), 0.0, slopes), 1 / units),
+            known=self.model.mean is not None,
         )
-        notices = (*fit.notices, *self.notices())
-        return replace(fit, certificate=certificate, loglik=self.table.n * loglik, notices=notices)
-
-    def notices(self) -> list[str]:
-        gaps = ~self.seen
-        notices = [
-            f"Used EM for {gaps.sum():,} missing cells in {gaps.any(axis=1).sum():,} rows, taken "
-            "to be missing at random. The log-likelihood is that of the observed cells; the "
-            "objective, deviance and misfit refer to the completed data."
-        ]
-        together = self.seen.T.astype(float) @ self.seen
-        if len(apart := np.argwhere(np.triu(together == 0))):
-            pair = listing(self.table.names[j] for j in apart[0])
-            notices.append(
-                f"Pairs never observed together: {len(apart)}, such as {pair}. The data cannot "
-                "tell how they depend on each other, so other fits may be as good."
-            )
-        return notices
+        step = local.step(2 * reach)
+        length = float(np.linalg.norm(step) / np.linalg.norm(local.gradient))
+        return self._leap(*local.moments_after(step), max(length, 1.0))

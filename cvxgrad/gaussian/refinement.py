@@ -10,24 +10,34 @@ from cvxgrad.gaussian.linalg import scaled
 LARGE = 1e5
 
 # Refining takes the time of several inversions, and the memory of five matrices.
-MOST_REFINED = 2_000
+MAX_REFINED = 2_000
+
+EPS = float(np.finfo(float).eps)
 
 
 def is_delicate(K: Array) -> bool:
     """Whether K is so large that its last digits matter, and few enough columns to mind them."""
-    return len(K) <= MOST_REFINED and K.diagonal().max() > LARGE
+    return len(K) <= MAX_REFINED and K.diagonal().max() > LARGE
+
+
+def rounding_error(K: Array) -> float:
+    """About how far K⁻¹ and log det K move when K is rounded to doubles, or factorised."""
+    return EPS * float(K.trace(axis1=-2, axis2=-1).max())
 
 
 def refined_inverse(K: Array, W: Array, units: Array | None = None) -> Array:
-    """W + W (I − KW), which squares the relative error of W ≈ K⁻¹.
+    """W ≈ K⁻¹ after steps W + W (I − KW), each of which squares its error. K may be a stack.
 
     With `units`, K counts with the rounding errors that `scaled(K, units)` has.
     """
     if units is not None:
         units = np.frexp(units)[0]  # Powers of 2 change no digit.
         return scaled(refined_inverse(scaled(K, units), scaled(W, 1 / units)), units)
-    change = W @ residual(np.eye(len(K)), K, W)
-    return W + (change + change.T) / 2
+    error = min(rounding_error(K), 0.5)
+    while error > LARGE * EPS:
+        change = W @ residual(np.eye(K.shape[-1]), K, W)
+        W, error = W + (change + change.mT) / 2, error**2
+    return W
 
 
 def refined_log_det(A: Array) -> float:
@@ -50,11 +60,11 @@ def residual(C: Array, A: Array, B: Array) -> Array:
     and Rump, "Error-free transformations of matrix multiplication").
     """
     head_A, head_B = _head(A), _head(B)
-    return (C - head_A @ head_B.T) - (head_A @ (B - head_B).T + (A - head_A) @ B.T)
+    return (C - head_A @ head_B.mT) - (head_A @ (B - head_B).mT + (A - head_A) @ B.mT)
 
 
 def _head(A: Array) -> Array:
     """A, with each row rounded to so few bits that the product of two rows fits in a double."""
-    bits = (53 - len(A).bit_length()) // 2
-    exponent = np.frexp(np.abs(A).max(axis=1, keepdims=True))[1] - bits
+    bits = (53 - A.shape[-1].bit_length()) // 2
+    exponent = np.frexp(np.abs(A).max(axis=-1, keepdims=True))[1] - bits
     return np.ldexp(np.rint(np.ldexp(A, -exponent)), exponent)

@@ -5,7 +5,8 @@ from scipy.stats import multivariate_normal
 
 import cvxgrad as cg
 from cvxgrad.data.table import as_table
-from cvxgrad.gaussian.em import Completion
+from cvxgrad.gaussian.completion import Completion
+from cvxgrad.gaussian.em import judged
 
 CHAIN = 0.6 ** np.abs(np.subtract.outer(range(4), range(4)))
 rng = np.random.default_rng(0)
@@ -49,7 +50,7 @@ def test_the_observed_likelihood_is_reported_and_is_flat_at_the_fit(model):
 def test_the_certificate_rejects_a_fit_that_em_has_not_finished():
     problem = Completion(cg.MTP2(), as_table(ROWS, missing="keep"))
     point = problem.first_moments()
-    early = problem.judged(cg.MTP2().fit(problem.covariance(point)), point, 1e-7)
+    early = judged(problem, cg.MTP2().fit(problem.covariance(point)), point)
     assert [failure.name for failure in early.certificate.failures] == ["self-consistency"]
 
 

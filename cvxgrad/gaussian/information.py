@@ -1,0 +1,84 @@
+"""Newton's method for the likelihood of incomplete rows, for where EM crawls.
+
+Whiten the rows to y = Lᵀ(x − μ), where K = LLᵀ. A step D = [A, b], with A symmetric, adds
+−yᵀAy / 2 − bᵀy to the log-density. Complete rows would have the information ‖A‖² / 2 + ‖b‖² about
+it. A row with conditional mean y and covariance C lacks tr(DᵀCD ỹỹᵀ) + tr(ACAC) / 2 of that, where
+ỹ = (y, 1): see Louis, "Finding the observed information matrix when using the EM algorithm".
+
+Along a direction in which the share ρ is missing, EM takes 1 − ρ of Newton's step. The step here is
+applied to the missing cells, and K follows by an M step. K then keeps to its bounds, and a ridge of
+the likelihood that is curved in K is nearly straight.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from cvxgrad.aliases import Array
+from cvxgrad.gaussian.imputation import IncompleteRows
+
+# The missing information has p⁴ entries, and each row adds to all of them.
+MAX_NEWTON_COLUMNS = 40
+
+
+class Information:
+    """The quadratic model of the likelihood at N(mean, K⁻¹), along K's nonzero entries.
+
+    `slopes` (p, p) is the gradient of the penalty. The mean stays where it is if it is `known`.
+    """
+
+    def __init__(
+        self, rows: IncompleteRows, mean: Array, K: Array, slopes: Array, *, known: bool
+    ) -> None:
+        p = len(K)
+        self.rows, self.mean, self.L = rows, mean, np.linalg.cholesky(K)
+        self.back = solve_triangular(self.L, np.eye(p), lower=True)
+        completed = rows.expected(mean, K).completed @ self.L
+        self.y = np.column_stack([completed, np.ones(len(completed))])
+
+        basis = self._basis(K != 0, known)
+        shares, axes = np.linalg.eigh(basis.T @ self._missing() @ basis)
+        self.directions, self.curvatures = basis @ axes, np.abs(1 - shares)
+        first, excess = self._moments(np.zeros((p, p + 1)))
+        excess += self.L.T @ slopes @ self.L - np.eye(p)
+        self.gradient = -np.column_stack([excess / 2, first]).ravel() @ self.directions
+
+    def step(self, reach: float) -> Array:
+        """About `reach` steps of EM, along `directions`. It tends to Newton's step."""
+        return self.gradient / (self.curvatures + 1 / reach)
+
+    def moments_after(self, step: Array) -> tuple[Array, Array]:
+        """The mean and covariance expected of the rows, as their missing cells follow this step."""
+        first, second = self._moments((self.directions @ step).reshape(len(self.L), -1))
+        covariance = self.back.T @ (second - np.outer(first, first)) @ self.back
+        return self.mean + first @ self.back, (covariance + covariance.T) / 2
+
+    def _basis(self, present: Array, known: bool) -> Array:
+        """The steps allowed, as columns that are orthonormal in the complete information."""
+        p, (i, j) = len(present), np.nonzero(np.triu(present))
+        half = self.back[:, None, i] * self.back[None, :, j]
+        symmetric = np.linalg.qr((half + half.transpose(1, 0, 2)).reshape(p * p, -1)).Q
+        basis = np.zeros((p, p + 1, len(i) + p))
+        basis[:, :p, : len(i)] = 2**0.5 * symmetric.reshape(p, p, -1)
+        basis[:, p, len(i) :] = np.eye(p)
+        return basis.reshape(p * (p + 1), -1)[:, : len(i) if known else None]
+
+    def _missing(self) -> Array:
+        """The missing information, as a quadratic form in the entries of D."""
+        p = len(self.L)
+        total = np.zeros((p * p, (p + 1) ** 2))
+        for rows, C in self.rows.projectors(self.L):
+            moments = self.y[rows, :, None] * self.y[rows, None, :]
+            moments[:, :p, :p] += C / 2
+            weighted = C.reshape(len(rows), -1).T * self.rows.shares[rows]
+            total += weighted @ moments.reshape(len(rows), -1)
+        return total.reshape(p, p, p + 1, p + 1).swapaxes(1, 2).reshape(p * (p + 1), -1)
+
+    def _moments(self, D: Array) -> tuple[Array, Array]:
+        """E y and E yyᵀ, with each row's conditional mean and the root of its covariance moved."""
+        p, shares = len(D), self.rows.shares
+        y, pull, spread = self.y[:, :p].copy(), self.y @ D.T, np.zeros((p, p))
+        for rows, C in self.rows.projectors(self.L):
+            y[rows] -= np.einsum("rab,rb->ra", C, pull[rows])
+            root = C - C @ D[:, :p] @ C / 2
+            spread += np.tensordot(shares[rows], root @ root, 1)
+        return shares @ y, (y.T * shares) @ y + spread
