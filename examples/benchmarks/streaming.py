@@ -1,5 +1,6 @@
 """Files and Dask: peak memory at ten times the rows, and the costs per row and per task."""
 
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -40,6 +41,8 @@ def memory(folder):
 
 
 def costs(folder):
+    with contextlib.suppress(KeyError):  # Since 3.1, pandas reads on several threads.
+        pd.set_option("mode.max_threads", 1)
     n = 10 * ROWS
     frame = one_factor(n, COLUMNS)
     frame.to_csv(folder / "rows.csv", index=False)
@@ -51,6 +54,7 @@ def costs(folder):
         "read_table, CSV": lambda: cg.read_table(folder / "rows.csv"),
         "pandas.read_csv": lambda: pd.read_csv(folder / "rows.csv"),
         "read_table, Parquet": lambda: cg.read_table(folder / "rows.parquet"),
+        "pandas.read_parquet": lambda: pd.read_parquet(folder / "rows.parquet"),
         "Covariance.from_rows": lambda: cg.Covariance.from_rows(values),
         "Counts.from_rows": lambda: cg.Counts.from_rows(items),
         "Sei's model, 3 columns, whole fit": lambda: SEI.fit(triplets),

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cvxgrad as cg
 from cvxgrad.data.counts import as_counts
-from cvxgrad.data.files import records
+from cvxgrad.data.files import batch
+from cvxgrad.data.files import text as delimited
 
 NAMES = ["größe", "weight", "age"]
 RNG = np.random.default_rng(0)
@@ -84,6 +85,17 @@ def test_files_as_people_save_them_read_as_the_clean_file(read, kind, form):
     assert_is(read(FORMS[form](CLEAN[kind])), kind)
 
 
+@pytest.mark.parametrize("kind", ["numbers", "answers"])
+@pytest.mark.parametrize("form", FORMS)
+def test_the_same_forms_of_a_long_file(read, monkeypatch, kind, form):
+    monkeypatch.setattr(delimited, "SHORT_TEXT", 0)
+    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
+    header, rows = CLEAN[kind].split("\n", 1)
+    found = read(FORMS[form](f"{header}\n{rows * 35}"))
+    assert list(found.names) == NAMES
+    assert_array_equal(found.values, np.tile(read(CLEAN[kind]).values, (35, 1)))
+
+
 @pytest.mark.parametrize(
     ("kind", "frame"), [("numbers", NUMBERS), ("answers", ANSWERS == "y"), ("matrix", MATRIX)]
 )
@@ -92,6 +104,19 @@ def test_workbooks_and_parquet(tmp_path, kind, frame):
     frame.to_parquet(tmp_path / "a.parquet", index=True)
     assert_is(cg.read_table(tmp_path / "a.xlsx"), kind)
     assert_is(cg.read_table(tmp_path / "a.parquet"), kind)
+
+
+def test_an_error_value_in_a_workbook_is_named(tmp_path):
+    NUMBERS.assign(age=[1, "#N/A", *["#DIV/0!"] * 10]).to_excel(tmp_path / "a.xlsx")
+    with pytest.raises(cg.InputError, match="Line 4, column 'age': '#DIV/0!' is not a number"):
+        cg.read_table(tmp_path / "a.xlsx")
+
+
+def test_an_empty_row_of_parquet_is_skipped_as_in_text(tmp_path):
+    NUMBERS.reindex([0, 99, *range(1, 12)]).to_parquet(tmp_path / "a.parquet", index=False)
+    table = cg.read_table(tmp_path / "a.parquet")
+    assert_is(table, "numbers")
+    assert table.lines[:2].tolist() == [2, 4]
 
 
 def test_a_sheet_can_be_chosen(tmp_path):
@@ -239,7 +264,7 @@ def test_a_missing_cell_is_named_by_its_line(read):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_long_file_gives_the_same_result_in_batches(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(records, "BATCH_CELLS", 1)
+    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
     frame = pd.DataFrame(RNG.integers(3, size=(900, 2)) / 2, columns=["a", "b"])
     frame.loc[[300, 301, 899], "a"] = np.nan
     frame["note"] = ['said "hi",\nand left', "x", "z"] * 300
@@ -275,18 +300,18 @@ def test_the_shortcut_reads_as_the_careful_reader_does(read, monkeypatch, separa
         return table.values.tobytes(), table.lines.tolist(), table.levels
 
     whole = outcome()
-    monkeypatch.setattr(records, "BATCH_CELLS", 1)
+    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
     assert outcome() == whole
 
 
 def test_a_bad_cell_deep_in_a_long_file_is_named(read, monkeypatch):
-    monkeypatch.setattr(records, "BATCH_CELLS", 1)
+    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
     with pytest.raises(cg.InputError, match="Line 402, column 'b': 'x'"):
         read("a,b\n" + "1,2\n" * 400 + "1,x\n" + "1,2\n" * 400)
 
 
 def test_a_streamed_file_reports_its_skipped_totals(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "BATCH_CELLS", 1)
+    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
     (tmp_path / "long.csv").write_text("who,a,b\n" + "x,1,2\ny,2,5\n" * 300 + "Total,900,2100\n")
     found = cg.Covariance.from_rows(cg.stream_table(tmp_path / "long.csv"))
     assert found.n == 600

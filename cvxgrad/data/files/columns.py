@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import islice
 from typing import Literal, NoReturn, TypeAlias
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.files.cells import Cells
 from cvxgrad.data.files.numerals import MISSING, decimal_votes, is_missing, is_number, parse
 from cvxgrad.data.items import MOST_ANSWERS
 from cvxgrad.data.levels import RANKS, Levels, level_codes, natural_order, plain, require_order
@@ -23,7 +24,8 @@ IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|index|idx|row|row[\W_]?names?|no\.?|nr\.?|#|case|obs|observation|subject|"
     r"participant|respondent|student|patient)|.*[a-z]I[Dd]"
 )
-MEASUREMENT = re.compile(r"[<>≤≥~≈] ?[-+]?[\d.,]+|[-+]?[\d.,]+(?:\s+(\D+)|(\*+))")
+MEASUREMENT = re.compile(r"[<>≤≥~≈] ?[-+]?[\d.,]+|[-+]?[\d.,]+(?:\s+(\D+)|(\*+))|#[A-Z/0]+[!?]")
+SCALE_WORDS = frozenset().union(*RANKS)
 
 
 @dataclass(frozen=True)
@@ -35,77 +37,57 @@ class Column:
     decimal: str | None
     order: Levels | None = None
 
-    def read(self, cells: Sequence[str], lines: Sequence[int]) -> tuple[Array, Levels | None]:
+    def read(self, cells: Cells, lines: Array) -> tuple[Array, Levels | None]:
         """Numbers, or codes with their levels. Raises InputError that names a bad cell."""
         if self.decimal is None:
             return self._answers(cells, lines)
-        if (values := plain_numbers(cells, self.decimal)) is not None:
+        values = cells.plain if self.decimal == "." else cells.read(self.decimal)
+        if values is not None:
             return values, None
-        numbers = {cell: _number(cell, self.decimal) for cell in dict.fromkeys(cells)}
-        for cell, number in numbers.items():
-            if number is None:
-                self._refuse(cell, lines[cells.index(cell)], "a number")
-        return np.array([numbers[cell] for cell in cells], dtype=float), None
+        words, codes = cells.coded
+        numbers = [parse(word, self.decimal) for word in words]
+        if None in numbers:
+            self._refuse(words[numbers.index(None)], cells, lines, "a number")
+        return np.array(numbers, dtype=float)[codes], None
 
-    def _answers(self, cells: Sequence[str], lines: Sequence[int]) -> tuple[Array, Levels]:
+    def _answers(self, cells: Cells, lines: Array) -> tuple[Array, Levels]:
         counts = _tally(cells)
-        ranks = scale_of(counts)
-        if ranks and not self.order:
-            for cell in counts:
-                if plain(cell) not in ranks:
-                    self._refuse(cell, lines[cells.index(cell)], "one of that column's answers")
-        labels = [cell.strip() for cell in counts]
+        if not self.order and (ranks := scale_of(counts)):
+            for word in counts:
+                if plain(word) not in ranks:
+                    self._refuse(word, cells, lines, "one of that column's answers")
+        labels = [word.strip() for word in counts]
         levels = self.order or require_order(labels, self.name)
-        codes = dict(zip(counts, level_codes(labels, levels, self.name).tolist(), strict=True))
-        return np.fromiter(map(codes.get, cells, repeat(np.nan)), float), levels
+        known = dict(zip(counts, level_codes(labels, levels, self.name), strict=True))
+        words, codes = cells.coded
+        return np.array([known.get(word, np.nan) for word in words], dtype=float)[codes], levels
 
-    def _refuse(self, cell: str, line: int, expected: str) -> NoReturn:
+    def _refuse(self, word: str, cells: Cells, lines: Array, expected: str) -> NoReturn:
         raise InputError(
-            f"Line {line}, column {self.name!r}: {cell.strip()[:40]!r} is not {expected}. "
-            "Correct the cell, or leave it empty if the value is missing."
+            f"Line {lines[cells.row_of(word)]}, column {self.name!r}: {word.strip()[:40]!r} is "
+            f"not {expected}. Correct the cell, or leave it empty if the value is missing."
         )
 
 
-def plain_numbers(cells: Sequence[str], decimal: str = ".") -> Array | None:
-    """The cells as floats if Python reads them all as they are meant, which is quick."""
-    text = "".join(cells)
-    if "_" in text or (decimal == "," and "." in text):
-        return None
-    try:
-        return np.array(
-            cells if decimal == "." else [c.replace(",", ".") for c in cells], dtype=float
-        )
-    except ValueError:
-        return None
-
-
-def _number(cell: str, decimal: str) -> float | None:
-    """`parse`, which is slow, unless `plain_numbers` would take this cell."""
-    if "_" not in cell and not (decimal == "," and "." in cell):
-        try:
-            return float(cell.replace(decimal, "."))
-        except ValueError:
-            pass
-    return parse(cell, decimal)
-
-
-def _tally(cells: Sequence[str]) -> Counter[str]:
+def _tally(cells: Cells) -> Counter[str]:
     """How often each cell occurs, unless it is missing."""
-    return Counter({cell: n for cell, n in Counter(cells).items() if plain(cell) not in MISSING})
+    words, codes = cells.coded
+    counts = zip(words, np.bincount(codes).tolist(), strict=True)
+    return Counter({word: n for word, n in counts if word.strip().casefold() not in MISSING})
 
 
 def scale_of(counts: Mapping[str, int]) -> dict[str, int] | None:
     """The known scale of answers that holds the most cells, if that is three quarters of them."""
-    words = [(plain(cell), count) for cell, count in counts.items()]
+    words = [(word, n) for cell, n in counts.items() if (word := plain(cell)) in SCALE_WORDS]
     held = [sum(count for word, count in words if word in ranks) for ranks in RANKS]
     return RANKS[held.index(max(held))] if 4 * max(held) >= 3 * sum(counts.values()) > 0 else None
 
 
-def kind_of(name: str | None, cells: Sequence[str], first: bool) -> Kind:
+def kind_of(name: str | None, cells: Cells, first: bool) -> Kind:
     """What a column holds. `name` is None without a header, and `first` is for the leftmost."""
     if name is not None and re.fullmatch(r"Unnamed: ?\d+|__index_level_\d+__", name):
         name = ""
-    values = plain_numbers(cells)
+    values = cells.read(",") if cells.plain is None else cells.plain
     if values is not None and not np.isnan(values).all():
         return "row names" if _is_row_names(name, values, first) else "numbers"
     counts = _tally(cells)
@@ -128,7 +110,7 @@ def kind_of(name: str | None, cells: Sequence[str], first: bool) -> Kind:
 
 
 def _numeric(cells: list[str]) -> list[str]:
-    """The numbers, and what is meant as one: "<0.1", or "5 kg" if the column has just that unit."""
+    """The numbers, and what is meant as one: "<0.1", "#DIV/0!", or "5 kg" in a single unit."""
     matches = {cell: MEASUREMENT.fullmatch(cell.strip()) for cell in cells if not is_number(cell)}
     one_unit = len({match[1] for match in matches.values() if match} - {None}) <= 1
     return [cell for cell in cells if cell not in matches or (one_unit and matches[cell])]
@@ -145,39 +127,41 @@ def _is_row_names(name: str | None, values: Array, first: bool) -> bool:
     return bool(first and counts_up and name not in ("x", "t"))
 
 
-def is_item(cells: Sequence[str]) -> bool:
+def is_item(cells: Cells) -> bool:
     """Whether a column has a few repeated values, as the answers to a question have."""
-    return len({plain(cell) for cell in set(cells)} - MISSING) <= min(MOST_ANSWERS, len(cells) - 1)
+    if cells.plain is None:
+        distinct = len({plain(word) for word in cells.words} - MISSING)
+    else:
+        distinct = len(np.unique(cells.plain[~np.isnan(cells.plain)]))
+    return distinct <= min(MOST_ANSWERS, len(cells.source) - 1)
 
 
-def has_order(cells: Sequence[str]) -> bool:
+def has_order(cells: Cells) -> bool:
     """Whether a column's words are at least two levels, with an evident order."""
-    labels = [cell for cell in set(cells) if plain(cell) not in MISSING]
-    return len(natural_order(labels) or ()) > 1
+    return len(natural_order(_tally(cells)) or ()) > 1
 
 
-def decimal_marks(columns: Mapping[Name, Sequence[str]], lines: Sequence[int]) -> dict[Name, str]:
+def decimal_marks(columns: Mapping[Name, Cells], lines: Array) -> dict[Name, str]:
     """The decimal mark of each column of numbers: by its own cells, or else by the other columns'.
 
     Raises InputError if nothing tells whether 1,234 is near one or near a thousand.
     """
-    if not any("," in "".join(cells) for cells in columns.values()):
+    if not any(cells.plain is None and "," in "".join(cells.words) for cells in columns.values()):
         return dict.fromkeys(columns, ".")
-    marked = {
-        name: [cell for cell in dict.fromkeys(cells) if "," in cell or "." in cell]
+    votes = {
+        name: decimal_votes(islice((w for w in cells.words if "," in w or "." in w), SAMPLE_CELLS))
         for name, cells in columns.items()
     }
-    votes = {name: decimal_votes(cells[:SAMPLE_CELLS]) for name, cells in marked.items()}
     own = {
         name: max(vote, key=vote.__getitem__) for name, vote in votes.items() if any(vote.values())
     }
     shown = set(own.values())
     usual = shown.pop() if len(shown) == 1 else None
-    for name, cells in marked.items():
-        doubtful = next((cell for cell in cells if "," in cell and is_number(cell)), None)
+    for name, cells in columns.items():
+        doubtful = next((word for word in cells.words if "," in word and is_number(word)), None)
         if doubtful and name not in own and usual is None:
             raise InputError(
-                f"Line {lines[columns[name].index(doubtful)]}, column {name!r}: the comma in "
+                f"Line {lines[cells.row_of(doubtful)]}, column {name!r}: the comma in "
                 f'{doubtful!r} may mark decimals or thousands. Say which with decimal="," or '
                 'decimal=".".'
             )

@@ -1,5 +1,6 @@
 """Where the table is among a file's records: its header, its body, and what lies around them."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -7,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxgrad.data.files.batch import MARGIN_LINES, Record
 from cvxgrad.data.files.numerals import MISSING_NUMBER, is_missing, is_number, parse
-from cvxgrad.data.files.records import MARGIN_LINES, Record
 from cvxgrad.data.levels import known_ranks, plain
 from cvxgrad.errors import InputError
 
@@ -26,20 +27,24 @@ class Frame(NamedTuple):
     """`header` is None if the file has none."""
 
     header: list[str] | None
-    body: list[Record]
+    rows: list[Record]
     notices: tuple[str, ...]
 
+    @property
+    def width(self) -> int:
+        return len(self.header) if self.header else _usual_width(self.rows)
 
-def find_frame(records: list[Record], separator: str, has_header: bool | None) -> Frame:
+
+def find_frame(records: list[Record], has_header: bool | None) -> Frame:
     """Split the first records of a file into title, header and body."""
-    records = [record for record in records if not record.cells[0].lstrip().startswith("```")]
     if not records:
         raise InputError("The file is empty: it has no rows.")
     tests = _value_tests(records)
 
-    def counts(record: Record) -> tuple[int, int]:
+    @functools.cache
+    def counts(i: int) -> tuple[int, int]:
         """How many cells hold what their column holds further down, and how many do not."""
-        cells = record.cells
+        cells = records[i].cells
         found = [
             test(cells[j])
             for j, test in tests.items()
@@ -47,28 +52,27 @@ def find_frame(records: list[Record], separator: str, has_header: bool | None) -
         ]
         return sum(found), len(found) - sum(found)
 
-    top = [counts(record) for record in records[: MARGIN_LINES + 1]]
-    rows = [i for i, (good, bad) in enumerate(top) if not bad and 5 * good >= 3 * len(tests) > 0]
-    wordy = [i for i in range(rows[0] if rows else len(top)) if top[i][1] > top[i][0]]
+    top = range(min(len(records), MARGIN_LINES + 1))
+    rows = (i for i in top if not counts(i)[1] and 5 * counts(i)[0] >= 3 * len(tests) > 0)
+    first = next(rows, len(top))
+    wordy = [i for i in range(first) if counts(i)[1] > counts(i)[0]]
     wordy = [i for i in wordy if 2 * _breadth(records[i]) > len(tests)] or [
-        i for i in wordy if i + 1 in rows and not _is_title(records[i])
+        i for i in wordy if i + 1 == first < len(top) and not _is_title(records[i])
     ]
     if wordy and has_header is not False:
         at = max(wordy, key=lambda i: (_breadth(records[i]), not _is_units(records[i]), i))
     else:
-        at = next((i for i, (good, _) in enumerate(top) if good and not _is_comment(records[i])), 0)
+        at = next((i for i in top if counts(i)[0] and not _is_comment(records[i])), 0)
         if has_header is None and tests and len(records) > at + 1:
             has_header = _is_numeric_header(records[at], records[at + 1 :], list(tests))
         if has_header is False:
             notice = "The file has no header, so its columns are numbered from 0."
-            return Frame(None, _squared(records[at:], separator), (*_skipped(records[:at]), notice))
+            return Frame(None, _squared(records[at:]), (*_skipped(records[:at]), notice))
     start = at + 1
-    while (
-        start < len(top) - 1 and not top[start][0] and _is_annotation(records[start], top[start][1])
-    ):
+    while start < len(top) - 1 and _is_annotation(records[start], *counts(start)):
         start += 1
-    body = _squared(records[start:], separator)
-    header = _header(records[at], body, separator)
+    body = _squared(records[start:])
+    header = _header(records[at], body)
     return Frame(header, body, _skipped(records[:at] + records[at + 1 : start]))
 
 
@@ -108,10 +112,11 @@ def _value_tests(records: list[Record]) -> dict[int, Callable[[str], bool]]:
     words: dict[int, Callable[[str], bool]] = {}
     for j, column in enumerate(itertools.zip_longest(*sample, fillvalue="")):
         cells = [cell for cell in column if not is_missing(cell)]
-        seen = set(map(plain, cells))
         if cells and 2 * sum(map(is_number, cells)) >= len(cells):
             tests[j] = is_number
-        elif cells and (ranks := known_ranks(seen)):
+            continue
+        seen = set(map(plain, cells))
+        if cells and (ranks := known_ranks(seen)):
             tests[j] = _among(set(ranks))
         elif len(seen) < len(cells):
             words[j] = _among(seen)
@@ -138,8 +143,10 @@ def _is_units(record: Record) -> bool:
     return all(UNIT.fullmatch(cell.strip()) for cell in record.cells if cell.strip())
 
 
-def _is_annotation(record: Record, words: int) -> bool:
-    """Whether a record with no values, just below the header, holds units or a rule."""
+def _is_annotation(record: Record, values: int, words: int) -> bool:
+    """Whether a record just below the header holds units or a rule."""
+    if values:
+        return False
     cells = {cell.strip().casefold() for cell in record.cells} - {""}
     if all(set(cell) <= set("-=:") for cell in cells):
         return True
@@ -179,12 +186,16 @@ def _steps(cells: list[str]) -> np.ndarray:
     return np.diff(values[np.isfinite(values)])
 
 
+def _usual_width(records: list[Record]) -> int:
+    return sorted(len(record.cells) for record in records)[len(records) // 2]
+
+
 def _length(cells: list[str]) -> int:
     """The number of cells up to the last filled one."""
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
 
-def _squared(body: list[Record], separator: str) -> list[Record]:
+def _squared(body: list[Record]) -> list[Record]:
     """If the rows grow or shrink by one cell each, they are a triangle: fill in its blanks."""
     lengths = [len(record.cells) for record in body]
     steps, width = set(np.diff(lengths).tolist()), max(lengths, default=0)
@@ -198,11 +209,11 @@ def _squared(body: list[Record], separator: str) -> list[Record]:
     return squared
 
 
-def _header(record: Record, body: list[Record], separator: str) -> list[str]:
+def _header(record: Record, body: list[Record]) -> list[str]:
     """The names, with a blank for row names that have none, as R writes them."""
     names = [" ".join(cell.split()) for cell in record.cells]
     sample = [row.cells for row in body[:SAMPLE_ROWS]]
-    width = int(np.median([len(cells) for cells in sample])) if sample else len(names)
+    width = _usual_width(body[:SAMPLE_ROWS]) if sample else len(names)
     if names[0] == "#" and len(names) == width + 1:
         del names[0]
     names[0] = names[0].removeprefix("# ")

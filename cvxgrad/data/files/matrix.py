@@ -6,6 +6,7 @@ import numpy as np
 
 from cvxgrad.aliases import Name
 from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.files.cells import Cells
 from cvxgrad.data.files.columns import Column, decimal_marks
 from cvxgrad.data.files.layout import Sheet
 from cvxgrad.data.files.numerals import is_missing, is_number
@@ -22,6 +23,8 @@ def square_table(sheet: Sheet, decimal: str | None, required: bool) -> Table | N
     It is one if its rows are labelled with its columns' names, if its entries could be
     covariances, or if the user has said that it is.
     """
+    if len(sheet.body.lines) > 2 * len(sheet.names) and not required:
+        return None
     labelled, rows = _row_labels(sheet)
     keys = [loose_key(label) for label in rows]
     columns = [
@@ -32,13 +35,13 @@ def square_table(sheet: Sheet, decimal: str | None, required: bool) -> Table | N
     ]
     names = [sheet.names[j] for j in columns]
     shared = [name for name in names if loose_key(name) in keys and not is_number(str(name))]
-    named = len(shared) > max(1, len(sheet.lines) / 2) and len(set(keys)) == len(keys)
-    if len(columns) != len(sheet.lines):
+    named = len(shared) > max(1, len(sheet.body.lines) / 2) and len(set(keys)) == len(keys)
+    if len(columns) != len(sheet.body.lines):
         if named or required:
             odd = [row for row in rows if loose_key(row) not in map(loose_key, names)]
             odd += [name for name in names if loose_key(name) not in keys]  # type: ignore[misc]
             raise InputError(
-                f"This is no square matrix: {len(sheet.lines)} rows and {len(columns)} columns"
+                f"This is no square matrix: {len(sheet.body.lines)} rows and {len(columns)} columns"
                 + (f": {listing(odd)} is on one side only." if named else ".")
             )
         return None
@@ -65,12 +68,16 @@ def _row_labels(sheet: Sheet) -> tuple[int | None, Sequence[str]]:
     if not labels:
         return None, []
     keys = set(map(loose_key, sheet.names))
-    best = max(labels, key=lambda j: sum(loose_key(cell) in keys for cell in sheet.cells[j]))
-    return best, [" ".join(cell.split()) for cell in sheet.cells[best] if not is_missing(cell)]
+    columns = sheet.body.columns
+    best = max(labels, key=lambda j: sum(loose_key(word) in keys for word in columns[j].words))
+    words, codes = columns[best].coded
+    return best, [" ".join(words[k].split()) for k in codes if not is_missing(words[k])]
 
 
 def _entries(sheet: Sheet, columns: list[int], decimal: str | None) -> Table:
-    cells: dict[Name, Sequence[str]] = {j: sheet.cells[j] for j in columns}
-    marks = dict.fromkeys(cells, decimal) if decimal else decimal_marks(cells, sheet.lines)
-    read = [Column(j, sheet.names[j], marks[j]).read(cells[j], sheet.lines)[0] for j in columns]
+    cells: dict[Name, Cells] = {j: sheet.body.columns[j] for j in columns}
+    marks = dict.fromkeys(cells, decimal) if decimal else decimal_marks(cells, sheet.body.lines)
+    read = [
+        Column(j, sheet.names[j], marks[j]).read(cells[j], sheet.body.lines)[0] for j in columns
+    ]
     return Table(np.column_stack(read), tuple(sheet.names[j] for j in columns))

@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 
 MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", ".", "missing"])
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—"}  # Among words, these may be answers.
@@ -15,9 +14,11 @@ DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+NUMERAL = re.compile(r"\d|inf", re.IGNORECASE)
+USUAL = re.compile(r"-?\d+(?:[.,]\d+)?", re.ASCII)
 DRESSED = re.compile(r"(\(|[+-]|) ?[$€£¥]?(-?)(.*?) ?([%$€£¥]?)(\)|-|)", re.DOTALL)
 SPELLINGS = str.maketrans({"−": "-", "–": "-", "’": "'"})
-LONGEST_NUMBER = 400  # The largest float has 309 digits.
+MAX_NUMBER_LENGTH = 400  # The largest float has 309 digits.
 
 
 def is_missing(cell: str) -> bool:
@@ -25,20 +26,24 @@ def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in MISSING_NUMBER
 
 
-@lru_cache(maxsize=4096)
 def parse(cell: str, decimal: str) -> float | None:
     """The number in `cell`, NaN if it is marked missing, or None if it is anything else.
 
     Takes grouped thousands, a currency sign, a percentage (as a fraction), and a negative number
     written as (1) or 1-. `decimal` is "." or ",".
     """
+    if "_" not in cell and not (decimal == "," and "." in cell):
+        try:
+            return float(cell.replace(decimal, "."))
+        except ValueError:
+            pass
     if is_missing(cell):
         return math.nan
     text = unicodedata.normalize("NFKC", cell).strip().lower().translate(SPELLINGS)
-    if text.lstrip("+-") in ("inf", "infinity"):
-        return -math.inf if text.startswith("-") else math.inf
+    if text in ("-inf", "-infinity"):
+        return -math.inf
     # Normalising would turn 10² into 102.
-    if len(text) > LONGEST_NUMBER or any(c.isnumeric() and not c.isdecimal() for c in cell):
+    if len(text) > MAX_NUMBER_LENGTH or (not cell.isascii() and any(map(_is_figure, cell))):
         return None
     before, minus, digits, unit, after = DRESSED.fullmatch(text).groups()  # type: ignore[union-attr]
     sign = before + minus + after
@@ -51,9 +56,15 @@ def parse(cell: str, decimal: str) -> float | None:
     return (value if sign in ("", "+") else -value) / (100 if unit == "%" else 1)
 
 
+def _is_figure(character: str) -> bool:
+    return character.isnumeric() and not character.isdecimal()
+
+
 def is_number(cell: str) -> bool:
     """Whether `cell` is a number under either decimal mark."""
-    if is_missing(cell):
+    if USUAL.fullmatch(cell):
+        return True
+    if not NUMERAL.search(cell):
         return False
     return parse(cell, ".") is not None or parse(cell, ",") is not None
 

@@ -15,16 +15,18 @@ import numpy as np
 
 from cvxgrad.aliases import Name
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.files.frame import Frame, find_frame, without_footer
+from cvxgrad.data.files.batch import Batch
+from cvxgrad.data.files.body import header_and_body
+from cvxgrad.data.files.formats import batches
 from cvxgrad.data.files.layout import Layout, Sheet
 from cvxgrad.data.files.matrix import as_matrix, square_table
-from cvxgrad.data.files.records import Batch, Record, batches, blank_lines, filled
 from cvxgrad.data.lazy import LazyRows, fold_in_pairs
 from cvxgrad.data.levels import Label, joint_order, level_codes
 from cvxgrad.data.names import loose_positions
 from cvxgrad.data.rows import T
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
+from cvxgrad.threads import spread
 
 FilePath = str | os.PathLike[str]
 
@@ -57,43 +59,28 @@ class TableFile:
 
     def open(self) -> "Table | Covariance | Stream":
         """A matrix, a table that fits in one batch, or the stream of a longer one."""
-        batch = self._first_batch()
-        records = batch.records()
-        header, body, notices = self._frame(batch, filled(records))
-        sheet = Sheet.of(header, body, batch.separator)
+        batch, sheet = self._first_rows()
         required = bool(self.covariance or self.n is not None)
         if self.covariance is not False and not self.items and (batch.last or required):
             square = square_table(sheet, self.decimal, required)
             if square is not None:
                 chosen = loose_positions(square.names, self.columns or square.names)
                 square = square.take(chosen).select([square.names[j] for j in chosen])
-                return as_matrix(square, self.n, notices, self.repair)
+                return as_matrix(square, self.n, sheet.body.notices, self.repair)
         layout = sheet.layout(batch, self.columns, self.levels, self.decimal, self.items)
-        layout = replace(layout, notices=notices + layout.notices)
-        first = layout.table(body, blank_lines(records))
+        first = layout.table(sheet.body)
         return _without_totals(first) if batch.last else Stream(self, layout, first)
 
     def square(self) -> Table:
         """Any square matrix, unchecked."""
-        batch = self._first_batch()
-        header, body, _ = self._frame(batch, filled(batch.records()))
-        square = square_table(Sheet.of(header, body, batch.separator), self.decimal, required=True)
+        square = square_table(self._first_rows()[1], self.decimal, required=True)
         assert square is not None
         return square
 
-    def _first_batch(self) -> Batch:
+    def _first_rows(self) -> tuple[Batch, Sheet]:
         with self.batches() as parts:
-            return next(parts)
-
-    def _frame(self, batch: Batch, records: list[Record]) -> Frame:
-        has_header = self.header if batch.has_header is None else batch.has_header
-        header, body, notices = find_frame(records, batch.separator, has_header)
-        if not body:
-            raise InputError("The file has a header, but no rows.")
-        if batch.last and not batch.has_header:
-            body, below = without_footer(body)
-            notices += below
-        return Frame(header, body, batch.notices + notices)
+            batch = next(parts)
+        return batch, Sheet.of(*header_and_body(batch, self.header))
 
 
 @dataclass(frozen=True)
@@ -112,7 +99,7 @@ class Stream:
     def parts(self) -> Iterator[Table]:
         yield self.head
         with self.file.batches() as parts:
-            yield from map(self.layout.read, itertools.islice(parts, 1, None))
+            yield from spread(self.layout.read, itertools.islice(parts, 1, None))
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
         return fold_in_pairs(function, merge, self.parts())
