@@ -4,21 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from cvxgrad.aliases import Array, Name
+from cvxgrad.aliases import Name
 from cvxgrad.data.names import position
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.solvers import solve_program
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
     from cvxgrad.conic.form import ConicForm
-
-# Multipliers come from a strongly convex program, which Clarabel solves this far.
-MULTIPLIER_OPTIONS = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 
 
 class Parameters(Mapping[str, Any]):
@@ -112,28 +106,6 @@ class Extension:
 
         theta = cp.Variable(size, name="theta")
         return compile_form(theta, *self.express(view(theta)))
-
-    def multipliers(self, view: View, theta: Array, tilt: Array) -> dict[str, Any]:
-        """Each constraint's multiplier by label, in CVXPY's convention.
-
-        The optimum θ minimises penalty − tiltᵀθ over the constraints, with the same multipliers
-        as the whole problem. A proximal term makes it the only point that does.
-        """
-        if not self.constraints:
-            return {}
-        import cvxpy as cp
-
-        x = cp.Variable(len(theta))
-        constraints, penalty = self.express(view(x))
-        objective = cp.Minimize(penalty - tilt @ x + cp.sum_squares(x - theta))
-        solve_program(cp.Problem(objective, constraints), "CLARABEL", MULTIPLIER_OPTIONS)
-        return {c.label: _plain(c.dual_value) for c in constraints if c.dual_value is not None}
-
-
-def _plain(dual: Any) -> Any:
-    if isinstance(dual, list):  # A cone with several arguments has a multiplier for each.
-        return np.concatenate([np.ravel(part) for part in dual])
-    return float(dual) if np.ndim(dual) == 0 else np.array(dual)
 
 
 def _function(statement: Any, method: str) -> Statement:

@@ -3,21 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
-from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.errors import NotCertifiedError
-from cvxgrad.quadratic import bounded_step, solve_psd
+from cvxgrad.quadratic import Expansion, Quadratic, best_step, curvature_times  # noqa: F401
 from cvxgrad.solvers import Settings
 
 MAX_STEPS = 200
 
 # A full step leaves residuals of about its decrement ΔᵀHΔ, so stop at this share of `tol`.
 MARGIN = 1e-3
+
+# The share of `tol` that the residuals of an interior-point method may take.
+WHOLE_MARGIN = 1e-2
 
 # The share of the predicted gain that a step must deliver.
 ARMIJO = 0.01
@@ -33,32 +35,6 @@ NEAR, MOST_STALLS = 1e-4, 15
 
 # An interior-point answer leaves about this much where the optimum has an exact zero.
 ZERO = 1e-9
-
-
-class Expansion(Protocol):
-    """A concave function near a point. The derivatives may be computed lazily.
-
-    They are read only at accepted points. `curvature` is minus the Hessian.
-    """
-
-    @property
-    def value(self) -> float:
-        """−inf outside the function's domain."""
-
-    @property
-    def gradient(self) -> Array: ...
-
-    @property
-    def curvature(self) -> Array: ...
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """An `Expansion` whose parts were computed together."""
-
-    value: float
-    gradient: Array
-    curvature: Array
 
 
 @dataclass(frozen=True)
@@ -104,10 +80,7 @@ def maximize(
         at_noise = settings.tol >= decrement > previous / 4
         full = min(1.0, longest / max(float(np.abs(step).max(initial=0.0)), SHORTEST_STEP))
         if full == 1 and (decrement <= MARGIN * settings.tol or at_noise):
-            end = theta + step
-            if any(witness.multipliers.any() for witness in witnesses):
-                end[np.abs(end) * np.maximum(local.curvature.diagonal(), 1) < ZERO] = 0.0
-            return Ascent(end, witnesses, tuple(values), True)
+            return Ascent(_with_zeros(theta + step, local, witnesses), witnesses, (*values,), True)
         if decrement < 0.9 * least:
             least, stalls = decrement, 0
         elif least < NEAR:
@@ -122,27 +95,47 @@ def maximize(
     return Ascent(theta, witnesses, tuple(values), False)
 
 
+def maximize_at_once(
+    expand: Callable[[Array], Expansion],
+    start: Array,
+    settings: Settings,
+    forms: Sequence[ConicForm],
+) -> Ascent:
+    """`maximize` for an f that costs little beside a cone program.
+
+    One run of the interior-point method, which expands f anew at each of its iterations, does the
+    work of all the Newton steps. It counts as one of them. If it fails, they are taken after all.
+    """
+    from cvxgrad.conic.step import whole_step
+
+    if found := whole_step(start, expand, forms, WHOLE_MARGIN * settings.tol):
+        step, witnesses = found
+        local = expand(end := start + step)
+        value = local.value - Witnessed(end, forms, witnesses).cost
+        return Ascent(_with_zeros(end, local, witnesses), witnesses, (value,), True)
+    return maximize(expand, start, settings, forms=forms)
+
+
 def newton_step(
     theta: Array, local: Expansion, nonnegative: Array | None, forms: Sequence[ConicForm]
 ) -> tuple[Array, tuple[Witness, ...]]:
     """The best step for the quadratic model `local`, and the forms' witnesses at its end."""
-    g, H = local.gradient, local.curvature
-    if nonnegative is not None and not nonnegative.any():
-        nonnegative = None
+    if nonnegative is None:
+        nonnegative = np.zeros(len(theta), dtype=bool)
     if not any(form.has_cost for form in forms):
-        step = solve_psd(H, g) if nonnegative is None else bounded_step(H, g, theta, nonnegative)
+        step = best_step(local, theta, nonnegative)
         idle = [w for form in forms if (w := form.idle_witness(theta + step)) is not None]
         if len(idle) == len(forms):
             return step, tuple(idle)
 
     from cvxgrad.conic.step import conic_step
 
-    if nonnegative is None:
-        return conic_step(theta, g, H, forms)
-    step, (*witnesses, signs) = conic_step(theta, g, H, [*forms, _orthant(nonnegative)])
+    if not nonnegative.any():
+        return conic_step(theta, local, forms)
+    step, (*witnesses, signs) = conic_step(theta, local, [*forms, _orthant(nonnegative)])
     # Of a coordinate and its multiplier, the smaller is the one that is really zero.
     index = np.flatnonzero(nonnegative)
-    size = (theta + step)[index] * np.maximum(H.diagonal()[index], 1)
+    size = (theta + step)[index] * np.maximum(local.curvature.diagonal()[index], 1)
     held = index[size < np.minimum(signs.multipliers, ZERO)]
     step[held] = -theta[held]
     return step, tuple(witnesses)
@@ -160,6 +153,13 @@ def witnesses_at(
     return tuple(with_own_auxiliaries(f, theta, w) for f, w in zip(forms, witnesses, strict=True))
 
 
+def _with_zeros(theta: Array, local: Expansion, witnesses: Sequence[Witness]) -> Array:
+    """θ with exact zeros where an interior-point method left traces."""
+    if not any(witness.multipliers.any() for witness in witnesses):
+        return theta
+    return np.where(np.abs(theta) * np.maximum(local.curvature.diagonal(), 1) < ZERO, 0.0, theta)
+
+
 def _decrement(
     local: Expansion, step: Array, forms: Sequence[ConicForm], witnesses: Sequence[Witness]
 ) -> float:
@@ -168,7 +168,7 @@ def _decrement(
     Along a direction in which H is singular to rounding, ΔᵀHΔ is noise of either sign. A small
     or negative value there must not pass for convergence.
     """
-    curved = float(step @ local.curvature @ step)
+    curved = float(step @ curvature_times(local, step))
     if any(form.has_cost for form in forms) or any(w.multipliers.any() for w in witnesses):
         return curved
     return max(curved, float(local.gradient @ step))

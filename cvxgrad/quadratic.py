@@ -1,9 +1,15 @@
 """Minimising ½ xᵀHx − cᵀx, freely or with some coordinates non-negative."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
+from scipy.linalg.lapack import dpotrs, dtrtrs
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import cholesky
 from cvxgrad.errors import NotCertifiedError
 
 # Added in turn to a unit diagonal, until rounding or a flat direction no longer stops Cholesky.
@@ -16,24 +22,93 @@ SMALLEST_PIVOT = 1e-14
 PATIENCE = 3
 
 
+class Expansion(Protocol):
+    """A concave function near a point. The derivatives may be computed lazily.
+
+    They are read only at accepted points. `curvature` is minus the Hessian.
+    """
+
+    @property
+    def value(self) -> float:
+        """−inf outside the function's domain."""
+
+    @property
+    def gradient(self) -> Array: ...
+
+    @property
+    def curvature(self) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """An `Expansion` whose parts were computed together."""
+
+    value: float
+    gradient: Array
+    curvature: Array
+
+
+@dataclass(frozen=True)
+class Factored:
+    """An `Expansion` whose curvature is too near to singular to be used but by its `root`."""
+
+    value: float
+    gradient: Array
+    root: Array
+
+    @cached_property
+    def curvature(self) -> Array:
+        return self.root.T @ self.root
+
+
+def curvature_times(local: Expansion, v: Array) -> Array:
+    """Hv."""
+    return (local.root @ v) @ local.root if isinstance(local, Factored) else local.curvature @ v
+
+
+def curvature_root(local: Expansion) -> Array:
+    """An invertible R with RᵀR = H, to rounding."""
+    if isinstance(local, Factored):
+        return local.root
+    if not len(local.gradient):
+        return local.curvature
+    L, scale = _factor(local.curvature)
+    return L.T * scale
+
+
+def best_step(local: Expansion, x: Array, nonnegative: Array) -> Array:
+    """`bounded_step` for an expansion at x."""
+    if isinstance(local, Factored):
+        return root_step(local.root, local.gradient, x, nonnegative)
+    if nonnegative.any():
+        return bounded_step(local.curvature, local.gradient, x, nonnegative)
+    return solve_psd(local.curvature, local.gradient)
+
+
 def _factor(H: Array) -> tuple[Array, Array]:
-    """R and s with H ≈ diag(s) RᵀR diag(s), for positive semidefinite H."""
+    """L and s with H ≈ diag(s) LLᵀ diag(s), for positive semidefinite H."""
     diagonal = H.diagonal()
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    unit = H / scale / scale[:, None]
+    unit = H / scale
+    unit /= scale[:, None]
     for ridge in RIDGES:
-        R, failed = dpotrf(unit + ridge * np.eye(len(H)) if ridge else unit)
-        if not failed and R.diagonal().min() ** 2 > SMALLEST_PIVOT:
-            return R, scale
+        L = cholesky(unit + ridge * np.eye(len(H)) if ridge else unit)
+        if L is not None and L.diagonal().min() ** 2 > SMALLEST_PIVOT:
+            return L, scale
     raise NotCertifiedError("The objective's curvature overflowed, so no step can be taken.")
 
 
+def psd_solver(H: Array) -> Callable[[Array], Array]:
+    """c ↦ the x with Hx = c, for positive semidefinite H (k, k) and c (k,) in its range."""
+    if not len(H):
+        return np.zeros_like
+    L, scale = _factor(H)
+    return lambda c: dpotrs(L, c / scale, lower=True)[0] / scale
+
+
 def solve_psd(H: Array, c: Array) -> Array:
-    """The x with Hx = c, for positive semidefinite H (k, k) and c (k,) in its range."""
-    if not len(c):
-        return np.zeros(0)
-    R, scale = _factor(H)
-    return dpotrs(R, c / scale)[0] / scale
+    """`psd_solver` for one right side."""
+    return psd_solver(H)(c)
 
 
 def bounded_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
@@ -54,20 +129,22 @@ def bounded_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
             return step
         fewest, patience = (count, PATIENCE) if count < fewest else (fewest, patience - 1)
         held ^= wrong
-    return _least_squares_step(H, g, x, nonnegative)
+    L, scale = _factor(H)
+    return root_step(L.T * scale, g, x, nonnegative)
 
 
-def _least_squares_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
-    """`bounded_step` by Lawson and Hanson's method, which always ends."""
-    from scipy.optimize import nnls
-
+def root_step(root: Array, g: Array, x: Array, nonnegative: Array) -> Array:
+    """`bounded_step` for H = rootᵀroot, by Lawson and Hanson's method, which always ends."""
     # With the free coordinates first, the factor's last block is a problem in the others alone.
     order, k = np.argsort(nonnegative, kind="stable"), np.count_nonzero(~nonnegative)
-    R, scale = _factor(H[order][:, order])
-    start = x[order] * scale
-    target = R @ start + dtrtrs(R, g[order] / scale, trans=1)[0]
-    end = np.empty(len(x))
-    end[k:] = nnls(R[k:, k:], target[k:], maxiter=30 * len(x))[0]
+    R = np.asarray(np.linalg.qr(root[:, order], mode="r"))
+    target, start, step = dtrtrs(R, g[order], trans=1)[0], x[order][k:], np.empty(len(x))
+    if k < len(x):
+        from scipy.optimize import nnls
+
+        scale = np.linalg.norm(R[k:, k:], axis=0)
+        end = nnls(R[k:, k:] / scale, target[k:] + R[k:, k:] @ start, maxiter=30 * len(x))[0]
+        step[k:] = end / scale - start
     if k:
-        end[:k] = dtrtrs(R[:k, :k], target[:k] - R[:k, k:] @ end[k:])[0]
-    return (end / scale)[np.argsort(order)] - x
+        step[:k] = dtrtrs(R[:k, :k], target[:k] - R[:k, k:] @ step[k:])[0]
+    return step[np.argsort(order)]

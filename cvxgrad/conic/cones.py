@@ -13,9 +13,6 @@ from cvxgrad.aliases import Array
 # The shifts tried for cones that have no formula for the distance to them.
 SHIFTS = np.concatenate([[0.0], np.logspace(-16, 16, 129)])
 
-# Interior-point answers reach about 1e-12 in the product of a slack and its multiplier.
-NEGLIGIBLE = 1e-6
-
 
 @cache
 def _triangle(order: int) -> tuple[Array, Array, Array]:
@@ -36,6 +33,16 @@ def unpack(vectors: Array) -> Array:
     matrices = np.empty((*vectors.shape[:-1], order, order))
     matrices[..., rows, columns] = matrices[..., columns, rows] = vectors / scale
     return matrices
+
+
+def congruence(N: Array, entries: tuple[Array, Array, Array] | None = None) -> Array:
+    """The matrix of V ↦ NVN on packed vectors, or on the entries (i, j) times a scale."""
+    i, j, scale = entries or _triangle(len(N))
+    left, right = N.take(i, axis=1) * (scale / 2), N.take(j, axis=1)
+    matrix = left[i] * right[j]
+    matrix += left[j] * right[i]
+    matrix *= scale[:, None]
+    return matrix
 
 
 @dataclass(frozen=True)
@@ -90,26 +97,6 @@ class Cone:
             return 0.0
         matrix = self.from_dual()
         return self.violation(y if matrix is None else matrix @ y)
-
-    def normals(self, s: Array, y: Array) -> Array:
-        """Rows that span the directions in which the multiplier y holds the slack s in place.
-
-        At an optimum one of a slack and its multiplier vanishes, so the larger tells which.
-        """
-        if self.kind == "zero":
-            return np.eye(self.size)
-        if self.kind == "nonnegative":
-            return (np.flatnonzero(y > s)[:, None] == np.arange(self.size)).astype(float)
-        if self.kind == "psd":
-            values, vectors = np.linalg.eigh(unpack(y - s))
-            U = vectors[:, values > 0].T
-            i, j = np.tril_indices(len(U))
-            products = U[i, :, None] * U[j, None, :]
-            return pack(products + products.transpose(0, 2, 1))
-        slack, pull = np.linalg.norm(s), np.linalg.norm(y)
-        if pull <= NEGLIGIBLE * slack:
-            return np.empty((0, self.size))
-        return np.eye(self.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull
 
 
 def blocks(cones: Iterable[Cone]) -> Iterator[tuple[Cone, slice]]:

@@ -40,9 +40,6 @@ NOTE = (
     "check that data and its multipliers y in numpy, and both enter the duality gap."
 )
 
-# A constraint's normal counts as new when this much of it is independent of the others.
-RANK_TOLERANCE = 1e-6
-
 
 @dataclass(frozen=True)
 class Witness:
@@ -62,6 +59,8 @@ class ConicForm:
         name: how its conditions start in a certificate.
         lift: optionally θ → a t that is feasible if any is, which lets Newton's method try the
             plain step first. Only for a form without costs.
+        labelled: optionally a witness → the multipliers of the user's constraints, by label and
+            in CVXPY's convention.
     """
 
     size: int
@@ -73,6 +72,7 @@ class ConicForm:
     d: float = 0.0
     name: str = "user"
     lift: Callable[[Array], Array] | None = None
+    labelled: Callable[[Witness], dict[str, Any]] | None = None
 
     @property
     def auxiliary_count(self) -> int:
@@ -177,6 +177,11 @@ class Witnessed:
     def offset(self) -> float:
         return sum(form.offset(w) for form, w in self)
 
+    @property
+    def labelled(self) -> dict[str, Any]:
+        """The multipliers of the user's constraints, by label."""
+        return {k: y for form, w in self if form.labelled for k, y in form.labelled(w).items()}
+
     def added_to(self, own: Certificate) -> Certificate:
         """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
         if not self.forms:
@@ -211,16 +216,13 @@ def degrees_of_freedom(
     `held` masks coordinates that the family itself holds at a bound.
     """
     free = np.ones(len(theta), dtype=bool) if held is None else ~held
-    normals = [np.empty((0, int(free.sum())))]
-    for form, witness in zip(forms, witnesses, strict=True):
-        s, y = form.slack(theta, witness.auxiliaries), witness.multipliers
-        if not y.any() and all(cone.kind != "zero" for cone in form.cones):
-            continue
-        N = np.vstack([cone.normals(s[k], y[k]) @ form.A[k] for cone, k in form.blocks()])
-        N /= np.maximum(np.linalg.norm(N, axis=1, keepdims=True), np.finfo(float).tiny)
-        # Whatever the auxiliaries can absorb does not hold θ.
-        U, values, _ = np.linalg.svd(N[:, form.size :], full_matrices=False)
-        U, on_theta = U[:, values > RANK_TOLERANCE], N[:, : form.size][:, free]
-        normals.append(on_theta - U @ (U.T @ on_theta))
-    values = np.linalg.svd(np.vstack(normals), compute_uv=False)
-    return int(free.sum() - (values > RANK_TOLERANCE).sum())
+    binding = [
+        (form, witness)
+        for form, witness in zip(forms, witnesses, strict=True)
+        if witness.multipliers.any() or any(cone.kind == "zero" for cone in form.cones)
+    ]
+    if not binding:
+        return int(free.sum())
+    from cvxgrad.conic.normals import held_directions
+
+    return int(free.sum()) - held_directions(theta, binding, free)

@@ -1,5 +1,6 @@
 """From CVXPY expressions to a conic form, and from a conic form to terms of a CVXPY program."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import cvxpy as cp
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.conic.cones import Cone, unpack
-from cvxgrad.conic.form import ConicForm
+from cvxgrad.conic.form import ConicForm, Witness
 from cvxgrad.errors import InputError
 
 # CVXPY does not say where it puts a variable. Equating θ to this number marks a row for each of
@@ -21,7 +22,7 @@ def compile_form(
     """The conic data of `penalty` on `constraints`, with θ's columns first."""
     problem = cp.Problem(cp.Minimize(penalty), [theta == MARK, *constraints])
     try:
-        data, _, inverse = problem.get_problem_data(cp.CLARABEL)
+        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
     except (cp.SolverError, cp.error.ParameterError, ValueError) as error:
         raise InputError(f"CVXPY cannot compile your constraints and penalties: {error}") from error
     A, size = sparse.csr_array(data["A"]), theta.size
@@ -33,6 +34,16 @@ def compile_form(
     b = data["b"][~marked]
     if not np.isfinite(b).all():
         raise InputError("A constraint has an infinite bound. Leave such entries out of it.")
+
+    def labelled(witness: Witness) -> dict[str, Any]:
+        """CVXPY undoes its own reductions, given the witness in the shape of Clarabel's answer."""
+        x, z = np.empty(len(order)), np.zeros(len(marked))
+        x[order], z[~marked] = witness.anchor, witness.multipliers
+        answer = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0, solve_time=0, iterations=0)
+        with np.errstate(all="ignore"):  # It evaluates the penalty, perhaps at its domain's edge.
+            problem.unpack_results(answer, chain, inverse)
+        return {c.label: _plain(c.dual_value) for c in constraints if c.dual_value is not None}
+
     return ConicForm(
         size=size,
         A=A[~marked][:, order],
@@ -41,7 +52,14 @@ def compile_form(
         c=data["c"][order] if data["c"].any() else None,
         P=P if P is not None and P.count_nonzero() else None,
         d=float(inverse[-1][cp.settings.OFFSET]),
+        labelled=labelled,
     )
+
+
+def _plain(dual: Any) -> Any:
+    if isinstance(dual, list):  # A cone with several arguments has a multiplier for each.
+        return np.concatenate([np.ravel(part) for part in dual])
+    return float(dual) if np.ndim(dual) == 0 else np.array(dual)
 
 
 def _cones(dims: Any, marker_rows: int) -> tuple[Cone, ...]:

@@ -1,102 +1,74 @@
-"""Quadratic cone programs, solved by Clarabel to as many digits as it can give."""
+"""Cone programs, solved to as many digits as Clarabel or the dense method can give."""
 
 import math
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import clarabel
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.balance import balance
-from cvxgrad.conic.cones import Cone, blocks
+from cvxgrad.conic import interior
+from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.problem import ConeProgram, Solution
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.foreign import interruptibly
+from cvxgrad.quadratic import Factored
 
 # Clarabel stops where it can get no further, and the check then judges its answer.
 ACCURACY = 1e-13
 
-# An answer with larger residuals could fail a certificate, and is worth a second try.
+# An answer with larger residuals could fail a certificate, and is worth another try.
 GOOD_ENOUGH = 1e-9
 
-# The second try is dense, so it is made only up to this many variables and rows together.
-MOST_BALANCED = 1000
+# From this many parameters on, the dense method is the quicker.
+LARGE = 100
 
-# Whitening stretches the constraints along flat directions. If that fails, a third try does less.
-LEAST_EIGENVALUES = (0.0, 1e-7)
-
-
-class Solution(NamedTuple):
-    status: str
-    x: Array
-    multipliers: Array
+# A feasible answer with a smaller error outweighs Clarabel's claim that there is none.
+CREDIBLE = 1e-5
 
 
-@dataclass(frozen=True)
-class ConeProgram:
-    """Minimise ½ xᵀPx + qᵀx subject to b − Ax in the cones. P and A are sparse."""
-
-    P: Any
-    q: Array
-    A: Any
-    b: Array
-    cones: Sequence[Cone]
-
-    def solve(self) -> Solution:
-        """Clarabel's answer, or if that is poor its best answer in balanced coordinates."""
-        best = self._clarabel()
-        if len(self.q) + len(self.b) > MOST_BALANCED:
-            return best
-        with np.errstate(all="ignore"):
-            error = self._error(best)
-            for least in LEAST_EIGENVALUES:
-                if error < GOOD_ENOUGH:
-                    break
-                other = self._balanced(least)
-                if "Infeasible" in other.status and "Infeasible" in best.status:
-                    break
-                if (other_error := self._error(other)) < error:
-                    best, error = other, other_error
+def solve(program: ConeProgram) -> Solution:
+    """The first good answer of the methods that take the program, or else the best."""
+    methods: list[Callable[[ConeProgram], Solution]] = [_clarabel]
+    if interior.takes(program):
+        first = program.size >= LARGE or isinstance(program.local, Factored)
+        methods.insert(0 if first else 1, interior.solve)
+    found = []
+    for method in methods:
+        found.append(method(program))
+        if found[-1].error < GOOD_ENOUGH:
+            break
+    best = min(found, key=lambda each: each.error)
+    if best.error < CREDIBLE and program.violation(best.x) < GOOD_ENOUGH:
         return best
+    return next((each for each in found if "Infeasible" in each.status), best)
 
-    def _balanced(self, least: float) -> Solution:
-        P, A = self.P.toarray(), self.A.toarray()
-        T, L = balance(P, self.q, A, self.b, self.cones, least)
-        P, A = sparse.csc_array(T.T @ P @ T), sparse.csc_array(L @ A @ T)
-        status, v, w = ConeProgram(P, T.T @ self.q, A, L @ self.b, self.cones)._clarabel()
-        return Solution(status, T @ v, L.T @ w)
 
-    def _error(self, solution: Solution) -> float:
-        """The largest residual of the optimality conditions, each slope in its own units."""
-        _, x, y = solution
-        s, curvature = self.b - self.A @ x, self.P.diagonal()
-        slope = (self.P @ x + self.q + self.A.T @ y) / np.sqrt(
-            np.where(curvature > 0, curvature, 1)
-        )
-        outside = [cone.violation(s[rows]) for cone, rows in blocks(self.cones)]
-        error = np.max([abs(y @ s), np.abs(slope).max(), *outside])
-        return float(error) if np.isfinite(error) else math.inf
-
-    def _clarabel(self) -> Solution:
-        settings = clarabel.DefaultSettings()
-        settings.verbose = False
-        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
-        settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
-        settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
-        upper, cones = sparse.triu(self.P, format="csc"), list(map(_clarabel_cone, self.cones))
-        solver = clarabel.DefaultSolver(upper, self.q, self.A.tocsc(), self.b, cones, settings)
-        abandoned = threading.Event()
-        solver.set_termination_callback(lambda _: abandoned.is_set())
-        try:
-            solution = interruptibly(solver.solve)
-        except NotCertifiedError:
-            return Solution("Panic", np.full(len(self.q), np.nan), np.full(len(self.b), np.nan))
-        finally:
-            abandoned.set()
-        return Solution(str(solution.status), np.array(solution.x), np.array(solution.z))
+def _clarabel(program: ConeProgram) -> Solution:
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
+    settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
+    settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
+    settings.max_threads = 1
+    H = sparse.csc_array(program.local.curvature)
+    H.resize(program.P.shape)
+    P = sparse.triu(H + program.P, format="csc")
+    q = program.q - program.padded(program.local.gradient)
+    cones = list(map(_clarabel_cone, program.cones))
+    solver = clarabel.DefaultSolver(P, q, program.A.tocsc(), program.b, cones, settings)
+    abandoned = threading.Event()
+    solver.set_termination_callback(lambda _: abandoned.is_set())
+    try:
+        solution = interruptibly(solver.solve)
+    except NotCertifiedError:
+        return Solution("Panic", q * np.nan, program.b * np.nan, math.inf)
+    finally:
+        abandoned.set()
+    x, y = np.array(solution.x), np.array(solution.z)
+    return Solution(str(solution.status), x, y, program.error(x, y))
 
 
 def _clarabel_cone(cone: Cone) -> Any:

@@ -1,33 +1,64 @@
-"""One Newton step over conic forms: a small quadratic cone program, solved by Clarabel."""
+"""One Newton step over conic forms, which is a quadratic cone program."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from cvxgrad.aliases import Array
+from cvxgrad.conic import interior
 from cvxgrad.conic.form import ConicForm, Witness
-from cvxgrad.conic.solve import ConeProgram
+from cvxgrad.conic.problem import ConeProgram, Solution
+from cvxgrad.conic.solve import solve
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
+from cvxgrad.quadratic import Expansion, Quadratic
 
 # An interior-point answer is outside its cones by no more than this.
 NEARLY_FEASIBLE = 1e-10
 
+Step = tuple[Array, tuple[Witness, ...]]
 
-def conic_step(
-    theta: Array, gradient: Array, curvature: Array, forms: Sequence[ConicForm]
-) -> tuple[Array, tuple[Witness, ...]]:
+
+def conic_step(theta: Array, local: Expansion, forms: Sequence[ConicForm]) -> Step:
     """The Δ that minimises ½ ΔᵀHΔ − gᵀΔ + Σ r(θ + Δ), and each form's witness at θ + Δ.
 
     Raises:
         InputError: if the constraints contradict each other.
         NoMLEError: if a penalty falls without bound.
     """
+    program, read = _program(theta, local, forms)
+    status, x, y, _ = solution = solve(program)
+    if "PrimalInfeasible" in status:
+        raise InputError(
+            "No parameters satisfy all the constraints, the model's own among them. "
+            "Remove or loosen one of yours."
+        )
+    if "DualInfeasible" in status and any(form.c is not None for form in forms):
+        raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
+    if "Infeasible" in status or not (np.isfinite(x).all() and np.isfinite(y).all()):
+        raise NotCertifiedError(f"A Newton step broke down, with Clarabel's status {status}.")
+    return read(solution)
+
+
+def whole_step(
+    theta: Array, expand: Callable[[Array], Expansion], forms: Sequence[ConicForm], tol: float
+) -> Step | None:
+    """`conic_step` for the function itself, and so to its optimum; None if that misses `tol`."""
+    program, read = _program(theta, expand(theta), forms)
+    if not interior.takes(program):
+        return None
+    solution = interior.solve(program, lambda step: expand(theta + step))
+    return read(solution) if solution.error <= tol else None
+
+
+def _program(
+    theta: Array, local: Expansion, forms: Sequence[ConicForm]
+) -> tuple[ConeProgram, Callable[[Solution], Step]]:
+    """The program over Δ and all the forms' auxiliaries, and how to read its solution."""
     size = len(theta)
     starts = np.cumsum([size, *(form.auxiliary_count for form in forms)])
-    P = sparse.block_diag([curvature, sparse.csc_array((starts[-1] - size,) * 2)], format="csc")
-    q = np.concatenate([-gradient, np.zeros(starts[-1] - size)])
+    P, q = sparse.csr_array((starts[-1],) * 2), np.zeros(starts[-1])
     rows, bounds, columns, origins = [], [], [], [theta]
     for form, start in zip(forms, starts, strict=False):
         own = np.concatenate([np.arange(size), start + np.arange(form.auxiliary_count)])
@@ -43,23 +74,18 @@ def conic_step(
         rows.append(sparse.csr_array(form.A) @ place)
         bounds.append(form.slack(theta, origin))
         columns.append(own)
-    cones = [cone for form in forms for cone in form.cones]
-    status, x, y = ConeProgram(P, q, sparse.vstack(rows), np.concatenate(bounds), cones).solve()
-    if "PrimalInfeasible" in status:
-        raise InputError(
-            "No parameters satisfy all the constraints, the model's own among them. "
-            "Remove or loosen one of yours."
+
+    def read(solution: Solution) -> Step:
+        target = np.concatenate(origins) + solution.x
+        pulls = np.split(solution.multipliers, np.cumsum([len(b) for b in bounds])[:-1])
+        return solution.x[:size], tuple(
+            Witness(target[own[size:]], pull, target[own])
+            for own, pull in zip(columns, pulls, strict=True)
         )
-    if "DualInfeasible" in status and any(form.c is not None for form in forms):
-        raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
-    if "Infeasible" in status or not (np.isfinite(x).all() and np.isfinite(y).all()):
-        raise NotCertifiedError(f"Clarabel broke down on a Newton step, with the status {status}.")
-    target = np.concatenate(origins) + x
-    pulls = np.split(y, np.cumsum([len(form.b) for form in forms])[:-1])
-    return x[:size], tuple(
-        Witness(target[own[size:]], pull, target[own])
-        for own, pull in zip(columns, pulls, strict=True)
-    )
+
+    A, b = sparse.vstack(rows, format="csr"), np.concatenate(bounds)
+    cones = [cone for form in forms for cone in form.cones]
+    return ConeProgram(local, P, q, A, b, cones), read
 
 
 def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Witness:
@@ -72,7 +98,9 @@ def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Wit
     P = sparse.csr_array((form.A.shape[1],) * 2 if form.P is None else form.P)[size:, size:]
     q = form.cost_gradient(np.concatenate([theta, origin]))[size:]
     A = sparse.csr_array(form.A)[:, size:]
-    status, t, _ = ConeProgram(P, q, A, form.slack(theta, origin), form.cones).solve()
+    b = form.slack(theta, origin)
+    nothing = Quadratic(0.0, np.zeros(0), np.zeros((0, 0)))
+    status, t, _, _ = solve(ConeProgram(nothing, P, q, A, b, form.cones))
     allowed = max(form.violation(theta, witness.auxiliaries), NEARLY_FEASIBLE)
     better = form.violation(theta, t) <= allowed
     return replace(witness, auxiliaries=t) if "Solved" in status and better else witness

@@ -24,10 +24,15 @@ from cvxgrad.gaussian import native, program
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.triangle import Likelihood, Triangle
+from cvxgrad.quadratic import Expansion
 from cvxgrad.solvers import Settings, solve_program
 
 # A diagonal entry of K above this is growing for ever: Newton's method doubles it at each step.
-RUNAWAY = 1e10
+RUNAWAY = 1e13
+
+# The curvature's condition number is that of K squared. Above this entry of K, steps use the
+# curvature's root, if it has few enough columns to be quick.
+DELICATE, MAX_FACTORED = 1e4, 300
 
 # If the constraints allow no K with all eigenvalues above this, they allow no definite one.
 DEFINITE = 1e-7
@@ -140,18 +145,20 @@ class ExtendedInstance(GaussianInstance):
     ) -> tuple[Answer, list[float], bool]:
         """Newton's method on the entries of `triangle`: the answer, values and success."""
 
-        def expand(theta: Array) -> Likelihood:
+        def expand(theta: Array) -> Expansion:
             if theta.max() > RUNAWAY:
                 raise NoMLEError(
                     "With your constraints and penalties the objective has no maximum."
                 )
-            return Likelihood(triangle, self.correlation, theta)
+            local = Likelihood(triangle, self.correlation, theta)
+            delicate = theta.max() > DELICATE and triangle.size <= MAX_FACTORED
+            return local.factored() if delicate and np.isfinite(local.value) else local
 
         forms = (
             triangle.form(self.bounds),
             self._forms[1].among(triangle.pack(self._triangle.index)),
         )
-        end = newton.maximize(expand, triangle.pack(K), settings, forms=forms)
+        end = newton.maximize_at_once(expand, triangle.pack(K), settings, forms)
         own, auxiliaries = np.split(end.witnesses[1].anchor, [triangle.size])
         anchor = np.concatenate([self._triangle.pack(triangle.unpack(own)), auxiliaries])
         witness = replace(end.witnesses[1], anchor=anchor)
@@ -185,8 +192,7 @@ class ExtendedInstance(GaussianInstance):
 
     def _own_multipliers(self, point: Answer) -> dict[str, Any]:
         assert point.witness is not None
-        theta, tilt = self._triangle.pack(point.K), self._forms[1].tilt(point.witness)
-        return self.model.extension.multipliers(self._view, theta, tilt)
+        return Witnessed(self._triangle.pack(point.K), self._forms[1:], [point.witness]).labelled
 
     def _free_entries(self, point: Answer) -> int:
         assert point.witness is not None

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone
+from cvxgrad.conic.cones import Cone, congruence
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import inverse_and_log_det
+from cvxgrad.quadratic import Factored
 
 
 class Triangle:
@@ -24,6 +25,7 @@ class Triangle:
         self.index = np.full((p, p), self.size)
         self.index[self.i, self.j] = self.index[self.j, self.i] = np.arange(self.size)
         self.shares = (1 + np.eye(p)) / 2
+        self.entries = self.i, self.j, np.where(self.i == self.j, 1.0, 2.0)
 
     def pack(self, matrix: Array) -> Array:
         return matrix[self.i, self.j]
@@ -77,7 +79,12 @@ class Likelihood:
 
     @cached_property
     def curvature(self) -> Array:
-        i, j, W = self.triangle.i, self.triangle.j, self.W
-        counts = 1 / self.triangle.pack(self.triangle.shares)
-        products = W[i][:, i] * W[j][:, j] + W[i][:, j] * W[j][:, i]
-        return products * np.outer(counts, counts / 2)
+        return congruence(self.W, self.triangle.entries)
+
+    def factored(self) -> Factored:
+        """The same, with the curvature's root: Δ ↦ RΔRᵀ, where RᵀR = W."""
+        p, size = len(self.W), self.triangle.size
+        R = np.linalg.cholesky(self.W).T
+        units = np.eye(size, size + 1)[:, self.triangle.index]
+        root = np.linalg.qr((R @ units @ R.T).reshape(size, p * p).T, mode="r")
+        return Factored(self.value, self.gradient, np.asarray(root))

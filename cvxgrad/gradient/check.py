@@ -23,7 +23,8 @@ from cvxgrad.gradient.domain import MARGIN
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
-from cvxgrad.quadratic import bounded_step
+from cvxgrad.gradient.root import is_affordable, row_root
+from cvxgrad.quadratic import bounded_step, root_step
 
 CONVEXITY = Rule("convexity", "M(θ) ⪰ floor · I", r"M(\theta) \succeq \mathrm{floor} \cdot I")
 WEIGHTS = Rule("weights", "θ in its terms' domains", r"\theta \in \Theta")
@@ -116,9 +117,14 @@ def _refined_bound(
     A nearly singular curvature gives an inexact step, and large weights magnify what that leaves.
     The step is then corrected by its residual. Fenchel's bound holds whatever the step is.
     """
-    step, left = np.zeros(len(theta)), excess
-    for _ in range(MOST_PROPOSALS):
-        step = step + bounded_step(curvature, left, theta + step, problem.domain.nonnegative)
+    step, left, root = np.zeros(len(theta)), excess, None
+    for proposal in range(MOST_PROPOSALS):
+        if proposal == 1 and is_affordable(problem):
+            root = row_root(problem, theta, problem.penalty.diagonal)
+        place = theta + step, problem.domain.nonnegative
+        step = step + (
+            bounded_step(curvature, left, *place) if root is None else root_step(root, left, *place)
+        )
         dual, linear = _dual_bound(problem, theta, step)
         left = linear - tilt
         if not math.isfinite(dual) or abs(left @ (theta + step)) <= NEGLIGIBLE * tol:

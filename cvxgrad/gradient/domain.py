@@ -26,9 +26,14 @@ MARGIN = 1e-7
 # standard deviations.
 TAIL_FLOOR = 0.01
 
+# Held terms suit a column if they bend within this factor of 1 over its size.
+HELD_RANGE = 1e3
+
 # Held terms meet a floor that equals their own bound, and a minimum stays below its pieces,
 # whatever the rounding.
 ROUNDING = 1e-12
+
+Parts = tuple[tuple[slice, Bound], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,7 @@ class Inequality:
 
     name: str
     constant: Array
-    parts: tuple[tuple[slice, Bound], ...]
+    parts: Parts
     units: Array
     convexity: bool = True  # If not, it is the semidefiniteness of a parameter.
 
@@ -99,18 +104,29 @@ def _convexity(potential: Potential, floor: float | None, spread: Array) -> Iter
     """An inequality for each covariate that shapes the density, or one if there is none."""
     curved = potential.curved_slots
     bounds = {slot: _placed(slot, potential.m) for slot in curved if slot.term.held is None}
-    root = np.sqrt(spread) if floor is None else np.ones(potential.m)
-    units = root * root[:, None]
     shaping: list[int | None] = [*sorted({s.covariate for s in curved if s.covariate is not None})]
     for k in shaping or [None]:
-        held = sum(potential.held_bound(covariate) for covariate in {None, k})
+        held = np.sum([potential.held_bound(covariate) for covariate in {None, k}], axis=0)
         parts = tuple((s.span, bound) for s, bound in bounds.items() if s.covariate in (None, k))
+        root = np.sqrt(_sizes(spread, held, parts)) if floor is None else np.ones(potential.m)
+        units = root * root[:, None]
         level = _default_floor(units * held, parts) if floor is None else floor
         name = "convexity" if k is None else f"convexity:{potential.covariates[k]}"
         yield Inequality(name, held - level * np.diag(1 / units.diagonal()), parts, units)
 
 
-def _default_floor(held: Array, parts: tuple[tuple[slice, Bound], ...]) -> float:
+def _sizes(spread: Array, held: Array, parts: Parts) -> Array:
+    """What the default floor is relative to: the spread, unless held terms are far out of scale.
+
+    Steep ones would lose the floor in their rounding, and flat ones alone could not reach it.
+    """
+    bends = held.diagonal() * spread
+    raised = np.any([(b.linear.diagonal(0, 1, 2) > 0).any(axis=0) for _, b in parts], axis=0)
+    usual = np.clip(bends, np.where(raised, 0.0, 1 / HELD_RANGE), HELD_RANGE)
+    return spread * np.divide(usual, bends, out=np.ones(len(bends)), where=bends > 0)
+
+
+def _default_floor(held: Array, parts: Parts) -> float:
     if not any(bound.flattens for _, bound in parts):
         return MARGIN
     # Whoever holds a strongly convex term has chosen a floor of their own.

@@ -6,6 +6,7 @@ its Hessian there annihilates their differences: without covariates, the rows li
 """
 
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -35,13 +36,44 @@ STILL = SINGULAR**0.5
 
 def require_maximum(problem: Problem, moments: Moments) -> None:
     """Raise NoMLEError, naming the columns, if the objective is unbounded."""
-    potential = problem.potential
+    if _may_recede(problem.potential, moments):
+        _refuse(problem, moments, _spanned_by_quadratic(problem, moments) or _receding(problem))
+
+
+def require_no_runaway(problem: Problem, moments: Moments, theta: Array) -> None:
+    """Raise NoMLEError if θ, where a solver gave up, is itself a direction of recession.
+
+    Divided by its greatest curvature at a row, θ may leave all the rows still to seven digits. The
+    domain's constants vanish at that scale. This finds what is too thin for `require_maximum`.
+    """
+    potential, penalty = problem.potential, problem.penalty
+    if problem.user is not None or penalty.value(theta) or not _may_recede(potential, moments):
+        return
+    extremes = partial(_extremes, potential, theta)
+    moved, bent = problem.sample.mean(extremes, potential.block_rows, _merged_extremes)
+    spread = (moments.scale / problem.sample.scale)[potential.variable_rows]
+    steep = STILL * bent * spread > np.sqrt(moved)
+    _refuse(problem, moments, list(compress(potential.variables, steep)))
+
+
+def _may_recede(potential: Potential, moments: Moments) -> bool:
+    """Whether there are covariates, or the rows lie in a hyperplane."""
+    if potential.covariates:
+        return True
+    return bool(_null_space(_standardized(potential, moments)[0]).size)
+
+
+def _standardized(potential: Potential, moments: Moments) -> tuple[Array, Array]:
+    """The variables' correlations, which are 0 for a constant; and their deviations."""
     rows = potential.variable_rows
     spread = np.where(moments.scale > 0, moments.scale, np.inf)[rows]
     correlation = moments.scatter[np.ix_(rows, rows)] / moments.n / spread / spread[:, None]
-    if not potential.covariates and not _null_space(correlation).size:
-        return
-    blamed = _spanned_by_quadratic(problem, moments, correlation) or _receding(problem)
+    return correlation, moments.scale[rows]
+
+
+def _refuse(problem: Problem, moments: Moments, blamed: list[Name]) -> None:
+    """Raise NoMLEError about the `blamed` columns, if there are any."""
+    potential = problem.potential
     if not blamed:
         return
     constant = [name for name in blamed if moments.scale[potential.names.index(name)] == 0]
@@ -64,7 +96,7 @@ def _null_space(gram: Array) -> Array:
     return vectors[:, values <= SINGULAR * values.max(initial=0.0)]
 
 
-def _spanned_by_quadratic(problem: Problem, moments: Moments, correlation: Array) -> list[Name]:
+def _spanned_by_quadratic(problem: Problem, moments: Moments) -> list[Name]:
     """The usual case, which needs no solver: an unrestricted K can grow along a null vector."""
     potential, penalty = problem.potential, problem.penalty
     if problem.user is not None:
@@ -76,15 +108,28 @@ def _spanned_by_quadratic(problem: Problem, moments: Moments, correlation: Array
         and slot.term.weight_domain in ("free", "psd")
         and not penalty.diagonal[slot.span].any()
     ]
-    centred = (moments.mean == problem.sample.center)[potential.variable_rows]
+    correlation, spread = _standardized(potential, moments)
+    # How far each mean is from the origin, in deviations, unless a free shift can move it there.
+    offsets = (moments.mean - problem.sample.center)[potential.variable_rows]
+    offsets /= np.where(spread > 0, spread, np.where(offsets, np.abs(offsets), 1.0))
     for slot in free:
-        centred[slot.columns] |= isinstance(slot.term, Linear)
+        offsets[slot.columns] *= not isinstance(slot.term, Linear)
     blamed: set[int] = set()
     for slot in free:
-        if isinstance(slot.term, Quadratic) and centred[slot.columns].all():
-            null = _null_space(correlation[np.ix_(slot.columns, slot.columns)])
+        if isinstance(slot.term, Quadratic):
+            own = correlation[np.ix_(slot.columns, slot.columns)]
+            null = _through_origin(own, offsets[slot.columns])
             blamed.update(np.compress(np.linalg.norm(null, axis=1) > INVOLVED, slot.columns))
     return [potential.variables[j] for j in sorted(blamed)]
+
+
+def _through_origin(correlation: Array, offsets: Array) -> Array:
+    """The null vectors whose hyperplanes pass through the origin."""
+    null = _null_space(correlation)
+    misses = offsets @ null
+    if np.linalg.norm(misses) <= STILL:
+        return null
+    return null @ np.linalg.svd(misses[None])[2][1:].T
 
 
 def _receding(problem: Problem) -> list[Name]:
@@ -166,6 +211,19 @@ def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Arra
     zero, flat = np.zeros((basis.m, basis.m, basis.n)), Curvature(np.ones((1, basis.n)))
     identity = zero + np.eye(basis.m)[:, :, None]
     return information(basis, flat, zero, zero, weights), basis.pull(zero[0], identity, weights)
+
+
+def _extremes(
+    potential: Potential, theta: Array, block: Array, weights: Array
+) -> tuple[float, Array]:
+    """Σ w ‖g‖², and the largest of each diagonal entry of G, without the held terms."""
+    basis = potential.basis(block)
+    bends = basis.hessian(theta, held=False).diagonal()[weights > 0]
+    return weights @ (basis.gradient(theta, held=False) ** 2).sum(axis=0), bends.max(0, initial=0.0)
+
+
+def _merged_extremes(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
+    return a[0] + b[0], np.maximum(a[1], b[1])
 
 
 def _diagonal_sums(potential: Potential, theta: Array, block: Array, weights: Array) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm
+from cvxgrad.conic.form import ConicForm, Witnessed
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.display import listing
-from cvxgrad.errors import InputError
+from cvxgrad.errors import CvxgradError, InputError
 from cvxgrad.extension import Extension
 from cvxgrad.fit import SolverStats
 from cvxgrad.gradient import check, existence, native
@@ -24,6 +24,7 @@ from cvxgrad.gradient.freedom import count_weights
 from cvxgrad.gradient.misfit import heavy_ties, worst_misfit
 from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
 from cvxgrad.gradient.problem import Point, Problem, view
+from cvxgrad.gradient.root import is_affordable
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.solvers import Settings
 
@@ -63,10 +64,10 @@ class GInstance:
         _test_users_terms(potential, sample.points)
         spread = (np.hypot(moments.mean - center, moments.scale) / scale)[potential.variable_rows]
         domain = model.domain(potential, np.where(spread > 0, spread, 1.0))
-        smooth, self.conic = split_smooth(model.extension, potential.terms)
+        smooth, conic = split_smooth(model.extension, potential.terms)
         penalty = SmoothPenalty.of(smooth, potential)
         likelihood = Likelihood(potential, model.reference)
-        self.problem = Problem(likelihood, sample, domain, penalty, self._compiled(self.conic))
+        self.problem = Problem(likelihood, sample, domain, penalty, self._compiled(conic))
         self._findings: dict[Point, check.Findings] = {}
 
     @cached_property
@@ -106,10 +107,21 @@ class GInstance:
         return Point(theta)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
-        return native.solve(self.problem, start.theta if start else None, self.start, settings)
+        problem = self.problem
+        point, values = native.solve(problem, start.theta if start else None, self.start, settings)
+        if settings.max_iter or self.check(point, settings.tol).ok:
+            return point, values
+        if is_affordable(problem):
+            with suppress(CvxgradError):
+                point, more = native.refine(problem, point.theta, settings)
+                values = (*values, *more)
+        if not self.check(point, settings.tol).ok:
+            existence.require_no_runaway(problem, self.moments, point.theta)
+        return point, values
 
     def check(self, point: Point, tol: float) -> Certificate:
-        self._findings[point] = check.check(self.problem, point, tol)
+        if point not in self._findings or self._findings[point].certificate.tol != tol:
+            self._findings[point] = check.check(self.problem, point, tol)
         return self._findings[point].certificate
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
@@ -140,15 +152,12 @@ class GInstance:
         return fit
 
     def _multipliers(self, point: Point, signs: Array) -> dict[str, Any]:
-        domain, user = self.problem.domain, self.problem.user
+        domain = self.problem.domain
         found = domain.multipliers(point.witnesses[0] if domain.form else None)
         for slot in self.potential.slots:
             if domain.nonnegative[slot.span].any():
                 found[f"{slot.name}_nonnegative"] = slot.unpack(signs[slot.span])
-        if user is not None:
-            tilt = user.tilt(point.witnesses[-1])
-            found |= self.conic.multipliers(partial(view, self.potential), point.theta, tilt)
-        return found
+        return found | Witnessed(point.theta, self.problem.forms, point.witnesses).labelled
 
     def _compiled(self, extension: Extension) -> ConicForm | None:
         if not extension:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from cvxgrad.aliases import Array
 from cvxgrad.conic.form import Witness
 from cvxgrad.display import listing
 from cvxgrad.errors import CvxgradError, InputError
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.gradient.references.base import Secant
+from cvxgrad.gradient.root import row_root
+from cvxgrad.quadratic import Factored
 from cvxgrad.solvers import Settings
 
 # A pilot fit pays when it has under a quarter of the rows. Its optimum is off by its sampling
@@ -40,6 +45,32 @@ def solve(
             start = pilot.theta if pilot.converged else None
     ascent = _ascend(problem, [default] if start is None else [start, default], settings)
     return Point(ascent.theta, ascent.witnesses), ascent.values
+
+
+def refine(problem: Problem, start: Array, settings: Settings) -> tuple[Point, Sequence[float]]:
+    """`solve` by slower steps, for a problem that is nearly degenerate.
+
+    They keep twice the digits of the curvature. The first ones are also cautious: far out in an
+    exponential tail the reference has no curvature left, and Newton's step goes anywhere.
+    """
+    nonnegative = problem.domain.nonnegative
+    values: tuple[float, ...] = ()
+    cautious = Likelihood(problem.potential, Secant(problem.likelihood.reference))
+    for stage, goal in (replace(problem, likelihood=cautious), PILOT_SETTINGS), (problem, settings):
+        expand = partial(_factored, stage)
+        ascent = newton.maximize(expand, start, goal, nonnegative=nonnegative, forms=problem.forms)
+        start, values = ascent.theta, values + ascent.values
+    return Point(ascent.theta, ascent.witnesses), values
+
+
+def _factored(problem: Problem, theta: Array) -> Factored:
+    value, gradient = problem.means(theta, order=1)
+    penalty = problem.penalty
+    gradient = gradient - penalty.gradient(theta)
+    if not math.isfinite(value):
+        return Factored(value, gradient, np.eye(len(theta)))
+    root = row_root(problem, theta, penalty.diagonal)
+    return Factored(value - penalty.value(theta), gradient, root)
 
 
 def default_start(problem: Problem) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.data.rows import Rows
+from cvxgrad.data.rows import Rows, add
 from cvxgrad.data.table import Table
 
 # Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
@@ -24,10 +24,10 @@ class Sample:
     center: Array
     scale: Array
 
-    def mean(self, function: Callable[[Array, Array], Any], size: int) -> Any:
+    def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
         """The sum of `function(block, shares)` over blocks, where the shares add up to 1."""
         return self.rows.reduce(
-            partial(_on_block, function, self.center, self.scale, self.n), size=size
+            partial(_on_block, function, self.center, self.scale, self.n), merge, size
         )
 
     @cached_property

@@ -13,7 +13,7 @@ from cvxgrad.conic.form import degrees_of_freedom
 from cvxgrad.conic.program import dual_terms
 from cvxgrad.extension import Extension, Parameters
 from cvxgrad.newton import Quadratic, maximize, witnesses_at
-from cvxgrad.quadratic import _least_squares_step, bounded_step
+from cvxgrad.quadratic import bounded_step, root_step
 from cvxgrad.solvers import Settings
 
 # f(θ) = Σ log(1 + θ) − RATES·θ, whose conjugate is known in closed form.
@@ -99,7 +99,7 @@ def test_the_lasso_has_the_closed_form_with_exact_zeros():
 def test_named_multipliers_have_the_closed_form():
     form = extension("bounds").compile(4, view)
     ascent = maximize(expand, START, Settings(), forms=[form])
-    named = extension("bounds").multipliers(view, ascent.theta, form.tilt(ascent.witnesses[0]))
+    named = form.labelled(ascent.witnesses[0])
     assert named["constraint_0"] == pytest.approx(np.maximum(RATES - 1, 0), abs=1e-7)
 
 
@@ -148,6 +148,10 @@ def test_contradictory_constraints_are_named():
 def test_bad_statements_are_named(bad, message):
     with pytest.raises(cg.InputError, match=message):
         bad.express(view(cp.Variable(4, name="x")))
+
+
+def _least_squares_step(H, *problem):
+    return root_step(np.linalg.cholesky(H).T, *problem)
 
 
 @given(

@@ -28,9 +28,22 @@ BOXES, BOXED_TOL = (1e3, 1e4), 1e-5
 
 @dataclass
 class GradientCase(Case):
-    """`spans` tells that an unpenalised `Quadratic` covers all the columns."""
+    """`spans` tells that an unpenalised `Quadratic` covers all the columns.
+
+    It can then grow along the normal of a hyperplane that holds the rows. Unless the model is
+    `shifted`, by centring or by `Linear`, that hyperplane must hold the origin too.
+    """
 
     spans: bool = False
+    shifted: bool = True
+
+    def is_flat_at_origin(self):
+        rows = self.rows.among(range(self.rows.p))
+        sizes = np.where(rows.deviations() > 0, rows.deviations(), rows.deviations(0.0))
+        if not sizes.all() or len(rows.values) < rows.p:
+            return True
+        least = np.linalg.svd((rows.centred(0.0) / sizes).astype(float), compute_uv=False)[-1]
+        return least**2 <= COLLINEAR * rows.p
 
     def is_flat(self, columns):
         return self.rows.among(columns).flatness() <= COLLINEAR * self.rows.p
@@ -41,7 +54,9 @@ class GradientCase(Case):
             return False
         if isinstance(self.model, cg.GModel) and not self.is_flat(everything):
             return False
-        return (self.spans and self.is_flat(everything)) or self.keeps_rising()
+        if self.spans and self.is_flat(everything) and (self.shifted or self.is_flat_at_origin()):
+            return True
+        return self.keeps_rising()
 
     def keeps_rising(self):
         def best(size):
@@ -68,10 +83,10 @@ class GradientCase(Case):
 def plain(rng):
     m = pick(rng, 1, 2, 2, 3, 3, 4)
     rows = _rows(rng, m)
-    model, spans = _model(rng, m)
+    model, spans, shifted = _model(rng, m)
     if chance(rng, 0.1):
         model = model.conic()
-    return GradientCase(model, rows, {}, _is_small(rows), spans)
+    return GradientCase(model, rows, {}, _is_small(rows), spans, shifted)
 
 
 def extended(rng):
@@ -274,7 +289,7 @@ def _bend(rng, m):
 
 
 def _model(rng, m):
-    """A g-model, and whether a free `Quadratic` covers its columns."""
+    """A g-model, whether a free `Quadratic` covers its columns, and whether it is shifted."""
     kind, standardize = (
         pick(rng, "free", "free", "free", "psd", "held", "spline"),
         chance(rng, 0.85),
@@ -291,4 +306,4 @@ def _model(rng, m):
     model = cg.GModel(
         terms + cg.Linear() if shifted else terms, _reference(rng), standardize=standardize
     )
-    return model, kind in ("free", "psd") and (standardize or shifted)
+    return model, kind in ("free", "psd"), standardize or shifted

@@ -1,10 +1,13 @@
 """Run one problem, and decide whether it ended well."""
 
+import os
 import re
 import signal
+import tempfile
 import time
 import traceback
 import warnings
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -114,8 +117,7 @@ def judge(case, side="primal"):
     previous = signal.signal(signal.SIGPROF, _hung)
     signal.setitimer(signal.ITIMER_PROF, PATIENCE)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
+        with warnings.catch_warnings(action="error"), _silence_required():
             kind, complaint = _ending(case, side), ""
     except Fault as fault:
         kind, complaint = "fault", str(fault)
@@ -128,6 +130,24 @@ def judge(case, side="primal"):
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
     return Outcome(kind, time.process_time() - began, complaint)
+
+
+@contextmanager
+def _silence_required():
+    """Raise `Fault` if the block writes to file descriptor 1 or 2, as compiled code may."""
+    with tempfile.TemporaryFile() as sink:
+        saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        try:
+            for descriptor in saved:
+                os.dup2(sink.fileno(), descriptor)
+            yield
+        finally:
+            for descriptor, copy in saved.items():
+                os.dup2(copy, descriptor)
+                os.close(copy)
+        sink.seek(0)
+        stray = sink.read(300).decode(errors="replace")
+    require(not stray, f"stray output: {' '.join(stray.split())}")
 
 
 def _hung(*_):

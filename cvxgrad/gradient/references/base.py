@@ -84,6 +84,23 @@ class Reference:
         return InputError(f"The reference {self!r} needs a method {method}().")
 
 
+@dataclass(frozen=True)
+class Secant(Reference):
+    """`inner` with h′(y)/y for its curvature, by which a step takes y to 0 and no further."""
+
+    inner: Reference
+
+    def energy(self, y: Array) -> Array:
+        return self.inner.energy(y)
+
+    def slope(self, y: Array) -> Array:
+        return self.inner.slope(y)
+
+    def curvature(self, y: Array) -> Curvature:
+        own = self.inner.curvature(y).diagonal
+        return Curvature(np.maximum(own, self.slope(y) / np.where(y == 0, 1.0, y)))
+
+
 class _Gaussian(Reference):
     def energy(self, y: Array) -> Array:
         return (y * y).sum(axis=0) / 2

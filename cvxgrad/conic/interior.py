@@ -1,0 +1,182 @@
+"""A primal-dual interior-point method for cone programs whose curvature is dense.
+
+Each iteration is Mehrotra's predictor and corrector under the scaling of Nesterov and Todd. It
+factors a matrix over the variables alone, where Clarabel's also has a row for each constraint, and
+it can work from the curvature's root. It takes no exponential or power cones, and it cannot prove
+a program infeasible or unbounded.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import blocks
+from cvxgrad.conic.problem import ConeProgram, Solution
+from cvxgrad.conic.scaling import Layout, Scaling
+from cvxgrad.conic.systems import Eliminated, Solver, SquareRoot
+from cvxgrad.errors import NotCertifiedError
+from cvxgrad.quadratic import Expansion, Factored, curvature_times
+
+MAX_ITERATIONS = 80
+
+# The error at which to stop. Once the gap is NEARLY closed, so many iterations that fail to halve
+# the error mean that rounding has won.
+ACCURACY, NEARLY, PATIENCE = 1e-12, 1e-9, 2
+
+# The share of the way to the boundary that a step may go, and the length that counts as stuck.
+STRIDE, STUCK = 0.99, 1e-8
+
+# Equalities are met by the method of multipliers, with this penalty on a row of unit length.
+PENALTY = 1e9
+
+# Rows and auxiliary variables are scaled in turn, which settles in about this many rounds.
+ROUNDS = 3
+
+# Corrections of the corrector by its residual. The predictor needs none.
+REFINEMENTS = 2
+
+# Up to this many multiplications, a QR factorisation costs less than sparse bookkeeping.
+MAX_SQUARE_ROOT = 1e7
+
+# The rounding error of a sum, as a share of its terms.
+NOISE = 2e-15
+
+# Changes of the function below this share of it are left untested.
+ROUNDING = 1e-7
+
+
+def takes(program: ConeProgram) -> bool:
+    """Whether the method takes all the program's cones."""
+    return all(cone.kind not in ("exponential", "power") for cone in program.cones)
+
+
+@np.errstate(all="ignore")
+def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = None) -> Solution:
+    """The best iterate.
+
+    With `expand`, the concave function that it gives at each Δ takes the place of gᵀΔ − ½ ΔᵀHΔ.
+    """
+    path = _Path(program, expand)
+    best, stalls = Solution("NumericalError", path.x * np.nan, path.y, math.inf), 0
+    with suppress(np.linalg.LinAlgError, NotCertifiedError):  # Rounding has left the cones.
+        for _ in range(MAX_ITERATIONS):
+            error = path.measure()
+            stalls = stalls + 1 if path.s @ path.y < NEARLY and error > best.error / 2 else 0
+            if error < best.error:
+                best = Solution("Solved", path.x, path.y, error)
+            if not ACCURACY < error < math.inf or stalls == PATIENCE or not path.advance():
+                break
+    return best
+
+
+class _Move(NamedTuple):
+    x: Array
+    s: Array
+    y: Array
+
+
+class _Path:
+    """The iterate x, with slacks s and multipliers y that stay inside the cones.
+
+    `local` is the function's expansion at Δ = `origin`.
+    """
+
+    def __init__(self, program: ConeProgram, expand: Callable[[Array], Expansion] | None) -> None:
+        self.program, self.expand, self.layout = program, expand, Layout(program.cones)
+        self.local, self.origin = program.local, np.zeros(program.size)
+        lengths = _row_lengths(program, self.layout.first)
+        self.penalties = self.layout.equal * PENALTY / lengths**2
+        rows, columns = program.A.shape
+        self.system: SquareRoot | Eliminated
+        if isinstance(self.local, Factored) or (rows + columns) * columns**2 <= MAX_SQUARE_ROOT:
+            self.system = SquareRoot(program, self.penalties)
+        else:
+            self.system = Eliminated(program, self.penalties, self.layout)
+        self.A, self.transpose = self.system.A, self.system.A.T
+
+        shift, b = lengths.copy(), program.b
+        for cone, k in blocks(program.cones):
+            own = cone.kind == "nonnegative"
+            shift[k] += 2 * (np.maximum(-b[k], 0.0) if own else cone.violation(b[k]))
+        self.x, self.s = np.zeros(columns), ~self.layout.equal * b + shift * self.layout.middle
+        self.y = self.layout.middle / np.maximum(shift, np.abs(b))
+
+    def measure(self) -> float:
+        """Update the residuals `slope` and `excess`, and return the error.
+
+        That is the largest of the gap and the residuals, less what rounding makes of a large x.
+        """
+        program, moved = self.program, self.x[: self.program.size] - self.origin
+        gradient = self.local.gradient - curvature_times(self.local, moved)
+        self.slope = program.P @ self.x + program.q - program.padded(gradient)
+        self.slope += self.transpose @ self.y
+        self.excess = self.A @ self.x + self.s - program.b
+        sizes = np.abs(self.x)
+        outside = np.abs(self.excess) - NOISE * (abs(self.A) @ sizes + np.abs(program.b))
+        noise = NOISE * (sizes * np.sqrt(program.stiffness(self.local))).max()
+        steepest = program.steepest(self.slope, self.local) - noise
+        return float(np.max(outside, initial=np.maximum(self.s @ self.y, steepest)))
+
+    def advance(self) -> bool:
+        """Take a step towards the optimum, unless the path is stuck."""
+        scaling, middle = Scaling(self.layout, self.s, self.y), self.layout.middle
+        solver, point = self.system.solver(self.local, scaling), scaling.point
+
+        def reach(move: _Move, target: Array) -> float:
+            scaled = scaling.scale(move.s)
+            return max(scaling.reach(scaled), scaling.reach(target - scaled))
+
+        guess = self._move(scaling, solver, -point, 0)
+        share = (1 - 1 / max(reach(guess, -point), 1.0)) ** 3
+        aim = share * (point @ point) / max(middle.sum(), 1) * middle
+        scaled = scaling.scale(guess.s)
+        target = scaling.divide(aim + scaling.product(scaled, point + scaled)) - point
+        move = self._move(scaling, solver, target, REFINEMENTS)
+        length = self._damped(move.x[: len(self.origin)], STRIDE / max(reach(move, target), STRIDE))
+        self.x, self.s = self.x + length * move.x, self.s + length * move.s
+        self.y = self.y + length * move.y
+        return length > STUCK
+
+    def _move(self, scaling: Scaling, solver: Solver, target: Array, refinements: int) -> _Move:
+        """The move that cancels the residuals, and has W⁻ᵀΔs + WΔy = `target`."""
+
+        def pull(v: Array) -> Array:
+            return scaling.unscale(scaling.scale(v)) + self.penalties * v
+
+        program = self.program
+        dx, dy = np.zeros(len(self.x)), scaling.unscale(target) + pull(self.excess)
+        for _ in range(1 + refinements):
+            rise = program.padded(curvature_times(self.local, dx[: program.size])) + program.P @ dx
+            more = -solver(self.slope + rise + self.transpose @ dy)
+            dx, dy = dx + more, dy + pull(self.A @ more)
+        return _Move(dx, ~self.layout.equal * -(self.excess + self.A @ dx), dy)
+
+    def _damped(self, step: Array, length: float) -> float:
+        """A length over which the function bends at most twice as much as `local`, which moves."""
+        if self.expand is None:
+            return length
+        slope, bend = self.local.gradient @ step, step @ curvature_times(self.local, step)
+        floor = self.local.value - ROUNDING * (1 + abs(self.local.value))
+        while length > STUCK:
+            trial = self.expand(end := self.origin + length * step)
+            if trial.value >= floor + length * slope - length**2 * bend:
+                self.local, self.origin = trial, end
+                return length
+            length *= 0.7
+        return 0.0
+
+
+def _row_lengths(program: ConeProgram, first: Array) -> Array:
+    """How far each row moves when the variables move by their own units. A cone's rows agree."""
+    stiffness, squares = program.stiffness(program.local), program.A.power(2)
+    units, counts = 1 / np.where(stiffness > 0, stiffness, 1.0), np.bincount(first)[first]
+    for _ in range(ROUNDS):
+        lengths = np.bincount(first, squares @ units)[first] / counts
+        lengths[lengths == 0] = 1.0
+        sizes = squares.T @ (1 / lengths) + program.q**2
+        units = np.where((stiffness > 0) | (sizes == 0), units, 1 / sizes)
+    return np.sqrt(lengths)

@@ -1,0 +1,167 @@
+"""The scaling of Nesterov and Todd: the matrix W with W⁻ᵀs = Wy, for slacks s and multipliers y.
+
+That common value is the `point`. `product` is the cones' Jordan product ∘, and `divide` solves
+point ∘ u = v. `reach(v)` is 1/α for the α at which point + αv leaves the cones, or at most 0.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.aliases import Array
+from cvxgrad.conic.cones import Cone, blocks, congruence, pack, unpack
+
+
+class Layout:
+    """The rows of some cones, sorted for `Scaling`.
+
+    Attributes:
+        equal: a mask of the equalities, which are not scaled.
+        middle: the unit of ∘.
+        first: for each row, the first row of its cone. An inequality is a cone by itself.
+        matrices: the rows of each semidefinite cone.
+        vectors: for each size, the rows (k, size) of the second-order cones.
+    """
+
+    def __init__(self, cones: Sequence[Cone]) -> None:
+        count, batches = sum(cone.size for cone in cones), defaultdict(list)
+        self.equal, self.middle = np.zeros(count, dtype=bool), np.zeros(count)
+        self.first, self.matrices = np.arange(count), []
+        for cone, span in blocks(cones):
+            rows = np.arange(span.start, span.stop)
+            if cone.kind == "zero":
+                self.equal[rows] = True
+            elif cone.kind == "psd" and cone.size > 1:
+                self.middle[rows] = pack(np.eye(math.isqrt(2 * cone.size)))
+                self.first[rows] = span.start
+                self.matrices.append(rows)
+            else:
+                size = 1 if cone.kind == "nonnegative" else cone.size
+                batch = rows.reshape(-1, size)
+                self.middle[batch[:, 0]], self.first[batch] = 1.0, batch[:, :1]
+                batches[size].append(batch)
+        self.vectors = {size: np.vstack(batch) for size, batch in batches.items()}
+
+
+class Scaling:
+    """W for all the cones at once. Its results are 0 on the equalities."""
+
+    def __init__(self, layout: Layout, s: Array, y: Array) -> None:
+        self.matrices = [_Semidefinite(rows, s[rows], y[rows]) for rows in layout.matrices]
+        self.vectors = [_Lorentz(rows, s[rows], y[rows]) for rows in layout.vectors.values()]
+        self.parts: list[_Semidefinite | _Lorentz] = [*self.matrices, *self.vectors]
+        self.point = self.scale(s)
+
+    def scale(self, v: Array) -> Array:
+        """W⁻ᵀv, along the last axis."""
+        return self._each("scale", v)
+
+    def unscale(self, v: Array) -> Array:
+        """W⁻¹v."""
+        return self._each("unscale", v)
+
+    def product(self, u: Array, v: Array) -> Array:
+        return self._each("product", u, v)
+
+    def divide(self, v: Array) -> Array:
+        return self._each("divide", v)
+
+    def reach(self, v: Array) -> float:
+        return max((part.reach(v[part.rows]) for part in self.parts), default=0.0)
+
+    def _each(self, method: str, *vectors: Array) -> Array:
+        result = np.zeros(vectors[0].shape)
+        for part in self.parts:
+            result[..., part.rows] = getattr(part, method)(*(v[..., part.rows] for v in vectors))
+        return result
+
+
+class _Lorentz:
+    """k second-order cones of one size, on arrays (k, size). W is a hyperbolic rotation, scaled."""
+
+    def __init__(self, rows: Array, s: Array, y: Array) -> None:
+        self.rows, self.signs = rows, np.where(np.arange(rows.shape[1]), -1.0, 1.0)
+        slack, pull = _radius(s), _radius(y)
+        self.w = (self.signs * s / slack + y / pull) / np.sqrt(2 + 2 * _dot(s / slack, y / pull))
+        self.factor, self.radius = np.sqrt(pull / slack), np.sqrt(pull * slack)
+        self.point = self.scale(s)
+
+    def scale(self, v: Array) -> Array:
+        return self.factor * _rotated(self.w, v)
+
+    unscale = scale
+
+    def product(self, u: Array, v: Array) -> Array:
+        return np.hstack([_dot(u, v), u[:, :1] * v[:, 1:] + v[:, :1] * u[:, 1:]])
+
+    def divide(self, v: Array) -> Array:
+        first = _dot(self.signs * self.point, v) / self.radius**2
+        return np.hstack([first, (v[:, 1:] - first * self.point[:, 1:]) / self.point[:, :1]])
+
+    def reach(self, v: Array) -> float:
+        u = _rotated(self.signs * self.point / self.radius, v) / self.radius
+        return float((np.linalg.norm(u[:, 1:], axis=1) - u[:, 0]).max())
+
+    def curvature(self, A: Any) -> Any:
+        """AᵀW⁻¹W⁻ᵀA on these rows of a sparse A. It is sparse too."""
+        A, (count, size) = A[self.rows.ravel()], self.rows.shape
+        plain = A.T @ (sparse.diags_array((self.factor**2 * self.signs).ravel()) @ A)
+        if size == 1:
+            return plain
+        places = np.arange(count * size), np.arange(count + 1) * size
+        normals = sparse.csr_array(((self.factor * self.w).ravel(), *places)) @ A
+        return 2 * normals.T @ normals - plain
+
+
+class _Semidefinite:
+    """One cone of semidefinite matrices. W⁻ᵀ is V ↦ QVQᵀ, and the point is diag(values)."""
+
+    def __init__(self, rows: Array, s: Array, y: Array) -> None:
+        left, right = np.linalg.cholesky(unpack(y)), np.linalg.cholesky(unpack(s))
+        U, self.values, _ = np.linalg.svd(left.T @ right)
+        self.rows, self.Q = rows, (left @ U / np.sqrt(self.values)).T
+
+    def scale(self, v: Array) -> Array:
+        return pack(self.Q @ unpack(v) @ self.Q.T)
+
+    def unscale(self, v: Array) -> Array:
+        return pack(self.Q.T @ unpack(v) @ self.Q)
+
+    def product(self, u: Array, v: Array) -> Array:
+        matrix = unpack(u) @ unpack(v)
+        return pack(matrix + matrix.T) / 2
+
+    def divide(self, v: Array) -> Array:
+        return pack(2 * unpack(v) / (self.values + self.values[:, None]))
+
+    def reach(self, v: Array) -> float:
+        root = np.sqrt(self.values)
+        return -float(np.linalg.eigvalsh(unpack(v) / root / root[:, None])[0])
+
+    def curvature(self, A: Any) -> Array:
+        """AᵀW⁻¹W⁻ᵀA on these rows of a sparse A. It is dense."""
+        A = A[self.rows].T.tocsr()
+        return A @ (A @ congruence(self.Q.T @ self.Q)).T
+
+
+def _dot(u: Array, v: Array) -> Array:
+    return (u * v).sum(axis=-1, keepdims=True)
+
+
+def _radius(v: Array) -> Array:
+    """√(v₀² − ‖v₁‖²) for each row."""
+    length = np.linalg.norm(v[:, 1:], axis=1, keepdims=True)
+    return np.sqrt(v[:, :1] - length) * np.sqrt(v[:, :1] + length)
+
+
+def _rotated(w: Array, v: Array) -> Array:
+    """v under the hyperbolic rotation that takes (1, 0, ...) to w, row by row."""
+    if w.shape[1] == 1:
+        return v
+    first = _dot(w, v)
+    rest = v[..., 1:] + (v[..., :1] + first) / (1 + w[:, :1]) * w[:, 1:]
+    return np.concatenate([first, rest], axis=-1)
