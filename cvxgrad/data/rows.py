@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -50,9 +50,13 @@ class Rows(ABC):
         function: Callable[[Array, Array], T],
         merge: Callable[[T, T], T] = add,
         size: int = BLOCK_ROWS,
+        each: Callable[..., Iterable[T]] = map,
     ) -> T:
-        """Merge `function(values, weights)` over blocks of 1 to `size` rows."""
-        return self.reduce_tables(partial(_reduce_blocks, function, merge, size), merge)
+        """Merge `function(values, weights)` over blocks of 1 to `size` rows, in order.
+
+        `each` maps over the blocks: `threads.spread`, if they are slow enough to share out.
+        """
+        return self.reduce_tables(partial(_reduce_blocks, function, merge, size, each), merge)
 
     @property
     def p(self) -> int:
@@ -110,7 +114,11 @@ def whole(n: float) -> float:
 
 
 def _reduce_blocks(
-    function: Callable[[Array, Array], T], merge: Callable[[T, T], T], size: int, table: "Table"
+    function: Callable[[Array, Array], T],
+    merge: Callable[[T, T], T],
+    size: int,
+    each: Callable[..., Iterable[T]],
+    table: "Table",
 ) -> T:
     def result(start: int) -> T:
         values = table.values[start : start + size]
@@ -119,7 +127,4 @@ def _reduce_blocks(
         )
         return function(values, weights)
 
-    total = result(0)
-    for start in range(size, len(table.values), size):
-        total = merge(total, result(start))
-    return total
+    return reduce(merge, each(result, range(0, max(len(table.values), 1), size)))
