@@ -23,7 +23,7 @@ ALWAYS_PROVEN = 12
 # Objectives are means over rows, solved to about 1e-10. Closer than this, two of them tie.
 TIE = 1e-8
 # Beyond that size, a search gets this many fits by default, however dear or cheap they are.
-LEAST_FITS, MOST_FITS = 4, 2000
+LEAST_FITS, MAX_FITS = 4, 2000
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def search_signs(association: Array, relax: Relax, budget: int) -> SignSearch:
 
 def default_budget(affordable: float) -> int:
     """The budget of a search in which `affordable` fits would take some seconds."""
-    return int(np.clip(affordable, LEAST_FITS, MOST_FITS))
+    return int(np.clip(affordable, LEAST_FITS, MAX_FITS))
 
 
 def require_options(signs: str, budget: int | None, model: str) -> None:

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, cho_factor
+from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.dense import cholesky, factor_log_det, tiles
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import inverse, log_det
+from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det
 from cvxgrad.gaussian.native import solve
 
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
@@ -27,7 +28,7 @@ LARGEST_TRACE = 1e8
 # Newton decrements are computed for this many candidates at a time, as one matrix product.
 BATCH = 64
 
-ONE_ENTRY, DECREMENT, DUAL_POINT = range(3)
+REGRESSION, DECREMENT, DUAL_POINT = range(3)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Neighbours:
 
     def __init__(self, R: Array, graph: Graph, movable: Array) -> None:
         self.R, self.graph = R, graph
-        self.K, self.W = graph.precision, np.asarray(inverse(graph.precision))
+        W, self.log_det = inverse_and_log_det(graph.precision)
+        self.K, self.W = graph.precision, np.asarray(W)
         self.support = np.nonzero(np.triu(graph.mask))
         self.i, self.j = np.nonzero(np.triu(movable, 1))
         self.adds = ~graph.mask[self.i, self.j]
@@ -67,56 +69,75 @@ class Neighbours:
     def best(self, price: float) -> Graph | None:
         """The neighbour that most raises objective − price × edges, or None if none does."""
         cost = np.where(self.adds, price, -price)
-        gain = self.one_entry_bounds() - cost
-        stage = np.full(len(gain), ONE_ENTRY)
+        gain = self.regression_bounds() - cost
+        moves = np.flatnonzero(gain > LEAST_GAIN)
+        gain, cost, stage = gain[moves], cost[moves], np.full(len(moves), REGRESSION)
         leader, to_beat = None, LEAST_GAIN
         while gain.max(initial=0.0) > to_beat:
             k = int(gain.argmax())
-            if stage[k] == ONE_ENTRY:
-                fresh = np.flatnonzero((stage == ONE_ENTRY) & (gain > to_beat))
+            if stage[k] == REGRESSION:
+                fresh = np.flatnonzero((stage == REGRESSION) & (gain > to_beat))
                 batch = fresh[np.argsort(-gain[fresh])[:BATCH]]
-                gain[batch] = np.fmin(gain[batch], self.decrement_bounds(batch) - cost[batch])
-                stage[batch] = DECREMENT
+                bounds = self.decrement_bounds(moves[batch])
+                gain[batch], stage[batch] = np.fmin(gain[batch], bounds - cost[batch]), DECREMENT
             elif stage[k] == DECREMENT:
-                gain[k] = min(gain[k], self.dual_point_bound(k) - cost[k])
+                gain[k] = min(gain[k], self.dual_point_bound(moves[k]) - cost[k])
                 stage[k] = DUAL_POINT
             else:
-                gain[k], neighbour = -np.inf, self.refit(k)
-                if neighbour and neighbour.objective - self.graph.objective - cost[k] > to_beat:
-                    leader, to_beat = (
-                        neighbour,
-                        neighbour.objective - self.graph.objective - cost[k],
-                    )
+                gain[k], found = -np.inf, self.refit(moves[k])
+                if found and (net := found.objective - self.graph.objective - cost[k]) > to_beat:
+                    leader, to_beat = found, net
         return leader
 
-    def one_entry_bounds(self) -> Array:
-        """Bounds on each change in the objective, from moving Wᵢⱼ alone.
+    def regression_bounds(self) -> Array:
+        """Bounds on each change in the objective, from moving one row of W alone.
 
-        For an addition it moves to Rᵢⱼ, and for a removal to where log det W is greatest.
+        The best row i is the regression of column i on its new neighbours, and log det W changes
+        as the log of the variance that this leaves.
         """
         i, j, K = self.i, self.j, self.K
-        scale = K[i, i] * K[j, j]
-        share = np.where(self.adds, (self.R - self.W)[i, j] ** 2 * scale, K[i, j] ** 2 / scale)
-        return np.where(self.adds, -1, 1) * _log_one_minus(share)
+        precisions = K.diagonal()[:, None] * self.precisions_given_neighbours()
+        scale = np.minimum(precisions[i, j], precisions[j, i])
+        explained = np.where(
+            self.adds, (self.R - self.W)[i, j] ** 2 * scale, -(K[i, j] ** 2) / scale
+        )
+        return -_log_one_minus(explained)
+
+    def precisions_given_neighbours(self) -> Array:
+        """[i, j]: one over the variance of j given the other neighbours of i. It is at most Kⱼⱼ."""
+        W, least = self.W, 1 / self.K.diagonal()
+        variances = np.zeros(W.shape)
+        for i, row in enumerate(self.graph.mask & ~np.eye(len(W), dtype=bool)):
+            rows = W.take(near := row.nonzero()[0], 0)
+            if len(near) and (factor := cholesky(rows.take(near, 1))) is not None:
+                root = lapack.dtrtri(factor, lower=True)[0]
+                whitened = root @ rows
+                variances[i] = W.diagonal() - np.einsum("kj,kj->j", whitened, whitened)
+                variances[i, near] = 1 / np.einsum("kj,kj->j", root, root)
+        return 1 / np.maximum(variances, least)
 
     def decrement_bounds(self, batch: Array) -> Array:
-        """Bounds from the length λ of Newton's step, as −log det is self-concordant.
+        """Bounds from the length λ of Newton's step Δ. Let f(x) = −x − log(1 − x).
 
-        An addition gains at most −λ − log(1 − λ), and a removal loses at least λ − log(1 + λ).
+        A removal loses at least f(−λ), as −log det is self-concordant. An addition gains at most
+        Σ f(μ) over the eigenvalues of ΔW, whose squares sum to λ². The 2 x 2 block of the pair
+        shows that one is below some −a, so that is at most f(−a) + f(√(λ² − a²)).
         """
-        length = self.newton_steps(batch)
-        signed = np.where(self.adds[batch], length, -length)
-        return np.where(self.adds[batch], -1, 1) * (signed + _log_one_minus(signed))
+        length, pairs = self.newton_steps(batch), (self.i[batch], self.j[batch])
+        shift = self.R[pairs] - self.W[pairs]
+        a = np.minimum(np.abs(shift) / (1 + np.sign(shift) * self.W[pairs]), length)
+        gained = _below_tangent(-a) + _below_tangent(np.sqrt(length**2 - a**2))
+        return np.where(self.adds[batch], gained, -_below_tangent(-length))
 
     def dual_point_bound(self, k: int) -> float:
-        """The bound from W − WΔW, where Δ is Newton's step to neighbour `k`."""
-        W = self.W - self.W @ self.direction(k) @ self.W
-        W = np.where(self.mask_of(k), self.R, W)
-        return -log_det(W) - len(W) - self.graph.objective
+        """The bound from W − WΔW = W (K − Δ) W, where Δ is Newton's step to neighbour `k`."""
+        factor = cholesky(self.K - self.direction(k), overwrite=True)
+        return np.inf if factor is None else self.log_det - factor_log_det(factor)
 
     def refit(self, k: int) -> Graph | None:
         """Neighbour `k` with its fit, or None if it has no maximum that doubles can certify."""
-        mask = self.mask_of(k)
+        mask = self.graph.mask.copy()
+        mask[self.i[k], self.j[k]] = mask[self.j[k], self.i[k]] = self.adds[k]
         start = (self.K + self.direction(k)) * mask
         try:
             found = Graph.fitted(self.R, mask, start if log_det(start) > -np.inf else self.K)
@@ -124,17 +145,12 @@ class Neighbours:
             return None
         return found if found.precision.trace() <= max(LARGEST_TRACE, self.K.trace()) else None
 
-    def mask_of(self, k: int) -> Array:
-        mask = self.graph.mask.copy()
-        mask[self.i[k], self.j[k]] = mask[self.j[k], self.i[k]] = self.adds[k]
-        return mask
-
     def direction(self, k: int) -> Array:
         """Newton's step Δ (p, p) from K toward the fit of neighbour `k`."""
         if k not in self.steps:
             self.newton_steps(np.array([k]))
         whitened, size = self.steps[k]
-        half = np.zeros_like(self.K)
+        half = np.zeros(self.K.shape)
         half[self.support] = -size * blas.dtrsv(self.factor, whitened, lower=True, trans=True)
         half[self.i[k], self.j[k]] += self.adds[k] * size
         return half + half.T
@@ -166,15 +182,26 @@ class Neighbours:
 
     @cached_property
     def factor(self) -> Array:
-        """The lower Cholesky factor of the information on the support, shifted by its rounding."""
+        """The lower Cholesky factor of the information on the support.
+
+        Its condition is the square of W's. If rounding leaves it indefinite, the diagonal grows
+        as little as will do, since that makes Newton's steps too short.
+        """
         rows, columns = self.support
-        H = np.empty((len(rows), len(rows)), order="F")
-        for first in range(0, len(H), BATCH):  # A band of the lower triangle fits in the cache.
-            band = slice(first, first + BATCH)
-            H[first:, band] = self.information(rows[band], columns[band], first)
-        H[np.diag_indices_from(H)] *= 1 + len(H) ** 2 * np.finfo(float).eps
-        return cho_factor(H, lower=True, overwrite_a=True, check_finite=False)[0]
+        H, shift = np.zeros((len(rows), len(rows)), order="F"), np.finfo(float).eps
+        while True:
+            for band in tiles(0, len(H), BATCH):  # A band of the lower triangle fits in the cache.
+                H[band.start :, band] = self.information(rows[band], columns[band], band.start)
+            H[np.diag_indices_from(H)] *= 1 + shift
+            if (factor := cholesky(H.T, overwrite=True)) is not None:
+                return factor
+            shift *= 2 * len(H)
 
 
 def _log_one_minus(x: Array) -> Array:
     return np.log1p(-x, out=np.full(len(x), -np.inf), where=x < 1)
+
+
+def _below_tangent(x: Array) -> Array:
+    """How far log(1 − x) lies below its tangent at 0."""
+    return -x - _log_one_minus(x)

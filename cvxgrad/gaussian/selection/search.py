@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.frozen import field_values
 from cvxgrad.gaussian.base import ByColumn, GaussianModel
-from cvxgrad.gaussian.em import Completion, incomplete_rows
+from cvxgrad.gaussian.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
 
 # With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
-MOST_ROUNDS = 10
+MAX_ROUNDS = 10
 
 # Data completed by a sparse fit favour that fit's edges, so the first completion is by a dense one.
 FIRST_ALPHA, FIRST_TOL = 0.02, 1e-4
@@ -80,7 +80,7 @@ class GaussianSearch(Search, ABC, Generic[FitType]):
         lasso = GraphicalLasso(FIRST_ALPHA, mean=self.mean)
         sample = rows.completed(lasso.fit(rows.table, missing="em", tol=FIRST_TOL))
         tried: list[dict[str, Any]] = []
-        while len(tried) < MOST_ROUNDS:
+        while len(tried) < MAX_ROUNDS:
             choice = self._choose(sample)
             fit = choice.model.fit(rows.table, missing="em", **options)
             chosen = {"edges": fit.edges, "signs": getattr(choice.model, "signs", None)}

@@ -35,7 +35,7 @@ from cvxgrad.signs import describe_signs, tree_signs
 WORK = 1e7
 
 # A search that goes on beyond this many fits repays loading the compiled solver.
-MOST_UNCOMPILED_FITS = 300
+MAX_UNCOMPILED_FITS = 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -116,7 +116,7 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
         K, before = near.state if near else (None, None)
         if near and near.converged and _still_optimal(K, before, favourable):
             return near
-        long = len(R) > ALWAYS_PROVEN and next(solves) > MOST_UNCOMPILED_FITS
+        long = len(R) > ALWAYS_PROVEN and next(solves) > MAX_UNCOMPILED_FITS
         solution = solve(favourable, bounds, K, TIE / 10, compiled=long or None)
         return Bound(solution.objective, (solution.precision, favourable), solution.converged)
 

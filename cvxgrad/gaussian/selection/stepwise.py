@@ -22,8 +22,8 @@ from cvxgrad.threads import one_thread
 
 # Each step factors a matrix with a row for every column and edge, and there are about as many
 # steps as edges.
-MOST_COLUMNS = 500
-MOST_INITIAL_EDGES = 5_000
+MAX_COLUMNS = 500
+MAX_INITIAL_EDGES = 5_000
 
 MOVES = {"both": "Adding or dropping", "forward": "Adding", "backward": "Dropping"}
 
@@ -113,9 +113,9 @@ class Stepwise(GaussianSearch[StepwiseFit]):
 
     def _first_mask(self, sample: Covariance) -> Array:
         p = sample.p
-        if p > MOST_COLUMNS:
+        if p > MAX_COLUMNS:
             raise InputError(
-                f"The data has {p:,} columns; the limit for stepwise selection is {MOST_COLUMNS}. "
+                f"The data has {p:,} columns; the limit for stepwise selection is {MAX_COLUMNS}. "
                 "Use penalty_path with GraphicalLasso, or MTP2."
             )
         if self.initial is None and self.direction == "backward":
@@ -124,10 +124,10 @@ class Stepwise(GaussianSearch[StepwiseFit]):
             mask = adjacency(
                 tree_edges(sample) if self.initial is None else self.initial, sample.names
             )
-        if mask.sum() > 2 * MOST_INITIAL_EDGES:
+        if mask.sum() > 2 * MAX_INITIAL_EDGES:
             raise InputError(
                 f"The first graph has {mask.sum() // 2:,} edges; the limit is "
-                f"{MOST_INITIAL_EDGES:,}. Use direction='both', or pass a sparser initial=."
+                f"{MAX_INITIAL_EDGES:,}. Use direction='both', or pass a sparser initial=."
             )
         return mask | np.eye(p, dtype=bool)
 

@@ -53,9 +53,21 @@ def test_every_bound_is_above_the_refitted_change(seed):
     graph = Graph.fitted(R, upper | upper.T | np.eye(6, dtype=bool))
     near, every = Neighbours(R, graph, np.ones((6, 6), dtype=bool)), np.arange(15)
     exact = np.array([near.refit(k).objective - graph.objective for k in every]) - 1e-7
-    assert (near.one_entry_bounds() >= exact).all()
+    assert (near.regression_bounds() >= exact).all()
     assert (near.decrement_bounds(every) >= exact).all()
     assert all(near.dual_point_bound(k) >= exact[k] for k in every)
+
+
+def test_the_best_move_is_found_among_nearly_collinear_columns():
+    rng, at = np.random.default_rng(0), np.linspace(0, 1, 9)
+    bumps = np.exp(-((at - np.linspace(0, 1, 5)[:, None]) ** 2) / 0.1)
+    rows = rng.normal(size=(100, 5)) @ bumps + 3e-4 * rng.normal(size=(100, 9))
+    fit = cg.stepwise(rows)
+    graph = Graph.fitted(np.corrcoef(rows.T), fit.precision != 0)
+    near, price = Neighbours(np.corrcoef(rows.T), graph, np.ones((9, 9), bool)), np.log(100) / 100
+    for k in range(36):
+        if found := near.refit(k):
+            assert found.objective - graph.objective < (price if near.adds[k] else -price)
 
 
 def test_a_cycle_is_found_though_it_is_not_decomposable():
