@@ -1,14 +1,77 @@
-"""The compiled kernel behind Kendall's tau."""
+"""Σ wₐ w_b sign(xₐ − x_b) sign(yₐ − y_b) over pairs of rows: the sums behind Kendall's tau."""
+
+from functools import partial
 
 import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
+from cvxgrad.dense import tiles
+from cvxgrad.threads import for_each
+
+# Comparing all pairs of rows, 64 to a word, beats n log n steps up to this many rows; and up to
+# this many for each column, since the bits of a column must first be made.
+MAX_COMPARED_ROWS, ROWS_PER_COLUMN = 4000, 20
+# Pairs of rows whose bits are held at once, and the columns whose bits then fit in the first cache.
+PAIRS, CACHED = 2**14, 6
+# Rows to a call of the tree: under a tenth of a second. A word of bits takes far less than a row.
+STEPS = 2**21
+
+
+def concordances(ranks: Array, weights: Array | None) -> Array:
+    """The sums (p, p) for every two columns, from their dense ranks (p, n)."""
+    p, n = ranks.shape
+    C = np.zeros((p, p))
+    if weights is None and n <= min(MAX_COMPARED_ROWS, ROWS_PER_COLUMN * p):
+        short, groups = ranks.astype(np.int16), n * n // (2 * PAIRS) + 1
+        for first in range(1, min(groups + 1, n)):
+            rises, falls = (_rises(each, range(first, n, groups)) for each in (short, -short))
+            strips = [(s.start, s.stop) for s in tiles(0, p, 1 + 32 * STEPS // rises.size)]
+            for_each(partial(_by_bits, rises, falls, C), strips)
+        return C
+    counts = np.ones(n) if weights is None else weights
+
+    def fill(task: tuple[int, slice]) -> None:
+        j, others = task
+        order = np.argsort(ranks[j])
+        C[j, others] = C[others, j] = _by_tree(ranks[j], order, ranks[others], counts[order])
+
+    for_each(fill, ((j, others) for j in range(p) for others in tiles(j, p, 1 + STEPS // n)))
+    return C
+
+
+def _rises(ranks: Array, lags: range) -> Array:
+    """Words (p, ·) with a bit for each two rows at these lags, set where the column rises."""
+    bits = np.hstack([np.packbits(ranks[:, lag:] > ranks[:, :-lag], axis=1) for lag in lags])
+    return np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64)
 
 
 @kernel
-def concordances(ranks: Array, order: Array, weights: Array) -> Array:
-    """Σ wₐ w_b sign(xₐ − x_b) sign(yₐ − y_b) over pairs, for x = ranks[0] and each y in ranks.
+def _by_bits(rises: Array, falls: Array, C: Array, strip: tuple[int, int]) -> None:
+    """Add these pairs' share to the entries (j, k) and (k, j), for j in the strip and k ≥ j."""
+    for first in range(strip[0], strip[1], CACHED):
+        for k in range(first, len(C)):
+            for j in range(first, min(first + CACHED, strip[1], k + 1)):
+                total = 0
+                for i in range(rises.shape[1]):
+                    total += _ones((rises[j, i] & rises[k, i]) | (falls[j, i] & falls[k, i]))
+                    total -= _ones((rises[j, i] & falls[k, i]) | (falls[j, i] & rises[k, i]))
+                C[j, k] = C[k, j] = C[j, k] + total
+
+
+@kernel
+def _ones(word: np.uint64) -> np.int64:
+    """The number of bits set. The compiler knows this formula, and makes it one instruction."""
+    u = np.uint64
+    word -= (word >> u(1)) & u(0x5555555555555555)
+    word = (word & u(0x3333333333333333)) + ((word >> u(2)) & u(0x3333333333333333))
+    word = (word + (word >> u(4))) & u(0x0F0F0F0F0F0F0F0F)
+    return np.int64((word * u(0x0101010101010101)) >> u(56))
+
+
+@kernel
+def _by_tree(x: Array, order: Array, ranks: Array, weights: Array) -> Array:
+    """The sums for x and each y in `ranks`.
 
     `order` sorts x, and `weights` are in that order. Once its x is passed, a row's weight goes
     into a binary tree over y. Each node holds its sibling's weight, negated if the sibling is the
@@ -19,7 +82,7 @@ def concordances(ranks: Array, order: Array, weights: Array) -> Array:
     while leaves < n:
         leaves *= 2
     tree = np.zeros(2 * leaves)
-    x = ranks[0][order]
+    x = x[order]
     totals = np.zeros(len(ranks))
     for column in range(len(ranks)):
         y = ranks[column][order] + leaves

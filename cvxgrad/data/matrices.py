@@ -131,12 +131,11 @@ def _factorises(S: Array) -> bool:
     Cholesky's method ignores the columns' units, so raising each variance by a share shifts the
     eigenvalues of the correlations. Any NaN or infinity reaches the factor's diagonal.
     """
-    from scipy.linalg import lapack  # Unlike numpy's, its Cholesky copies nothing.
+    from cvxgrad.dense import cholesky
 
     diagonal = S.ravel()[:: len(S) + 1]
     diagonal *= 1 + NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
-    _, info = lapack.dpotrf(S.T, lower=True, clean=False, overwrite_a=True)
-    return info == 0 and math.isfinite(sum(diagonal.tolist()))
+    return cholesky(S, overwrite=True) is not None and math.isfinite(sum(diagonal.tolist()))
 
 
 def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
@@ -152,7 +151,9 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
     np.fill_diagonal(R, 1.0)
     if _factorises(R):
         return S, ()
-    eigenvalues, vectors = np.linalg.eigh(correlation(S))
+    from cvxgrad import dense
+
+    eigenvalues, vectors = dense.eigh(correlation(S))
     if not repair:
         raise InputError(
             f"The matrix is not positive semidefinite: its correlations have the eigenvalue "
@@ -165,4 +166,4 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
         f"The correlations were indefinite (eigenvalue {eigenvalues[0]:.3g}). To repair them, the "
         "negative eigenvalues were set to 0 and the diagonal was rescaled."
     )
-    return correlation(root @ root.T) * np.outer(scale, scale), (notice,)
+    return correlation(dense.gram(root.T)) * np.outer(scale, scale), (notice,)

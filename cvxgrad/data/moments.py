@@ -9,6 +9,8 @@ from cvxgrad.aliases import Array
 
 # A spread of a few units in the last place of the mean is what rounding leaves of a constant.
 ROUNDING_NOISE = 4 * np.finfo(float).eps
+# Below this, the product of a block of rows takes milliseconds.
+FEW_COLUMNS = 256
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Moments:
         centred -= offset
         if np.count_nonzero(weights != 1):
             centred *= np.sqrt(weights)[:, None]
-        scatter = centred.T.dot(centred) if full else np.einsum("ij,ij->j", centred, centred)
+        scatter = _gram(centred) if full else np.einsum("ij,ij->j", centred, centred)
         varies = (scatter.diagonal() if full else scatter) != 0
         if np.count_nonzero(varies) < len(varies):
             varies = centred.any(axis=0)
@@ -66,3 +68,11 @@ class Moments:
         )
         scale[scale <= ROUNDING_NOISE * np.abs(self.origin)] = 0.0
         return scale
+
+
+def _gram(X: Array) -> Array:
+    if X.shape[1] < FEW_COLUMNS:
+        return X.T.dot(X)
+    from cvxgrad.dense import gram  # It loads scipy.
+
+    return gram(X)

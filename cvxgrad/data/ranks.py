@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cvxgrad import dense
 from cvxgrad.aliases import Array
 from cvxgrad.data.matrices import correlation
 from cvxgrad.data.table import Table
@@ -16,19 +17,14 @@ def spearman(table: Table) -> Array:
         below = mass.cumsum()
         score[:] = (below - mass / 2 - below[-1] / 2)[ranks] / below[-1]
     scores *= np.sqrt(weights)
-    return correlation(2 * np.sin(np.pi / 6 * correlation(scores @ scores.T)))
+    return correlation(2 * np.sin(np.pi / 6 * correlation(dense.gram(scores.T))))
 
 
 def kendall(table: Table) -> Array:
-    """sin(π τ / 2), where τ is Kendall's tau-b, in O(p² n log n) time."""
+    """sin(π τ / 2), where τ is Kendall's tau-b."""
     from cvxgrad.data.concordance import concordances
 
-    ranks = _dense_ranks(table)
-    C = np.zeros((table.p, table.p))
-    for j in range(table.p):  # Python gets to see Ctrl-C between columns.
-        order = np.argsort(ranks[j])
-        C[j, j:] = C[j:, j] = concordances(ranks[j:], order, table.frequencies[order])
-    return np.sin(np.pi / 2 * correlation(C))
+    return np.sin(np.pi / 2 * correlation(concordances(_dense_ranks(table), table.weights)))
 
 
 def _dense_ranks(table: Table) -> Array:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import cvxgrad as cg
+from cvxgrad.data import ranks
 from cvxgrad.data.covariance import as_covariance
 
 X = np.random.default_rng(0).normal(size=(300, 4)) @ np.triu(np.ones((4, 4)))
@@ -93,6 +94,14 @@ def test_rank_correlations_agree_with_scipy_under_ties_and_weights(method):
     expected = np.sin(np.pi * rho / 2) if method == "kendall" else 2 * np.sin(np.pi * rho / 6)
     found = cg.Covariance.from_rows(np.exp(rows), method, weights=weights)
     assert_allclose(found.matrix, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [2, 65, 300])
+def test_kendall_by_bits_agrees_with_scipy_under_ties(n):
+    rows = np.random.default_rng(n).normal(size=(n, 12))
+    rows[2:, ::2] = rows[2:, ::2].round()
+    tau = pd.DataFrame(rows).corr("kendall").to_numpy()
+    assert_allclose(ranks.kendall(cg.Table(rows)), np.sin(np.pi * tau / 2), atol=1e-12)
 
 
 def test_indefinite_rank_correlations_are_repaired_with_a_notice():

@@ -22,7 +22,7 @@ SAMPLE_CELLS = 200
 SHORTEST_COUNTER = 10  # Fewer consecutive integers than this may be data.
 IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|index|idx|row|row[\W_]?names?|no\.?|nr\.?|#|case|obs|observation|subject|"
-    r"participant|respondent|student|patient)|.*[a-z]I[Dd]"
+    r"participant|respondent|student|patient|date|timestamp)|.*[a-z]I[Dd]"
 )
 MEASUREMENT = re.compile(r"[<>≤≥~≈] ?[-+]?[\d.,]+|[-+]?[\d.,]+(?:\s+(\D+)|(\*+))|#[A-Z/0]+[!?]")
 SCALE_WORDS = frozenset().union(*RANKS)

@@ -116,4 +116,9 @@ def _find_separator(lines: list[str]) -> str:
                 total -= 1
         return total
 
+    # A space may lie within cells, as in "plot 3", if something else parts every line alike.
+    for mark in ("\t", ";", "|", ", "):
+        counts = {line.count(mark) for line in lines}
+        if len(counts) == 1 and counts != {0} and score(mark[0]) >= len(lines):
+            return max(SEPARATORS.strip(" "), key=score)
     return max(SEPARATORS, key=score)
