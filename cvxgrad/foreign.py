@@ -5,12 +5,24 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+import numpy as np
+
+from cvxgrad.aliases import Array
 from cvxgrad.errors import NotCertifiedError
 
 Result = TypeVar("Result")
 
 # Seconds between looks at Ctrl-C, which cannot break into a wait on Windows.
 POLL = 0.1
+
+# Clarabel multiplies its data together, and prints a panic if that overflows in a matrix cone.
+MAX_ENTRY = 1e60
+
+
+def require_moderate(*arrays: Array) -> None:
+    """Raise NotCertifiedError if Clarabel could not work with these numbers."""
+    if not all(np.abs(array).max(initial=0.0) <= MAX_ENTRY for array in arrays):
+        raise NotCertifiedError(f"The program holds numbers beyond {MAX_ENTRY:g}.")
 
 
 def interruptibly(solve: Callable[[], Result]) -> Result:

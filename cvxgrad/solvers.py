@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cvxgrad.arguments import require_count
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
-from cvxgrad.foreign import interruptibly
+from cvxgrad.foreign import interruptibly, require_moderate
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -18,8 +20,9 @@ if TYPE_CHECKING:
 # SCS catches Ctrl-C itself and ends with this status, which CVXPY would report as a failure.
 SCS_INTERRUPTED = -5
 
-# With its own longer steps, Clarabel breaks down on log det from about 30 columns on.
-DEFAULTS = {"CLARABEL": {"max_step_fraction": 0.9}}
+# With its own longer steps, Clarabel breaks down on log det from about 30 columns on. Its presolve
+# drops rows with bounds above 1e20, after which its chordal decomposition indexes out of range.
+DEFAULTS = {"CLARABEL": {"max_step_fraction": 0.9, "presolve_enable": False}}
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ def _solve(
 ) -> None:
     """The steps of `problem.solve`, taken apart so that Ctrl-C stops it."""
     data, chain, inverse = problem.get_problem_data(name, solver_opts=options)
+    if name == "CLARABEL":
+        require_moderate(data["A"].data, data["c"], data["b"][np.isfinite(data["b"])])
     raw = interruptibly(partial(chain.solve_via_data, problem, data, warm_start, verbose, options))
     if name == "SCS" and raw["info"]["status_val"] == SCS_INTERRUPTED:
         raise KeyboardInterrupt

@@ -13,7 +13,7 @@ from cvxgrad.conic import interior
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.problem import ConeProgram, Solution
 from cvxgrad.errors import NotCertifiedError
-from cvxgrad.foreign import interruptibly
+from cvxgrad.foreign import interruptibly, require_moderate
 from cvxgrad.quadratic import Factored
 
 # Clarabel stops where it can get no further, and the check then judges its answer.
@@ -47,28 +47,33 @@ def solve(program: ConeProgram) -> Solution:
 
 
 def _clarabel(program: ConeProgram) -> Solution:
+    H = sparse.csc_array(program.local.curvature)
+    H.resize(program.P.shape)
+    P = sparse.triu(H + program.P, format="csc")
+    q, A, b = program.q - program.padded(program.local.gradient), program.A.tocsc(), program.b
+    abandoned = threading.Event()
+    try:
+        require_moderate(P.data, q, A.data, b)
+        cones = list(map(_clarabel_cone, program.cones))
+        solver = clarabel.DefaultSolver(P, q, A, b, cones, _settings())
+        solver.set_termination_callback(lambda _: abandoned.is_set())
+        solution = interruptibly(solver.solve)
+    except NotCertifiedError:
+        return Solution("NumericalError", q * np.nan, b * np.nan, math.inf)
+    finally:
+        abandoned.set()
+    x, y = np.array(solution.x), np.array(solution.z)
+    return Solution(str(solution.status), x, y, program.error(x, y))
+
+
+def _settings() -> Any:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
     settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
     settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
-    settings.max_threads = 1
-    H = sparse.csc_array(program.local.curvature)
-    H.resize(program.P.shape)
-    P = sparse.triu(H + program.P, format="csc")
-    q = program.q - program.padded(program.local.gradient)
-    cones = list(map(_clarabel_cone, program.cones))
-    solver = clarabel.DefaultSolver(P, q, program.A.tocsc(), program.b, cones, settings)
-    abandoned = threading.Event()
-    solver.set_termination_callback(lambda _: abandoned.is_set())
-    try:
-        solution = interruptibly(solver.solve)
-    except NotCertifiedError:
-        return Solution("Panic", q * np.nan, program.b * np.nan, math.inf)
-    finally:
-        abandoned.set()
-    x, y = np.array(solution.x), np.array(solution.z)
-    return Solution(str(solution.status), x, y, program.error(x, y))
+    settings.max_threads = 1  # By default it takes every core, in a worker process too.
+    return settings
 
 
 def _clarabel_cone(cone: Cone) -> Any:
