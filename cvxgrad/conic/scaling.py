@@ -142,10 +142,12 @@ class _Semidefinite:
         root = np.sqrt(self.values)
         return -float(np.linalg.eigvalsh(unpack(v) / root / root[:, None])[0])
 
-    def curvature(self, A: Any) -> Array:
-        """AᵀW⁻¹W⁻ᵀA on these rows of a sparse A. It is dense."""
-        A = A[self.rows].T.tocsr()
-        return A @ (A @ congruence(self.Q.T @ self.Q)).T
+    def curvature(self, columns: Any) -> Array:
+        """AᵀW⁻¹W⁻ᵀA, which is dense, given Aᵀ on these rows: dense or sparse."""
+        if sparse.issparse(columns):
+            return columns @ (columns @ congruence(self.Q.T @ self.Q)).T
+        scaled = self.scale(columns)
+        return scaled @ scaled.T
 
 
 def _dot(u: Array, v: Array) -> Array:

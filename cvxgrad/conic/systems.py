@@ -21,6 +21,9 @@ FEWEST = 100
 # Eliminating a variable with more neighbours than this would fill the sparse matrix.
 MAX_NEIGHBOURS = 200
 
+# Above this share of nonzeros, BLAS is quicker.
+SPARSE_SHARE = 0.05
+
 Solver = Callable[[Array], Array]
 
 
@@ -57,13 +60,14 @@ class Eliminated:
             dense[A[rows].indices], loose[rows] = True, 0.0
         cones = sparse.csr_array((loose, (layout.first, np.arange(len(loose))))) @ abs(A)
         self.rounds, left = elimination_rounds(cones.T @ cones + abs(program.P), dense)
-        self.on_dense = A[:, left]
+        self.count = len(left)
+        self.columns = [_compact(A[rows][:, left].T) for rows in layout.matrices]
 
     def solver(self, local: Expansion, scaling: Scaling) -> Solver:
-        dense, size = np.zeros((self.on_dense.shape[1],) * 2), len(local.gradient)
+        dense, size = np.zeros((self.count, self.count)), len(local.gradient)
         dense[:size, :size] = local.curvature
-        for part in scaling.matrices:
-            dense += part.curvature(self.on_dense)
+        for part, columns in zip(scaling.matrices, self.columns, strict=True):
+            dense += part.curvature(columns)
         rest = sum((part.curvature(self.A) for part in scaling.vectors), self.constant)
         return _eliminating(sparse.csr_array(rest), dense, self.rounds)
 
@@ -87,6 +91,11 @@ def elimination_rounds(pattern: Any, dense: Array) -> tuple[list[Array], Array]:
         pattern = rest[:, ~gone] + rest[:, gone] @ rest[:, gone].T
         left, rounds = left[~gone], [*rounds, gone]
     return rounds, left
+
+
+def _compact(A: Any) -> Any:
+    """A sparse matrix in the form that multiplies fastest."""
+    return A.toarray() if A.nnz > SPARSE_SHARE * A.shape[0] * A.shape[1] else A.tocsr()
 
 
 def _eliminating(M: Any, D: Array, rounds: list[Array]) -> Solver:

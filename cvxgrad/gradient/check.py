@@ -120,7 +120,7 @@ def _refined_bound(
     step, left, root = np.zeros(len(theta)), excess, None
     for proposal in range(MOST_PROPOSALS):
         if proposal == 1 and is_affordable(problem):
-            root = row_root(problem, theta, problem.penalty.diagonal)
+            root = row_root(problem, theta)
         place = theta + step, problem.domain.nonnegative
         step = step + (
             bounded_step(curvature, left, *place) if root is None else root_step(root, left, *place)

@@ -24,8 +24,8 @@ from cvxgrad.gradient.freedom import count_weights
 from cvxgrad.gradient.misfit import heavy_ties, worst_misfit
 from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
 from cvxgrad.gradient.problem import Point, Problem, view
-from cvxgrad.gradient.root import is_affordable
 from cvxgrad.gradient.sample import Sample
+from cvxgrad.gradient.start import default_start
 from cvxgrad.solvers import Settings
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class GInstance:
 
     @cached_property
     def start(self) -> Array:
-        return native.default_start(self.problem)
+        return default_start(self.problem)
 
     def require_maximum(self) -> None:
         _ = self.start  # This raises if the domain is empty.
@@ -111,10 +111,9 @@ class GInstance:
         point, values = native.solve(problem, start.theta if start else None, self.start, settings)
         if settings.max_iter or self.check(point, settings.tol).ok:
             return point, values
-        if is_affordable(problem):
-            with suppress(CvxgradError):
-                point, more = native.refine(problem, point.theta, settings)
-                values = (*values, *more)
+        with suppress(CvxgradError):
+            point, more = native.refine(problem, point.theta, settings)
+            values = (*values, *more)
         if not self.check(point, settings.tol).ok:
             existence.require_no_runaway(problem, self.moments, point.theta)
         return point, values

@@ -32,12 +32,12 @@ def is_affordable(problem: Problem) -> bool:
     return 0 < rows * (potential.m * potential.size) ** 2 <= MAX_WORK
 
 
-def row_root(problem: Problem, theta: Array, diagonal: Array) -> Array:
-    """An invertible R (P, P) for minus the Hessian of the mean log-density, plus `diagonal`."""
+def row_root(problem: Problem, theta: Array) -> Array:
+    """An invertible R (P, P) for the curvature of the mean log-density less the smooth penalty."""
     potential = problem.potential
     size = max(BLOCK_NUMBERS // (potential.size * potential.m**2), 1)
     R = problem.sample.mean(partial(_block_root, problem.likelihood, theta), size, _stacked_root)
-    R = _stacked_root(R, np.diag(np.sqrt(diagonal)))
+    R = _stacked_root(R, np.diag(np.sqrt(problem.penalty.diagonal)))
     lengths = np.linalg.norm(R, axis=0)
     lengths[lengths == 0] = 1.0
     _, values, axes = np.linalg.svd(R / lengths)

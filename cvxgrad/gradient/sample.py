@@ -10,6 +10,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.data.rows import Rows, add
 from cvxgrad.data.table import Table
+from cvxgrad.threads import spread
 
 # Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
 PILOT_ROWS = 10_000
@@ -25,10 +26,12 @@ class Sample:
     scale: Array
 
     def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
-        """The sum of `function(block, shares)` over blocks, where the shares add up to 1."""
-        return self.rows.reduce(
-            partial(_on_block, function, self.center, self.scale, self.n), merge, size
-        )
+        """The sum of `function(block, shares)` over blocks, where the shares add up to 1.
+
+        The blocks are spread over the cores, and merged in order.
+        """
+        on_block = partial(_on_block, function, self.center, self.scale, self.n)
+        return self.rows.reduce(on_block, merge, size, spread)
 
     @cached_property
     def pilot(self) -> "Sample":

@@ -8,6 +8,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.potential import Potential
+from cvxgrad.threads import for_each
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
 # residual or Newton's step is lost in the rounding of x, as where the map is very steep.
@@ -54,9 +55,12 @@ def invert(potential: Potential, theta: Array, y: Array, covariates: Array | Non
     z = y[:0] if covariates is None else covariates
     many = not len(z) and y.shape[1] > 4 * TABLE_POINTS
     x = _guess(potential, theta, y) if many else np.array(y, order="C")
-    for rows in potential.blocks(y.shape[1]):
+
+    def solve(rows: slice) -> None:
         targets = np.ascontiguousarray(y[:, rows])
         x[:, rows] = _invert_block(potential, theta, x[:, rows], targets, z[:, rows])
+
+    for_each(solve, list(potential.blocks(y.shape[1])))
     return x
 
 

@@ -13,10 +13,10 @@ from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.references.base import Curvature
 
-# Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a product for each
-# row over the m entries of v. The second runs at a lower rate, and wins from this m on.
-ROW_BY_ROW_FROM = 7
-STRIP = 32
+# Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a compiled product
+# for each row over the m entries of v. The second wins from this m on, and is worth loading when
+# the first would take this many multiplications for a block.
+ROW_BY_ROW_FROM, COMPILED_FROM = 5, 4e8
 
 # The numbers in a tile of atoms × columns × rows, which should stay in the processor's cache.
 TILE_NUMBERS = 2**17
@@ -68,12 +68,16 @@ def _varying_part(basis: Basis, root: Array, A: Array, weights: Array) -> tuple[
     atoms, m = basis.atoms, basis.m
     W = atoms.directions[atoms.varying]
     among, moments = np.zeros((len(W), len(W))), np.zeros((len(W), m, m))
-    tile = max(TILE_NUMBERS // (m * len(W)), 128)
+    scaled, tile = basis.bends * np.sqrt(weights), max(TILE_NUMBERS // (m * len(W)), 128)
+    compiled = m >= ROW_BY_ROW_FROM and W.size**2 * basis.n / 2 >= COMPILED_FROM
+    if compiled:
+        from cvxgrad.gradient.evaluation.squares import squares_by_row
+
+        among = squares_by_row(W, root, scaled)
     for first in range(0, basis.n, tile):
         rows = slice(first, first + tile)
-        bends = basis.bends[:, rows] * np.sqrt(weights[rows])
-        squares = _squares_by_row if m >= ROW_BY_ROW_FROM else _squares_by_entry
-        among += squares(W, root[:, :, rows], bends)
+        if not compiled:
+            among += _squares_by_entry(W, root[:, :, rows], scaled[:, rows])
         if len(atoms.constant_hessians):
             U = (W @ A[:, :, rows]).swapaxes(0, 1)
             moments += (U * (basis.bends[:, None, rows] * weights[rows])) @ U.mT
@@ -90,19 +94,3 @@ def _squares_by_entry(W: Array, root: Array, c: Array) -> Array:
             entry = scaled * V[k]
             total += (1 if j == k else 2) * (entry @ entry.T)
     return total
-
-
-def _squares_by_row(W: Array, root: Array, c: Array) -> Array:
-    """The same sum as `_squares_by_entry`, a strip of its lower triangle at a time."""
-    root, c = np.ascontiguousarray(root.transpose(2, 0, 1)), np.ascontiguousarray(c.T)
-    total = np.zeros((len(W), len(W)))
-    batch = max(TILE_NUMBERS // (STRIP * len(W)), 1)
-    for first in range(0, len(c), batch):
-        V, bends = root[first : first + batch] @ W.T, c[first : first + batch]
-        for top in range(0, len(W), STRIP):
-            strip, left = slice(top, top + STRIP), slice(top + STRIP)
-            Q = V[:, :, strip].mT @ V[:, :, left]
-            Q *= Q
-            Q *= bends[:, None, left]
-            total[strip, left] += (bends.T[strip, None] @ Q.swapaxes(0, 1))[:, 0]
-    return np.tril(total) + np.tril(total, -1).T

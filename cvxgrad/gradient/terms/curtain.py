@@ -46,32 +46,42 @@ class Curtain(Term):
         return (x * self.gradient(x)).sum(axis=0) / 2  # Euler's identity, as ψ has degree 2.
 
     def gradient(self, x: Array) -> Array:
-        return np.einsum("jkn,kn->jn", self.hessian(x), x)
+        upright, u, v, s = self._upright(x)
+        rho, root = _arc(u, s)
+        size = (root - rho) * v / s
+        along, across = size * u / root, size * ((1 + rho * rho) / root - rho)
+        return np.array([np.where(upright, along, across), np.where(upright, across, along)])
 
     def hessian(self, x: Array) -> Array:
-        upright = np.abs(x[1]) >= np.abs(x[0])
-        u, v = np.where(upright, x, x[::-1])
-        s = np.where(upright, self.t, 1 / self.t)
-        G = _arc_hessian(u / np.where(v == 0, 1.0, v), s)
-        return np.where(upright, G, G[::-1, ::-1])
+        upright, u, _, s = self._upright(x)
+        uu, uv, vv = _arc_hessian(u, s)
+        return np.array([[np.where(upright, uu, vv), uv], [uv, np.where(upright, vv, uu)]])
 
     def curvature(self, m: int) -> tuple[float, float]:
         """The extremes along the arcs of det/trace ≤ λmin and of trace ≥ λmax."""
         lower, upper = [], []
         for s in (self.t, 1 / self.t):
-            G = _arc_hessian(np.linspace(0, 1, ARC_POINTS), np.array(s))
-            trace = G[0, 0] + G[1, 1]
-            lower.append(((G[0, 0] * G[1, 1] - G[0, 1] ** 2) / trace).min())
-            upper.append(trace.max())
+            uu, uv, vv = _arc_hessian(np.linspace(0, 1, ARC_POINTS), np.array(s))
+            lower.append(((uu * vv - uv**2) / (uu + vv)).min())
+            upper.append((uu + vv).max())
         return min(lower) * (1 - ARC_MARGIN), max(upper) * (1 + ARC_MARGIN)
 
+    def _upright(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """Where v is the second coordinate; and u/v, v and s."""
+        upright = np.abs(x[1]) >= np.abs(x[0])
+        u, v = np.where(upright, x[0], x[1]), np.where(upright, x[1], x[0])
+        return upright, u / (v + (v == 0)), v, np.where(upright, self.t, 1 / self.t)
 
-def _arc_hessian(u: Array, s: Array) -> Array:
-    """∇²ψ = (∇N∇Nᵀ + N∇²N)/s at the points (u, 1), which stand for their rays."""
+
+def _arc(u: Array, s: Array) -> tuple[Array, Array]:
+    """ρ, and the square root in N, at the points (u, 1), which stand for their rays."""
     rho = (1 - s) / np.sqrt(2 * s)
-    a = 1 + rho * rho
-    root = np.sqrt(a + u * u)
-    N = root - rho
-    slope = np.stack([u / root, a / root - rho])
-    across = np.stack([np.ones_like(u), -u])
-    return (slope * slope[:, None] + N * a / root**3 * across * across[:, None]) / s
+    return rho, np.sqrt(1 + rho * rho + u * u)
+
+
+def _arc_hessian(u: Array, s: Array) -> tuple[Array, Array, Array]:
+    """The entries uu, uv and vv of ∇²ψ = (∇N∇Nᵀ + N∇²N)/s at the points (u, 1)."""
+    rho, root = _arc(u, s)
+    share = (1 + rho * rho) / root
+    du, dv, bend = u / root, share - rho, (root - rho) * share / (root * root)
+    return (du * du + bend) / s, (du * dv - bend * u) / s, (dv * dv + bend * u * u) / s

@@ -1,0 +1,48 @@
+"""The weights from which a fit starts."""
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.display import listing
+from cvxgrad.errors import InputError
+from cvxgrad.gradient.problem import Problem
+from cvxgrad.newton import newton_step
+from cvxgrad.quadratic import Quadratic
+
+# The terms' own starts suit standardised columns. Values beyond this can make their maps huge.
+FAR = 30.0
+
+
+def default_start(problem: Problem) -> Array:
+    """The terms' own starting weights, moved into the domain. Raises InputError if it is empty."""
+    potential, domain = problem.potential, problem.domain
+    x = potential.split(problem.sample.points)[0]
+    theta = np.zeros(potential.size)
+    for slot in potential.slots:
+        theta[slot.span] = slot.term.start(x[slot.columns])
+    theta[domain.nonnegative] = np.maximum(theta[domain.nonnegative], 0.0)
+    if np.abs(x).max() > FAR:
+        theta = _tamed(problem, theta)
+    if domain.form is None or all(each.violation(theta) <= 0 for each in domain.binding):
+        return theta
+    nearest = Quadratic(0.0, np.zeros(len(theta)), np.eye(len(theta)))
+    try:
+        return theta + newton_step(theta, nearest, domain.nonnegative, [domain.form])[0]
+    except InputError:
+        covered = {j for slot in potential.curved_slots for j in slot.columns}
+        bare = [name for j, name in enumerate(potential.variables) if j not in covered]
+        raise InputError(
+            "No weights make this potential convex everywhere, with a gradient that is onto"
+            + (f": no curved term is on {listing(bare)}. " if bare else ". ")
+            + "Add Quadratic() to its terms."
+        ) from None
+
+
+def _tamed(problem: Problem, theta: Array) -> Array:
+    """θ with each term shrunk, if need be, until its map has at most unit size on the rows."""
+    basis, tamed = problem.potential.basis(problem.sample.points), theta.copy()
+    for slot in problem.potential.slots:
+        alone = np.zeros(len(theta))
+        alone[slot.span] = theta[slot.span]
+        tamed[slot.span] /= max(1.0, np.sqrt(np.mean(basis.gradient(alone, held=False) ** 2)))
+    return tamed
