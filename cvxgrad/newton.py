@@ -10,7 +10,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.errors import NotCertifiedError
-from cvxgrad.quadratic import Expansion, Quadratic, best_step, curvature_times  # noqa: F401
+from cvxgrad.quadratic import Expansion, best_step, curvature_times
 from cvxgrad.solvers import Settings
 
 MAX_STEPS = 200
@@ -31,7 +31,7 @@ SHORTEST_STEP = 1e-12
 
 # Below this decrement each step should square it. After so many that set no new record, the
 # steps are too inexact to do better.
-NEAR, MOST_STALLS = 1e-4, 15
+NEAR, MAX_STALLS = 1e-4, 15
 
 # An interior-point answer leaves about this much where the optimum has an exact zero.
 ZERO = 1e-9
@@ -85,7 +85,7 @@ def maximize(
             least, stalls = decrement, 0
         elif least < NEAR:
             stalls += 1
-        if stalls == MOST_STALLS:
+        if stalls == MAX_STALLS:
             break
         length, local = _line_search(expand, theta, local, step, decrement, full)
         if not length:
@@ -100,20 +100,20 @@ def maximize_at_once(
     start: Array,
     settings: Settings,
     forms: Sequence[ConicForm],
-) -> Ascent:
-    """`maximize` for an f that costs little beside a cone program.
+) -> Ascent | None:
+    """`maximize` for an f that costs little beside a cone program; None if this way fails.
 
     One run of the interior-point method, which expands f anew at each of its iterations, does the
-    work of all the Newton steps. It counts as one of them. If it fails, they are taken after all.
+    work of all the Newton steps. It counts as one of them.
     """
     from cvxgrad.conic.step import whole_step
 
-    if found := whole_step(start, expand, forms, WHOLE_MARGIN * settings.tol):
-        step, witnesses = found
-        local = expand(end := start + step)
-        value = local.value - Witnessed(end, forms, witnesses).cost
-        return Ascent(_with_zeros(end, local, witnesses), witnesses, (value,), True)
-    return maximize(expand, start, settings, forms=forms)
+    if not (found := whole_step(start, expand, forms, WHOLE_MARGIN * settings.tol)):
+        return None
+    step, witnesses = found
+    local = expand(end := start + step)
+    value = local.value - Witnessed(end, forms, witnesses).cost
+    return Ascent(_with_zeros(end, local, witnesses), witnesses, (value,), True)
 
 
 def newton_step(

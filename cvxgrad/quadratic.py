@@ -85,12 +85,18 @@ def best_step(local: Expansion, x: Array, nonnegative: Array) -> Array:
     return solve_psd(local.curvature, local.gradient)
 
 
-def _factor(H: Array) -> tuple[Array, Array]:
-    """L and s with H ≈ diag(s) LLᵀ diag(s), for positive semidefinite H."""
+def unit_diagonal(H: Array) -> tuple[Array, Array]:
+    """U and s with H = diag(s) U diag(s), where U's diagonal is 1 unless H's is 0."""
     diagonal = H.diagonal()
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     unit = H / scale
     unit /= scale[:, None]
+    return unit, scale
+
+
+def _factor(H: Array) -> tuple[Array, Array]:
+    """L and s with H ≈ diag(s) LLᵀ diag(s), for positive semidefinite H."""
+    unit, scale = unit_diagonal(H)
     for ridge in RIDGES:
         L = cholesky(unit + ridge * np.eye(len(H)) if ridge else unit)
         if L is not None and L.diagonal().min() ** 2 > SMALLEST_PIVOT:

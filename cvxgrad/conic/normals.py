@@ -1,6 +1,7 @@
 """The directions in which binding constraints and kinks of penalties hold the parameters."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone, pack, unpack
 from cvxgrad.conic.form import ConicForm, Witness
 from cvxgrad.conic.systems import elimination_rounds
+from cvxgrad.dense import TILE, product
+from cvxgrad.foreign import interruptibly
 
 # A constraint's normal counts as new when this much of it is independent of the others.
 RANK_TOLERANCE = 1e-6
@@ -26,7 +29,7 @@ def held_directions(theta: Array, binding: Sequence[tuple[ConicForm, Witness]], 
     single = (np.count_nonzero(N, axis=1) == 1) & large.any(axis=1)
     pinned = large[single].any(axis=0)
     rest = N[np.ix_(large[:, ~pinned].any(axis=1), ~pinned)]
-    return int(pinned.sum() + (np.linalg.svd(rest, compute_uv=False) > RANK_TOLERANCE).sum())
+    return int(pinned.sum() + (_svd(rest, compute_uv=False) > RANK_TOLERANCE).sum())
 
 
 def _on_parameters(form: ConicForm, theta: Array, witness: Witness) -> Array:
@@ -40,9 +43,9 @@ def _on_parameters(form: ConicForm, theta: Array, witness: Witness) -> Array:
         C, N = N[:, gone], N[:, ~gone]
         N = N - (C * _inverse(C.power(2).sum(axis=0), RANK_TOLERANCE**2)) @ (C.T @ N)
     on_theta, on_auxiliaries = np.hsplit(N.toarray(), [form.size])
-    U, values, _ = np.linalg.svd(on_auxiliaries, full_matrices=False)
+    U, values, _ = _svd(on_auxiliaries, full_matrices=False)
     U = U[:, values > RANK_TOLERANCE]
-    return on_theta - U @ (U.T @ on_theta)
+    return on_theta - product(U, product(U.T, on_theta))
 
 
 def _normals(cone: Cone, s: Array, y: Array) -> Any:
@@ -62,6 +65,11 @@ def _normals(cone: Cone, s: Array, y: Array) -> Any:
     if pull <= NEGLIGIBLE * slack:
         return np.empty((0, cone.size))
     return sparse.eye_array(cone.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull
+
+
+def _svd(matrix: Array, **options: Any) -> Any:
+    decompose = partial(np.linalg.svd, matrix, **options)
+    return interruptibly(decompose) if min(matrix.shape) > TILE else decompose()
 
 
 def _inverse(sizes: Array, least: float) -> Array:

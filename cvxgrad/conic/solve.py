@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import clarabel
@@ -14,7 +15,7 @@ from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.problem import ConeProgram, Solution
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.foreign import interruptibly, require_moderate
-from cvxgrad.quadratic import Factored
+from cvxgrad.quadratic import Factored, Quadratic
 
 # Clarabel stops where it can get no further, and the check then judges its answer.
 ACCURACY = 1e-13
@@ -41,8 +42,12 @@ def solve(program: ConeProgram) -> Solution:
         if found[-1].error < GOOD_ENOUGH:
             break
     best = min(found, key=lambda each: each.error)
-    if best.error < CREDIBLE and program.violation(best.x) < GOOD_ENOUGH:
+    outside = program.violation(best.x)
+    if best.error < CREDIBLE and outside < GOOD_ENOUGH:
         return best
+    if outside > CREDIBLE:  # A badly scaled objective can hide that there is no feasible point.
+        nearest = Quadratic(0.0, np.zeros(program.size), np.eye(program.size))
+        found.append(_clarabel(replace(program, local=nearest, P=0 * program.P, q=0 * program.q)))
     return next((each for each in found if "Infeasible" in each.status), best)
 
 

@@ -38,7 +38,7 @@ DELICATE, MAX_FACTORED = 1e4, 300
 DEFINITE = 1e-7
 
 # Up to this many columns, or from this share of the entries on, a working set saves nothing.
-MOST_DENSE = 12
+MAX_DENSE = 12
 FULLEST = 0.6
 
 
@@ -102,7 +102,7 @@ class ExtendedInstance(GaussianInstance):
 
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
         K = start.K if start is not None and start.inverted[0] is not None else None
-        if self.sample.p > MOST_DENSE:
+        if self.sample.p > MAX_DENSE:
             with suppress(CvxgradError):  # Only the whole problem can tell whose fault it is.
                 if found := self._on_working_set(K, settings):
                     return found
@@ -159,6 +159,10 @@ class ExtendedInstance(GaussianInstance):
             self._forms[1].among(triangle.pack(self._triangle.index)),
         )
         end = newton.maximize_at_once(expand, triangle.pack(K), settings, forms)
+        if end is None:
+            if triangle.size > MAX_FACTORED:  # Newton's steps would be slow to find this out.
+                self._require_definite_point()
+            end = newton.maximize(expand, triangle.pack(K), settings, forms=forms)
         own, auxiliaries = np.split(end.witnesses[1].anchor, [triangle.size])
         anchor = np.concatenate([self._triangle.pack(triangle.unpack(own)), auxiliaries])
         witness = replace(end.witnesses[1], anchor=anchor)
@@ -167,17 +171,20 @@ class ExtendedInstance(GaussianInstance):
 
     def _require_definite_point(self) -> None:
         """Raise InputError if the constraints allow no positive definite K."""
-        K, _, constraints = program.primal(*self._program_data())
-        own, _ = self.model.extension.express(self._parameters(K))
-        least = cp.lambda_min(cp.multiply(np.outer(self._deviations, self._deviations), K))
-        best = solve_program(
-            cp.Problem(cp.Maximize(cp.minimum(least, 1)), constraints + own), "SCS", {"eps": 1e-9}
-        )
-        if best.value < DEFINITE:
+        if self._most_definite < DEFINITE:
             raise InputError(
                 "No positive definite matrix satisfies all the constraints, the model's own among "
                 "them. Remove or loosen one of yours."
             )
+
+    @cached_property
+    def _most_definite(self) -> float:
+        """The greatest least eigenvalue of K that the constraints allow, up to 1."""
+        K, _, constraints = program.primal(*self._program_data())
+        own, _ = self.model.extension.express(self._parameters(K))
+        least = cp.lambda_min(cp.multiply(np.outer(self._deviations, self._deviations), K))
+        problem = cp.Problem(cp.Maximize(cp.minimum(least, 1)), constraints + own)
+        return solve_program(problem, "SCS", {"eps": 1e-9}).value
 
     def check(self, point: Answer, tol: float) -> Certificate:
         user, witness = self._forms[1], point.witness

@@ -48,7 +48,7 @@ STEIN = Rule(
 RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
 # A dual point is corrected until its residual moves the bound by under this share of `tol`.
-NEGLIGIBLE, MOST_PROPOSALS = 0.1, 5
+NEGLIGIBLE, MAX_PROPOSALS = 0.1, 5
 
 TRUE_DENSITY = ", and a true density"
 TRUST_NOTE = (
@@ -118,7 +118,7 @@ def _refined_bound(
     The step is then corrected by its residual. Fenchel's bound holds whatever the step is.
     """
     step, left, root = np.zeros(len(theta)), excess, None
-    for proposal in range(MOST_PROPOSALS):
+    for proposal in range(MAX_PROPOSALS):
         if proposal == 1 and is_affordable(problem):
             root = row_root(problem, theta)
         place = theta + step, problem.domain.nonnegative

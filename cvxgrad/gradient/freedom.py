@@ -1,12 +1,13 @@
 """A fit's degrees of freedom, where terms may overlap as `Quadratic` and `Spline` do."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness, degrees_of_freedom
+from cvxgrad.dense import cholesky, eigh
 from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.quadratic import unit_diagonal
 
 # Rounding leaves about 1e-16 of an eigenvalue that is really 0, relative to the largest.
 REDUNDANT = 1e-14
@@ -19,19 +20,18 @@ def count_weights(problem: Problem, point: Point, information: Array) -> tuple[i
     free = degrees_of_freedom(theta, forms, witnesses, held)
     if not free or not np.isfinite(information).all():
         return free, 0
-    units = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
-    unit = (information / units / units[:, None])[np.ix_(~held, ~held)]
+    unit, units = unit_diagonal(information[np.ix_(~held, ~held)])
     # No eigenvalue is above the trace, so this settles the usual case at a tenth of the cost.
-    if not dpotrf(unit - REDUNDANT * len(unit) * np.eye(len(unit)))[1]:
+    if cholesky(unit - REDUNDANT * len(unit) * np.eye(len(unit))) is not None:
         return free, 0
-    values, vectors = np.linalg.eigh(unit)
+    values, vectors = eigh(unit)
     seen = values > REDUNDANT * values[-1]
     if seen.all():
         return free, 0
 
     # Pin all that the likelihood can see, and count what can still move.
     A = np.zeros((int(seen.sum()), len(theta)))
-    A[:, ~held] = np.linalg.qr(vectors[:, seen] * units[~held, None]).Q.T
+    A[:, ~held] = np.linalg.qr(vectors[:, seen] * units[:, None]).Q.T
     pinned = ConicForm(len(theta), A, A @ theta, (Cone("zero", len(A)),))
     witness = Witness(np.zeros(0), np.zeros(len(A)), theta)
     redundant = degrees_of_freedom(theta, [*forms, pinned], [*witnesses, witness], held)

@@ -32,7 +32,7 @@ SCALE = "scale"  # The name of τ in a conic extension.
 # Weights on a simplex, or a semidefinite matrix, printed to six digits.
 PRINTED = 1e-6
 
-MOST_GUESSED_COLUMNS = 100
+MAX_GUESSED_COLUMNS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +165,7 @@ def _implied_names(terms: Sequence[Term], params: Mapping[str, Any]) -> Sequence
     if all(isinstance(column, int) for column in named):
         named.sort()
     loose = [term for term in terms if term.columns is None]
-    counts = [m for m in range(1, MOST_GUESSED_COLUMNS) if all(_suits(t, m, params) for t in loose)]
+    counts = [m for m in range(1, MAX_GUESSED_COLUMNS) if all(_suits(t, m, params) for t in loose)]
     if len(counts) == 1 and counts != [len(named)] and set(named) <= set(range(counts[0])):
         return [*range(counts[0]), *covariates]
     if len(named) in counts:

@@ -61,9 +61,8 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
 
     def stein(g: Array, G: Array) -> cp.Expression:
         """meanᵢ [tr(Zᵢ G(xᵢ)) − uᵢᵀg(xᵢ)]"""
-        return (G * w).reshape(-1, m * m * n) @ stacked - (g * w).reshape(-1, m * n) @ u.flatten(
-            "C"
-        )
+        traces = (G * w).reshape(-1, m * m * n) @ stacked
+        return traces - (g * w).reshape(-1, m * n) @ u.flatten(order="C")
 
     bound = w @ (reference.conjugate_expression(u) - cp.hstack([cp.log_det(Zi) for Zi in Z])) - m
     bound += cp.sum(stein(g0, G0))
@@ -136,7 +135,6 @@ def _tabulate(problem: Problem) -> tuple[Array, tuple[Array, Array], tuple[Array
             "solver='auto' has no such limit."
         )
     block, shares = problem.sample.whole
-    basis, units = potential.basis(block), np.eye(potential.size)
-    gs = np.stack([basis.gradient(unit, held=False) for unit in units])
-    Gs = np.stack([basis.hessian(unit, held=False) for unit in units])
-    return shares, (basis.gradient(0 * units[0]), gs), (basis.hessian(0 * units[0]), Gs)
+    basis, zero = potential.basis(block), np.zeros(potential.size)
+    g, G = basis.gradient(zero), basis.hessian(zero)
+    return shares, (g, basis.each_gradient()), (G, basis.each_hessian())

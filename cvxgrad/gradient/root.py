@@ -53,9 +53,8 @@ def _block_root(likelihood: Likelihood, theta: Array, block: Array, weights: Arr
         likelihood.reference.curvature(basis.gradient(theta)).times(identity).T
     )
     half = (vectors * np.sqrt(np.maximum(values, 0.0))[:, None]).T
-    units = np.eye(len(theta))
-    moves = np.einsum("jkn,akn->ajn", half, [basis.gradient(e, held=False) for e in units])
-    bends = stacked.sandwich(root, np.array([basis.hessian(e, held=False) for e in units]))
+    moves = np.einsum("jkn,akn->ajn", half, basis.each_gradient())
+    bends = stacked.sandwich(root, basis.each_hessian())
     columns = np.hstack([moves, bends.reshape(len(theta), -1, basis.n)]) * np.sqrt(weights)
     return _stacked_root(columns.reshape(len(theta), -1).T)
 

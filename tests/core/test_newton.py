@@ -12,8 +12,8 @@ import cvxgrad as cg
 from cvxgrad.conic.form import degrees_of_freedom
 from cvxgrad.conic.program import dual_terms
 from cvxgrad.extension import Extension, Parameters
-from cvxgrad.newton import Quadratic, maximize, witnesses_at
-from cvxgrad.quadratic import bounded_step, root_step
+from cvxgrad.newton import MAX_STALLS, maximize, witnesses_at
+from cvxgrad.quadratic import Quadratic, bounded_step, root_step
 from cvxgrad.solvers import Settings
 
 # f(θ) = Σ log(1 + θ) − RATES·θ, whose conjugate is known in closed form.
@@ -169,3 +169,25 @@ def test_bounded_steps_meet_the_optimality_conditions(seed, size, method):
     assert (end[mask] >= 0).all()
     assert (slope[held] > -1e-9).all()
     assert slope[~held] == pytest.approx(0, abs=1e-9)
+
+
+def test_steps_that_stop_improving_are_cut_off():
+    """A curvature that is far too large makes each step gain as little as the last."""
+
+    def sluggish(theta):
+        return Quadratic(1e-3 * theta.sum(), np.full(4, 1e-3), np.eye(4))
+
+    ascent = maximize(sluggish, START, Settings())
+    assert not ascent.converged
+    assert len(ascent.values) == MAX_STALLS + 1
+
+
+def test_slow_steps_far_from_the_optimum_are_not_cut_off():
+    """From 2⁻⁴⁰, Newton's method on log θ − θ only doubles θ, with a decrement of about 1."""
+
+    def steep(theta):
+        return Quadratic(np.log(theta[0]) - theta[0], 1 / theta - 1, np.diag(theta**-2.0))
+
+    ascent = maximize(steep, np.array([2.0**-40]), Settings())
+    assert ascent.converged
+    assert ascent.theta == pytest.approx([1], abs=1e-9)

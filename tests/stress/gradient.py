@@ -36,6 +36,7 @@ class GradientCase(Case):
 
     spans: bool = False
     shifted: bool = True
+    infeasible: bool = False
 
     def is_flat_at_origin(self):
         rows = self.rows.among(range(self.rows.p))
@@ -67,6 +68,8 @@ class GradientCase(Case):
         return best(BOXES[1]) - best(BOXES[0]) > shares[shares > 0].min() / 10
 
     def is_bad_input(self, error):
+        if "No parameters satisfy" in str(error):
+            return self.infeasible
         if "standardize=False" in str(error):
             columns = [self.rows.among([j]) for j in range(self.rows.p)]
             sizes = [(each.deviations(0.0)[0], each.deviations()[0]) for each in columns]
@@ -105,7 +108,10 @@ def extended(rng):
     }
     kind = pick(rng, *kinds)
     rows = replace(rows, traits=(*rows.traits, f"{kind}({size:.0e})"))
-    return GradientCase(kinds[kind], rows, {}, _is_small(rows), kind in ("lasso", "group", "box"))
+    spans = kind in ("lasso", "group", "box")
+    # The three weights of a simplex cannot all be below a third.
+    infeasible = kind == "box" and extra.weight_domain == "simplex" and 3 * size < 1
+    return GradientCase(kinds[kind], rows, {}, _is_small(rows), spans, infeasible=infeasible)
 
 
 def regression(rng):

@@ -19,7 +19,8 @@ from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
-from cvxgrad.newton import Quadratic, newton_step
+from cvxgrad.newton import newton_step
+from cvxgrad.quadratic import Quadratic
 from cvxgrad.solvers import Settings
 
 # Patterns compared in one matrix product.

@@ -54,6 +54,16 @@ class Basis:
             G += self.offset[1]
         return G
 
+    def each_gradient(self) -> Array:
+        """gₐ(xᵢ) for every weight a, of shape (P, m, n)."""
+        each = [self.gradient(unit, held=False) for unit in np.eye(self.atoms.size)]
+        return np.reshape(each, (-1, self.m, self.n))
+
+    def each_hessian(self) -> Array:
+        """Gₐ(xᵢ) for every weight a, of shape (P, m, m, n)."""
+        each = [self.hessian(unit, held=False) for unit in np.eye(self.atoms.size)]
+        return np.reshape(each, (-1, self.m, self.m, self.n))
+
     def pull(self, u: Array, Z: Array, weights: Array) -> Array:
         """Σᵢ wᵢ [tr(Zᵢ Gₐ(xᵢ)) − uᵢᵀgₐ(xᵢ)] for each weight a, as in Stein's identity."""
         return self.atoms.gather(self.pull_atoms(u[None], Z[None], weights)[0])

@@ -15,7 +15,7 @@ from cvxgrad.gradient.terms.base import Term
 
 # A block's arrays hold about this many numbers each, so that they stay in the processor's cache.
 # The limits keep numpy's overhead, during which no other thread runs, small beside its work.
-BLOCK_NUMBERS = 2**17
+BLOCK_NUMBERS = 2**16
 BLOCK_ROWS = (1024, 8192)
 
 # Far below the margin by which a potential is kept convex.

@@ -95,7 +95,7 @@ def _spans(fit: GFit, rows: Table, target: Array) -> bool:
     """Whether some weights of this fit's terms map the rows to `target`."""
     layout = fit.distribution.layout
     basis = layout.basis(standardized(rows.values, fit.center, fit.scale))
-    maps = np.transpose([basis.gradient(unit, held=False).ravel() for unit in np.eye(layout.size)])
+    maps = basis.each_gradient().reshape(layout.size, target.size).T
     wanted = (target.T - basis.gradient(np.zeros(layout.size))).ravel()
     missed = wanted - maps @ np.linalg.lstsq(maps, wanted)[0]
     return bool(np.linalg.norm(missed) <= SPANNED * np.linalg.norm(target))

@@ -14,9 +14,11 @@ from functools import partial
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import eigh
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.sample import Sample
+from cvxgrad.quadratic import unit_diagonal
 
 # With a unit diagonal, rounding leaves about 1e-15 of an eigenvalue of H that is really 0.
 UNIDENTIFIED = 1e-13
@@ -39,8 +41,8 @@ def sandwich(likelihood: Likelihood, sample: Sample, theta: Array, standardised:
 
 
 def _inverse(likelihood: Likelihood, H: Array) -> Array:
-    units = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh(H / units / units[:, None])
+    unit, units = unit_diagonal(H)
+    values, vectors = eigh(unit)
     if values.min(initial=1.0) <= UNIDENTIFIED:
         weight = likelihood.potential.describe(int(np.abs(vectors[:, 0]).argmax()))
         raise InputError(

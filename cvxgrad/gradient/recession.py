@@ -1,0 +1,144 @@
+"""The search for a direction of recession: free, and bending at the rows without moving them."""
+
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.dense import eigh
+from cvxgrad.gradient.evaluation.information import information
+from cvxgrad.gradient.evaluation.potential import Potential
+from cvxgrad.gradient.problem import Problem
+from cvxgrad.gradient.references.base import Curvature
+from cvxgrad.solvers import solve_program
+
+# Rounding leaves about 1e-15 of an eigenvalue that is really 0, relative to the largest.
+SINGULAR = 1e-13
+
+# Smaller shares of a null vector are rounding error, magnified by the other small eigenvalues.
+INVOLVED = 1e-5
+
+# A direction this near to the null space counts as in it. Clarabel resolves a hundredth of that.
+NEARNESS = 1e-6
+
+# A direction of at least unit length that moves the rows by less is singular in the same sense.
+STILL = SINGULAR**0.5
+
+
+def null_space(gram: Array) -> Array:
+    """An orthonormal basis, as columns."""
+    values, vectors = eigh(gram)
+    return vectors[:, values <= SINGULAR * values.max(initial=0.0)]
+
+
+def receding(problem: Problem) -> list[Name]:
+    """The columns whose curvature grows along a direction of recession, if there is one."""
+    potential = problem.potential
+    gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
+    units = np.sqrt(np.where(gram.diagonal() > SINGULAR**2, gram.diagonal(), 1.0))
+    direction = _idle_weights(problem, (gram.diagonal() == 0) & (growth > 0))
+    gram, growth = gram / units / units[:, None], growth / units
+    null = null_space(gram)
+    # A steep atom outside the null space would drown the others. It can only add to the growth.
+    outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
+    growth[outside & (growth > 0)] = 0.0
+    if direction is None and np.linalg.norm(growth @ null) > INVOLVED * np.linalg.norm(growth):
+        direction = _direction(problem, gram, growth / np.linalg.norm(growth), units)
+    if direction is None:
+        return []
+    grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
+    return [
+        name
+        for name, x in zip(potential.variables, grown, strict=True)
+        if x > INVOLVED * grown.max()
+    ]
+
+
+def running_away(problem: Problem, theta: Array, spread: Array) -> list[Name]:
+    """The columns on which θ itself recedes, for variables with these standard deviations.
+
+    Divided by its greatest curvature at a row, θ may leave the rows still. The domain's constants
+    vanish at that scale, so it is then a free direction, unless the user's statements oppose it.
+    """
+    potential = problem.potential
+    if problem.user is not None or problem.penalty.value(theta):
+        return []
+    extremes = partial(_extremes, potential, theta)
+    moved, bent = problem.sample.mean(extremes, potential.block_rows, _merged_extremes)
+    return list(compress(potential.variables, STILL * bent * spread > np.sqrt(moved)))
+
+
+def _idle_weights(problem: Problem, idle: Array) -> Array | None:
+    """The direction that raises weights which bend at the rows and move none, if it is free.
+
+    A spline on a constant column is such a case. It is exact, so it needs no solver.
+    """
+    domain, penalty = problem.domain, problem.penalty
+    direction = 1.0 * (idle & (penalty.linear + penalty.diagonal == 0))
+    if problem.user is not None or any(a @ direction for a, _ in domain.sums.values()):
+        return None
+    added = (each.at(direction) - each.at(0 * direction) for each in domain.inequalities)
+    convex = all(np.linalg.eigvalsh(matrix)[0] >= -SINGULAR for matrix in added)
+    return direction if direction.any() and convex else None
+
+
+def _direction(problem: Problem, gram: Array, growth: Array, units: Array) -> Array | None:
+    """A free direction with unit growth that is in the null space, or leaves the rows still.
+
+    Clarabel resolves the first better. The second is for a null space that rounding has tilted
+    towards other small eigenvalues.
+    """
+    import cvxpy as cp
+
+    from cvxgrad.conic.program import membership
+
+    scaled, penalty = cp.Variable(len(units)), problem.penalty
+    direction = scaled / units
+    constraints = [
+        growth @ scaled == 1,
+        cp.multiply(problem.domain.nonnegative, scaled) >= 0,
+        cp.multiply(penalty.linear + penalty.diagonal > 0, scaled) == 0,
+    ]
+    for form in problem.forms:
+        z = cp.Variable(form.A.shape[1])
+        constraints += [z[: form.size] == direction]
+        constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
+        constraints += [] if form.P is None else [form.P @ z == 0]
+        constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]
+    null, (values, vectors) = null_space(gram), eigh(gram)
+    moving = values > SINGULAR * values[-1]
+    root = vectors * np.sqrt(moving * values / max(values[-1], 1.0))
+    for miss, most in ((scaled - null @ (null.T @ scaled), NEARNESS), (root.T @ scaled, STILL)):
+        size = cp.norm(miss)
+        solve_program(cp.Problem(cp.Minimize(size), constraints), "CLARABEL")
+        if scaled.value is None:
+            break
+        if size.value <= most:
+            return direction.value
+    return None
+
+
+def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Array, Array]:
+    """Σ w gₐᵀgᵦ, and Σ w tr Gₐ."""
+    basis = potential.basis(block)
+    zero, flat = np.zeros((basis.m, basis.m, basis.n)), Curvature(np.ones((1, basis.n)))
+    identity = zero + np.eye(basis.m)[:, :, None]
+    return information(basis, flat, zero, zero, weights), basis.pull(zero[0], identity, weights)
+
+
+def _extremes(
+    potential: Potential, theta: Array, block: Array, weights: Array
+) -> tuple[float, Array]:
+    """Σ w ‖g‖², and the largest of each diagonal entry of G, without the held terms."""
+    basis = potential.basis(block)
+    bends = basis.hessian(theta, held=False).diagonal()[weights > 0]
+    return weights @ (basis.gradient(theta, held=False) ** 2).sum(axis=0), bends.max(0, initial=0.0)
+
+
+def _merged_extremes(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
+    return a[0] + b[0], np.maximum(a[1], b[1])
+
+
+def _diagonal_sums(potential: Potential, theta: Array, block: Array, weights: Array) -> Array:
+    return weights @ potential.basis(block).hessian(theta, held=False).diagonal()
