@@ -1,9 +1,10 @@
 """The search for the signs under which a positive model fits best.
 
-The family supplies `relax(signs, near)`. Its `signs` hold +1, −1, or 0 for undecided, and
+The family supplies `relax(signs, near, level)`. Its `signs` hold +1, −1, or 0 for undecided, and
 it returns an upper bound on the objective of every way to decide the rest: infinity if it knows
 none, and the optimum itself when all are decided. `near` is its own answer for a parent or
-neighbour, to start from.
+neighbour, to start from. Given a `level`, it may return a rough estimate instead, which needs only
+to lie on the right side of that level. Estimates guide the search, and no proof rests on one.
 """
 
 from collections.abc import Callable
@@ -30,15 +31,17 @@ LEAST_FITS, MAX_FITS = 4, 2000
 class Bound:
     """An upper bound on the objective, and whatever lets the family start nearby.
 
-    Unless the solver `converged`, `value` is only attained, and proves nothing.
+    Unless the solver `converged`, `value` is only attained, and proves nothing. If it is `rough`,
+    it is an estimate.
     """
 
     value: float
     state: Any = None
     converged: bool = True
+    rough: bool = False
 
 
-Relax: TypeAlias = Callable[[Array, Bound | None], Bound]
+Relax: TypeAlias = Callable[[Array, Bound | None, float | None], Bound]
 
 
 @dataclass(frozen=True)
@@ -99,14 +102,20 @@ class _Search:
         self.relax = relax
         self.budget = budget
         self.signs = tree_signs(association)
-        self.best = relax(self.signs, None)
+        self.best = relax(self.signs, None, None)
         self.evaluations = 1
         self.all_solved = self.best.converged
 
-    def evaluate(self, signs: Array, near: Bound | None) -> Bound:
-        """The bound for `signs`, which are kept if they are complete and the best so far."""
+    def evaluate(self, signs: Array, near: Bound) -> Bound:
+        """The bound for `signs`, or an estimate of it."""
         self.evaluations += 1
-        bound = self.relax(signs, near)
+        bound = self.relax(signs, near, self.best.value)
+        if bound.rough and signs.all() and not self.closes(bound):
+            bound = self.relax(signs, bound, None)
+        return self.record(signs, bound)
+
+    def record(self, signs: Array, bound: Bound) -> Bound:
+        """Keep `signs` if they are complete and the best so far."""
         if not bound.converged and not signs.all():
             return replace(bound, value=np.inf)
         self.all_solved &= bound.converged
@@ -148,10 +157,19 @@ class _Search:
                 failed, settled = set(), True
 
     def branch_and_bound(self, order: list[int], root: Array, bound: Bound) -> bool:
-        """Decide the signs in `order`, depth first. Returns whether every branch was closed."""
+        """Decide the signs in `order`, depth first. Returns whether every branch was closed.
+
+        Branches that an estimate closed are solved last, when nothing else stands before a proof.
+        """
         pending = [(root, bound)]
-        while pending:
-            signs, bound = pending.pop()
+        doubtful: list[tuple[Array, Bound]] = []
+        while pending or doubtful:
+            signs, bound = (pending or doubtful).pop()
+            if bound.rough and self.closes(bound) and pending:
+                doubtful.append((signs, bound))
+                continue
+            if bound.rough and self.closes(bound):
+                bound = self.record(signs, self.relax(signs, bound, None))
             if self.closes(bound):
                 continue
             if self.evaluations + 2 > self.budget:

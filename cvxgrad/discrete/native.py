@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import entr
 
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness
-from cvxgrad.discrete.ising.likelihood import Likelihood
+from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import MAX_DENSE, PseudoLikelihood
 from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice
-from cvxgrad.newton import MAX_STEPS, ROUNDING, Ascent, Quadratic, maximize
+from cvxgrad.newton import MAX_STEPS, ROUNDING, Ascent, maximize
+from cvxgrad.quadratic import Quadratic
 from cvxgrad.solvers import Settings
 
 # The starting field of an item that is all but constant is kept finite.
@@ -35,6 +37,10 @@ ZERO = 1e-10
 # The rounding error of a gradient.
 NOISE = 1e-14
 
+# A level seems out of reach, or safely passed, at this many times the gain that a step predicts.
+CLEAR = 10.0
+MAX_ROUGH_STEPS = 10
+
 
 def solve_ising(
     likelihood: Likelihood,
@@ -43,11 +49,7 @@ def solve_ising(
     forms: Sequence[ConicForm] = (),
 ) -> Ascent:
     """Maximise from `start`, or from independent items if that is better."""
-    couplings = likelihood.couplings
-    theta = np.zeros(couplings.size)
-    theta[: couplings.p] = np.arctanh(np.clip(likelihood.means, -LARGEST_MEAN, LARGEST_MEAN))
-    if start is not None:
-        theta = max(couplings.clipped(start), theta, key=lambda at: likelihood.at(at).value)
+    couplings, theta = likelihood.couplings, _start(likelihood, start)
     if isinstance(likelihood, PseudoLikelihood) and couplings.size > MAX_DENSE and not forms:
         end = _truncated_newton(likelihood, theta, settings)
     else:
@@ -62,25 +64,59 @@ def solve_ising(
     return replace(end, theta=np.where(couplings.nonnegative & (end.theta < ZERO), 0.0, end.theta))
 
 
+def rough_maximum(likelihood: Likelihood, start: Array, level: float) -> tuple[Array, float]:
+    """The last θ and an estimate of the maximum, once it seems clear on which side of `level` it is."""
+    theta = likelihood.couplings.clipped(start)
+    local = likelihood.at(theta)
+    for _ in range(MAX_ROUGH_STEPS):
+        step = local.newton_step(local.gradient, _free(likelihood, theta, local), ROUGH_REDUCTION)
+        gain = float(local.gradient @ step) / 2
+        if CLEAR * gain < abs(level - local.value):
+            return theta, local.value + gain
+        theta, local = _advance(likelihood, theta, local, step)
+    return theta, local.value
+
+
+def _start(likelihood: Likelihood, start: Array | None) -> Array:
+    couplings, means = likelihood.couplings, np.clip(likelihood.means, -LARGEST_MEAN, LARGEST_MEAN)
+    if start is not None:
+        independent = -(entr((1 + means) / 2) + entr((1 - means) / 2)).sum()
+        if likelihood.at(start := couplings.clipped(start)).value >= independent:
+            return start
+    return np.append(np.arctanh(means), np.zeros(couplings.size - couplings.p))
+
+
 def _truncated_newton(likelihood: PseudoLikelihood, theta: Array, settings: Settings) -> Ascent:
     """Projected Newton steps from conjugate gradients, which never form the curvature."""
-    couplings, local = likelihood.couplings, likelihood.at(theta)
+    local: Expansion = likelihood.at(theta)
     values = []
     for _ in range(settings.max_iter or MAX_STEPS):
         values.append(local.value)
-        free = ~couplings.nonnegative | (theta > 0) | (local.gradient > 0)
+        free = _free(likelihood, theta, local)
         if np.abs(local.gradient[free]).max() <= max(ROUGH_MARGIN * settings.tol, NOISE):
             return Ascent(theta, (), tuple(values), True)
         if local.value > -np.log(2) * likelihood.shares.min():
             break  # θ predicts every answer, so it is itself a direction of recession.
         step = local.newton_step(local.gradient, free, ROUGH_REDUCTION)
-        longest = max(LONGEST, np.abs(theta).max())
-        step *= longest / max(np.abs(step).max(), longest)
-        floor = local.value - ROUNDING * (1 + abs(local.value))
-        while (trial := likelihood.at(end := couplings.clipped(theta + step))).value < floor:
-            step /= 2
-        theta, local = end, trial
+        theta, local = _advance(likelihood, theta, local, step)
     return Ascent(theta, (), tuple(values), False)
+
+
+def _free(likelihood: Likelihood, theta: Array, local: Expansion) -> Array:
+    """The coordinates that no bound holds back."""
+    return ~likelihood.couplings.nonnegative | (theta > 0) | (local.gradient > 0)
+
+
+def _advance(
+    likelihood: Likelihood, theta: Array, local: Expansion, step: Array
+) -> tuple[Array, Expansion]:
+    """Take as much of `step`, clipped to the bounds, as does not lower the objective."""
+    longest = max(LONGEST, np.abs(theta).max())
+    step = step * (longest / max(np.abs(step).max(), longest))
+    floor = local.value - ROUNDING * (1 + abs(local.value))
+    while (trial := likelihood.at(end := likelihood.couplings.clipped(theta + step))).value < floor:
+        step /= 2
+    return end, trial
 
 
 @dataclass(frozen=True)

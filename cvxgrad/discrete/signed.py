@@ -105,10 +105,13 @@ def _best_signs(
     else:
         likelihood = instance.likelihood
 
-    def relax(signs: Array, near: Bound | None) -> Bound:
+    def relax(signs: Array, near: Bound | None, level: float | None) -> Bound:
         couplings = Couplings.on(allowed, signs)
         start = None if near is None else couplings.pack(*near.state)
         relaxed = replace(likelihood, couplings=couplings)
+        if start is not None and level is not None:
+            theta, estimate = native.rough_maximum(relaxed, start, level)
+            return Bound(estimate, couplings.unpack(theta), rough=True)
         end = native.solve_ising(relaxed, start, Settings(BOUND_TOL))
         return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 

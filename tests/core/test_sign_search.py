@@ -24,7 +24,7 @@ def all_signs(p):
 def satisfied_weight(weights):
     """A stand-in family: the weight of the pairs whose signs agree with it or are undecided."""
 
-    def relax(signs, near):
+    def relax(signs, near, level=None):
         return Bound(np.abs(weights)[weights * np.outer(signs, signs) >= 0].sum())
 
     return relax
@@ -84,9 +84,22 @@ def test_a_large_search_proves_a_clear_case():
 
 
 def test_a_fit_that_did_not_converge_proves_nothing():
-    def stalled(signs, near):
+    def stalled(signs, near, level):
         return Bound(-float(signs.sum()) if signs.all() else -np.inf, converged=False)
 
     found = search_signs(np.ones((3, 3)), stalled, 10)
     assert found.signs.tolist() == [1, -1, -1]
     assert not found.optimal
+
+
+@given(seeds, st.integers(2, 7))
+def test_no_proof_rests_on_an_estimate(seed, p):
+    weights, rng = symmetric(seed, p), np.random.default_rng(seed)
+    exact = satisfied_weight(weights)
+
+    def misleading(signs, near, level):
+        return exact(signs, near) if level is None else Bound(level + rng.normal(), rough=True)
+
+    found = search_signs(weights, misleading, budget=1)
+    assert found.optimal
+    assert found.value == pytest.approx(max(exact(s, None).value for s in all_signs(p)))

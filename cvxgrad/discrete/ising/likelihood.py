@@ -21,6 +21,9 @@ MAX_EXACT_ITEMS = 24
 # Added to the diagonal of a curvature, whose entries are at most 1 and err by about 1e-15.
 RIDGE = 1e-13
 
+# A Newton step that is found by iteration cuts its residual by this factor.
+REDUCTION = 1e-3
+
 
 @dataclass(frozen=True)
 class DualPoint:
@@ -48,8 +51,11 @@ class Expansion(Protocol):
     def curvature(self) -> Array:
         """Minus the Hessian, with RIDGE on its diagonal."""
 
-    def newton_step(self, slope: Array, free: Array) -> Array:
-        """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it."""
+    def newton_step(self, slope: Array, free: Array, reduction: float = REDUCTION) -> Array:
+        """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it.
+
+        It may leave the share `reduction` of the slope.
+        """
 
     def dual_point(self, step: Array) -> DualPoint:
         """The model's probabilities, moved to first order by `step`."""
@@ -135,7 +141,7 @@ class ExactExpansion:
     def curvature(self) -> Array:
         return self._moments[1]
 
-    def newton_step(self, slope: Array, free: Array) -> Array:
+    def newton_step(self, slope: Array, free: Array, reduction: float = REDUCTION) -> Array:
         return dense_step(self.curvature, slope, free)
 
     def dual_point(self, step: Array) -> DualPoint:

@@ -4,25 +4,34 @@ With the local field ηᵢ = hᵢ + Σⱼ Jᵢⱼsⱼ each term is −log(1 + ex
 of one item on the others. The regressions share J, and no normalising constant appears.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import entr
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import TILE, tiles
 from cvxgrad.discrete.ising.couplings import Couplings
-from cvxgrad.discrete.ising.likelihood import RIDGE, DualPoint, dense_step
+from cvxgrad.discrete.ising.likelihood import REDUCTION, RIDGE, DualPoint, dense_step
+from cvxgrad.threads import spread
 
 # Up to this many parameters the curvature is formed; beyond, conjugate gradients are quicker.
 MAX_DENSE = 500
 
-# Conjugate gradients cut the residual by this factor, in at most so many products.
-REDUCTION = 1e-3
+# The products that conjugate gradients may take for one step.
 MAX_PRODUCTS = 500
 
 # A slope below this is rounding, and not worth a step.
 FLAT = 1e-15
+
+# Answers in a block of rows, whose temporaries then stay in the cache.
+BLOCK = 2**15
+
+Terms: TypeAlias = Callable[[slice], Array]
+"""A number for each answer, given a block of rows at a time."""
 
 
 @dataclass(frozen=True)
@@ -40,33 +49,57 @@ class PseudoLikelihood:
     def at(self, theta: Array) -> "PseudoExpansion":
         return PseudoExpansion(self, theta)
 
-    def local_fields(self, theta: Array) -> Array:
-        """η, of shape (k, p). It is linear in θ."""
-        field, coupling = self.couplings.unpack(theta)
-        fields = self.spins @ coupling
-        fields += field
-        return fields
+    @cached_property
+    def blocks(self) -> list[slice]:
+        return tiles(0, len(self.spins), max(TILE, BLOCK // self.couplings.p))
 
-    def pull_back(self, terms: Array) -> Array:
+    def local_fields(self, theta: Array) -> Terms:
+        """η. It is linear in θ."""
+        field, coupling = self.couplings.unpack(theta)
+        return lambda rows: self.spins[rows] @ coupling + field
+
+    def sums(self, terms: Terms) -> tuple[Array, Array]:
+        """Over all rows: [i], the sum of item i's terms; and [i, j], that of them times sⱼ."""
+
+        def of_block(rows: slice) -> tuple[Array, Array]:
+            block = terms(rows)
+            return block.sum(axis=0), block.T @ self.spins[rows]
+
+        parts = spread(of_block, self.blocks)
+        totals, products = next(parts)
+        for more_totals, more_products in parts:
+            totals += more_totals
+            products += more_products
+        return totals, products
+
+    def pull_back(self, terms: Terms) -> Array:
         """The gradient in θ of Σ terms * η."""
-        products = self.spins.T @ terms
-        return self.couplings.pack(terms.sum(axis=0), products + products.T)
+        totals, products = self.sums(terms)
+        return self.couplings.pack(totals, products + products.T)
 
 
 class PseudoExpansion:
     """Everything follows from the probability of each answer's opposite, given the others."""
 
     def __init__(self, likelihood: PseudoLikelihood, theta: Array) -> None:
-        self._likelihood = likelihood
-        margins = 2 * likelihood.spins * likelihood.local_fields(theta)
-        odds = np.exp(-np.abs(margins))
-        losses = np.log1p(odds) - np.minimum(margins, 0)
-        self.value = -float(likelihood.shares @ losses.sum(axis=1))
-        self._opposite = np.where(margins > 0, odds, 1) / (1 + odds)
+        self._likelihood, self._opposite = likelihood, np.empty(likelihood.spins.shape)
+        fields = likelihood.local_fields(2 * theta)
+
+        def loss(rows: slice) -> float:
+            margins = likelihood.spins[rows] * fields(rows)
+            odds = np.exp(-np.abs(margins))
+            np.divide(np.maximum(odds, margins < 0), 1 + odds, out=self._opposite[rows])
+            return float(
+                (likelihood.shares[rows] @ (np.log1p(odds) - np.minimum(margins, 0))).sum()
+            )
+
+        self.value = -sum(spread(loss, likelihood.blocks))
 
     def _shortfall(self, opposite: Array) -> Array:
-        likelihood = self._likelihood
-        return likelihood.pull_back(2 * likelihood.shares[:, None] * likelihood.spins * opposite)
+        spins, shares = self._likelihood.spins, self._likelihood.shares
+        return 2 * self._likelihood.pull_back(
+            lambda rows: shares[rows, None] * spins[rows] * opposite[rows]
+        )
 
     @cached_property
     def gradient(self) -> Array:
@@ -75,30 +108,37 @@ class PseudoExpansion:
     @cached_property
     def _variances(self) -> Array:
         """The conditional variance of each answer, times its row's share."""
-        return 4 * self._likelihood.shares[:, None] * self._opposite * (1 - self._opposite)
+        variances = 1 - self._opposite
+        variances *= self._opposite
+        variances *= 4 * self._likelihood.shares[:, None]
+        return variances
 
     @cached_property
     def curvature(self) -> Array:
         couplings, spins = self._likelihood.couplings, self._likelihood.spins
+        regressors = np.ones((couplings.p + 1, len(spins)))
+        regressors[:-1] = spins.T
         curvature = RIDGE * np.eye(couplings.size)
         for i in range(couplings.p):
             pairs = np.flatnonzero((couplings.first == i) | (couplings.second == i))
             neighbours = couplings.first[pairs] + couplings.second[pairs] - i
-            design = np.column_stack([np.ones(len(spins)), spins[:, neighbours]])
+            design = regressors.take(np.append(couplings.p, neighbours), 0)
+            design *= np.sqrt(self._variances[:, i])
             own = np.append(i, couplings.p + pairs)
-            curvature[np.ix_(own, own)] += (design.T * self._variances[:, i]) @ design
+            curvature[np.ix_(own, own)] += design @ design.T
         return curvature * np.outer(couplings.orientation, couplings.orientation)
 
     def curvature_times(self, step: Array) -> Array:
-        terms = self._likelihood.local_fields(step)
-        terms *= self._variances
-        return self._likelihood.pull_back(terms) + RIDGE * step
+        fields, variances = self._likelihood.local_fields(step), self._variances
+        product = self._likelihood.pull_back(lambda rows: fields(rows) * variances[rows])
+        return product + RIDGE * step
 
     @cached_property
     def _centring(self) -> tuple[Array, Array]:
         """The regressors' weighted means, and the curvature's diagonal once those are removed."""
-        totals = self._variances.sum(axis=0) + RIDGE
-        means = self._variances.T @ self._likelihood.spins / totals[:, None]
+        totals, products = self._likelihood.sums(self._variances.__getitem__)
+        totals += RIDGE
+        means = products / totals[:, None]
         spreads = totals[:, None] * (1 - means**2)
         return means, np.abs(self._likelihood.couplings.pack(totals, spreads + spreads.T)) + RIDGE
 
@@ -121,8 +161,13 @@ class PseudoExpansion:
         return cg(matrix, free * slope, rtol=reduction, atol=FLAT, maxiter=MAX_PRODUCTS, M=guess)[0]
 
     def dual_point(self, step: Array) -> DualPoint:
-        likelihood = self._likelihood
-        taken = 2 * (1 - self._opposite) * likelihood.spins * likelihood.local_fields(step)
-        opposite = np.clip(self._opposite * (1 - taken), 0, 1)
-        entropy = likelihood.shares @ (entr(opposite) + entr(1 - opposite)).sum(axis=1)
-        return DualPoint(float(entropy), self._shortfall(opposite), float(taken.max()))
+        likelihood, moved = self._likelihood, np.empty_like(self._opposite)
+        fields = likelihood.local_fields(2 * step)
+
+        def move(rows: slice) -> tuple[float, float]:
+            taken = (1 - self._opposite[rows]) * likelihood.spins[rows] * fields(rows)
+            moved[rows] = block = np.clip(self._opposite[rows] * (1 - taken), 0, 1)
+            return (likelihood.shares[rows] @ (entr(block) + entr(1 - block))).sum(), taken.max()
+
+        entropies, taken = np.transpose(list(spread(move, likelihood.blocks)))
+        return DualPoint(float(entropies.sum()), self._shortfall(moved), float(taken.max()))

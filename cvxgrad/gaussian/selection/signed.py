@@ -110,7 +110,7 @@ def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearc
     """
     size, solves = np.abs(R), itertools.count()
 
-    def relax(signs: Array, near: Bound | None) -> Bound:
+    def relax(signs: Array, near: Bound | None, _level: float | None) -> Bound:
         pattern = np.outer(signs, signs)
         favourable = np.where(pattern == 0, size, R * pattern)
         K, before = near.state if near else (None, None)
