@@ -14,9 +14,15 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SINGULAR, dependent_columns, is_definite
-from cvxgrad.gaussian.methods.climb import completion
+from cvxgrad.gaussian.linalg import SINGULAR, among, dependent_columns, is_definite
+from cvxgrad.gaussian.methods.climb import completion, margin_bound
 from cvxgrad.gaussian.methods.starts import open_signs
+
+# For each column, the eigenvalue below which a completion counts as singular.
+NO_COMPLETION = 1e-8
+
+# The columns whose Kⱼⱼ is above each of these shares of the largest are blamed in turn.
+GROWING = (1e-3, 1e-6, 0.0)
 
 
 def require_maximum(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
@@ -99,17 +105,26 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
 
 
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
-    """Decide by solving, and blame the columns along which K grew."""
-    if (K := completion(S, bounds)[1]) is not None:
-        growing = np.flatnonzero(K.diagonal() > 1e-3 * K.diagonal().max())
-        _refuse(growing, names, "have correlations on their edges that only a singular matrix fits")
+    """Decide by solving, and blame the columns along which K grew, as few as still prove it."""
+    least = len(S) * NO_COMPLETION
+    if (K := completion(S, bounds, least).K) is None:
+        return
+    for share in GROWING:
+        guilty = np.flatnonzero(K.diagonal() > share * K.diagonal().max())
+        margin = margin_bound(among(S, guilty), bounds.among(guilty), among(K, guilty))
+        if margin < least:
+            reason = (
+                "have correlations on their edges that only a singular matrix fits, or one with "
+                f"an eigenvalue below {10 ** np.ceil(np.log10(max(margin, SINGULAR))):.0e}"
+            )
+            _refuse(guilty, names, reason)
 
 
 def _refuse(columns: Array, names: Sequence[Name], reason: str) -> NoReturn:
     guilty = [names[j] for j in columns]
     raise NoMLEError(
-        f"The columns {listing(guilty)} {reason}, so the likelihood has no maximum. There are too "
-        "few rows for this graph, or a column is a combination of others. Remove edges among "
-        "them, or use GraphicalLasso(alpha=...) or MTP2().",
+        f"The columns {listing(guilty)} {reason}, so the likelihood has no maximum within double "
+        "precision. There are too few rows for this graph, or a column is nearly a combination of "
+        "others. Remove edges among them, or use GraphicalLasso(alpha=...) or MTP2().",
         guilty,
     )

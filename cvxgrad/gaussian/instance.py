@@ -25,7 +25,7 @@ from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import inverse, scaled
 from cvxgrad.gaussian.methods import starts
-from cvxgrad.gaussian.methods.edge_newton import corrected_inverse
+from cvxgrad.gaussian.methods.climb import dual_guesses
 from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.refinement import is_delicate
@@ -186,15 +186,11 @@ class GaussianInstance:
     def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
         rules, W = self.model.notation.conditions, point.inverted[0]
         found = check(S, self.bounds, point, self.names, rules, tol)
-
-        def tighter(dual_guess: Array | None) -> Certificate:
-            again = check(S, self.bounds, point, self.names, rules, tol, dual_guess)
-            return again if again.gap < found.gap else found
-
-        if W is not None and found.gap > tol >= max(row.residual for row in found.conditions):
-            found = tighter(corrected_inverse(S, self.bounds, point.K, W))
-            if not found.ok:
-                found = tighter(native.swept_covariance(S, self.bounds, point.K, tol))
+        if W is not None and not found.ok and max(c.residual for c in found.conditions) <= tol:
+            for guess in dual_guesses(S, self.bounds, point.K, W, tol):
+                again = check(S, self.bounds, point, self.names, rules, tol, guess)
+                if (found := again if again.gap < found.gap else found).ok:
+                    break
         if self.model.standardize:
             return found
         return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)

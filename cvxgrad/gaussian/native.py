@@ -10,11 +10,10 @@ from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import among, log_det, set_among
-from cvxgrad.gaussian.methods.climb import PATIENCE, climb
+from cvxgrad.gaussian.methods.climb import climb
 from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.methods.rounding import well_rounded
-from cvxgrad.gaussian.methods.starts import feasible_covariance
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
 
@@ -79,15 +78,6 @@ def maximize(
         set_among(K, part, end.K)
         iterations, converged = max(iterations, end.iterations), converged and end.converged
     return Progress(K, iterations, converged)
-
-
-def swept_covariance(S: Array, bounds: Bounds, K: Array, tol: float) -> Array | None:
-    """The dual solution by exact sweeps, which keep digits that are lost in inverting K."""
-    from cvxgrad.gaussian.methods.ascent import ascend
-
-    if (W := feasible_covariance(S, bounds)) is not None:
-        ascend(S, bounds, W, K, Settings(tol), patience=PATIENCE, exact=True)
-    return W
 
 
 def _block(

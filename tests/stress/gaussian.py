@@ -5,6 +5,7 @@ positive, and the optimal K then has an eigenvalue of at least 1 / margin. Any D
 that the model allows proves that the margin is at most (tr(SD) + penalty(D)) / tr D.
 """
 
+import re
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -13,7 +14,7 @@ import numpy as np
 
 import cvxgrad as cg
 
-from .judge import TOO_LARGE, Case, optimum, require
+from .judge import TOO_LARGE, Case, require
 from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_gaps
 
 # The documented margins that count as none: in general, and for each column of a sparse graph.
@@ -43,15 +44,23 @@ class GaussianCase(Case):
         penalty = (np.where(D < 0, L, U)[D != 0] * D[D != 0]).sum()
         return ((S * D).sum() + penalty) / D.trace()
 
-    def margin(self, columns):
-        """The margin of these columns, by a semidefinite program."""
+    def has_margin_below(self, level, columns):
+        """Whether some D proves it. It may come from anywhere, since the proof is checked here.
+
+        Fits to S plus a shrinking ridge grow along the best D, so they are tried.
+        """
         S, (L, U) = self.rows.among(columns).correlation(self.model.mean), self.bounds(columns)
-        W = cp.Variable(S.shape, symmetric=True)
-        S = S.astype(float)
-        within = [np.maximum(S + L, -1) <= W, np.minimum(S + U, 1) >= W]
-        problem = cp.Problem(cp.Maximize(cp.lambda_min(W)), within)
-        optimum(problem, tol_gap_abs=1e-11, tol_feas=1e-11)
-        return problem.value
+        for ridge in level * np.geomspace(1, 1e-3, 4):
+            shifted = cg.Covariance(S.astype(float) + ridge * np.eye(len(S)))
+            try:
+                D = cg.BoundedGaussian(L, U, standardize=False).fit(shifted, tol=0.1).precision
+            except cg.CvxgradError as error:
+                if getattr(error, "fit", None) is None:
+                    continue
+                D = error.fit.precision
+            if np.linalg.eigvalsh(D)[0] > 0 and self.margin_by(D, columns) <= level:
+                return True
+        return False
 
     def has_no_maximum(self, error):
         columns, mean = list(error.columns), self.model.mean
@@ -72,7 +81,9 @@ class GaussianCase(Case):
         null = np.linalg.eigh(rows.correlation(mean).astype(float))[1][:, 0]
         if self.margin_by(np.outer(null, null), columns) <= NO_MARGIN:
             return True
-        return len(columns) > 2 and self.margin(columns) <= self.rows.p * NO_COMPLETION
+        stated = re.search(r"eigenvalue below (\S+),", str(error))
+        level = min(float(stated[1]), self.rows.p * NO_COMPLETION) if stated else NO_MARGIN
+        return self.has_margin_below(level, columns)
 
     def is_beyond_doubles(self, error):
         if error.fit is None:
@@ -88,7 +99,10 @@ class GaussianCase(Case):
             and getattr(self.model, "direction", "") != "backward"
         ):
             return self._has_close_pair()
-        return self.margin_by(error.fit.standardized_precision, range(self.rows.p)) < 1 / TOO_LARGE
+        everything = list(range(self.rows.p))
+        return self.margin_by(
+            error.fit.standardized_precision, everything
+        ) < 1 / TOO_LARGE or self.has_margin_below(1 / TOO_LARGE, everything)
 
     def _has_close_pair(self):
         S = self.rows.correlation(self.model.mean)

@@ -1,10 +1,10 @@
-"""Block ascent on the dual: sweeps of `columns`, over-relaxed, until K is accurate enough.
+"""Block ascent on the dual: sweeps of `columns`, until K is accurate enough.
 
-Once the support has settled, a sweep is a Gauss-Seidel pass over the rows of W and another over
-its columns. So over-relaxation takes the square root of the number of sweeps, and its best factor
-follows from the rate that is observed, by Young's formula.
+They are over-relaxed at first, mixed if that is still slow, and finished in twice the precision if
+W runs out of digits before K is right.
 """
 
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -12,53 +12,40 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.methods.columns import FULL, Regressions, precision, sweep
+from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
+from cvxgrad.gaussian.methods.mixing import Mixing
+from cvxgrad.gaussian.methods.pace import STALLED, Relaxation, has_stalled, sweeps_left
 from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
+from cvxgrad.gaussian.refinement import LARGE, MAX_REFINED
 from cvxgrad.solvers import Settings
 
-# Sweeps over which a rate of convergence is measured.
-WINDOW = 2
+# The root mean square of steps that are rounding errors: surely, and if they have stalled.
+ROUNDING, NOISE = 3e-16, 1e-12
 
-# Earlier rates say little, and Newton's method does better from a settled support.
-FEWEST_SWEEPS = 50
+# Where a column has the variance v left, steps below this over v may be rounding errors too.
+FINEST = 1e-18
 
-LARGEST_RELAXATION = 1.9
+# So that Ctrl-C is heard, one compiled call updates at most so many entries of W, and its
+# regressions have at most this sum of their cubed sizes.
+CALL_ENTRIES, CALL_CUBES = 100_000, 2 * 10**9
 
-# Below this rate, over-relaxing saves less than it costs by disturbing the support.
-FAST_ENOUGH = 0.45
+# Mixing starts after so many sweeps, if so many more seem to be needed.
+UNMIXED, WORTH_MIXING = 16, 20
 
-# The root mean square of steps that are rounding errors.
-ROUNDING = 3e-16
+# With edges to this share of the columns, few directions are slow, and over-relaxation would slow
+# the others. Mixing then starts sooner, in its place.
+CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
 
-# Entries of W that one compiled call updates, so that Ctrl-C is heard between calls.
-CALL_ENTRIES = 100_000
+# Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
+# its conjugate gradients are quick only on what is nearly a forest.
+SPARSE_DEGREE, FOREST_DEGREE = 8, 3
 
-# Newton's steps get dearer faster than sweeps do with the degree, so patience grows beyond this.
-SPARSE_DEGREE = 25
+# Rates say little until this share of the patience is spent, and Newton's method does better from
+# a settled support.
+TRIAL = 0.2
 
 # Enough to underestimate a length threefold in only one case of 2,000.
 PROBES = 8
-
-
-class Relaxation:
-    """The factor ω. It rises toward its best value, and falls for good if the steps grow."""
-
-    def __init__(self, ceiling: float) -> None:
-        self.factor, self.ceiling = 1.0, ceiling
-        self.steps: list[float] = []
-
-    def observe(self, step: float) -> None:
-        """Take in the size of one sweep's steps under the present factor."""
-        self.steps.append(step)
-        omega, settling = self.factor, round(3 / (2 - self.factor))
-        if omega > 1 and len(self.steps) > 2 * settling and step > self.steps[-1 - settling]:
-            self.factor = self.ceiling = max(1.0, 2 - 1.5 * (2 - omega))
-        elif len(self.steps) > WINDOW:
-            rate = (step / self.steps[-1 - WINDOW]) ** (0.5 / WINDOW)  # Of one pass.
-            if max(FAST_ENOUGH, (omega - 1) ** 0.75) < rate < 1:
-                jacobi = (rate + omega - 1) ** 2 / (rate * omega**2)
-                self.factor = min(2 / (1 + (1 - jacobi) ** 0.5), 1 + omega / 2, self.ceiling)
-        if self.factor != omega:
-            self.steps.clear()
 
 
 def ascend(
@@ -70,51 +57,115 @@ def ascend(
     *,
     patience: int,
     exact: bool,
+    until: Callable[[], bool] = lambda: False,
 ) -> Progress | None:
     """Sweep from a feasible W, which is overwritten. `start` is a K whose support is tried first.
 
-    Gives up once more than `patience` further sweeps seem to be needed. Unless `exact`, columns
-    are over-relaxed and solved only as well as the last sweep's steps warrant. That can cost a
-    nearly singular W its positive definiteness, and then None is returned.
+    Gives up once more than `patience` further sweeps seem to be needed on a sparse graph, or when
+    `until()` holds. Unless `exact`, columns are over-relaxed and solved only as well as the last
+    sweep's steps warrant. That can cost a nearly singular W its positive definiteness, and then
+    None is returned.
     """
-    p, tol = len(S), settings.tol
-    regressions = Regressions.empty(p) if start is None else Regressions.of(start)
-    width = max(1, CALL_ENTRIES // p)
-    steps: list[float] = []
-    relaxation, step, goal = Relaxation(1.0 if exact else LARGEST_RELAXATION), 1e-2, tol / 10
-    while True:
-        # Over-relaxation magnifies the errors of inexact steps.
-        slack = 0.0 if exact else step * (2 - relaxation.factor) ** 3
-        moved = 0.0
-        for first in range(0, p, width):
-            span = first, min(first + width, p), relaxation.factor, slack
-            while (more := sweep(S, bounds.lower, bounds.upper, W, regressions, *span)) == FULL:
-                regressions = regressions.widened()
-            moved += more
-        step = moved**0.5 / p
-        if np.isnan(step):
-            return None
-        steps.append(step)
+    sweeps, goal = _Sweeps(S, bounds, W, start, exact), settings.tol / 10
+    steps = sweeps.steps
+    while not np.isnan(step := sweeps.advance()):
         if step <= goal:
-            K = precision(regressions)
-            shortfall = _distance_from_inverse(W, K) / accuracy_needed(K, tol)
-            if shortfall <= 1 or step <= ROUNDING:
-                return Progress(K, len(steps), shortfall <= 1)
+            K = precision(sweeps.regressions)
+            shortfall = _distance_from_inverse(W, K) / accuracy_needed(K, settings.tol)
+            if shortfall <= 1:
+                return Progress(K, len(steps), True)
             del K
-            goal = max(0.7 * step / shortfall, ROUNDING)
-        relaxation.observe(step)
-        density = max(1.0, regressions.sizes.sum() / (p * SPARSE_DEGREE))
-        if len(steps) == settings.max_iter or _too_slow(steps, goal, patience * density):
-            return Progress(precision(regressions), len(steps), False)
+            goal = 0.7 * step / shortfall
+        if (at_rounding := sweeps.is_at_rounding()) and len(S) <= MAX_REFINED:
+            return sweeps.finish(settings.tol)
+        allowed = patience * sweeps.newton_cost()
+        if (
+            at_rounding
+            or len(steps) == settings.max_iter
+            or (len(steps) >= TRIAL * allowed and sweeps_left(steps, goal) > allowed)
+            or until()
+        ):
+            return Progress(precision(sweeps.regressions), len(steps), False)
+        sweeps.accelerate(goal)
+    return None
 
 
-def _too_slow(steps: list[float], goal: float, patience: float) -> bool:
-    """Whether the rate over the later half of the sweeps leaves more than `patience` to go."""
-    if len(steps) < FEWEST_SWEEPS:
-        return False
-    half = len(steps) // 2
-    gained = np.log(steps[-1 - half] / steps[-1]) / half
-    return bool(np.log(steps[-1] / goal) > patience * gained)
+class _Sweeps:
+    """W with its regressions, their mean `degree` and least `variance`, and each sweep's step."""
+
+    def __init__(
+        self, S: Array, bounds: Bounds, W: Array, start: Array | None, exact: bool
+    ) -> None:
+        self.S, self.bounds, self.W, self.exact = S, bounds, W, exact
+        self.regressions = Regressions.empty(len(S)) if start is None else Regressions.of(start)
+        self.steps: list[float] = []
+        self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
+        self.mixing = Mixing(W) if exact else None
+        self.degree, self.variance = 0.0, 1.0
+
+    def advance(self) -> float:
+        """One pass over the columns. Returns the size of its steps, or NaN."""
+        problem, moved = (self.S, self.bounds.lower, self.bounds.upper, self.W), 0.0
+        for span in self._spans():
+            while (
+                more := sweep(*problem, self.regressions, *span, self.factor, self.slack)
+            ) == FULL:
+                self.regressions = self.regressions.widened()
+            moved += more
+        self.degree = self.regressions.sizes.sum() / len(self.S)
+        self.variance = self.regressions.variances.min()
+        self.steps.append(moved**0.5 / len(self.S))
+        return self.steps[-1]
+
+    def is_at_rounding(self) -> bool:
+        step = self.steps[-1]
+        return (
+            step <= ROUNDING
+            or (step < NOISE and has_stalled(self.steps))
+            or (step * self.variance < FINEST and has_stalled(self.steps, 4 * STALLED))
+        )
+
+    def newton_cost(self) -> float:
+        """How many times dearer Newton's method is, beside sweeps, than on a sparse graph."""
+        sparse = SPARSE_DEGREE if self.variance * LARGE > 1 else FOREST_DEGREE
+        return max(1.0, self.degree / sparse) ** 2
+
+    def accelerate(self, goal: float) -> None:
+        """Mix W, or choose how the next sweep is to be taken."""
+        steps, crowded = self.steps, self.degree > CROWDED * len(self.S)
+        if self.mixing is not None:
+            if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
+                within = (self.bounds, self.S) if self.factor == 1 else None
+                self.mixing.mix(self.W, self.variance, within)
+        elif (
+            len(steps) >= (UNMIXED_IF_CROWDED if crowded else UNMIXED)
+            and sweeps_left(steps, goal) > WORTH_MIXING
+        ):
+            self.mixing, self.slack = Mixing(self.W), 0.0
+            self.factor = 1.0 if crowded else self.factor
+        else:
+            self.factor = self.relaxation.observe(steps[-1])
+            # Over-relaxation magnifies the errors of inexact steps.
+            self.slack = steps[-1] * (2 - self.factor) ** 3
+
+    def finish(self, tol: float) -> Progress:
+        """K from a W that is right to rounding, by fine sweeps."""
+        p, fine = len(self.S), FineSweeps(self.S, self.bounds, self.W, self.regressions)
+        self.mixing, steps = Mixing(fine.change), []
+        for _ in range(len(self.steps) + STALLED):
+            steps.append(sum(fine.sweep(*span) for span in self._spans()) ** 0.5 / p)
+            if not steps[-1] > tol * self.variance / p**2 or has_stalled(steps):
+                break
+            self.mixing.mix(fine.change, np.inf, None)
+        return Progress(precision(fine.corrected()), len(self.steps) + len(steps), True)
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """The first and last columns of each compiled call, as the supports grow."""
+        p, last = len(self.S), 0
+        while (first := last) < p:
+            room = self.regressions.betas.shape[1]
+            last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // room**3)), p)
+            yield first, last
 
 
 @lru_cache(maxsize=16)

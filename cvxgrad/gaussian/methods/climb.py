@@ -1,5 +1,8 @@
 """Which method solves a problem that is known to have a maximum, and when it hands over."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from cvxgrad.aliases import Array
@@ -7,18 +10,30 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
 from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
-from cvxgrad.gaussian.methods.edge_newton import newton, with_matched_variances
+from cvxgrad.gaussian.methods.edge_newton import (
+    corrected_inverse,
+    make_definite,
+    newton,
+    with_matched_variances,
+)
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.solvers import Settings
 
-# Sweeps hand over to Newton's method once they seem to need more than this many more, which is
-# about what its steps cost. If it then fails, they get the second number.
-PATIENCE = 400
-LAST_PATIENCE = 5_000
+# On a sparse graph, sweeps hand over to Newton's method once they seem to need more than this many
+# more, which is about what its steps cost. If it then fails, they get the second number.
+PATIENCE = 150
+LAST_PATIENCE = 1_000
+
+# Above this mean degree, Newton's method is slow unless the problem is small.
+DENSE = 16
 
 # Below the last ridge the Hessian, whose condition is the square of K's, is lost in rounding.
 RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 ROUGH = Settings(tol=1e-2)
+
+# Sweeps need no Hessian, and can start from this ridge at once.
+SWEPT_RIDGE = 1e-9
+FEW_SWEEPS = Settings(tol=1e-2, max_iter=12)
 
 
 def climb(
@@ -37,18 +52,37 @@ def climb(
     if swept is None:
         guess = starts.first_precision(S, bounds) if start is None else start
         progress = newton(S, bounds, guess, settings)
-    elif _is_over(swept, settings):
+    elif _is_over(swept, settings) or _is_dense(swept.K):
         return swept
     else:
-        progress = newton(S, bounds, with_matched_variances(swept.K), settings).after(swept)
+        guess = with_matched_variances(S, bounds, swept.K)
+        progress = newton(S, bounds, guess, settings).after(swept)
     if _is_over(progress, settings):
         return progress
     last = _sweeps(S, bounds, progress.K, settings, LAST_PATIENCE)
     return last.after(progress) if last and last.converged else progress
 
 
+def dual_guesses(S: Array, bounds: Bounds, K: Array, W: Array, tol: float) -> Iterator[Array]:
+    """Better dual points than W = K⁻¹ moved into its bounds, the cheapest first.
+
+    Exact sweeps keep digits that are lost in inverting a large K.
+    """
+    if not _is_dense(K):
+        yield corrected_inverse(S, bounds, K, W)
+    from cvxgrad.gaussian.methods.ascent import ascend
+
+    if (swept := _opening(S, bounds, K).W) is not None:
+        ascend(S, bounds, swept, K, Settings(tol), patience=PATIENCE, exact=True)
+        yield swept
+
+
 def _is_over(progress: Progress, settings: Settings) -> bool:
     return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
+
+
+def _is_dense(K: Array) -> bool:
+    return np.count_nonzero(K) > max(MOST_UNCOMPILED**2, DENSE * len(K))
 
 
 def _sweeps(
@@ -58,35 +92,70 @@ def _sweeps(
     from cvxgrad.gaussian.methods.ascent import ascend
 
     for exact in (False, True):
-        W = None if start is None else starts.covariance_near(start, S, bounds)
+        W, nearest = _opening(S, bounds, start)
         if W is None:
-            W = starts.feasible_covariance(S, bounds)
-        if W is None:
-            W = completion(S, bounds)[0]
-        if W is None:
-            break
+            return None if nearest is None else Progress(nearest, 0, False)
         if progress := ascend(S, bounds, W, start, settings, patience=patience, exact=exact):
             return progress
     return None
 
 
-def completion(S: Array, bounds: Bounds) -> tuple[Array | None, Array | None]:
-    """For a singular S, a definite W within the bounds, or a K that rules one out, or neither.
+class Opening(NamedTuple):
+    """A definite W within the bounds. If none was found, the fit K to S with a tiny ridge."""
+
+    W: Array | None
+    K: Array | None = None
+
+
+def _opening(S: Array, bounds: Bounds, start: Array | None) -> Opening:
+    """Where sweeps start: near the inverse of `start` if possible."""
+    W = None if start is None else starts.covariance_near(start, S, bounds)
+    if W is None:
+        W = starts.feasible_covariance(S, bounds)
+    return completion(S, bounds) if W is None else Opening(W)
+
+
+def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
+    """Every W within the bounds has an eigenvalue of at most this, if K ⪰ 0 has allowed signs.
+
+    That is since λmin(W) tr K ≤ tr(WK) ≤ tr(SK) + penalty.
+    """
+    return (float(np.vdot(S, K)) + bounds.penalty(K)) / float(K.trace())
+
+
+def completion(S: Array, bounds: Bounds, margin: float = RIDGES[-1]) -> Opening:
+    """For a singular S, a definite W within the bounds, or else a definite K that is very large.
 
     The problem for S + ridge I is always feasible. The ridge shrinks until the fit is definite
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
-    and every W within the bounds has an eigenvalue of at most (tr(SK) + penalty) / tr K.
+    and the search ends once its `margin_bound` is below `margin`.
     """
+    if len(S) > MOST_UNCOMPILED and (W := _opened_by_sweeps(S, bounds)) is not None:
+        return Opening(W)
     K = None
     for ridge in RIDGES:
         K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
-            return W, None
-        eigenvalue = (np.vdot(S, K) + bounds.penalty(K)) / np.trace(K)
-        if eigenvalue < len(S) * RIDGES[-1] and is_definite(K):
-            return None, K
-    return None, None
+            return Opening(W)
+        make_definite(K)
+        if margin_bound(S, bounds, K) < margin:
+            break
+    return Opening(None, K)
+
+
+def _opened_by_sweeps(S: Array, bounds: Bounds) -> Array | None:
+    """A few sweeps raise the small eigenvalues of S + ridge I many times, if they can be raised."""
+    from cvxgrad.gaussian.methods.ascent import ascend
+
+    ridge = SWEPT_RIDGE * np.eye(len(S))
+    W = S + ridge
+
+    def is_open() -> bool:
+        return is_definite(W - ridge)
+
+    ascend(W.copy(), bounds, W, None, FEW_SWEEPS, patience=PATIENCE, exact=True, until=is_open)
+    return W - ridge if is_open() else None
 
 
 def _with_ridge(S: Array, bounds: Bounds, ridge: float) -> tuple[Array, Bounds]:

@@ -19,6 +19,7 @@ MOST_FACTORIZED = 4_000
 
 # Conjugate gradients stop at this relative residual, or after this many products.
 CG_ACCURACY = 0.03
+ROUGH = 0.5
 MOST_PRODUCTS = 150
 
 
@@ -31,6 +32,7 @@ class FactorizedCurvature:
         self.H = half.take(i, 0)
         self.H -= column * half.take(j, 0)
         self.H *= self.H
+        self.diagonal = self.H.diagonal()
 
     def times(self, step: Array) -> Array:
         return self.H @ step
@@ -94,9 +96,11 @@ class ImplicitCurvature:
         step, left = np.zeros(len(mask)), mask * residual
         direction = self._preconditioned(left)
         norm = float(left @ direction)
-        self.goal = self.goal or CG_ACCURACY**2 * norm  # Later solves only amend the first.
+        # Later solves only amend the first, unless they have far less to do.
+        goal = min(self.goal, ROUGH**2 * norm) if self.goal else CG_ACCURACY**2 * norm
+        self.goal = self.goal or goal
         for _ in range(MOST_PRODUCTS):
-            if norm <= self.goal:
+            if norm <= goal:
                 return step
             image = mask * self.times(direction)
             if not (bend := direction @ image) > 0:

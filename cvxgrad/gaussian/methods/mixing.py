@@ -1,0 +1,87 @@
+"""Anderson's mixing of the last few W's, for when sweeps are slow.
+
+Sweeps are slow along few directions, which pair large eigenvectors of W. The combination of the
+last results whose steps cancel best removes those, as GMRES would. See Walker and Ni, "Anderson
+acceleration for fixed-point iterations".
+"""
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.compiled import kernel
+from cvxgrad.dense import cholesky
+from cvxgrad.gaussian.bounds import Bounds
+
+# Each step that is remembered takes half a matrix. The fewest keep a large fit within 8 of them.
+FEWEST_STEPS, MAX_STEPS, HISTORY_ENTRIES = 4, 20, 30_000_000
+
+# Differences are kept in single precision, so smaller angles between them are rounding.
+RIDGE = 1e-6
+
+# A move of W that is this small beside 1 / ‖K‖ cannot cost it its definiteness.
+SAFE = 0.1
+
+
+class Mixing:
+    """The history of a map W → sweeps(W), as packed triangles. `W` is where it starts."""
+
+    def __init__(self, W: Array) -> None:
+        self.start = _packed(W)
+        depth = min(max(HISTORY_ENTRIES // W.size, FEWEST_STEPS), MAX_STEPS)
+        self.step_changes, self.end_changes = np.empty((2, depth, len(self.start)), np.float32)
+        self.gram, self.count = np.zeros((depth, depth)), 0
+        self.last: tuple[Array, Array] | None = None
+
+    def mix(self, W: Array, variance: float, within: tuple[Bounds, Array] | None) -> None:
+        """Move the map's latest result W in place, unless it would not stay positive definite.
+
+        `variance` is the least 1 / Kⱼⱼ. With `within`, W is also kept in those bounds around S.
+        """
+        end = _packed(W)
+        step = np.subtract(end, self.start, out=np.empty(len(end), np.float32))
+        self.start = end
+        self._remember(step, end)
+        if not (kept := min(self.count, len(self.gram))):
+            return
+        gram = self.gram[:kept, :kept] + RIDGE * np.eye(kept)
+        weights = np.linalg.solve(gram, self.step_changes[:kept] @ step).astype(np.float32)
+        move = weights @ self.end_changes[:kept]
+        is_safe = np.linalg.norm(move) < SAFE * variance
+        _unpack(end - move, W)
+        del move
+        if within is not None:
+            within[0].clipped(W, within[1])
+        if is_safe or cholesky(W) is not None:
+            self.start = _packed(W)
+        else:
+            _unpack(end, W)
+            self.count = 0
+
+    def _remember(self, step: Array, end: Array) -> None:
+        """Put the changes since the last call in place of the oldest, scaled to length 1."""
+        last, self.last = self.last, (step, end)
+        if last is None:
+            return
+        k = self.count % len(self.gram)
+        change = np.subtract(step, last[0], out=self.step_changes[k])
+        size = max(np.linalg.norm(change), np.finfo(np.float32).tiny)
+        change /= size
+        np.subtract(end, last[1], out=self.end_changes[k])
+        self.end_changes[k] /= size
+        self.count += 1
+        products = self.step_changes[: self.count] @ change
+        self.gram[k, : len(products)] = self.gram[: len(products), k] = products
+
+
+def _packed(W: Array) -> Array:
+    return W[np.tri(len(W), k=-1, dtype=bool)]
+
+
+@kernel
+def _unpack(entries: Array, W: Array) -> None:
+    """Write both triangles of W, eight rows at a time for the sake of the cache."""
+    for first in range(0, len(W), 8):
+        last = min(first + 8, len(W))
+        for j in range(last):
+            for i in range(max(first, j + 1), last):
+                W[i, j] = W[j, i] = entries[i * (i - 1) // 2 + j]
