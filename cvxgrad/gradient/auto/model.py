@@ -28,7 +28,7 @@ from cvxgrad.gradient.auto.maps.transport import transport
 from cvxgrad.gradient.auto.search import STAGES, search
 from cvxgrad.gradient.auto.ties import untie
 from cvxgrad.gradient.compound import joined_certificate
-from cvxgrad.gradient.existence import INVOLVED, SINGULAR
+from cvxgrad.gradient.recession import INVOLVED, SINGULAR
 from cvxgrad.model import Search, certified
 from cvxgrad.parallel import progress_bar
 
