@@ -9,7 +9,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.table import Table
-from cvxgrad.gradient.auto.layers import Affine, Layer, Proof
+from cvxgrad.gradient.auto.layers import Affine, Claim, Layer, Proof
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.terms.quadratic import Linear
 from cvxgrad.gradient.terms.ridge import Ridge
@@ -36,9 +36,11 @@ class Draft:
     log_dets: Array | float = 0.0
     optimism: float = 0.0
     layers: tuple[Layer, ...] = ()
-    proofs: tuple[Proof, ...] = ()
+    claims: tuple[Claim | Proof, ...] = ()
 
-    def then(self, *layers: Layer, proofs: tuple[Proof, ...] = (), optimism: float = 0.0) -> Self:
+    def then(
+        self, *layers: Layer, claims: tuple[Claim | Proof, ...] = (), optimism: float = 0.0
+    ) -> Self:
         """This draft with more layers."""
         rows = self.rows.copy(order="F")
         log_dets = sum((layer.push(rows, self.given) for layer in layers), self.log_dets)
@@ -48,7 +50,7 @@ class Draft:
             log_dets=log_dets,
             optimism=self.optimism + optimism,
             layers=self.layers + layers,
-            proofs=self.proofs + proofs,
+            claims=self.claims + claims,
         )
 
     def head(self, count: int) -> Self:
@@ -104,13 +106,20 @@ class Draft:
         points = (moments.mean + np.vstack([arms, -arms])) @ (axes / slopes @ axes.T)
         model = GModel((Ridge(axes.T, "square", name="squares"), Linear()), standardize=False)
         params: dict[str, Any] = {"squares": slopes, "linear": np.zeros(m)}
-        certificate = model.certify(Table(points), **params)
-        return draft.proving(
-            Proof("whitening", model, params, m * (m + 3 + 2 * q) // 2, certificate)
-        )
+        df = m * (m + 3 + 2 * q) // 2
+        return draft.claiming(Claim("whitening", model, params, df, Table(points)))
 
-    def proving(self, proof: Proof) -> Self:
-        return replace(self, proofs=(*self.proofs, proof))
+    def claiming(self, claim: Claim | Proof) -> Self:
+        return replace(self, claims=(*self.claims, claim))
+
+    @property
+    def proofs(self) -> tuple[Proof, ...]:
+        return tuple(each.proof if isinstance(each, Claim) else each for each in self.claims)
+
+    @property
+    def holds(self) -> bool:
+        """Whether every claim passes its check."""
+        return all(proof.certificate.ok for proof in self.proofs)
 
 
 def mean_and_error(leads: Array, weights: Array) -> tuple[float, float]:

@@ -6,12 +6,14 @@ images never depend on the other columns, so only those count towards the log-de
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
+from cvxgrad.data.table import Table
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.model import GModel
@@ -33,6 +35,22 @@ class Proof:
     @classmethod
     def of(cls, purpose: str, fit: GFit) -> "Proof":
         return cls(purpose, fit.model, fit.params, fit.df, fit.certificate)
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """A `Proof` to be: it is checked only if the search comes to need it."""
+
+    purpose: str
+    model: GModel
+    params: Mapping[str, Any]
+    df: int
+    rows: Table
+
+    @cached_property
+    def proof(self) -> Proof:
+        certificate = self.model.certify(self.rows, **self.params)
+        return Proof(self.purpose, self.model, self.params, self.df, certificate)
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,7 +59,9 @@ class Trial:
     def scores(self, folds: int, budget: Budget) -> Array:
         """The log-densities of the rows that the first folds hold out."""
         self.ladders.run(folds, budget)
-        return self.ladders.stack(folds).scores + self.white.credits[self.ladders.held_out(folds)]
+        return (
+            self.ladders.stacks[folds - 1].scores + self.white.credits[self.ladders.held_out(folds)]
+        )
 
     def beats(self, other: "Trial", budget: Budget) -> bool:
         """Compare held-out scores, on only as many folds as it takes to tell."""
@@ -81,12 +83,12 @@ def search(start: Draft, rng: np.random.Generator, budget: Budget) -> tuple[Draf
         budget.begin("reference")
         if len(start.rows) > RACING_ROWS:
             best.ladders.run(1, budget)
-            best = _rebuilt(best.recipe, start, rng, budget)
+            best = _rebuilt(best.recipe, start, rng, budget) or best
         best.ladders.run(FOLDS if len(start.rows) < 4 * RACING_ROWS else 2, budget)
     if not best.ladders.rungs:
         return _predictive_normal(start)
-    stack = best.ladders.stack(len(best.ladders.rungs))
-    return best.white.proving(stack.proof), best.ladders.mixture(stack, budget)
+    stack = best.ladders.stacks[-1]
+    return best.white.claiming(stack.proof), best.ladders.mixture(stack, budget)
 
 
 def _race(start: Draft, rng: np.random.Generator, budget: Budget) -> Trial:
@@ -104,13 +106,17 @@ def _race(start: Draft, rng: np.random.Generator, budget: Budget) -> Trial:
             if draft is not before and draft.normal_score > best.draft.normal_score:
                 trial = Trial.of(recipe, draft, rng)
                 trial.ladders.most = best.ladders.most
-                best = trial if trial.beats(best, budget) else best
+                best = trial if trial.beats(best, budget) and draft.holds else best
     return best
 
 
-def _rebuilt(recipe: Recipe, draft: Draft, rng: np.random.Generator, budget: Budget) -> Trial:
+def _rebuilt(
+    recipe: Recipe, draft: Draft, rng: np.random.Generator, budget: Budget
+) -> Trial | None:
     for step in recipe:
         draft = step(draft, budget)
+    if not draft.holds:
+        return None
     trial = Trial.of(recipe, draft, rng)
     trial.ladders.run(1, budget)
     return trial

@@ -66,7 +66,7 @@ def _fitted(draft: Draft, j: int, factors: Factors) -> Draft:
     fit = GModel(terms.terms).penalized(RidgePenalty(SHARPNESS_COST, "quadratic")).fit(table)
     proof = Proof.of(f"bend of {draft.names[j]!r}", fit)
     layer = GradientMap((j,), fit.distribution, features)
-    draft = draft.then(layer, proofs=(proof,), optimism=len(factors) * _charge(size))
+    draft = draft.then(layer, claims=(proof,), optimism=len(factors) * _charge(size))
     # Where the penalty holds θ back, the residuals fall short of unit variance. Make that up with
     # noise, or later layers would magnify them and model rounding error.
     shortfall = 2 * SHARPNESS_COST * fit.params["quadratic"].item() ** 2

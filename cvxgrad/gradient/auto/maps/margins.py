@@ -8,19 +8,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cvxgrad.aliases import Array
-from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.auto.budget import Budget
 from cvxgrad.gradient.auto.draft import Draft
-from cvxgrad.gradient.auto.layers import Affine, GradientMap, Proof
+from cvxgrad.gradient.auto.layers import Affine, Claim, GradientMap
+from cvxgrad.gradient.auto.maps.column import best_map
 from cvxgrad.gradient.auto.maps.rotation import independent_axes, negentropy
-from cvxgrad.gradient.model import GModel
-from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.profiles import Profile
-from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.gradient.terms.ridge import Ridge
 
-# The least slope of a map, in standard deviations: it bounds how far out a draw can land.
-LEAST_SLOPE = 0.02
 # Nats by which a map must beat the normal law, after AIC's charge. Normal columns seldom do.
 LEAST_GAIN = 3.0
 # On this many rows it must gain twice that: a small sample often seems to have an edge.
@@ -76,34 +71,26 @@ def rotated(draft: Draft, budget: Budget) -> Draft:
 
 
 def _column_maps(
-    draft: Draft, columns: Array, atoms: Callable[[Array], Term], purpose: str, budget: Budget
+    draft: Draft, columns: Array, atoms: Callable[[Array], Ridge], purpose: str, budget: Budget
 ) -> Draft:
     """The draft with a map for each of these columns that gains by one; itself if none does."""
-    one = np.ones((1, 1))
-    base = (Quadratic().at(LEAST_SLOPE * one), Linear(), Ridge(one, "square", name="slope"))
-    layers, proofs = [], []
+    needed = LEAST_GAIN * (1 + FEW_ROWS / draft.n) + np.log(len(columns) or 1)
+    layers, claims, charged = [], [], 0
     for j in columns.tolist():
         budget.check()
         column = draft.rows[:, j]
         values = np.unique(column)
         if len(values) < LEAST_VALUES:
             continue
-        variance = np.cov(column, aweights=draft.weights, ddof=0)
-        model = GModel((*base, atoms(values)), standardize=False)
-        try:
-            fit = model.fit(draft.table(column[:, None]))
-        except NotCertifiedError:  # A candidate that cannot be certified is passed over.
-            continue
-        gain = draft.n * (fit.objective + (np.log(2 * np.pi * variance) + 1) / 2)
-        if gain - (fit.df - 2) > LEAST_GAIN * (1 + FEW_ROWS / draft.n) + np.log(len(columns)):
-            layers.append(GradientMap((j,), fit.distribution))
-            proofs.append(Proof.of(purpose.format(draft.names[j], j - draft.given + 1), fit))
+        if found := best_map(atoms(values), column, draft.weights, needed):
+            model, params, df = found
+            layers.append(GradientMap((j,), model.distribution(**params)))
+            label = purpose.format(draft.names[j], j - draft.given + 1)
+            claims.append(Claim(label, model, params, df, draft.table(column[:, None])))
+            charged += (df - 2) * (j >= draft.given)
     if not layers:
         return draft
-    charged = [
-        p.df - 2 for p, layer in zip(proofs, layers, strict=True) if layer.columns[0] >= draft.given
-    ]
-    return draft.then(*layers, proofs=tuple(proofs), optimism=OPTIMISM * sum(charged))
+    return draft.then(*layers, claims=tuple(claims), optimism=OPTIMISM * charged)
 
 
 def _knots(values: Array, count: int) -> Array:
@@ -112,7 +99,7 @@ def _knots(values: Array, count: int) -> Array:
     return np.quantile(values, ndtr(np.linspace(-reach, reach, count)))
 
 
-def _stretch(values: Array) -> Term:
+def _stretch(values: Array) -> Ridge:
     """Atoms at both ends, at every scale from the last gap to the bulk, and two in the middle."""
     knots, scales = _knots(values, 9), max(2, round(np.log10(len(values)) - 0.7))
     low = np.geomspace(knots[1] - knots[0], (knots[4] - knots[0]) / 3, scales)
@@ -120,10 +107,10 @@ def _stretch(values: Array) -> Term:
     middle = (knots[5] - knots[3]) * np.array([0.2, 0.6])
     widths = np.concatenate([low, middle, high])
     centers = np.repeat(knots[[0, 4, 8]], [scales, 2, scales])
-    return Stretch(1 / widths[:, None], offsets=centers / widths)
+    return Stretch(1 / widths[:, None], offsets=centers / widths, name="stretch")
 
 
-def _steps(values: Array) -> Term:
+def _steps(values: Array) -> Ridge:
     """Smooth steps, each as wide as the nearer gap to the next quantile."""
     count = round(2 * len(values) ** (1 / 3))
     knots = np.quantile(values, (np.arange(count) + 0.5) / count)

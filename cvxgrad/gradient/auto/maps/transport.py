@@ -55,7 +55,7 @@ def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budge
         if not fits:
             break
         proofs = (Proof.of(f"map {layer}, fold {k}", fit) for k, fit in enumerate(fits, 1))
-        draft = draft.then(GradientMap(columns, _averaged(fits)), proofs=tuple(proofs))
+        draft = draft.then(GradientMap(columns, _averaged(fits)), claims=tuple(proofs))
     return draft
 
 

@@ -6,14 +6,21 @@ from all the clusters. So clusters that are alike pool their rows, and those tha
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammaln
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.auto.mixture.student import StudentMixture, normalised, products
-from cvxgrad.gradient.terms.quadratic import upper_triangle
+from cvxgrad.gradient.auto.mixture.forms import (
+    Blocks,
+    Distances,
+    Kernels,
+    exponentiate,
+    log_sum,
+    places,
+)
+from cvxgrad.gradient.auto.mixture.student import StudentMixture, student_constant
 
 # The tails with which clusters are searched for: nearly normal, but not dragged by stray rows.
 SEARCH_DF = 30.0
@@ -27,16 +34,8 @@ LEAST_VARIANCE = 1e-10
 COVARIATE_SCATTER = 0.01
 # A cluster with less weight than this many rows is dropped.
 LEAST_COUNT = 0.5
-# Rows to a block of `products`, which then stays in the cache.
-BLOCK_ROWS = 1024
-
-Blocks = Sequence[tuple[Array, Array]]
-
-
-def as_blocks(rows: Array, weights: Array) -> Blocks:
-    """The `products` and the weights of the rows, a block at a time."""
-    starts = range(0, len(rows), BLOCK_ROWS)
-    return [(products(rows[i : i + BLOCK_ROWS]), weights[i : i + BLOCK_ROWS]) for i in starts]
+# In single precision, the squares are raised by this share, so that no scatter is indefinite.
+SINGLE_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -78,20 +77,23 @@ class Clusters:
         """One step of EM on the joint density of all the columns."""
         m = len(self.prior)
         scales = (self.scatters + self.prior) / (self.counts + self.strength)[:, None, None]
-        mixture = StudentMixture(self.counts, self.centers, scales, np.full(len(self), self.df))
-        counts, sums = np.zeros(len(self)), np.zeros((len(self), len(blocks[0][0])))
-        for features, weights in blocks:
-            logs, spreads = mixture.terms(features)
-            shares = normalised(logs)[0]
-            shares *= weights
+        forms, log_dets = Distances.of(self.centers, scales)
+        parts = blocks.suiting(forms)
+        dtype = parts[0][0].dtype
+        kernels = Kernels(forms, np.log(self.counts) - log_dets, self.df, m, dtype)
+        counts, sums = np.zeros(len(self)), np.zeros(forms.shape)
+        for features, weights in parts:
+            shares, spreads = kernels(features)
+            shares *= weights / exponentiate(shares)[0]
             counts += shares.sum(axis=1)
             sums += np.divide(shares, spreads, out=shares) @ features.T
-        kept = counts >= min(LEAST_COUNT, counts.max())
-        moments = np.empty((kept.sum(), m + 1, m + 1))
-        j, k = upper_triangle(m + 1)
-        moments[:, j, k] = moments[:, k, j] = sums[kept] * (1 + m / self.df)
-        centers, scatters = _centred(moments, self.given)
-        return replace(self, counts=counts[kept], centers=centers, scatters=scatters)
+        if counts.min() < LEAST_COUNT:
+            kept = counts >= min(LEAST_COUNT, counts.max())
+            counts, sums = counts[kept], sums[kept]
+        sums *= 1 + m / self.df
+        rounding = SINGLE_ROUNDING * (dtype == np.float32)
+        centers, scatters = _centred(sums.take(places(m), axis=1), self.given, rounding)
+        return type(self)(counts, centers, scatters, self.prior, self.strength, self.given, self.df)
 
     def with_fitted_prior(self) -> Self:
         """Raise the evidence: a step of EM for Ψ, then the best ν at the same Ψ / ν."""
@@ -116,14 +118,47 @@ class Clusters:
         `trust` scales Ψ down, for clusters that are thinner than any common prior expects.
         Those with too few rows for a covariance of their own keep all of Ψ.
         """
+        widening, df = self._uncertainty(self.df)
+        scales = self._pooled(trust) * widening[:, None, None]
+        shares = self.counts / self.counts.sum()
+        return StudentMixture(shares, self.centers, scales, df, self.given)
+
+    def scores(self, tails: Sequence[float], trust: float, blocks: Blocks) -> Array:
+        """`with_tails(df).predictive(trust).logpdf` of the rows, for each df: (tails, n).
+
+        The scales differ only by a factor, so one set of distances serves them all.
+        """
+        asked = np.array(tails)[:, None]
+        widening, df = self._uncertainty(asked)
+        widening = widening * (1 + 2 / self.df) / (1 + 2 / asked)
+        pooled = self._pooled(trust)
+
+        def joint(m: int, rows: Blocks) -> Array:
+            forms, log_dets = Distances.of(self.centers[:, :m], pooled[:, :m, :m])
+            forms = (forms[:, None] / widening.T[:, :, None]).reshape(df.size, -1)
+            peaks = np.log(self.counts / self.counts.sum()) - log_dets - m / 2 * np.log(widening)
+            peaks += student_constant(df, m)
+            parts = rows.suiting(forms)
+            kernels = Kernels(forms, peaks.T.ravel(), df.T.ravel(), m, parts[0][0].dtype)
+            logs = (
+                kernels(features)[0].reshape(len(self), len(tails), -1) for features, _ in parts
+            )
+            return np.hstack(list(map(log_sum, logs)), dtype=float)
+
+        whole = joint(len(self.prior), blocks)
+        return whole - joint(self.given, blocks.leading(self.given)) if self.given else whole
+
+    def _pooled(self, trust: float) -> Array:
+        trusts = np.where(len(self.prior) + 2 < self.counts, trust, 1.0)
+        return self.scatters + trusts[:, None, None] * self.prior
+
+    def _uncertainty(self, df: Array | float) -> tuple[Array, Array]:
+        """What turns each pooled scatter into a predictive scale, and the predictive tails."""
         N, m = self.counts, len(self.prior)
         rows = np.maximum(np.minimum(N + self.strength, N.sum() - len(N) + 1), m + 1)
         spare = np.maximum(rows - m, LEAST_DF)
         widening = (1 + 1 / N) * np.maximum(rows / spare, 1) / (N + self.strength)
-        priors = np.where(m + 2 < N, trust, 1.0)[:, None, None] * self.prior
-        scales = (self.scatters + priors) * widening[:, None, None]
-        df = np.maximum(1 / (1 / self.df + 1 / spare), LEAST_DF)
-        return StudentMixture(N / N.sum(), self.centers, scales, df, self.given)
+        return widening, np.maximum(1 / (1 / df + 1 / spare), LEAST_DF)
 
     def merged(self, fewest: int) -> Self:
         """Merge the best pair again and again, down to `fewest` clusters.
@@ -131,60 +166,54 @@ class Clusters:
         If the first merge raises the evidence, stop before one that lowers it: the clusters may be
         the true ones just there.
         """
-        work = replace(
-            self,
-            counts=self.counts.copy(),
-            centers=self.centers.copy(),
-            scatters=self.scatters.copy(),
-        )
-        own = self._evidence(self.counts, self.scatters)
-        gains = np.full((len(self), len(self)), -np.inf)
-        first, second = np.triu_indices(len(self), 1)
-        gains[first, second] = (
-            self._evidence(*self._union(first, second)) - own[first] - own[second]
-        )
-        alive, gaining = np.ones(len(self), dtype=bool), gains.max() > 0
-        while alive.sum() > fewest and (gains.max() > 0 or not gaining):
-            a, b = np.unravel_index(gains.argmax(), gains.shape)
-            count, scatter = work._union(np.array([a]), np.array([b]))
-            work.centers[a] = work.counts[[a, b]] @ work.centers[[a, b]] / count
-            work.counts[a], work.scatters[a] = count[0], scatter[0]
-            own[a] += own[b] + gains[a, b]
-            alive[b] = False
-            gains[[a, b]] = gains[:, [a, b]] = -np.inf
-            others = np.flatnonzero(alive & (np.arange(len(self)) != a))
-            gains[a, others] = (
-                work._evidence(*work._union(np.array([a]), others)) - own[a] - own[others]
+        N, centers, scatters = self.counts.copy(), self.centers.copy(), self.scatters.copy()
+        nu, m = self.strength, len(self.prior)
+        constant = nu / 2 * _log_det(self.prior) - _log_gamma(np.array(nu), m) - m / 2
+
+        def union(a: Any, b: Any) -> tuple[Array, Array]:
+            counts = N[a] + N[b]
+            step = (centers[a] - centers[b]) * np.sqrt(N[a] * N[b] / counts)[..., None]
+            return counts, scatters[a] + scatters[b] + step[..., None] * step[..., None, :]
+
+        def evidence(N: Array, scatters: Array) -> Array:
+            """Each cluster's log-probability of its rows and labels; its centre has a unit prior."""
+            spread = (nu + N - 1) / 2 * _log_det(scatters + self.prior)
+            return (
+                constant - spread + _log_gamma(nu + N - 1, m) - m / 2 * np.log(2 * N) + gammaln(N)
             )
-        return replace(
-            self,
-            counts=work.counts[alive],
-            centers=work.centers[alive],
-            scatters=work.scatters[alive],
-        )
 
-    def _union(self, a: Array, b: Array) -> tuple[Array, Array]:
-        counts = self.counts[a] + self.counts[b]
-        step = self.centers[a] - self.centers[b]
-        step *= np.sqrt(self.counts[a] * self.counts[b] / counts)[:, None]
-        return counts, self.scatters[a] + self.scatters[b] + step[:, :, None] * step[:, None, :]
-
-    def _evidence(self, N: Array, scatters: Array) -> Array:
-        """Each cluster's log-probability of its rows and labels; its centre has a unit prior."""
-        nu, m = np.array(self.strength), len(self.prior)
-        constant = nu / 2 * np.linalg.slogdet(self.prior)[1] - _log_gamma(nu, m) - m / 2
-        spread = (nu + N - 1) / 2 * np.linalg.slogdet(scatters + self.prior)[1]
-        return constant - spread + _log_gamma(nu + N - 1, m) - m / 2 * np.log(2 * N) + gammaln(N)
+        own, gains = evidence(N, scatters), np.full((len(N), len(N)), -np.inf)
+        first, second = np.nonzero(np.tri(len(N), k=-1).T)
+        gains[first, second] = evidence(*union(first, second)) - own[first] - own[second]
+        alive, gaining = list(range(len(N))), gains.max() > 0
+        while gains.max() > 0 or not gaining:
+            a, b = divmod(int(gains.argmax()), len(N))
+            count, scatters[a] = union(a, b)
+            centers[a], N[a] = (N[a] * centers[a] + N[b] * centers[b]) / count, count
+            alive.remove(b)
+            if len(alive) <= fewest:
+                break
+            own[a] += own[b] + gains[a, b]
+            gains[[a, b]] = gains[:, [a, b]] = -np.inf
+            others = np.array([k for k in alive if k != a])
+            gains[a, others] = evidence(*union(a, others)) - own[a] - own[others]
+        return replace(self, counts=N[alive], centers=centers[alive], scatters=scatters[alive])
 
 
-def _centred(moments: Array, given: int) -> tuple[Array, Array]:
+def _centred(moments: Array, given: int, rounding: float = 0.0) -> tuple[Array, Array]:
     """Centres and scatter matrices, from the sums of (1, x)(1, x)ᵀ."""
-    centers = moments[:, 0, 1:] / moments[:, 0, :1]
-    scatters = moments[:, 1:, 1:] - moments[:, 0, 1:, None] * centers[:, None, :]
-    extra = LEAST_VARIANCE * moments[:, 0, :1] + COVARIATE_SCATTER * (
-        np.arange(len(centers.T)) < given
-    )
-    return centers, scatters + extra[:, :, None] * np.eye(len(centers.T))
+    totals, sums, squares = moments[:, 0, :1], moments[:, 0, 1:], moments[:, 1:, 1:]
+    centers = sums / totals
+    scatters = squares - sums[:, :, None] * centers[:, None, :]
+    variances = scatters.reshape(len(sums), -1)[:, :: sums.shape[1] + 1]
+    variances += LEAST_VARIANCE * totals + rounding * squares.diagonal(0, 1, 2)
+    if given:
+        variances[:, :given] += COVARIATE_SCATTER
+    return centers, scatters
+
+
+def _log_det(matrices: Array) -> Array:
+    return 2 * np.log(np.linalg.cholesky(matrices).diagonal(0, -2, -1)).sum(axis=-1)
 
 
 def _log_gamma(nu: Array, m: int) -> Array:

@@ -12,7 +12,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.auto.budget import Budget, OutOfTime
-from cvxgrad.gradient.auto.mixture.clusters import LEAST_DF, STRENGTHS, Blocks, Clusters, as_blocks
+from cvxgrad.gradient.auto.mixture.clusters import LEAST_DF, STRENGTHS, Clusters
+from cvxgrad.gradient.auto.mixture.forms import Blocks
 from cvxgrad.gradient.auto.mixture.seeding import k_means
 from cvxgrad.gradient.auto.mixture.stacking import Stack
 from cvxgrad.gradient.auto.mixture.student import StudentMixture
@@ -24,7 +25,8 @@ RUNG_RATIO = 0.7
 # Steps of EM on each rung. Stopping short of convergence is part of the regularisation.
 EM_STEPS = 6
 # The pairs (tails, trust in the prior) that validation chooses among, for each size.
-SETTINGS = ((1000.0, 1.0), (1000.0, 0.15), (1000.0, 0.005), (30.0, 1.0), (10.0, 1.0), (5.0, 1.0))
+TAILS, DOUBTS = (1000.0, 30.0, 10.0, 5.0), (0.15, 0.005)
+SETTINGS = (*((df, 1.0) for df in TAILS), *((TAILS[0], trust) for trust in DOUBTS))
 # The descent ends when the held-out score has fallen by this many nats per row; and since a few
 # rows can say anything, by as much as that comes to on this many.
 HOPELESS = 0.5
@@ -42,6 +44,7 @@ class Ladders:
 
     `coordinates` are the same rows before whitening, which would squeeze clusters together.
     `labels` say which fold holds each row out. The next fold starts from `most` clusters at most.
+    `stacks[k]` weighs the sizes by the first k + 1 folds.
     """
 
     rows: Array
@@ -53,6 +56,7 @@ class Ladders:
     most: int = MOST_CLUSTERS
     rungs: list[list[Clusters]] = field(default_factory=list)
     scores: list[list[Array]] = field(default_factory=list)
+    stacks: list[Stack] = field(default_factory=list)
 
     def run(self, folds: int, budget: Budget) -> None:
         """Make sure that this many folds are done."""
@@ -62,24 +66,26 @@ class Ladders:
             count = min(self.most, _most_clusters(*rows.shape))
             labels = k_means(self.coordinates[train], count, self.rng)
             start = Clusters.of(labels, rows, weights, self.given)
+            held = Blocks(self.rows[~train], self.weights[~train])
             rungs, scores, record = [], [], -np.inf
-            for rung in _descend(start, as_blocks(rows, weights), budget):
+            for rung in _descend(start, Blocks(rows, weights), budget):
                 rungs.append(rung)
-                scores.append(_scores(rung, self.rows[~train]))
-                level = (scores[-1] @ self.weights[~train]).max()
-                if level < record - HOPELESS * max(self.weights[~train].sum(), TELLING_ROWS):
+                scores.append(_scores(rung, held))
+                level = (scores[-1] @ held.weights).max()
+                if level < record - HOPELESS * max(held.weights.sum(), TELLING_ROWS):
                     break
                 record = max(record, level)
             self.rungs.append(rungs)
             self.scores.append(scores)
-            wanted = HEADROOM * int(self.stack(fold + 1).sizes.max())
+            self.stacks.append(self._stack(fold + 1))
+            wanted = HEADROOM * int(self.stacks[-1].sizes.max())
             self.most = min(max(wanted, FEWEST_SEEDS), MOST_CLUSTERS)
 
     def held_out(self, folds: int) -> Array:
         """The indices of the rows that the first folds hold out, in the order of their scores."""
         return np.concatenate([np.flatnonzero(self.labels == fold) for fold in range(folds)])
 
-    def stack(self, folds: int) -> Stack:
+    def _stack(self, folds: int) -> Stack:
         """Weigh the sizes by the likelihood of the rows that the first folds hold out."""
         weights = self.weights[self.held_out(folds)]
         sizes = sorted({len(rung) for rungs in self.rungs[:folds] for rung in rungs})
@@ -90,7 +96,7 @@ class Ladders:
 
     def mixture(self, stack: Stack, budget: Budget) -> StudentMixture:
         """The average over folds and sizes, after each member has seen all the rows."""
-        blocks = as_blocks(self.rows, self.weights)
+        blocks = Blocks(self.rows, self.weights)
         members, shares = [], []
         for size, setting, share in zip(stack.sizes, stack.settings, stack.shares, strict=True):
             df, trust = SETTINGS[setting]
@@ -117,16 +123,13 @@ def with_background(members: list[StudentMixture], shares: Array) -> StudentMixt
     return StudentMixture.average([*members, broad], np.append(shares, BACKGROUND * shares.sum()))
 
 
-def _scores(clusters: Clusters, rows: Array) -> Array:
+def _scores(clusters: Clusters, held: Blocks) -> Array:
     """The log-density of the rows under each of the `SETTINGS`: (settings, n)."""
+    trusting = clusters.scores(TAILS, 1.0, held)
     # Unless the prior is as weak as it can be, the evidence has found that it suits the clusters.
     doubted = 0 < clusters.strength <= len(clusters.prior) + STRENGTHS[1]
-    settings = [(df, trust if doubted else 1.0) for df, trust in SETTINGS]
-    found = {
-        (df, trust): clusters.with_tails(df).predictive(trust).logpdf(rows)
-        for df, trust in set(settings)
-    }
-    return np.array([found[setting] for setting in settings])
+    others = (clusters.scores(TAILS[:1], t, held) if doubted else trusting[:1] for t in DOUBTS)
+    return np.vstack([trusting, *others])
 
 
 def _most_clusters(n: int, m: int) -> int:

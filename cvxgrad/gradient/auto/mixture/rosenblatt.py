@@ -9,12 +9,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.auto.mixture.student import (
-    FARTHEST,
-    StudentMixture,
-    normalised,
-    student_constant,
-)
+from cvxgrad.gradient.auto.mixture.forms import FARTHEST, log_sum
+from cvxgrad.gradient.auto.mixture.student import StudentMixture, student_constant
 
 # The least tail probability that double precision holds: a normal score of 37.
 LEAST_TAIL = 1e-300
@@ -82,7 +78,7 @@ class Conditional:
             error = scores - y[left]
             low[left] = np.where(error < 0, here, low[left])
             high[left] = np.where(error < 0, high[left], here)
-            log_slope = normalised(law.terms(x))[1] + (scores**2 + np.log(2 * np.pi)) / 2
+            log_slope = log_sum(law.terms(x)) + (scores**2 + np.log(2 * np.pi)) / 2
             log_slope += np.log(spread[left] * np.cosh(here))
             step = np.clip(
                 -error * np.exp(np.minimum(-log_slope, 100)), -1 - abs(here), 1 + abs(here)
@@ -127,7 +123,7 @@ def _sweep_block(mixture: StudentMixture, rows: Array, inverse: bool) -> None:
     for j in range(q, rows.shape[1]):
         centers = mixture.centers[:, j, None] + (factors[:, j, None, :j] @ residuals[:, :j])[:, 0]
         scales = factors[:, j, j, None] * np.sqrt((df + distances) / (df + j))
-        law = Conditional(logs - normalised(logs)[1], centers, scales, df + j)
+        law = Conditional(logs - log_sum(logs.copy()), centers, scales, df + j)
         x = law.quantile(rows[:, j]) if inverse else rows[:, j].copy()
         rows[:, j] = x if inverse else law.score(x)
         residuals[:, j] = (x - centers) / factors[:, j, j, None]

@@ -13,7 +13,8 @@ from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Certificate, Rule
 from cvxgrad.gradient.auto.layers import Proof
-from cvxgrad.gradient.auto.mixture.student import normalised
+from cvxgrad.gradient.auto.mixture.forms import exponentiate
+from cvxgrad.quadratic import Quadratic
 from cvxgrad.solvers import Settings
 
 MIXING = Rule(
@@ -47,8 +48,8 @@ class Stack:
         settings = totals.argmax(axis=1)
         logs = table[range(len(sizes)), settings]
         least_gain, weights = max(LEAST_GAIN, BY_CHANCE / weights.sum()), weights / weights.sum()
-        used = _useful(normalised(logs)[0], weights, least_gain)
-        densities, offsets = normalised(logs[used])
+        used = _useful(_normalised(logs)[0], weights, least_gain)
+        densities, offsets = _normalised(logs[used])
         shares = _best_shares(densities, weights)
         certificate = check(logs[used], weights, shares)
         proof = Proof("mixing weights", None, {"shares": shares}, len(shares) - 1, certificate)
@@ -59,7 +60,7 @@ class Stack:
 
 def check(logs: Array, weights: Array, shares: Array) -> Certificate:
     """Whether `shares` are best for the log-densities (K, n), with weights that sum to 1."""
-    densities, offsets = normalised(logs)
+    densities, offsets = _normalised(logs)
     mixed = shares @ densities
     value, ratio = weights @ (offsets + np.log(mixed)), (densities @ (weights / mixed)).max()
     residual = max(ratio - 1, -shares.min(), abs(shares.sum() - 1))
@@ -69,11 +70,11 @@ def check(logs: Array, weights: Array, shares: Array) -> Certificate:
 def _best_shares(densities: Array, weights: Array) -> Array:
     """The maximum over π ≥ 0 of mean log πᵀp − Σπ, at which Σπ = 1 by itself."""
 
-    def expand(shares: Array) -> newton.Quadratic:
+    def expand(shares: Array) -> Quadratic:
         mixed = np.maximum(shares @ densities, np.finfo(float).tiny ** 0.25)
         ratios = densities / mixed
         value = weights @ np.log(mixed) - shares.sum()
-        return newton.Quadratic(value, ratios @ weights - 1, ratios * weights @ ratios.T)
+        return Quadratic(value, ratios @ weights - 1, ratios * weights @ ratios.T)
 
     start = np.full(len(densities), 1 / len(densities))
     for _ in range(WARMING_STEPS):
@@ -97,3 +98,10 @@ def _useful(densities: Array, weights: Array, least_gain: float) -> Array:
             if weights @ np.log((shares @ densities) / (others @ densities)) < least_gain:
                 shares = others
     return np.flatnonzero(shares)
+
+
+def _normalised(logs: Array) -> tuple[Array, Array]:
+    """exp(logs) scaled so that each column sums to 1, and the log of what it summed to."""
+    densities = logs.copy()
+    total, top = exponentiate(densities)
+    return densities / total, top + np.log(total)

@@ -11,33 +11,10 @@ import numpy as np
 from scipy.special import gammaln
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.terms.quadratic import upper_triangle
+from cvxgrad.gradient.auto.mixture.forms import Distances, Kernels, log_sum, products
 
-# exp(−60) is lost beside 1, and stopping there keeps clear of slow subnormal numbers.
-NEGLIGIBLE = -60.0
-# Rows beyond this are evaluated here, so that their squares stay finite.
-FARTHEST = 1e100
 # Entries of a (components, rows) array that stay in the cache.
 CELLS = 2**16
-
-
-def products(rows: Array) -> Array:
-    """The upper triangle of (1, x)(1, x)ᵀ for each row x: ((m + 1)(m + 2) / 2, n).
-
-    Distances to all the components, and all their moments, are then one matrix product each.
-    """
-    padded = np.vstack([np.ones(len(rows)), np.clip(rows.T, -FARTHEST, FARTHEST)])
-    return np.vstack([row * padded[j:] for j, row in enumerate(padded)])
-
-
-def normalised(logs: Array) -> tuple[Array, Array]:
-    """exp(logs) scaled so that each column sums to 1, and the log of what it summed to."""
-    top = logs.max(axis=0)
-    shares = logs - top
-    np.exp(np.maximum(shares, NEGLIGIBLE, out=shares), out=shares)
-    total = shares.sum(axis=0)
-    shares /= total
-    return shares, top + np.log(total)
 
 
 def student_constant(df: Array, m: int) -> Array:
@@ -90,37 +67,24 @@ class StudentMixture:
         return np.linalg.inv(self.factors)
 
     @cached_property
-    def _forms(self) -> Array:
-        """Each component's squared distance, over its df, as coefficients of `products`."""
-        inverse = self.inverse_factors
-        affine = np.concatenate([-inverse @ self.centers[:, :, None], inverse], axis=2)
-        j, k = upper_triangle(affine.shape[2])
-        return (affine.mT @ affine)[:, j, k] * (2 - (j == k)) / self.df[:, None]
-
-    @cached_property
-    def _peaks(self) -> Array:
-        log_dets = np.log(self.factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        return np.log(self.weights) - log_dets + student_constant(self.df, self.centers.shape[1])
+    def _kernels(self) -> Kernels:
+        (forms, log_dets), m = Distances.of(self.centers, self.scales), self.centers.shape[1]
+        peaks = np.log(self.weights) - log_dets + student_constant(self.df, m)
+        return Kernels(forms, peaks, self.df, m)
 
     @cached_property
     def _of_given(self) -> "StudentMixture":
         q = self.given
         return replace(self, centers=self.centers[:, :q], scales=self.scales[:, :q, :q], given=0)
 
-    def terms(self, features: Array) -> tuple[Array, Array]:
-        """Each component's weighted joint log-density, and its 1 + distance² / df: both (K, n)."""
-        spreads = self._forms @ features
-        np.maximum(spreads, 0, out=spreads)
-        spreads += 1
-        logs = np.log(spreads)
-        logs *= -(self.df[:, None] + self.centers.shape[1]) / 2
-        logs += self._peaks[:, None]
-        return logs, spreads
+    def terms(self, rows: Array) -> Array:
+        """Each component's weighted joint log-density: (K, n)."""
+        return self._kernels(products(rows))[0]
 
     def conditioning(self, covariates: Array) -> tuple[Array, Array]:
         """The components' log-weights given these covariates, and what turns the joint `terms`
         into conditional ones: both (K, n)."""
-        logs, _ = self._of_given.terms(products(covariates))
+        logs = self._of_given.terms(covariates)
         members = np.repeat(range(len(self.starts)), np.diff([*self.starts, len(logs)]))
         totals = np.log(np.add.reduceat(self.weights, self.starts))
         shifts = (totals[:, None] - np.logaddexp.reduceat(logs, self.starts))[members]
@@ -135,10 +99,10 @@ class StudentMixture:
         """The log-density of the later columns of `rows`, given the first."""
         result = np.empty(len(rows))
         for block in self.blocks(len(rows)):
-            logs, _ = self.terms(products(rows[block]))
+            logs = self.terms(rows[block])
             if self.given:
                 logs += self.conditioning(rows[block, : self.given])[1]
-            result[block] = normalised(logs)[1]
+            result[block] = log_sum(logs)
         return result
 
     def sample(self, covariates: Array, rng: np.random.Generator) -> Array:
