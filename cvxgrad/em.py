@@ -47,13 +47,14 @@ def expectation_maximisation(
     max_steps: int = 2000,
     distance: Callable[[Array, Array], float] = lambda old, new: np.abs(new - old).max(),
     extrapolate: Callable[[Array, Array, Array, float], Leap] = squarem,
+    may_fall: bool = True,
 ) -> tuple[Array, list[float]]:
     """Iterate `step` until it moves a `distance` of at most `tol`, or `max_steps` are spent.
 
     `step(point)` returns the next point and the objective at `point`. Each pair of steps is
     extrapolated. The leap is dropped if its objective is lower, or if `step` raises there, so the
     objective never falls. The exception is a penalty whose scale follows the point. Plain steps
-    may then lower the objective, and a leap may lose as much as the steps that it stands for.
+    then `may_fall`, and a leap may lose as much as the steps that it stands for.
 
     Returns the last point and the objective by iteration. The caller checks convergence.
     """
@@ -65,7 +66,7 @@ def expectation_maximisation(
             break
         second, value = step(first)
         point, length, rounding = extrapolate(point, first, second, reach)
-        fall = max(values[-1] - value - rounding, 0.0)
+        fall = may_fall * max(values[-1] - value - rounding, 0.0)
         first, leap_value = _attempt(step, point)
         if leap_value >= value - rounding - 2 * length * fall:
             reach = max(reach, length * REACH_FACTOR)

@@ -46,7 +46,7 @@ def require_no_collapse(
             raise NoMLEError(
                 f"The rows that observe {listing(blamed)} together ({len(seen):,} of them) lie in "
                 "a hyperplane, exactly or to five digits. The fit collapses onto it, and the "
-                "likelihood has no maximum. Drop one of these columns, or use a penalty, as in "
-                "GraphicalLasso(alpha=...).",
+                "likelihood has no maximum within double precision. Drop one of these columns, or "
+                "use a penalty, as in GraphicalLasso(alpha=...).",
                 blamed,
             )

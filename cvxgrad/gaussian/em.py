@@ -52,9 +52,12 @@ COLLAPSING = 1e-3
 # Added to a covariance before its root is taken, which would magnify the rounding of a zero.
 RIDGE = 1e-12
 
-# EM runs for so many steps in turn, but not on once K is too large for doubles to certify. After
-# the first stage it leaps by Newton's method, which costs more.
-STAGES = (40, 100, 200, 400, 1500)
+# EM runs for so many steps in turn. After the first stage it leaps by Newton's method, which costs
+# more. It goes on only while K's rounding error is below that multiple of the tolerance.
+STAGES = ((40, 100.0), (200, 1.0), (300, 1.0), (1500, 0.0))
+
+# Shares of missing information that are nearer 1 than its inverse are lost in rounding.
+LONGEST_REACH = 1e12
 
 
 def fit_em(
@@ -127,8 +130,8 @@ class _Iteration:
         """Run EM until its steps, magnified as the latest fit requires, are below `tol`."""
         values: list[float] = []
         try:
-            for steps in STAGES:
-                newton = bool(values) and self.problem.table.p <= MAX_NEWTON_COLUMNS
+            for steps, roughest in STAGES:
+                newton = bool(values) and self._suits_newton()
                 point, more = expectation_maximisation(
                     self._step,
                     point,
@@ -136,9 +139,10 @@ class _Iteration:
                     max_steps=steps,
                     distance=self._distance,
                     extrapolate=self._newton if newton else self._squarem,
+                    may_fall=not newton,
                 )
                 values += more
-                if len(more) <= steps // 2 or MARGIN**2 * rounding_error(self.answer.K) > self.tol:
+                if len(more) <= steps // 2 or rounding_error(self.answer.K) > roughest * self.tol:
                     break
         except NoMLEError as error:
             message = f"Once the missing cells are filled in to suit the observed ones: {error}"
@@ -188,6 +192,11 @@ class _Iteration:
         end, length, _ = squarem(as_root(a), as_root(b), as_root(c), reach)
         return self._leap(end[0], end[1:] @ end[1:].T - RIDGE * np.eye(len(end) - 1), length)
 
+    def _suits_newton(self) -> bool:
+        """Whether the problem is small, with an objective that stays put and has no other parts."""
+        drifts = self.model.standardize and self.instance.bounds.penalty(self.answer.K) > 0
+        return len(self.answer.K) <= MAX_NEWTON_COLUMNS and not (drifts or self.model.extension)
+
     def _newton(self, a: Array, b: Array, c: Array, reach: float) -> Leap:
         """From the last M step, which was taken at `b`."""
         K, units = self.answer.K, self._units
@@ -199,6 +208,4 @@ class _Iteration:
             scaled(np.where(np.isinf(slopes), 0.0, slopes), 1 / units),
             known=self.model.mean is not None,
         )
-        step = local.step(2 * reach)
-        length = float(np.linalg.norm(step) / np.linalg.norm(local.gradient))
-        return self._leap(*local.moments_after(step), max(length, 1.0))
+        return self._leap(*local.moments_after(2 * reach), min(reach, LONGEST_REACH))

@@ -18,6 +18,10 @@ from cvxgrad.gaussian.linalg import SINGULAR, among, dependent_columns, is_defin
 from cvxgrad.gaussian.methods.climb import completion, margin_bound
 from cvxgrad.gaussian.methods.starts import open_signs
 
+# Rounding moves the correlation of proportional columns by less than this. Any further from 1, and
+# a fit may be certified: with three rows, chance alone brings columns nearly this close.
+IDENTICAL = 1e-14
+
 # For each column, the eigenvalue below which a completion counts as singular.
 NO_COMPLETION = 1e-8
 
@@ -42,15 +46,15 @@ def require_maximum(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
 
 def _require_distinct(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Refuse a pair whose correlation is ±1 and may not be fitted as anything less."""
-    if np.count_nonzero(S > 1 - SINGULAR) + np.count_nonzero(S < SINGULAR - 1) == len(S):
+    limit = 1 - IDENTICAL
+    if np.count_nonzero(limit < S) + np.count_nonzero(-limit > S) == len(S):
         return
-    stuck = (np.abs(S) > 1 - SINGULAR) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
+    stuck = (np.abs(S) > limit) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
     for i, j in np.argwhere(np.triu(stuck, 1))[:1]:
-        nearly = " to 11 digits" if 1 - abs(S[i, j]) > SINGULAR / 1000 else ""
         raise NoMLEError(
-            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f}{nearly}, so the "
-            "likelihood has no maximum. Drop one of them, or use a penalty, as in MTP2(alpha=...) "
-            "or GraphicalLasso(alpha=...).",
+            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f} to 14 digits, so "
+            "the likelihood has no maximum within double precision. Drop one of them, or use a "
+            "penalty, as in MTP2(alpha=...) or GraphicalLasso(alpha=...).",
             (names[i], names[j]),
         )
 
@@ -101,7 +105,8 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
             while not _is_regular(S, np.array(clique[:-1])):
                 clique.pop()
             guilty = np.sort(np.array(clique)[dependent_columns(S[np.ix_(clique, clique)])])
-            _refuse(guilty, names, "are all joined by edges, and are linearly dependent")
+            reason = "are all joined by edges, and are linearly dependent to five digits or more"
+            _refuse(guilty, names, reason)
 
 
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:

@@ -42,12 +42,9 @@ class Information:
         excess += self.L.T @ slopes @ self.L - np.eye(p)
         self.gradient = -np.column_stack([excess / 2, first]).ravel() @ self.directions
 
-    def step(self, reach: float) -> Array:
-        """About `reach` steps of EM, along `directions`. It tends to Newton's step."""
-        return self.gradient / (self.curvatures + 1 / reach)
-
-    def moments_after(self, step: Array) -> tuple[Array, Array]:
-        """The mean and covariance expected of the rows, as their missing cells follow this step."""
+    def moments_after(self, reach: float) -> tuple[Array, Array]:
+        """The mean and covariance after about `reach` steps of EM, which tend to Newton's step."""
+        step = self.gradient / (self.curvatures + 1 / reach)
         first, second = self._moments((self.directions @ step).reshape(len(self.L), -1))
         covariance = self.back.T @ (second - np.outer(first, first)) @ self.back
         return self.mean + first @ self.back, (covariance + covariance.T) / 2

@@ -36,7 +36,8 @@ def refined_inverse(K: Array, W: Array, units: Array | None = None) -> Array:
     error = min(rounding_error(K), 0.5)
     while error > LARGE * EPS:
         change = W @ residual(np.eye(K.shape[-1]), K, W)
-        W, error = W + (change + change.mT) / 2, error**2
+        diverges = np.abs(change).max() > np.abs(W).max()
+        W, error = W + (change + change.mT) / 2, 0.0 if diverges else error**2
     return W
 
 
@@ -50,7 +51,8 @@ def refined_log_det(A: Array) -> float:
 
 def refined_trace(S: Array, K: Array) -> float:
     """tr(SK), whose terms cancel."""
-    return -float(residual(np.zeros_like(K), S, K).trace())
+    rows = S[:, None], K[:, None]
+    return -float(residual(np.zeros(1), *rows).sum())
 
 
 def residual(C: Array, A: Array, B: Array) -> Array:

@@ -7,18 +7,19 @@ that the model allows proves that the margin is at most (tr(SD) + penalty(D)) / 
 
 import re
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import linprog
 
 import cvxgrad as cg
 
-from .judge import TOO_LARGE, Case, require
+from .judge import TOO_LARGE, Case, Fault, require
 from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_gaps
 
-# The documented margins that count as none: in general, and for each column of a sparse graph.
-NO_MARGIN, NO_COMPLETION = 1.1e-11, 1e-8
+# The documented margins that count as none: of a pair, of a clique, and for each column of a graph.
+IDENTICAL, NO_MARGIN, NO_COMPLETION = 1.1e-14, 1.1e-11, 1e-8
 
 
 @dataclass
@@ -66,24 +67,43 @@ class GaussianCase(Case):
         columns, mean = list(error.columns), self.model.mean
         if columns and all(self.rows.is_constant(j, mean) for j in columns):
             return True
+        if np.isnan(self.rows.values).any() and self._collapses_among(columns):
+            return True
         rows = self.rows.among(columns)
-        if not len(rows.values):  # No row sees them all, but a part of them may collapse.
-            parts = combinations(columns, len(columns) - 1)
-            return any(self.has_no_maximum(cg.NoMLEError("", part)) for part in parts)
-        if rows.flatness(mean) > len(columns) * NO_COMPLETION:
+        if not len(rows.values) or any(rows.is_constant(j, mean) for j in range(rows.p)):
             return False
-        if len(columns) == 2 and any(rows.is_constant(j, mean) for j in range(2)):
-            # The rows that see both are one point, through which a line of any slope passes.
-            L, U = self.bounds(columns)
-            return all(rows.is_constant(j, mean) for j in range(2)) and 0 in (L[0, 1], U[0, 1])
-        if any(rows.is_constant(j, mean) for j in range(rows.p)):
-            return not np.any(self.bounds(columns))
         null = np.linalg.eigh(rows.correlation(mean).astype(float))[1][:, 0]
-        if self.margin_by(np.outer(null, null), columns) <= NO_MARGIN:
+        level = IDENTICAL if "14 digits" in str(error) else NO_MARGIN
+        if self.margin_by(np.outer(null, null), columns) <= level:
             return True
         stated = re.search(r"eigenvalue below (\S+),", str(error))
-        level = min(float(stated[1]), self.rows.p * NO_COMPLETION) if stated else NO_MARGIN
-        return self.has_margin_below(level, columns)
+        return bool(stated) and self.has_margin_below(
+            min(float(stated[1]), self.rows.p * NO_COMPLETION), columns
+        )
+
+    def _collapses_among(self, columns):
+        parts = (list(T) for k in range(len(columns)) for T in combinations(columns, k + 2))
+        return any(map(self._collapses_on, parts))
+
+    def _collapses_on(self, columns):
+        """Whether K + t vvᵀ gains for ever, or far beyond doubles, for a v with just this support.
+
+        A row that lacks one of these columns keeps a finite density. The others gain ½ log t if
+        they lie in a hyperplane normal to v, so long as the bounds charge nothing for vvᵀ.
+        """
+        rows, mean = self.rows.among(columns), self.model.mean
+        if not len(rows.values):
+            return False
+        scale = [self.rows.among([j]).deviations(mean)[0] for j in columns]
+        z = (rows.centred(mean) / scale).astype(float)
+        squares, axes = np.linalg.eigh(z.T @ z)
+        null, (L, U) = axes[:, squares <= NO_MARGIN], self.bounds(columns)
+        for signs in product([1, -1], repeat=len(columns)) if null.size else ():
+            if np.where(np.outer(signs, signs) < 0, -L, U).max() <= NO_MARGIN:
+                within = -np.array(signs)[:, None] * null, -np.ones(len(signs))
+                if linprog(np.zeros(null.shape[1]), *within, bounds=(-1e8, 1e8)).success:
+                    return True
+        return False
 
     def is_beyond_doubles(self, error):
         if error.fit is None:
@@ -91,8 +111,9 @@ class GaussianCase(Case):
         if np.isnan(self.rows.values).any():
             # No convex bound applies. The rows that see all of K's large entries must be as flat.
             sizes = error.fit.standardized_precision.diagonal()
-            rows = self.rows.among(np.flatnonzero(sizes > 1e-6 * sizes.max()))
-            return sizes.sum() > TOO_LARGE and rows.flatness(self.model.mean) < 1 / TOO_LARGE
+            large = np.flatnonzero(sizes > 1e-6 * sizes.max())
+            flat = self.rows.among(large).flatness(self.model.mean) < 1 / TOO_LARGE
+            return sizes.sum() > TOO_LARGE and (flat or self._collapses_among(large))
         # A search is excused only by where it must start: the best tree, or the complete graph.
         if (
             not isinstance(self.model, cg.Model)
@@ -123,22 +144,39 @@ class GaussianCase(Case):
         plain = isinstance(self.model, cg.Model) and not self.model.extension
         if plain and not self.options.get("missing"):
             scale = np.ones(fit.scale.shape) if self.model.standardize else fit.scale
-            scale = scale.astype(np.longdouble)
-            self._inspect_conditions(fit.params["scaled_precision"] * np.outer(scale, scale))
+            self._inspect_conditions(fit.params["scaled_precision"], scale)
 
-    def _inspect_conditions(self, K):
+    def _inspect_conditions(self, K, scale):
         """The optimality conditions again, from correlations and an inverse with more digits."""
         everything = range(self.rows.p)
         S, (L, U) = (
             self.rows.among(everything).correlation(self.model.mean),
             self.bounds(everything),
         )
-        W = np.linalg.inv(K.astype(float)).astype(np.longdouble)
-        W += W @ (np.eye(len(K)) - K @ W)
+        rest, powers = np.frexp(scale)
+        K = np.ldexp(K, np.add.outer(powers, powers))
+        W = fine_inverse(K) / np.outer(rest, rest)
         partial = np.abs(K) / np.sqrt(np.outer(K.diagonal(), K.diagonal()))
         slack = np.abs(W - S - np.where(K < 0, L, U))[K != 0] * partial[K != 0]
         worst = max((S + L - W).max(), (W - S - U).max(), slack.max())
         require(worst < 3e-7, f"the optimality conditions are off by {worst:.1e}")
+
+
+def fine_inverse(K):
+    """K⁻¹ by Newton's iteration in extended precision, where products of 27 bits sum exactly."""
+
+    def split(A):
+        unit = np.longdouble(2) ** (np.frexp(np.abs(A).max())[1] - 27)
+        return np.rint(A / unit) * unit, A - np.rint(A / unit) * unit
+
+    W, (high, low) = np.linalg.inv(K).astype(np.longdouble), split(K)
+    for _ in range(8):
+        head, tail = split(W)
+        change = W @ ((np.eye(len(K)) - high @ head) - high @ tail - low @ W).astype(float)
+        W += change
+        if np.abs(change).max() < 1e-9:
+            return W
+    raise Fault("the inverse of K cannot be found")
 
 
 def convex(rng):

@@ -32,6 +32,9 @@ CALL_ENTRIES, CALL_CUBES = 100_000, 2 * 10**9
 # Mixing starts after so many sweeps, if so many more seem to be needed.
 UNMIXED, WORTH_MIXING = 16, 20
 
+# Steps that grow this many times while they are mixed are no longer over-relaxed.
+GROWTH = 5
+
 # With edges to this share of the columns, few directions are slow, and over-relaxation would slow
 # the others. Mixing then starts sooner, in its place.
 CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
@@ -133,7 +136,9 @@ class _Sweeps:
     def accelerate(self, goal: float) -> None:
         """Mix W, or choose how the next sweep is to be taken."""
         steps, crowded = self.steps, self.degree > CROWDED * len(self.S)
-        if self.mixing is not None:
+        if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * min(steps):
+            self.mixing, self.factor = Mixing(self.W), 1.0
+        elif self.mixing is not None:
             if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
                 within = (self.bounds, self.S) if self.factor == 1 else None
                 self.mixing.mix(self.W, self.variance, within)
@@ -157,7 +162,10 @@ class _Sweeps:
             if not steps[-1] > tol * self.variance / p**2 or has_stalled(steps):
                 break
             self.mixing.mix(fine.change, np.inf, None)
-        return Progress(precision(fine.corrected()), len(self.steps) + len(steps), True)
+        corrected = fine.corrected()
+        worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
+        K = precision(corrected if worked else self.regressions)
+        return Progress(K, len(self.steps) + len(steps), worked)
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         """The first and last columns of each compiled call, as the supports grow."""

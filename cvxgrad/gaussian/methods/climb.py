@@ -52,7 +52,10 @@ def climb(
     if swept is None:
         guess = starts.first_precision(S, bounds) if start is None else start
         progress = newton(S, bounds, guess, settings)
-    elif _is_over(swept, settings) or _is_dense(swept.K):
+    elif _is_over(swept, settings):
+        return swept
+    elif _is_dense(swept.K):
+        make_definite(swept.K)
         return swept
     else:
         guess = with_matched_variances(S, bounds, swept.K)
@@ -88,15 +91,17 @@ def _is_dense(K: Array) -> bool:
 def _sweeps(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, patience: int
 ) -> Progress | None:
-    """Block ascent from a feasible W, and again with exact steps if inexact ones broke it."""
+    """Block ascent from a feasible W, and again with exact steps if only they can finish."""
     from cvxgrad.gaussian.methods.ascent import ascend
 
     for exact in (False, True):
         W, nearest = _opening(S, bounds, start)
         if W is None:
             return None if nearest is None else Progress(nearest, 0, False)
-        if progress := ascend(S, bounds, W, start, settings, patience=patience, exact=exact):
-            return progress
+        end = ascend(S, bounds, W, start, settings, patience=patience, exact=exact)
+        if end and (exact or _is_over(end, settings) or not _is_dense(end.K)):
+            return end
+        del W, end
     return None
 
 

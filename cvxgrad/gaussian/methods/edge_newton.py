@@ -1,4 +1,4 @@
-"""Newton's method on the primal. It needs no feasible W, and is not slowed by correlations near 1."""
+"""Newton's method on the primal. It needs no feasible W, and minds no correlation near 1."""
 
 import numpy as np
 

@@ -19,10 +19,11 @@ class FineSweeps:
     """The corrections to W and to its regressions. W's edges are put exactly at their bounds."""
 
     def __init__(self, S: Array, bounds: Bounds, W: Array, regressions: Regressions) -> None:
-        self.W, self.regressions = W, regressions
         used = np.arange(regressions.betas.shape[1]) < regressions.sizes[:, None]
         j, i, beta = used.nonzero()[0], regressions.supports[used], regressions.betas[used]
         W[i, j] = W[j, i] = S[i, j] + np.where(beta > 0, *bounds.at(i, j))
+        betas, variances = np.where(used, regressions.betas, 0.0), np.empty(len(W))
+        self.W, self.regressions = W, regressions._replace(betas=betas, variances=variances)
         B = np.zeros(W.shape)
         B[j, i] = beta
         self.mismatch = residual(W, B, W)
@@ -34,6 +35,7 @@ class FineSweeps:
         return _correct(*parts, first, last)
 
     def corrected(self) -> Regressions:
+        """The regressions, with their corrections rounded in."""
         betas = self.regressions.betas
         return self.regressions._replace(
             betas=np.where(np.abs(betas) > JOINED, betas + self.corrections, betas)

@@ -13,7 +13,7 @@ from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
 
 # Each step that is remembered takes half a matrix. The fewest keep a large fit within 8 of them.
-FEWEST_STEPS, MAX_STEPS, HISTORY_ENTRIES = 4, 20, 30_000_000
+FEWEST_STEPS, MAX_STEPS, HISTORY_ENTRIES = 4, 20, 5_000_000
 
 # Differences are kept in single precision, so smaller angles between them are rounding.
 RIDGE = 1e-6
