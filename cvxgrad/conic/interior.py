@@ -60,12 +60,12 @@ def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = No
 
     With `expand`, the concave function that it gives at each Δ takes the place of gᵀΔ − ½ ΔᵀHΔ.
     """
-    path = _Path(program, expand)
-    best, stalls = Solution("NumericalError", path.x * np.nan, path.y, math.inf), 0
+    best, stalls = program.unsolved, 0
     with suppress(np.linalg.LinAlgError, NotCertifiedError):  # Rounding has left the cones.
+        path = _Path(program, expand)
         for _ in range(MAX_ITERATIONS):
             error = path.measure()
-            stalls = stalls + 1 if path.s @ path.y < NEARLY and error > best.error / 2 else 0
+            stalls = stalls + 1 if path.gap < NEARLY and error > best.error / 2 else 0
             if error < best.error:
                 best = Solution("Solved", path.x, path.y, error)
             if not ACCURACY < error < math.inf or stalls == PATIENCE or not path.advance():
@@ -74,9 +74,14 @@ def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = No
 
 
 class _Move(NamedTuple):
+    """A direction. It leaves the cones at the length 1/`reach`."""
+
     x: Array
     s: Array
     y: Array
+    scaled_s: Array
+    scaled_y: Array
+    reach: float
 
 
 class _Path:
@@ -104,6 +109,12 @@ class _Path:
             shift[k] += 2 * (np.maximum(-b[k], 0.0) if own else cone.violation(b[k]))
         self.x, self.s = np.zeros(columns), ~self.layout.equal * b + shift * self.layout.middle
         self.y = self.layout.middle / np.maximum(shift, np.abs(b))
+        self.scaling = Scaling(self.layout, self.s, self.y)
+
+    @property
+    def gap(self) -> float:
+        """sᵀy."""
+        return float(self.scaling.point @ self.scaling.point)
 
     def measure(self) -> float:
         """Update the residuals `slope` and `excess`, and return the error.
@@ -119,41 +130,42 @@ class _Path:
         outside = np.abs(self.excess) - NOISE * (abs(self.A) @ sizes + np.abs(program.b))
         noise = NOISE * (sizes * np.sqrt(program.stiffness(self.local))).max()
         steepest = program.steepest(self.slope, self.local) - noise
-        return float(np.max(outside, initial=np.maximum(self.s @ self.y, steepest)))
+        return float(np.max(outside, initial=np.maximum(self.gap, steepest)))
 
     def advance(self) -> bool:
         """Take a step towards the optimum, unless the path is stuck."""
-        scaling, middle = Scaling(self.layout, self.s, self.y), self.layout.middle
+        scaling, middle = self.scaling, self.layout.middle
         solver, point = self.system.solver(self.local, scaling), scaling.point
 
-        def reach(move: _Move, target: Array) -> float:
-            scaled = scaling.scale(move.s)
-            return max(scaling.reach(scaled), scaling.reach(target - scaled))
+        guess = self._move(solver, -point, 0)
+        share = (1 - 1 / max(guess.reach, 1.0)) ** 3
+        aim = share * self.gap / max(middle.sum(), 1) * middle
+        target = scaling.divide(aim - scaling.product(guess.scaled_s, guess.scaled_y)) - point
+        move = self._move(solver, target, REFINEMENTS)
 
-        guess = self._move(scaling, solver, -point, 0)
-        share = (1 - 1 / max(reach(guess, -point), 1.0)) ** 3
-        aim = share * (point @ point) / max(middle.sum(), 1) * middle
-        scaled = scaling.scale(guess.s)
-        target = scaling.divide(aim + scaling.product(scaled, point + scaled)) - point
-        move = self._move(scaling, solver, target, REFINEMENTS)
-        length = self._damped(move.x[: len(self.origin)], STRIDE / max(reach(move, target), STRIDE))
+        length = self._damped(move.x[: len(self.origin)], STRIDE / max(move.reach, STRIDE))
         self.x, self.s = self.x + length * move.x, self.s + length * move.s
         self.y = self.y + length * move.y
+        scaled = point + length * move.scaled_s, point + length * move.scaled_y
+        self.scaling = scaling.moved(self.s, self.y, *scaled)
         return length > STUCK
 
-    def _move(self, scaling: Scaling, solver: Solver, target: Array, refinements: int) -> _Move:
+    def _move(self, solver: Solver, target: Array, refinements: int) -> _Move:
         """The move that cancels the residuals, and has W⁻ᵀΔs + WΔy = `target`."""
+        program, scaling = self.program, self.scaling
 
         def pull(v: Array) -> Array:
             return scaling.unscale(scaling.scale(v)) + self.penalties * v
 
-        program = self.program
         dx, dy = np.zeros(len(self.x)), scaling.unscale(target) + pull(self.excess)
         for _ in range(1 + refinements):
             rise = program.padded(curvature_times(self.local, dx[: program.size])) + program.P @ dx
             more = -solver(self.slope + rise + self.transpose @ dy)
             dx, dy = dx + more, dy + pull(self.A @ more)
-        return _Move(dx, ~self.layout.equal * -(self.excess + self.A @ dx), dy)
+        ds = ~self.layout.equal * -(self.excess + self.A @ dx)
+        scaled = scaling.scale(ds)
+        reach = max(scaling.reach(scaled), scaling.reach(target - scaled))
+        return _Move(dx, ds, dy, scaled, target - scaled, reach)
 
     def _damped(self, step: Array, length: float) -> float:
         """A length over which the function bends at most twice as much as `local`, which moves."""

@@ -40,6 +40,11 @@ class ConeProgram:
         """The length of Δ."""
         return len(self.local.gradient)
 
+    @property
+    def unsolved(self) -> Solution:
+        """What a method returns if it breaks down."""
+        return Solution("NumericalError", self.q * np.nan, self.b * np.nan, math.inf)
+
     def padded(self, v: Array) -> Array:
         """A vector over Δ, as one over x."""
         return np.concatenate([v, np.zeros(len(self.q) - len(v))])

@@ -50,11 +50,27 @@ class Layout:
 class Scaling:
     """W for all the cones at once. Its results are 0 on the equalities."""
 
-    def __init__(self, layout: Layout, s: Array, y: Array) -> None:
-        self.matrices = [_Semidefinite(rows, s[rows], y[rows]) for rows in layout.matrices]
+    def __init__(
+        self, layout: Layout, s: Array, y: Array, matrices: "list[_Semidefinite] | None" = None
+    ) -> None:
+        self.layout = layout
+        self.matrices = matrices or [_Semidefinite(k, s[k], y[k]) for k in layout.matrices]
         self.vectors = [_Lorentz(rows, s[rows], y[rows]) for rows in layout.vectors.values()]
         self.parts: list[_Semidefinite | _Lorentz] = [*self.matrices, *self.vectors]
-        self.point = self.scale(s)
+        self.point = np.zeros(len(s))
+        for part in self.parts:
+            self.point[part.rows] = part.point
+
+    def moved(self, s: Array, y: Array, scaled_s: Array, scaled_y: Array) -> "Scaling":
+        """The scaling at new s and y, which this one maps to `scaled_s` and `scaled_y`.
+
+        Those keep the small eigenvalues of a matrix, which rounding loses in s and y themselves.
+        """
+        matrices = [
+            _Semidefinite(part.rows, scaled_s[part.rows], scaled_y[part.rows], part.Q)
+            for part in self.matrices
+        ]
+        return Scaling(self.layout, s, y, matrices)
 
     def scale(self, v: Array) -> Array:
         """W⁻ᵀv, along the last axis."""
@@ -120,10 +136,12 @@ class _Lorentz:
 class _Semidefinite:
     """One cone of semidefinite matrices. W⁻ᵀ is V ↦ QVQᵀ, and the point is diag(values)."""
 
-    def __init__(self, rows: Array, s: Array, y: Array) -> None:
+    def __init__(self, rows: Array, s: Array, y: Array, earlier: Array | None = None) -> None:
         left, right = np.linalg.cholesky(unpack(y)), np.linalg.cholesky(unpack(s))
         U, self.values, _ = np.linalg.svd(left.T @ right)
-        self.rows, self.Q = rows, (left @ U / np.sqrt(self.values)).T
+        Q = (left @ U / np.sqrt(self.values)).T
+        self.Q: Array = Q if earlier is None else Q @ earlier
+        self.rows, self.point = rows, pack(np.diag(self.values))
 
     def scale(self, v: Array) -> Array:
         return pack(self.Q @ unpack(v) @ self.Q.T)

@@ -64,7 +64,7 @@ def _clarabel(program: ConeProgram) -> Solution:
         solver.set_termination_callback(lambda _: abandoned.is_set())
         solution = interruptibly(solver.solve)
     except NotCertifiedError:
-        return Solution("NumericalError", q * np.nan, b * np.nan, math.inf)
+        return program.unsolved
     finally:
         abandoned.set()
     x, y = np.array(solution.x), np.array(solution.z)

@@ -58,7 +58,8 @@ class Eliminated:
         dense, loose = np.arange(len(program.q)) < program.size, np.ones(len(program.b))
         for rows in layout.matrices:
             dense[A[rows].indices], loose[rows] = True, 0.0
-        cones = sparse.csr_array((loose, (layout.first, np.arange(len(loose))))) @ abs(A)
+        places = layout.first, np.arange(len(loose))
+        cones = sparse.csr_array((loose, places), (len(loose), len(loose))) @ abs(A)
         self.rounds, left = elimination_rounds(cones.T @ cones + abs(program.P), dense)
         self.count = len(left)
         self.columns = [_compact(A[rows][:, left].T) for rows in layout.matrices]

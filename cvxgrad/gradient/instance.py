@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from cvxgrad.conic.form import ConicForm, Witnessed
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.display import listing
-from cvxgrad.errors import CvxgradError, InputError
+from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.extension import Extension
 from cvxgrad.fit import SolverStats
 from cvxgrad.gradient import check, existence, native
@@ -107,16 +108,31 @@ class GInstance:
         return Point(theta)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
-        problem = self.problem
-        point, values = native.solve(problem, start.theta if start else None, self.start, settings)
-        if settings.max_iter or self.check(point, settings.tol).ok:
-            return point, values
-        with suppress(CvxgradError):
-            point, more = native.refine(problem, point.theta, settings)
-            values = (*values, *more)
-        if not self.check(point, settings.tol).ok:
-            existence.require_no_runaway(problem, self.moments, point.theta)
-        return point, values
+        """Newton's method; and if that fails its check, the careful kind, from there or anew."""
+        problem, given = self.problem, start.theta if start else None
+        if settings.max_iter:
+            return native.solve(problem, given, self.start, settings)
+        failed: list[tuple[Point, Sequence[float]]] = []
+        attempts = (
+            lambda: native.solve(problem, given, self.start, settings),
+            lambda: native.refine(problem, failed[0][0].theta if failed else self.start, settings),
+            lambda: native.refine(problem, self.start, settings),
+        )
+        for attempt in attempts:
+            try:
+                point, values = attempt()
+            except NotCertifiedError:
+                if attempt is attempts[-1] and not failed:
+                    raise
+                continue
+            if self.check(point, settings.tol).ok:
+                return point, values
+            failed.append((point, values))
+            if attempt is not attempts[0]:
+                existence.require_no_runaway(problem, self.moments, point.theta)
+        if not self.model.standardize:
+            _require_centred_bulk(self.potential, problem.sample.points)
+        return failed[-1]
 
     def check(self, point: Point, tol: float) -> Certificate:
         if point not in self._findings or self._findings[point].certificate.tol != tol:
@@ -175,6 +191,18 @@ def _require_usable_units(potential: Potential, moments: Moments) -> None:
             f"With standardize=False, a column's size must be within {1 / RAW_RANGE:g} to "
             f"{RAW_RANGE:g}, and at most {RAW_OFFSET:g} times its standard deviation. That fails "
             f"for {listing(blamed)}. Rescale and centre the data, or leave standardize at True."
+        )
+
+
+def _require_centred_bulk(potential: Potential, block: Array) -> None:
+    """Raise InputError for columns that pass `_require_usable_units` only by their outliers."""
+    low, high = np.quantile(potential.split(block)[0], [0.25, 0.75], axis=1, method="inverted_cdf")
+    far = (high > low) & (np.abs(high) > RAW_OFFSET * (high - low))
+    if far.any():
+        raise InputError(
+            f"With standardize=False, rounding swamps the fit: the quartiles of "
+            f"{listing(compress(potential.variables, far))} agree to six digits. Centre the data, "
+            "or leave standardize at True."
         )
 
 

@@ -1,7 +1,7 @@
 """Newton's method on the weights. Each step is one pass over the rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -33,6 +33,9 @@ REACH = 1e8
 # this multiple of `tol`, which leaves the last step's residual at about a tenth of `tol`.
 COSTLY, UNCHANGED = 50, 10
 
+# A row with a smaller share of the weight is lost in the rounding of the objective.
+LIGHTEST = 1e-12
+
 Expand = Callable[[Array], Expansion]
 
 
@@ -51,14 +54,32 @@ def solve(
 def refine(problem: Problem, start: Array, settings: Settings) -> tuple[Point, Sequence[float]]:
     """`solve` by slower steps, for a problem that is nearly degenerate.
 
-    They use the curvature's root, if that is affordable. The first ones are also cautious: far out
-    in an exponential tail the reference has no curvature left, and Newton's step goes anywhere.
+    They use the curvature's root, if that is affordable, and come by way of easier problems.
     """
     expand = _factored if is_affordable(problem) else _expand
+    values: list[float] = []
+    for stage, goal in [*_easier(problem), (problem, settings)]:
+        end = _maximize(problem, partial(expand, stage), start, goal)
+        start, values = end.theta, [*values, *end.values]
+    return Point(end.theta, end.witnesses), values
+
+
+def _easier(problem: Problem) -> Iterator[tuple[Problem, Settings]]:
+    """Problems that lead up to this one, and how far to solve each.
+
+    Far out in an exponential tail the reference has no curvature left, and Newton's step goes
+    anywhere: the first problem takes the secant's. A very light row is a weak barrier, along which
+    the steps crawl: the others give it more weight, and then less and less.
+    """
+    shares = problem.sample.pilot.whole[1] * (problem.sample.pilot.n / problem.sample.n)
+    least, lightest = float(shares.mean()), shares[shares > 0].min()
     cautious = Likelihood(problem.potential, Secant(problem.likelihood.reference))
-    near = _maximize(problem, partial(expand, replace(problem, likelihood=cautious)), start, ROUGH)
-    end = _maximize(problem, partial(expand, problem), near.theta, settings)
-    return Point(end.theta, end.witnesses), near.values + end.values
+    yield replace(problem, likelihood=cautious, sample=replace(problem.sample, least=least)), ROUGH
+    while (least := least / 10) > max(lightest, LIGHTEST):
+        yield (
+            replace(problem, sample=replace(problem.sample, least=least)),
+            replace(ROUGH, tol=least),
+        )
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.dense import eigh
+from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.evaluation.information import information
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
@@ -111,7 +112,10 @@ def _direction(problem: Problem, gram: Array, growth: Array, units: Array) -> Ar
     root = vectors * np.sqrt(moving * values / max(values[-1], 1.0))
     for miss, most in ((scaled - null @ (null.T @ scaled), NEARNESS), (root.T @ scaled, STILL)):
         size = cp.norm(miss)
-        solve_program(cp.Problem(cp.Minimize(size), constraints), "CLARABEL")
+        try:
+            solve_program(cp.Problem(cp.Minimize(size), constraints), "CLARABEL")
+        except NotCertifiedError:  # The fit goes ahead, and is certified or found to run away.
+            continue
         if scaled.value is None:
             break
         if size.value <= most:

@@ -18,19 +18,23 @@ PILOT_ROWS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows of total weight `n`, read as (row − center)/scale."""
+    """Rows of total weight `n`, read as (row − center)/scale.
+
+    In `mean`, no row that has a weight has a share below `least`.
+    """
 
     rows: Rows
     n: float
     center: Array
     scale: Array
+    least: float = 0.0
 
     def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
         """The sum of `function(block, shares)` over blocks, where the shares add up to 1.
 
         The blocks are spread over the cores, and merged in order.
         """
-        on_block = partial(_on_block, function, self.center, self.scale, self.n)
+        on_block = partial(_on_block, function, self.center, self.scale, self.n, self.least)
         return self.rows.reduce(on_block, merge, size, spread)
 
     @cached_property
@@ -68,9 +72,11 @@ def _on_block(
     center: Array,
     scale: Array,
     n: float,
+    least: float,
     values: Array,
     weights: Array,
 ) -> Any:
+    shares = np.maximum(weights / n, least * (weights > 0)) if least else weights / n
     # A trial step may overflow. That gives a value of −∞, which is all that needs saying.
     with np.errstate(over="ignore", invalid="ignore"):
-        return function(standardized(values, center, scale), weights / n)
+        return function(standardized(values, center, scale), shares)

@@ -48,6 +48,17 @@ def test_the_dense_method_agrees_with_clarabel(seed, most, monkeypatch):
     assert program.error(ours.x + 1e-4, ours.multipliers) > 1e-5
 
 
+@pytest.mark.parametrize("most", [np.inf, 0], ids=["square root", "eliminated"])
+@pytest.mark.parametrize("rows", [0, 2], ids=["no constraints", "equalities alone"])
+def test_without_inequalities_it_solves_a_linear_system(rows, most, monkeypatch):
+    monkeypatch.setattr(interior, "MAX_SQUARE_ROOT", most)
+    full = random_program(0)
+    P, cones = sparse.eye_array(8, format="csr"), CONES[: rows // 2]
+    program = replace(full, P=P, A=full.A[:rows], b=full.b[:rows], cones=cones)
+    found = interior.solve(program)
+    assert program.error(found.x, found.multipliers) < 1e-10
+
+
 def test_a_root_resolves_a_curvature_that_doubles_cannot_hold():
     root = np.array([[1.0, 1.0], [0.0, 2.0**-30]])
     # With Δ₀ ≥ −2²⁰ binding, Δ₁ minimises ½ (Δ₁ − 2²⁰)² + ½ (2⁻³⁰ Δ₁)² − 2⁻³⁰ Δ₁.

@@ -70,6 +70,12 @@ class GradientCase(Case):
     def is_bad_input(self, error):
         if "No parameters satisfy" in str(error):
             return self.infeasible
+        if "agree to six digits" in str(error):
+            rows = self.rows.among(range(self.rows.p))
+            low, high = np.quantile(
+                rows.values, [0.25, 0.75], axis=0, weights=rows.weights, method="inverted_cdf"
+            )
+            return not self.model.standardize and (1e6 * (high - low) < np.abs(high)).any()
         if "standardize=False" in str(error):
             columns = [self.rows.among([j]) for j in range(self.rows.p)]
             sizes = [(each.deviations(0.0)[0], each.deviations()[0]) for each in columns]
@@ -209,7 +215,10 @@ class ChainCase(GradientCase):
     def has_no_maximum(self, error):
         if all(map(self.rows.is_constant, error.columns)):
             return True
-        first = self.call(self.model.models[0].fit)
+        try:
+            first = self.call(self.model.models[0].fit)
+        except cg.NoMLEError:
+            return GradientCase(self.model.models[0], self.rows).has_no_maximum(error)
         mapped = Rows(first.transform(self.rows.values), self.rows.weights)
         return mapped.among(range(mapped.p)).flatness() <= COLLINEAR * mapped.p
 

@@ -1,5 +1,6 @@
 """A slice of the stress run, the problems that it once failed, and proof that it can fail."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,6 +38,15 @@ REPAIRED = {
     "a dual point that needs correcting": (6862, "certified"),
     "a cone program with tiny curvatures": (8845, "certified"),
     "a cone program that full whitening spoils": (1047, "certified"),
+    "covariates that only the curvature's root tells apart": (15164, "certified"),
+    "a recession that only the solver's last point shows": (42869, "no maximum"),
+    "a row far out in an exponential tail": (32549, "certified"),
+    "a row of very little weight": (36965, "certified"),
+    "a held term far out of scale": (10346, "certified"),
+    "a multiplier whose eigenvalues span sixteen digits": (25153, "certified"),
+    "a simplex that no box holds": (21660, "bad input"),
+    "a far centre that outliers hide": (27646, "bad input"),
+    "own statements on a nearly singular covariance": (19040, "certified"),
 }
 
 
@@ -80,6 +90,12 @@ def test_an_untrue_error_is_a_fault(case, error):
     assert judge(case).kind == "certified"
     case.fit = fail
     assert judge(case).kind == "fault"
+
+
+def test_stray_output_is_a_fault():
+    case = GaussianCase(cg.MTP2(), ROWS, upper=np.inf)
+    case.fit = lambda: os.write(2, b"panicked") and cg.MTP2().fit(ROWS.values)
+    assert judge(case).complaint == "stray output: panicked"
 
 
 def test_the_fit_of_another_model_is_a_fault():

@@ -1,0 +1,52 @@
+"""Nearly degenerate fits: the curvature's root, and what counts as having no maximum."""
+
+import numpy as np
+import pytest
+
+import cvxgrad as cg
+from cvxgrad.gradient import existence
+from cvxgrad.gradient.root import row_root
+
+
+@pytest.mark.parametrize("reference", [cg.Normal(), cg.Logistic(), cg.Hyperbolic()], ids=repr)
+def test_the_root_squares_to_the_curvature(reference, sei, triplet):
+    model = cg.GModel(sei.terms, reference).penalized(cg.RidgePenalty(0.3, "three_way"))
+    instance = model.bind(triplet, weights=np.arange(len(triplet)) % 3)
+    problem, theta = instance.problem, instance.start
+    root = row_root(problem, theta)
+    curvature = problem.means(theta)[2] + np.diag(problem.penalty.diagonal)
+    assert root.T @ root == pytest.approx(curvature, abs=1e-12)
+
+
+def test_a_line_has_no_maximum_only_if_the_map_can_reach_it():
+    t = np.linspace(1, 2, 9)[:, None]
+    through, beside = t * [1, 3], t * [1, 3] + [0, 1]
+    plain = cg.GModel(cg.Quadratic(), standardize=False)
+    with pytest.raises(cg.NoMLEError, match="collinear"):
+        plain.fit(through)
+    with pytest.raises(cg.NoMLEError, match="collinear"):
+        cg.GModel(cg.Quadratic() + cg.Linear(), standardize=False).fit(beside)
+    assert plain.fit(beside).certificate.ok
+
+
+def test_a_shift_of_one_column_does_not_reach_a_line_on_two():
+    t = np.linspace(-1, 1, 9)[:, None]
+    model = cg.GModel(cg.Quadratic() + cg.Linear().on(0), standardize=False)
+    assert model.fit(t * [1, 3] + [1, 0]).certificate.ok
+
+
+@pytest.mark.parametrize(
+    ("noise", "penalty", "runs_away"), [(1e-9, 0, True), (1e-5, 0, False), (1e-9, 1e-3, False)]
+)
+def test_large_weights_prove_a_recession_only_if_still_and_free(noise, penalty, runs_away):
+    z, e = np.random.default_rng(0).standard_normal((2, 30))
+    z = (z - z.mean()) / z.std()
+    model = cg.GModel(cg.Quadratic() + cg.Linear().by(1))
+    model = model.penalized(cg.RidgePenalty(penalty, "quadratic"))
+    instance = model.bind(np.column_stack([z + noise * e, z]))
+    arguments = instance.problem, instance.moments, np.array([1e12, -1e12])
+    if runs_away:
+        with pytest.raises(cg.NoMLEError, match="predicted"):
+            existence.require_no_runaway(*arguments)
+    else:
+        existence.require_no_runaway(*arguments)
