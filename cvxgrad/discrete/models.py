@@ -25,10 +25,13 @@ from cvxgrad.graphs import Edges, adjacency, as_edges
 from cvxgrad.model import Model
 from cvxgrad.signs import Signs, as_signs, signs_of
 
-# The pseudo-likelihood holds about ten arrays with a float for each answer of each distinct row,
+# The pseudo-likelihood holds about five arrays with a float for each answer of each distinct row,
 # and twenty with one for each pair. These limits keep either under 4 GB.
 MAX_PSEUDO_ITEMS = 5000
 MAX_PSEUDO_ANSWERS = 50_000_000
+
+# A fit takes some hundreds of matrix products of answers times items: here, minutes.
+MAX_PSEUDO_WORK = 20_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +93,15 @@ class Ising(Model[IsingFit]):
             raise InputError(
                 'The pseudo-likelihood needs complete rows. Use missing="drop", or method="exact".'
             )
-        elif counts.p > MAX_PSEUDO_ITEMS or counts.patterns.size > MAX_PSEUDO_ANSWERS:
+        elif counts.p > MAX_PSEUDO_ITEMS:
             raise InputError(
-                f"The pseudo-likelihood takes up to {MAX_PSEUDO_ITEMS:,} items, and "
-                f"{MAX_PSEUDO_ANSWERS:,} answers in distinct rows. These data have {counts.p:,} "
-                f"and {counts.patterns.size:,}. Use fewer items, or a subsample of the rows."
+                f"The pseudo-likelihood takes up to {MAX_PSEUDO_ITEMS:,} items, and these data "
+                f"have {counts.p:,}."
+            )
+        elif len(counts.patterns) > (most := _most_pseudo_rows(counts.p)):
+            raise InputError(
+                f"With {counts.p:,} items the pseudo-likelihood takes up to {most:,} distinct rows, "
+                f"and these data have {len(counts.patterns):,}. Use fewer items, or a subsample."
             )
 
     @property
@@ -125,6 +132,10 @@ class DiscreteMTP2(Model[TableFit]):
 
     def explain(self) -> Explanation:
         return notation.table(bool(self.extension))
+
+
+def _most_pseudo_rows(p: int) -> int:
+    return min(MAX_PSEUDO_ANSWERS, MAX_PSEUDO_WORK // p) // p
 
 
 def _require_binary(counts: Counts) -> None:

@@ -65,7 +65,7 @@ def solve_ising(
 
 
 def rough_maximum(likelihood: Likelihood, start: Array, level: float) -> tuple[Array, float]:
-    """The last θ and an estimate of the maximum, once it seems clear on which side of `level` it is."""
+    """θ and an estimate of the maximum, once it seems clear on which side of `level` that is."""
     theta = likelihood.couplings.clipped(start)
     local = likelihood.at(theta)
     for _ in range(MAX_ROUGH_STEPS):

@@ -7,7 +7,7 @@ import numpy as np
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
 
-MAX_CELLS = 100_000_000  # 800 MB
+MAX_CELLS = 10_000_000  # A scan holds about ten copies of them, and a test refits each draw.
 
 
 def row_by_row(table: Table) -> Table:

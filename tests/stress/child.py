@@ -15,6 +15,9 @@ SECONDS = 120
 # How often a timer asks for Python's attention, as Ctrl-C would.
 TICK = 0.02
 
+# Seconds of processor time for which Ctrl-C may go unheard.
+PROMPTLY = 1.5
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -29,12 +32,12 @@ class Ending:
         return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB, deaf for {self.deaf:.1f} s"
 
 
-def run(prepare, interrupt_after=None):
+def run(prepare, interrupt_after=None, seconds=SECONDS):
     """Time the job that `prepare()` returns. Optionally send SIGINT once it has run so long."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["cvxpy", "cvxgrad"])
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_work, args=(prepare, sender, interrupt_after))
+    child = context.Process(target=_work, args=(prepare, sender, interrupt_after, seconds))
     child.start()
     sender.close()
     try:
@@ -46,9 +49,9 @@ def run(prepare, interrupt_after=None):
     return message
 
 
-def _work(prepare, sender, interrupt_after):
+def _work(prepare, sender, interrupt_after, seconds):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
     warnings.simplefilter("error")
     job, error, ticks = prepare(), "", [time.process_time()]
 

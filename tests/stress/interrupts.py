@@ -11,12 +11,12 @@ import cvxgrad as cg
 from . import child
 from .jobs import answers, factor, fit, markov, normal, with_gaps
 
-# Seconds of processor time: before the signal is sent, and for which it may go unheard.
-DELAY, PROMPTLY = 2.0, 1.5
+# Seconds of processor time before the signal is sent.
+DELAY = 2.0
 
 SPLINES = cg.GModel(cg.Quadratic() + cg.Spline())
 SEI = cg.GModel(cg.Quadratic() + cg.ThreeWay())
-SPECTRUM = cg.MTP2().subject_to(lambda p: [cp.lambda_max(p["scaled_precision"]) <= 1.5])
+SPECTRUM = cg.MTP2().subject_to(lambda p: [cp.normNuc(p["scaled_precision"]) <= 50])
 
 JOBS = {
     "mtp2": lambda: fit(cg.MTP2(), factor(500, 2000)),
@@ -37,6 +37,12 @@ JOBS = {
     "ising": lambda: fit(cg.Ising(), answers(2000, 24)),
     "ising em": lambda: fit(cg.Ising(), with_gaps(answers(5000, 20), 0.3), missing="em"),
     "ising signs": lambda: fit(cg.SignedIsing(), answers(2000, 20, 0)),
+    "pseudo signs": lambda: fit(
+        cg.SignedIsing(method="pseudo", budget=10**6), answers(2000, 60, 0)
+    ),
+    "table check": lambda: partial(
+        cg.check_mtp2, cg.Counts(1 + np.arange(2**22).reshape([2] * 22))
+    ),
     "pseudo": lambda: fit(cg.Ising(method="pseudo"), answers(10_000, 1000, 0.2)),
     "table": lambda: fit(cg.DiscreteMTP2(), answers(5000, 14)),
 }
@@ -51,8 +57,8 @@ def run(only):
     faults = 0
     for name in filter(partial(re.search, only), JOBS):
         end = child.run(partial(prepare, name), interrupt_after=DELAY)
-        ok = end.error.startswith("KeyboardInterrupt") and end.deaf < PROMPTLY
-        ok = ok and end.seconds < DELAY + 2 * PROMPTLY
+        ok = end.error.startswith("KeyboardInterrupt") and end.deaf < child.PROMPTLY
+        ok = ok and end.seconds < DELAY + 2 * child.PROMPTLY
         print(f"{name} | {end}" + ("" if ok else f"\n    FAULT {end.error or 'it ran to its end'}"))
         faults += not ok
     return faults

@@ -1,9 +1,10 @@
-"""Each stated limit: at it or near it the job works, and just above it is refused quickly."""
+"""Each stated limit: at it the job works and hears Ctrl-C, and just above it is refused quickly."""
 
+import io
 import re
 import tempfile
 from functools import partial
-from itertools import combinations, islice
+from itertools import combinations, islice, pairwise
 from pathlib import Path
 
 import cvxpy as cp
@@ -17,6 +18,9 @@ from .jobs import answers, factor, fit, markov, normal
 
 # Seconds of processor time for a refusal, which may have to read the data first.
 QUICKLY = 3.0
+
+# The trials that get more processor time than the usual cap, and their seconds.
+LONG = dict.fromkeys(("scan columns", "pseudo work", "drawn numbers", "simulated weights"), 600)
 
 
 def _first_graph(edges):
@@ -64,7 +68,32 @@ def _pair_plot(p):
 
 
 def _matrix_plot(p):
-    return partial(cg.plots.certificate, cg.GraphicalLasso(0.7).fit(normal(60, p)))
+    return partial(_saved, cg.plots.certificate, cg.GraphicalLasso(0.3).fit(markov(500, p)))
+
+
+def _layout(p):
+    return partial(_saved, cg.plots.graph, cg.GraphicalLasso(0.3).fit(markov(500, p)))
+
+
+def _saved(plot, fitted):
+    np.ravel(plot(fitted))[0].figure.savefig(io.BytesIO())
+
+
+def _simulated(weight):
+    rows, weights = normal(100, 1) ** 3, np.full(100, weight)
+    models = (
+        cg.GModel(cg.Quadratic() + cg.Linear()),
+        cg.GModel(cg.Quadratic() + cg.Linear() + cg.Spline(3)),
+    )
+    fits = [model.fit(rows, weights=weights) for model in models]
+    return partial(cg.likelihood_ratio_test, *fits, method="bootstrap", draws=2)
+
+
+def _checked(cells):
+    """So many cells of a table of binary items, in order."""
+    counts = np.zeros(2 ** (cells - 1).bit_length(), dtype=int)
+    counts[:cells] = np.random.default_rng(0).integers(1, 50, cells)
+    return partial(cg.check_mtp2, cg.Counts(counts.reshape([2] * (cells - 1).bit_length())))
 
 
 def _drawn(rows):
@@ -116,40 +145,44 @@ LIMITS = {
         9,
         10,
     ),
-    "scan columns": (lambda p: partial(cg.scan_three_way, normal(30, p)), 60, 301),
+    "scan columns": (lambda p: partial(cg.scan_three_way, normal(40, p)), 300, 301),
     "scan weights": (
         lambda w: partial(cg.scan_three_way, normal(100, 3), weights=np.full(100, w)),
-        10_000,
-        333_334,
+        33_333,
+        33_334,
     ),
+    "simulated weights": (_simulated, 100_000, 100_001),
     "auto columns": (lambda p: fit(cg.AutoDensity(rng=0), factor(300, p)), 64, 65),
     "ising items": (lambda p: fit(cg.Ising(), answers(2000, p)), 24, 25),
     "ising program items": (lambda p: partial(cg.Ising().primal, answers(500, p)), 16, 17),
     "pseudo items": (
-        lambda p: fit(cg.Ising(method="pseudo", graph=[(0, 1)]), answers(200, p)),
+        lambda p: fit(cg.Ising(method="pseudo", graph=pairwise(range(p))), answers(200, p)),
         5000,
         5001,
     ),
     "pseudo answers": (
         lambda n: fit(cg.Ising(method="pseudo"), answers(n, 50, 0.2)),
-        200_000,
-        1_010_000,
+        1_000_000,
+        1_000_001,
     ),
-    "ising completions": (_many_ways, 16, 128),
+    "pseudo work": (lambda n: fit(cg.Ising(method="pseudo"), answers(n, 2000, 0.2)), 5000, 5001),
+    "ising completions": (_many_ways, 127, 128),
     "ising own items": (lambda p: fit(L1_ISING, answers(500, p)), 64, 65),
-    "table cells": (lambda p: fit(cg.DiscreteMTP2(), answers(5000, p)), 12, 15),
+    "table cells": (lambda p: fit(cg.DiscreteMTP2(), answers(5000, p)), 14, 15),
     "table own cells": (lambda p: fit(CAPPED, answers(5000, p)), 9, 10),
+    "checked cells": (_checked, 2**24, 2**24 + 1),
     "signed minors": (lambda k: partial(cg.check_mtp2, _table((k, k)), signed=True), 80, 81),
     "density grid": (_density, 2048, 2049),
-    "pseudo probabilities": (_enumerated, 20, 25),
+    "pseudo probabilities": (_enumerated, 24, 25),
     "test rows": (
         lambda n: partial(cg.mtp2_test, cg.Counts([[n, n], [n, n]]), draws=19),
         2**60,
         2**60 + 1,
     ),
     "pair plot columns": (_pair_plot, 12, 13),
-    "matrix plot columns": (_matrix_plot, 1000, 3001),
-    "drawn numbers": (_drawn, 10**5, 10**9 // 5 + 1),
+    "matrix plot columns": (_matrix_plot, 3000, 3001),
+    "layout columns": (_layout, 3000, 3001),
+    "drawn numbers": (_drawn, 10**8 // 5, 10**8 // 5 + 1),
     "pairwise cells": (lambda p: partial(_path_model(p).sample, 5), 24, 25),
 }
 
@@ -164,10 +197,20 @@ def run(only):
     for name, (_, within, above) in LIMITS.items():
         if not re.search(only, name):
             continue
-        worked, refused = (child.run(partial(prepare, name, size)) for size in (within, above))
-        ok = not worked.error and refused.error.startswith("InputError")
-        ok = ok and refused.seconds < QUICKLY
-        verdict = "" if ok else f"\n    FAULT {worked.error or refused.error or 'not refused'}"
-        print(f"{name} | {within:,}: {worked} | {above:,}: {refused.seconds:.2f} s{verdict}")
-        faults += not ok
+        worked = child.run(partial(prepare, name, within), seconds=LONG.get(name, child.SECONDS))
+        refused = child.run(partial(prepare, name, above))
+        print(f"{name} | {within:,}: {worked} | {above:,}: {refused.seconds:.2f} s")
+        if complaint := _complaint(worked, refused):
+            print(f"    FAULT {complaint}")
+            faults += 1
     return faults
+
+
+def _complaint(worked, refused):
+    if worked.error:
+        return worked.error
+    if worked.deaf >= child.PROMPTLY:
+        return "Ctrl-C would go unheard"
+    if not refused.error.startswith("InputError"):
+        return refused.error or "not refused"
+    return "refused slowly" if refused.seconds >= QUICKLY else ""

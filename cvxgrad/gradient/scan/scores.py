@@ -27,7 +27,9 @@ def untied_scores(column: Array, rng: np.random.Generator) -> Array:
     """
     n = len(column)
     scores = np.empty(n)
-    scores[np.lexsort((rng.random(n), column))] = ndtri(np.arange(1, n + 1) / (n + 1))
+    shuffled = np.argsort(rng.random(n))
+    order = shuffled[np.argsort(column[shuffled], kind="stable")]
+    scores[order] = ndtri(np.arange(1, n + 1) / (n + 1))
     return scores
 
 

@@ -23,6 +23,8 @@ BATCH = 8_192
 # Below this determinant of the correlations, or this many rows, Newton's system may be singular.
 NEARLY_SINGULAR = 1e-6
 FEWEST_ROWS = 8
+# A batch holds about 60 numbers for each row. Above this many, `GModel` works in blocks of them.
+MAX_ROWS = 2**20
 
 
 def fits(names: tuple[Name, ...], columns: Array, indices: Array) -> dict[str, Array]:
@@ -46,7 +48,7 @@ def _together(x: Array) -> Array:
     found = np.full((4, len(x)), np.inf)
     found[0] = -log_det / 2 - 1.5 * math.log(2 * math.pi * math.e)
     regular = log_det > math.log(NEARLY_SINGULAR)
-    if regular.any() and x.shape[2] >= FEWEST_ROWS:
+    if regular.any() and FEWEST_ROWS <= x.shape[2] <= MAX_ROWS:
         x = x if regular.all() else x[regular]
         K, theta = solve(x, correlations[regular])
         objective, gap = check(x, K, theta, DEFAULT_TOL)
