@@ -7,7 +7,7 @@ bounded problem they are then a matrix T added to S, and a constant added to the
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -27,7 +27,8 @@ from cvxgrad.gaussian.triangle import Likelihood, Triangle
 from cvxgrad.quadratic import Expansion
 from cvxgrad.solvers import Settings, solve_program
 
-# A diagonal entry of K above this is growing for ever: Newton's method doubles it at each step.
+# No entry of K may pass this. If tr(SK) is then above its root, a penalty is paying for the growth;
+# otherwise S is singular in that direction, or too nearly so for doubles.
 RUNAWAY = 1e13
 
 # The curvature's condition number is that of K squared. Above this entry of K, steps use the
@@ -66,9 +67,6 @@ class ExtendedInstance(GaussianInstance):
         user = self.model.extension.compile(self._triangle.size, self._view)
         return self._triangle.form(self.bounds), user
 
-    def _expand(self, theta: Array) -> Likelihood:
-        return Likelihood(self._triangle, self.correlation, theta)
-
     def require_maximum(self) -> None:
         """The user's statements may supply a maximum that the model lacks. Only solving tells."""
         try:
@@ -96,7 +94,7 @@ class ExtendedInstance(GaussianInstance):
 
     def _answer(self, K: Array) -> Answer:
         theta = self._triangle.pack(K)
-        if not np.isfinite((local := self._expand(theta)).value):
+        if not np.isfinite((local := Likelihood(self._triangle, self.correlation, theta)).value):
             return Answer(K)
         return Answer(K, newton.witnesses_at(theta, local, self._forms)[1])
 
@@ -144,16 +142,7 @@ class ExtendedInstance(GaussianInstance):
         self, triangle: Triangle, K: Array, settings: Settings
     ) -> tuple[Answer, list[float], bool]:
         """Newton's method on the entries of `triangle`: the answer, values and success."""
-
-        def expand(theta: Array) -> Expansion:
-            if theta.max() > RUNAWAY:
-                raise NoMLEError(
-                    "With your constraints and penalties the objective has no maximum."
-                )
-            local = Likelihood(triangle, self.correlation, theta)
-            delicate = theta.max() > DELICATE and triangle.size <= MAX_FACTORED
-            return local.factored() if delicate and np.isfinite(local.value) else local
-
+        expand = partial(_expansion, triangle, self.correlation)
         forms = (
             triangle.form(self.bounds),
             self._forms[1].among(triangle.pack(self._triangle.index)),
@@ -206,3 +195,14 @@ class ExtendedInstance(GaussianInstance):
         theta, (L, U) = self._triangle.pack(point.K), self.bounds.full()
         held = (theta == 0) & self._triangle.pack(L < U)
         return degrees_of_freedom(theta, self._forms[1:], [point.witness], held)
+
+
+def _expansion(triangle: Triangle, S: Array, theta: Array) -> Expansion:
+    """The likelihood near θ. Raises NoMLEError if a penalty has let K run away."""
+    local = Likelihood(triangle, S, theta)
+    if theta.max() > RUNAWAY:
+        if -np.inf < local.value < -(RUNAWAY**0.5):
+            raise NoMLEError("With your constraints and penalties the objective has no maximum.")
+        local.value = -np.inf
+    delicate = theta.max() > DELICATE and triangle.size <= MAX_FACTORED
+    return local.factored() if delicate and np.isfinite(local.value) else local

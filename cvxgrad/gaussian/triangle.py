@@ -71,7 +71,7 @@ class Likelihood:
         K = triangle.unpack(theta)
         W, log_det = inverse_and_log_det(K)
         self.triangle, self.S, self.W = triangle, S, S if W is None else W
-        self.value = log_det - float(np.vdot(S, K))
+        self.K, self.value = K, log_det - float(np.vdot(S, K))
 
     @cached_property
     def gradient(self) -> Array:
@@ -84,7 +84,7 @@ class Likelihood:
     def factored(self) -> Factored:
         """The same, with the curvature's root: Δ ↦ RΔRᵀ, where RᵀR = W."""
         p, size = len(self.W), self.triangle.size
-        R = np.linalg.cholesky(self.W).T
+        R = np.linalg.inv(np.linalg.cholesky(self.K))
         units = np.eye(size, size + 1)[:, self.triangle.index]
         root = np.linalg.qr((R @ units @ R.T).reshape(size, p * p).T, mode="r")
         return Factored(self.value, self.gradient, np.asarray(root))
