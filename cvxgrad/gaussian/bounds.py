@@ -72,7 +72,8 @@ class Bounds:
         if self.is_cone:
             return self
         product = np.outer(scale, scale)
-        return Bounds(self.lower / product, self.upper / product)
+        with np.errstate(over="ignore"):  # A penalty beyond all doubles is as good as infinite.
+            return Bounds(self.lower / product, self.upper / product)
 
     def among(self, columns: Array) -> "Bounds":
         """The bounds among some of the columns."""

@@ -11,7 +11,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import among, log_det, set_among
 from cvxgrad.gaussian.methods.climb import climb
-from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
+from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.refinement import is_delicate
@@ -57,7 +57,7 @@ def maximize(
     diagonal, and each block is solved alone: in closed form if it has one.
     """
     p, settings = len(S), Settings(MARGIN * settings.tol, settings.max_iter)
-    if not (p > MOST_UNCOMPILED if compiled is None else compiled):
+    if not (p > MAX_UNCOMPILED if compiled is None else compiled):
         return _block(S, bounds, start, settings, compiled=False)
     from cvxgrad.gaussian.components import components
     from cvxgrad.gaussian.methods.chordal import MAX_NEIGHBOURS, solve_chordal

@@ -21,6 +21,9 @@ from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_ga
 # The documented margins that count as none: of a pair, of a clique, and for each column of a graph.
 IDENTICAL, NO_MARGIN, NO_COMPLETION = 1.1e-14, 1.1e-11, 1e-8
 
+# Two copies of a correlation that is printed to two digits may differ by this.
+PRINTED = 0.011
+
 
 @dataclass
 class GaussianCase(Case):
@@ -132,7 +135,10 @@ class GaussianCase(Case):
     def is_bad_input(self, error):
         if "Covariance" in str(error):
             x = self.rows.values
-            return x.shape == x.T.shape and np.allclose(x, x.T, rtol=0.02, atol=0)
+            if x.shape != x.T.shape or not (x.diagonal() > 0).all():
+                return False
+            R = x / np.sqrt(x.diagonal()) / np.sqrt(x.diagonal())[:, None]
+            return np.abs(R - R.T).max() <= PRINTED and np.abs(R).max() <= 1 + PRINTED
         return super().is_bad_input(error)
 
     def is_tame(self, fit):
@@ -187,6 +193,13 @@ def convex(rng):
     if options.get("solver") == "SCS":
         options["solver_options"] = {"max_iters": 2000}
     return GaussianCase(model, rows, options, p <= 5, lower, upper)
+
+
+def wide(rng):
+    p = int(power(rng, 2, np.log10(300)))
+    rows = real_rows(rng, pick(rng, int(rng.integers(3, 10)), *[row_count(rng, p, 1000)] * 2), p)
+    model, lower, upper = _convex_model(rng, rows, share=pick(rng, 3 / p, 10 / p, 1, 1))
+    return GaussianCase(model, rows, {}, False, lower, upper)
 
 
 def search(rng):
@@ -283,10 +296,15 @@ def _shared(rng, rows):
     return {"standardize": chance(rng, 0.8), **mean}
 
 
-def _convex_model(rng, rows, **fixed):
-    """A model with its bounds L and U."""
+def _convex_model(rng, rows, share=1, **fixed):
+    """A model with its bounds L and U. A graph keeps only this `share` of its random edges."""
     p, shared = rows.p, _shared(rng, rows) | fixed
     alpha, (allowed, edges) = power(rng, -4, 0), some_pairs(rng, p)
+    if share < 1:
+        edges = [edge for edge in edges if chance(rng, share)]
+        allowed = np.zeros((p, p), dtype=bool)
+        for i, j in edges:
+            allowed[i, j] = allowed[j, i] = True
     signs, half = rng.choice([1, -1], p), rng.choice([0, 0.01, 0.2, np.inf], (2, p, p))
     alike, (below, above) = np.outer(signs, signs) > 0, np.minimum(half, half.transpose(0, 2, 1))
     off = np.where(allowed, 0, np.inf)

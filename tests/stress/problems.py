@@ -26,14 +26,16 @@ FAMILIES = {
     "ising-em": (discrete.incomplete, 2),
     "table": (discrete.table, 7),
     "discrete-own": (discrete.extended, 3),
+    "gaussian-wide": (gaussian.wide, 0),
 }
+FIRST_WIDE = 1_000_000  # They take longer, so they have the seeds from here on to themselves.
 ROTA = [name for name, (_, count) in FAMILIES.items() for _ in range(count)]
 CERTIFIED = ("certified", "agreed", "unsolved")
 COLUMNS = ("agreed", "unsolved", "no maximum", "bad input", "beyond doubles", "fault")
 
 
 def family_of(seed):
-    return ROTA[seed % len(ROTA)]
+    return ROTA[seed % len(ROTA)] if seed < FIRST_WIDE else "gaussian-wide"
 
 
 def problem(seed):

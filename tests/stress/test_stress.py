@@ -24,6 +24,12 @@ REPAIRED = {
     "a search on complete rows with missing='em'": (136, "no maximum"),
     "EM along a curved ridge": (338, "certified"),
     "EM where a near copy is missing too": (9737, "certified"),
+    "EM beside an outlier with a missing cell": (2735, "certified"),
+    "EM toward a fit that doubles cannot hold": (4237, "beyond doubles"),
+    "one row that sees a whole clique": (536, "no maximum"),
+    "mixed bounds, where W runs out of digits before K is right": (615, "certified"),
+    "mixed bounds on a singular S": (906, "certified"),
+    "a K that rounding makes indefinite": (4519, "beyond doubles"),
     "stepwise beside a graph that doubles cannot certify": (2931, "certified"),
     "a spline on a constant column, beside an outlier": (1349, "no maximum"),
     "a column of zeros, unstandardised": (5052, "no maximum"),
@@ -51,7 +57,7 @@ REPAIRED = {
 }
 
 
-@pytest.mark.parametrize("family", problems.FAMILIES)
+@pytest.mark.parametrize("family", sorted(set(problems.ROTA)))
 def test_a_problem_of_each_family_ends_well(family):
     assert problems.outcome(problems.ROTA.index(family)).complaint == ""
 

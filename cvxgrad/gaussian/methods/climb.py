@@ -9,9 +9,9 @@ from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
-from cvxgrad.gaussian.methods.curvature import MOST_UNCOMPILED
+from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.methods.edge_newton import (
-    corrected_inverse,
+    corrected_inverses,
     make_definite,
     newton,
     with_matched_variances,
@@ -47,7 +47,7 @@ def climb(
     if start is not None:
         start = starts.allowed_precision(start, S, bounds)
     swept = None
-    if len(S) > MOST_UNCOMPILED if compiled is None else compiled:
+    if len(S) > MAX_UNCOMPILED if compiled is None else compiled:
         swept = _sweeps(S, bounds, start, settings, PATIENCE)
     if swept is None:
         guess = starts.first_precision(S, bounds) if start is None else start
@@ -71,8 +71,9 @@ def dual_guesses(S: Array, bounds: Bounds, K: Array, W: Array, tol: float) -> It
 
     Exact sweeps keep digits that are lost in inverting a large K.
     """
+    K = starts.allowed_precision(K, S, bounds)
     if not _is_dense(K):
-        yield corrected_inverse(S, bounds, K, W)
+        yield from corrected_inverses(S, bounds, K, W)
     from cvxgrad.gaussian.methods.ascent import ascend
 
     if (swept := _opening(S, bounds, K).W) is not None:
@@ -85,7 +86,7 @@ def _is_over(progress: Progress, settings: Settings) -> bool:
 
 
 def _is_dense(K: Array) -> bool:
-    return np.count_nonzero(K) > max(MOST_UNCOMPILED**2, DENSE * len(K))
+    return np.count_nonzero(K) > max(MAX_UNCOMPILED**2, DENSE * len(K))
 
 
 def _sweeps(
@@ -135,7 +136,7 @@ def completion(S: Array, bounds: Bounds, margin: float = RIDGES[-1]) -> Opening:
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
     and the search ends once its `margin_bound` is below `margin`.
     """
-    if len(S) > MOST_UNCOMPILED and (W := _opened_by_sweeps(S, bounds)) is not None:
+    if len(S) > MAX_UNCOMPILED and (W := _opened_by_sweeps(S, bounds)) is not None:
         return Opening(W)
     K = None
     for ridge in RIDGES:

@@ -12,15 +12,18 @@ from cvxgrad.aliases import Array
 from cvxgrad.dense import cholesky
 
 # Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
-MOST_UNCOMPILED = 40
+MAX_UNCOMPILED = 40
 
-# With this many coordinates H takes 130 MB, and half a second to factorise.
-MOST_FACTORIZED = 4_000
+# With this many coordinates H takes 130 MB, and half a second to factorise. With this many columns
+# the graph must then be nearly a forest, and more Newton steps with rough solves cost less.
+MAX_FACTORIZED, MAX_FACTORIZED_COLUMNS = 4_000, 500
 
 # Conjugate gradients stop at this relative residual, or after this many products.
 CG_ACCURACY = 0.03
-ROUGH = 0.5
-MOST_PRODUCTS = 150
+MAX_PRODUCTS = 150
+
+# Later solves with one H only amend the first, and stop at its goal, but gain at least this much.
+LEAST_GAIN = 0.5
 
 
 class FactorizedCurvature:
@@ -96,10 +99,9 @@ class ImplicitCurvature:
         step, left = np.zeros(len(mask)), mask * residual
         direction = self._preconditioned(left)
         norm = float(left @ direction)
-        # Later solves only amend the first, unless they have far less to do.
-        goal = min(self.goal, ROUGH**2 * norm) if self.goal else CG_ACCURACY**2 * norm
+        goal = min(self.goal, LEAST_GAIN**2 * norm) if self.goal else CG_ACCURACY**2 * norm
         self.goal = self.goal or goal
-        for _ in range(MOST_PRODUCTS):
+        for _ in range(MAX_PRODUCTS):
             if norm <= goal:
                 return step
             image = mask * self.times(direction)
@@ -110,7 +112,7 @@ class ImplicitCurvature:
             easier = self._preconditioned(left)
             previous, norm = norm, float(left @ easier)
             direction = easier + norm / previous * direction
-        if len(mask) > MOST_FACTORIZED:
+        if len(mask) > MAX_FACTORIZED or len(self.W) > MAX_FACTORIZED_COLUMNS:
             return step
         self.factorized = FactorizedCurvature(self.W, *self.edges)
         return self.factorized.solve(residual, free)
@@ -121,5 +123,5 @@ Curvature = FactorizedCurvature | ImplicitCurvature
 
 def curvature(W: Array, i: Array, j: Array, sign: Array) -> Curvature:
     """H in whichever form is cheaper at this size."""
-    small = len(W) <= MOST_UNCOMPILED or len(i) <= 10 * MOST_UNCOMPILED
+    small = len(W) <= MAX_UNCOMPILED or len(i) <= 10 * MAX_UNCOMPILED
     return (FactorizedCurvature if small else ImplicitCurvature)(W, i, j, sign)

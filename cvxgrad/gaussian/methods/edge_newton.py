@@ -1,9 +1,11 @@
 """Newton's method on the primal. It needs no feasible W, and minds no correlation near 1."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, product, solve_factor
+from cvxgrad.dense import cholesky, product, solve_factor, tiles
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import edges_of, inverse_and_log_det
 from cvxgrad.gaussian.methods.edge_step import bounded_step, coordinates
@@ -27,6 +29,9 @@ FULL_STEP = 0.04
 # Below this squared decrement, steps that no longer shrink it are working on rounding errors.
 NOISE = 1e-8
 MAX_STALLS = 4
+
+# A gain so small is not worth a step, once the residual is within tolerance and may be rounding.
+NEGLIGIBLE = 1e-12
 
 # Rounding K to doubles moves its inverse by about this much, times the trace of K.
 ROUNDING = 1e-15
@@ -57,21 +62,21 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
             return Progress(K, len(values) - 1, True, tuple(values))
         step = bounded_step(W, at)
         decrement = float(step @ at.gradient)
-        if decrement < 1e-12 and at.residual < min(settings.tol, ROUNDING * K.trace()):
+        noise = ROUNDING * K.trace()
+        if decrement < NEGLIGIBLE and at.residual < min(settings.tol, noise):
             return Progress(K, len(values) - 1, True, tuple(values))
-        if smallest / 2 < decrement < NOISE or not decrement > 0:
+        if smallest / 2 < decrement < NOISE + noise**2 or not decrement > 0:
             if at.residual < best_residual:
                 best, best_residual = K.copy(), at.residual
             if (stalls := stalls + 1) == MAX_STALLS:
-                at_rounding = best_residual < ROUNDING * K.trace()
-                return Progress(best, len(values) - 1, at_rounding, tuple(values))
+                return Progress(best, len(values) - 1, best_residual < noise, tuple(values))
         smallest = min(smallest, decrement)
 
         # Along the step, tr(SK) and the penalty are linear, with this slope.
         change = at.entries(step, p)
         moves = change * W[at.i, at.j]
         slope = float(moves.sum() + moves[p:].sum()) - decrement
-        del W
+        del W  # To make room for the next.
         length, W, log_det = _line_search(K, (at.i, at.j), change, log_det, slope, decrement)
         if not length:
             break
@@ -107,21 +112,24 @@ def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
     return K
 
 
-def corrected_inverse(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
-    """W = K⁻¹, moved onto its bounds by the Newton steps Δ that are too fine for K to hold.
+def corrected_inverses(S: Array, bounds: Bounds, K: Array, W: Array) -> Iterator[Array]:
+    """W = K⁻¹, moved onto its bounds by each of the Newton steps Δ that K is too coarse to hold.
 
-    A step changes W by −WΔW. Where K is large, that harms log det W far less than clipping does.
+    A step changes W by −WΔW = −Σₑ wₑ (Waₑ)(Waₑ)ᵀ. Where K is large, that harms log det W far less
+    than clipping does.
     """
     for _ in range(CORRECTIONS):
         at = coordinates(S, bounds, K, W)
         step = bounded_step(W, at)
         if not 0 < step @ at.gradient < FULL_STEP:
-            break
-        change = np.zeros(K.shape)
-        change[at.i, at.j] = change[at.j, at.i] = at.entries(step, len(K))
-        change = product(product(W, change), W)
-        W = W - (change + change.T) / 2
-    return W
+            return
+        change = np.zeros(W.shape)
+        for part in tiles(0, len(step)):
+            images = W[at.i[part]] - at.sign[part, None] * W[at.j[part]]
+            change += product(images.T, step[part, None] / 2 * images)
+        change += change.T
+        W = np.subtract(W, change, out=change)
+        yield W
 
 
 def make_definite(K: Array) -> tuple[Array, float]:

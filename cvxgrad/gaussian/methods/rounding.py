@@ -13,16 +13,17 @@ from cvxgrad.aliases import Array
 from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import edges_of, inverse
+from cvxgrad.gaussian.methods.edge_newton import make_definite
 from cvxgrad.gaussian.methods.progress import accuracy_needed
 from cvxgrad.gaussian.refinement import refined_inverse
 
 # Of more edges than this, even samples take turns.
-MOST_EDGES = 1_500
+MAX_EDGES = 1_500
 
 # Added to the Hessian, whose entries are at most 2, to keep the steps as small as the errors.
 RIDGE = 1e-9
 
-MOST_ROUNDS = 8
+MAX_ROUNDS = 8
 
 
 def well_rounded(
@@ -33,8 +34,9 @@ def well_rounded(
     With `units`, the digits that count are those of `scaled(K, units)`.
     """
     units = np.ones(len(K)) if units is None else units
+    make_definite(K)  # Rounding alone can cost a very large K its definiteness.
     best, least = K, np.inf
-    for turn in range(MOST_ROUNDS):
+    for turn in range(MAX_ROUNDS):
         if (W := inverse(K)) is None:
             break
         W = refined_inverse(K, W, units)
@@ -59,7 +61,7 @@ def _gradient(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
 def _rounded_step(K: Array, W: Array, gradient: Array, units: Array, turn: int) -> Array:
     """K after a Newton step on its nonzero entries. None of them changes sign."""
     i, j = edges_of(np.triu(K))
-    stride, diagonal = len(i) // MOST_EDGES + 1, np.arange(len(K))
+    stride, diagonal = len(i) // MAX_EDGES + 1, np.arange(len(K))
     i, j = (np.append(diagonal, ends[turn % stride :: stride]) for ends in (i, j))
     order = np.abs(K[i, j]).argsort()
     i, j = i[order], j[order]
