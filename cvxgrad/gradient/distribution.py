@@ -84,7 +84,8 @@ class GDistribution(Diagnostics):
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         """The points (n, m) that `transform` carries to `ys`, given one row of covariates or n."""
         if covariates is None:
-            return map_rows(lambda y: self._invert(y.T, None), ys, self.layout.variables)
+            size = 2**20  # The sampler builds its table of starts once for each block.
+            return map_rows(lambda y: self._invert(y.T, None), ys, self.layout.variables, size)
         return self._invert(align(ys, self.layout.variables).T, covariates)
 
     def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:

@@ -68,7 +68,7 @@ def _guess(potential: Potential, theta: Array, y: Array) -> Array:
     """Starting points for many targets, from the solutions for a few of them."""
     few = y[:, :: y.shape[1] // TABLE_POINTS]
     if len(y) == 1:
-        knots = np.unique(few)
+        knots = np.unique(np.append(few, np.linspace(y.min(), y.max(), 2 * TABLE_POINTS)))
         return np.interp(y, knots, invert(potential, theta, knots[None])[0])
     if potential.size < RICH:
         return np.array(y, order="C")
