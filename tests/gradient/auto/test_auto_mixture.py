@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cvxgrad.gradient.auto.mixture.rosenblatt import student_tail
+from cvxgrad.gradient.auto.mixture.clusters import Clusters
+from cvxgrad.gradient.auto.mixture.forms import Blocks
 from cvxgrad.gradient.auto.mixture.stacking import Stack, check
+from cvxgrad.gradient.auto.mixture.tails import Tails
 
 # Two candidates that share no row: the best weights are the shares of the rows, 3/4 and 1/4.
 LOGS = np.where(np.arange(400) < 300, [[0.0], [-np.inf]], [[-np.inf], [0.0]])
@@ -27,6 +29,22 @@ def test_the_check_rejects_other_weights_and_bounds_their_loss():
 
 
 def test_student_tails_agree_with_scipy():
-    df = np.array([[4.0], [9.5], [10], [33.3], [1000]])
-    t = np.tile(np.linspace(-50, 50, 1001), (5, 1))
-    assert student_tail(df, t) == pytest.approx(stats.t.sf(np.abs(t), df), abs=1e-9)
+    df = np.array([[4.0], [9.5], [10], [33.3], [150], [1063]])
+    t = np.append(np.linspace(-40, 40, 1001), np.geomspace(1e-9, 1e20, 99))
+    tails, heights = Tails(df)(t / np.sqrt(df))
+    assert tails == pytest.approx(stats.t.sf(np.abs(t), df), rel=1e-10, abs=1e-299)
+    assert heights * stats.t.pdf(0, df) == pytest.approx(stats.t.pdf(t, df), rel=1e-10, abs=1e-299)
+
+
+@pytest.mark.parametrize("given", [0, 1])
+@pytest.mark.parametrize("thickness", [1, 1e-4])
+def test_a_search_scores_rows_as_the_finished_mixture_does(given, thickness):
+    """Thin clusters are beyond single precision."""
+    labels = np.arange(300) % 2
+    rows = np.random.default_rng(0).normal(size=(300, 3)) * [1, 1, thickness] + labels[:, None]
+    blocks = Blocks(rows, np.ones(300))
+    clusters = Clusters.of(labels, rows, blocks.weights, given)
+    for _ in range(8):
+        clusters = clusters.with_fitted_prior().improved(blocks)
+    expected = [clusters.with_tails(df).predictive(0.15).logpdf(rows) for df in (1000, 5)]
+    assert clusters.scores([1000, 5], 0.15, blocks) == pytest.approx(np.array(expected), abs=1e-3)

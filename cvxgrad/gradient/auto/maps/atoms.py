@@ -3,13 +3,15 @@
 ψ(x) = ε‖x‖²/2 + bᵀx + Σ θⱼ radialⱼ(x) + Σ θⱼ (vⱼᵀx)²/2 + Σ θⱼ softplus(wⱼᵀx − cⱼ).
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.gradient.terms.radial import Radial
@@ -49,14 +51,11 @@ class Atoms:
         atoms.params["squares"] += 1
         return atoms
 
-    @classmethod
-    def of(cls, fit: GFit) -> "Atoms":
-        """The atoms of a fit of `model` that have weight; but one of each kind at least."""
-        squares, softplus = cast(tuple[Ridge, Ridge], fit.model.terms[-2:])
-        params = dict(fit.params)
+    def weighted(self, params: Mapping[str, Any]) -> "Atoms":
+        """Those of these atoms to which `params` give weight; but one of each kind at least."""
         a, b = (np.union1d(np.flatnonzero(params[name]), 0) for name in ("squares", "softplus"))
-        params |= {"squares": params["squares"][a], "softplus": params["softplus"][b]}
-        return cls(squares.vectors[a], softplus.vectors[b], np.take(softplus.offsets, b), params)
+        kept = {**params, "squares": params["squares"][a], "softplus": params["softplus"][b]}
+        return Atoms(self.axes[a], self.directions[b], self.offsets[b], kept)
 
     @classmethod
     def joined(cls, parts: list["Atoms"], scale: float = 1.0) -> "Atoms":
@@ -70,6 +69,14 @@ class Atoms:
         axes = np.vstack([part.axes for part in parts])
         directions = np.vstack([part.directions for part in parts])
         return cls(axes, directions, np.hstack([part.offsets for part in parts]), params)
+
+    @property
+    def df(self) -> int:
+        return sum(int(np.count_nonzero(weights)) for weights in self.params.values())
+
+    @cached_property
+    def distribution(self) -> GDistribution:
+        return self.model.distribution(**self.params)
 
     @property
     def model(self) -> GModel:

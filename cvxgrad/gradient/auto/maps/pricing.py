@@ -14,7 +14,6 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.data.table import Table
 from cvxgrad.gradient.auto.maps.atoms import Atoms
-from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.terms.profiles import PROFILES
 
 CANDIDATES = 192
@@ -75,14 +74,14 @@ class Dual:
 
 
 def price(
-    fit: GFit, train: Table, leads: Array, roughness: float, rng: np.random.Generator
+    atoms: Atoms, train: Table, leads: Array, roughness: float, rng: np.random.Generator
 ) -> Atoms:
-    """New atoms for `fit`, of weight zero. `leads` are directions that are worth trying."""
+    """New atoms beside the fitted `atoms`, of weight zero. `leads` are directions that are worth trying."""
     some = train.take(rng.permutation(len(train))[:PRICING_ROWS])
-    x, law = some.values, fit.distribution
+    x, law = some.values, atoms.distribution
     Z = np.linalg.inv(law.jacobian(x))
     dual = Dual(x, law.transform(x), Z, some.frequencies / some.n, roughness)
-    w, c = _candidates(x, [x, np.eye(train.p), leads, Atoms.of(fit).directions], rng)
+    w, c = _candidates(x, [x, np.eye(train.p), leads, atoms.directions], rng)
     merits = dual.merits(w, c)
     best = np.argsort(-merits)[:NEW_ATOMS]
     w, c, merits = w[best], c[best], merits[best]

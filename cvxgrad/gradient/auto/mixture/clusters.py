@@ -176,7 +176,7 @@ class Clusters:
             return counts, scatters[a] + scatters[b] + step[..., None] * step[..., None, :]
 
         def evidence(N: Array, scatters: Array) -> Array:
-            """Each cluster's log-probability of its rows and labels; its centre has a unit prior."""
+            """A cluster's log-probability of its rows and labels; its centre has a unit prior."""
             spread = (nu + N - 1) / 2 * _log_det(scatters + self.prior)
             return (
                 constant - spread + _log_gamma(nu + N - 1, m) - m / 2 * np.log(2 * N) + gammaln(N)

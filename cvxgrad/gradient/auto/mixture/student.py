@@ -90,9 +90,9 @@ class StudentMixture:
         shifts = (totals[:, None] - np.logaddexp.reduceat(logs, self.starts))[members]
         return logs + shifts, shifts
 
-    def blocks(self, n: int) -> list[slice]:
+    def blocks(self, n: int, cells: int = CELLS) -> list[slice]:
         """Slices of n rows, each of a size to work on at once."""
-        size = max(CELLS // len(self.weights), 256)
+        size = max(cells // len(self.weights), cells // 256)
         return [slice(start, start + size) for start in range(0, n, size)]
 
     def logpdf(self, rows: Array) -> Array:
