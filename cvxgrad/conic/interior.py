@@ -36,6 +36,9 @@ PENALTY = 1e9
 # Rows and auxiliary variables are scaled in turn, which settles in about this many rounds.
 ROUNDS = 3
 
+# A variable with next to no curvature has a vast unit. A row's is at most this times its slack.
+FARTHEST = 1e6
+
 # Corrections of the corrector by its residual. The predictor needs none.
 REFINEMENTS = 2
 
@@ -186,9 +189,10 @@ def _row_lengths(program: ConeProgram, first: Array) -> Array:
     """How far each row moves when the variables move by their own units. A cone's rows agree."""
     stiffness, squares = program.stiffness(program.local), program.A.power(2)
     units, counts = 1 / np.where(stiffness > 0, stiffness, 1.0), np.bincount(first)[first]
+    longest = FARTHEST**2 * np.maximum(np.bincount(first, program.b**2)[first], 1.0)
     for _ in range(ROUNDS):
         lengths = np.bincount(first, squares @ units)[first] / counts
-        lengths[lengths == 0] = 1.0
+        lengths = np.where(lengths > 0, np.minimum(lengths, longest), 1.0)
         sizes = squares.T @ (1 / lengths) + program.q**2
         units = np.where((stiffness > 0) | (sizes == 0), units, 1 / sizes)
     return np.sqrt(lengths)

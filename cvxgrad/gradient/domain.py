@@ -193,8 +193,11 @@ def _conic_form(
     blocks += [(Cone("nonnegative", len(A)), A, np.zeros(len(A))) for A in below if len(A)]
 
     def lift(theta: Array) -> Array:
-        lowest = [(bound.pieces @ theta[span]).min(axis=1) for span, bound in parts]
-        return np.concatenate([np.zeros(0), *lowest]) - ROUNDING
+        lowest = [
+            (bound.pieces @ theta[span] - ROUNDING * np.abs(bound.pieces * theta[span]).max(axis=2))
+            for span, bound in parts
+        ]
+        return np.concatenate([np.zeros(0), *(each.min(axis=1) for each in lowest)])
 
     cones, rows, bounds = zip(*blocks, strict=True)
     return ConicForm(size, np.vstack(rows), np.concatenate(bounds), cones, name="domain", lift=lift)

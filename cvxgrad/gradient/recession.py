@@ -103,7 +103,7 @@ def _direction(problem: Problem, gram: Array, growth: Array, units: Array) -> Ar
     ]
     for form in problem.forms:
         z = cp.Variable(form.A.shape[1])
-        constraints += [z[: form.size] == direction]
+        constraints += [cp.multiply(np.minimum(units, 1), z[: form.size] - direction) == 0]
         constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
         constraints += [] if form.P is None else [form.P @ z == 0]
         constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]

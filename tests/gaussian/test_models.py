@@ -178,13 +178,13 @@ def test_a_working_set_gives_the_fit_of_all_entries(base, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(extended, "FULLEST", 0)
         whole = model.fit(rows)
-    sizes, maximize = [], extended.newton.maximize
+    sizes, maximize = [], extended.newton.maximize_at_once
 
     def watched(expand, start, *args, **options):
         sizes.append(len(start))
         return maximize(expand, start, *args, **options)
 
-    monkeypatch.setattr(extended.newton, "maximize", watched)
+    monkeypatch.setattr(extended.newton, "maximize_at_once", watched)
     fit = model.fit(rows)
     assert max(sizes) < 14 * 15 / 2
     assert fit.edges == whole.edges
