@@ -15,7 +15,7 @@ from cvxgrad.data.cleaning import prepare
 from cvxgrad.data.names import is_unnamed
 from cvxgrad.display import Grid, Report, listing
 
-MOST_DRAWN_CELLS = 10**9  # 8 GB of floats.
+MAX_DRAWN_CELLS = 10**9  # 8 GB of floats.
 LEAST_LIKELY_SHOWN = 10
 
 
@@ -47,10 +47,8 @@ def sample(
     require_distinct(output)
     loaded = cg.load(fit)
     names = getattr(loaded, "variables", loaded.names)
-    if n * len(names) > MOST_DRAWN_CELLS:
-        raise cg.InputError(
-            f"At most {MOST_DRAWN_CELLS // len(names):,} rows can be drawn at once."
-        )
+    if n * len(names) > MAX_DRAWN_CELLS:
+        raise cg.InputError(f"At most {MAX_DRAWN_CELLS // len(names):,} rows can be drawn at once.")
     draws = loaded.sample(n, seed, **_covariates(loaded, names, given or ()))
     if as_json:
         print_json({"names": names, "rows": draws})

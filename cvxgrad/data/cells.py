@@ -12,8 +12,8 @@ from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
 
-MOST_LEVELS = 1000  # A column with more distinct values is a measurement, not an item.
-LARGEST_TOTAL = 2.0**62  # Below this, no sum of int64 counts overflows.
+MAX_LEVELS = 1000  # A column with more distinct values is a measurement, not an item.
+MAX_TOTAL = 2.0**62  # Below this, no sum of int64 counts overflows.
 LARGEST_EXACT_FLOAT = 2.0**53
 
 
@@ -53,7 +53,7 @@ def as_cells(counts: Any) -> Array:
         cells.max() > LARGEST_EXACT_FLOAT or (cells != np.floor(cells)).any()
     ):
         return cells
-    if cells.max() < LARGEST_TOTAL and cells.sum(dtype=float) < LARGEST_TOTAL:
+    if cells.max() < MAX_TOTAL and cells.sum(dtype=float) < MAX_TOTAL:
         return cells.astype(np.int64, copy=False)
     return np.frompyfunc(int, 1, 1)(cells)
 
@@ -69,9 +69,9 @@ def code_items(
         column = np.ascontiguousarray(table.values[:, j])
         values = np.unique(column)
         values = values[~np.isnan(values)]
-        if len(values) > MOST_LEVELS:
+        if len(values) > MAX_LEVELS:
             raise InputError(
-                f"Column {name!r} has over {MOST_LEVELS} distinct values, too many for an item. "
+                f"Column {name!r} has over {MAX_LEVELS} distinct values, too many for an item. "
                 "Leave it out, or group its values."
             )
         labels: Sequence[Label] = [int(v) if v.is_integer() else v for v in values.tolist()]

@@ -36,7 +36,7 @@ def concordances(ranks: Array, weights: Array | None) -> Array:
         order = np.argsort(ranks[j])
         C[j, others] = C[others, j] = _by_tree(ranks[j], order, ranks[others], counts[order])
 
-    for_each(fill, ((j, others) for j in range(p) for others in tiles(j, p, 1 + STEPS // n)))
+    for_each(fill, [(j, others) for j in range(p) for others in tiles(j, p, 1 + STEPS // n)])
     return C
 
 

@@ -22,7 +22,7 @@ from cvxgrad.data.table import Table, is_lazy, to_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
-MOST_CELLS = 2**26  # Half a gigabyte of counts.
+MAX_CELLS = 2**26  # Half a gigabyte of counts.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,9 +136,9 @@ class Counts:
         """The dense array, with an axis for each item. Raises InputError if it is too large."""
         if self.codes is None:
             return self.cells
-        if math.prod(self.shape) > MOST_CELLS:
+        if math.prod(self.shape) > MAX_CELLS:
             raise InputError(
-                f"A table of these {self.p} items has more than {MOST_CELLS:,} cells. "
+                f"A table of these {self.p} items has more than {MAX_CELLS:,} cells. "
                 "Choose fewer items, or use Ising(method='pseudo')."
             )
         if (self.codes < 0).any():

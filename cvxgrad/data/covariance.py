@@ -22,7 +22,7 @@ from cvxgrad.data.table import Table, as_rows, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
-MOST_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
+MAX_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
 RANK_METHODS = {
     "kendall": (ranks.kendall, "sin(πτ/2) of Kendall's τ"),
     "spearman": (ranks.spearman, "2 sin(πρ/6) of Spearman's ρ"),
@@ -103,8 +103,8 @@ class Covariance:
         source = (as_rows if method == "pearson" else as_table)(
             rows, missing=missing, weights=weights
         )
-        if source.p > MOST_COLUMNS:
-            raise InputError(f"The data has {source.p:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if source.p > MAX_COLUMNS:
+            raise InputError(f"The data has {source.p:,} columns; the limit is {MAX_COLUMNS:,}.")
         if method == "pearson":
             return covariance_of(source, mean)
         if mean is not None:
@@ -138,7 +138,9 @@ class Covariance:
         if self.n is None or self.mean is None:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
-        return Moments(self.n, self.mean, remainder, self.n * self.matrix, self.scale > 0)
+        n = self.n
+        scatter = matrices.by_strips(self.p, lambda rows: n * self.matrix[rows])
+        return Moments(n, self.mean, remainder, scatter, self.scale > 0)
 
     def select(self, names: Iterable[Name]) -> "Covariance":
         """The covariance of these columns, in this order."""
@@ -211,7 +213,7 @@ def _about(given: Covariance, mean: Any) -> Covariance:
     S = given.matrix
     if given.mean is not None:
         shift = given.mean - known + (0 if given.mean_remainder is None else given.mean_remainder)
-        S = S + np.outer(shift, shift)
+        S = matrices.by_strips(len(S), lambda i: given.matrix[i] + shift[i, None] * shift)
     return Covariance.unchecked(S, given.n, given.names, known, given.notices)
 
 

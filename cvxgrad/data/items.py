@@ -11,7 +11,7 @@ from cvxgrad.errors import InputError
 
 COUNT_NAMES = ("count", "counts", "freq")
 POSSIBLE_COUNT_NAMES = ("frequency", "n")  # These may be items, unless no row is repeated.
-MOST_ANSWERS = 12  # A column with more distinct values is not taken for an item.
+MAX_ANSWERS = 12  # A column with more distinct values is not taken for an item.
 
 
 def count_column(rows: Table | LazyRows) -> str | None:
@@ -45,5 +45,5 @@ def holds_items(data: Any, weights: Any = None) -> bool:
     count = count_column(table)
     ignored = {*table.levels, weights if isinstance(weights, str) else count}
     columns = (table.values[:, j] for j, name in enumerate(table.names) if name not in ignored)
-    most = 2 if count is None else MOST_ANSWERS
+    most = 2 if count is None else MAX_ANSWERS
     return all(len(np.unique(column[~np.isnan(column)])) <= most for column in columns)

@@ -1,7 +1,7 @@
 """Covariance matrices as people print them: in one triangle, rounded, or not quite definite."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,21 @@ from cvxgrad.errors import InputError
 ASYMMETRY = 1e-6
 # Rounding moves a correlation matrix's eigenvalues by about p eps; this is a wide margin on that.
 NEGATIVE_EIGENVALUE_PER_COLUMN = 1e-13
-MOST_PRINTED_DIGITS = 8
+MAX_PRINTED_DIGITS = 8
 # A printed matrix may differ from its transpose in the last digit, but not by more than this
 # correlation: whole numbers that differ by 1 are different numbers.
-LARGEST_ROUNDING = 0.011
+MAX_ROUNDING = 0.011
+STRIP = 512  # Rows.
+
+
+def by_strips(p: int, strip: Callable[[slice], Array]) -> Array:
+    """The matrix (p, p) with these rows. Merely filling a large one at once holds off Ctrl-C."""
+    if p <= STRIP:
+        return strip(slice(None))
+    matrix = np.empty((p, p))
+    for first in range(0, p, STRIP):
+        matrix[first : first + STRIP] = strip(slice(first, first + STRIP))
+    return matrix
 
 
 def looks_like_covariance(values: Array) -> bool:
@@ -32,7 +43,7 @@ def looks_like_covariance(values: Array) -> bool:
             return False
         R = np.where(gaps, R.T, R)
         # Rows near a large constant are nearly symmetric too, but no more so than they vary.
-        rounding = LARGEST_ROUNDING * min(1.0, 2 * np.ptp(R))
+        rounding = MAX_ROUNDING * min(1.0, 2 * np.ptp(R))
         return bool(np.abs(R - R.T).max() < rounding and np.abs(R).max() <= 1 + ASYMMETRY)
 
 
@@ -56,7 +67,7 @@ def checked(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tu
     """A symmetric, semidefinite copy of the square `S`, and notices of what that took."""
     from scipy.linalg import issymmetric
 
-    own = S.copy()
+    own = _copy(S)
     if issymmetric(own) and _factorises(own):
         own[:] = S
         return own, ()
@@ -80,7 +91,7 @@ def _symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]
     scale = np.outer(np.sqrt(S.diagonal()), np.sqrt(S.diagonal()))
     difference = np.abs(S - S.T)
     if (difference > ASYMMETRY * scale).any():
-        allowed = np.clip(1.001 * _last_digit(S), ASYMMETRY * scale, LARGEST_ROUNDING * scale)
+        allowed = np.clip(1.001 * _last_digit(S), ASYMMETRY * scale, MAX_ROUNDING * scale)
         if (difference > allowed).any():
             i, j = np.argwhere(difference > allowed)[0]
             raise InputError(
@@ -106,7 +117,7 @@ def mirrored(S: Array) -> tuple[Array, tuple[str, ...]]:
 
 def _last_digit(S: Array) -> float:
     """The unit to which every entry is rounded, or 0."""
-    for digits in range(MOST_PRINTED_DIGITS + 1):
+    for digits in range(MAX_PRINTED_DIGITS + 1):
         if np.allclose(S, S.round(digits), rtol=1e-12, atol=0):
             return 10.0**-digits
     return 0.0
@@ -115,14 +126,17 @@ def _last_digit(S: Array) -> float:
 def correlation(S: Array) -> Array:
     """A new, exactly symmetric array. The row and column of a constant are zero."""
     if not np.count_nonzero(S.diagonal() != 1):
-        return S.copy()
+        return _copy(S)
     scale = np.sqrt(S.diagonal())
     varies = scale > 0
     inverse = varies / (scale + ~varies)
-    R = inverse[:, None] * inverse
-    R *= S
+    R = by_strips(len(S), lambda rows: inverse[rows, None] * inverse * S[rows])
     R.flat[:: len(R) + 1] = varies
     return R
+
+
+def _copy(S: Array) -> Array:
+    return by_strips(len(S), lambda rows: S[rows].copy())
 
 
 def _factorises(S: Array) -> bool:

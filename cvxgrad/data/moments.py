@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.data.matrices import by_strips
 
 # A spread of a few units in the last place of the mean is what rounding leaves of a constant.
 ROUNDING_NOISE = 4 * np.finfo(float).eps
@@ -29,16 +30,16 @@ class Moments:
     varies: Array
 
     @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
     def of(cls, values: Array, weights: Array, *, full: bool) -> "Moments":
         """From a block of at least one row. Overflow is left for the caller to find."""
         n, origin = float(weights.sum()), values[weights.argmax()].copy()
-        centred = values - origin
-        offset = weights.dot(centred) / n
-        centred -= offset
-        if np.count_nonzero(weights != 1):
-            centred *= np.sqrt(weights)[:, None]
-        scatter = _gram(centred) if full else np.einsum("ij,ij->j", centred, centred)
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = values - origin
+            offset = weights.dot(centred) / n
+            centred -= offset
+            if np.count_nonzero(weights != 1):
+                centred *= np.sqrt(weights)[:, None]
+            scatter = _gram(centred) if full else np.einsum("ij,ij->j", centred, centred)
         varies = (scatter.diagonal() if full else scatter) != 0
         if np.count_nonzero(varies) < len(varies):
             varies = centred.any(axis=0)
@@ -50,9 +51,11 @@ class Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             step = (other.origin - self.origin) + (other.offset - self.offset)
             between = step * np.sqrt(self.n / n * other.n)
-            scatter = np.outer(between, between) if self.scatter.ndim == 2 else between**2
-            scatter += self.scatter
-            scatter += other.scatter
+            A, B = self.scatter, other.scatter
+            if A.ndim == 1:
+                scatter = between**2 + A + B
+            else:
+                scatter = by_strips(len(A), lambda i: between[i, None] * between + A[i] + B[i])
             offset = self.offset + step * (other.n / n)
         return Moments(n, self.origin, offset, scatter, self.varies | other.varies | (step != 0))
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 4096  # Temporaries of a few columns then stay in the cache.
 # Variances, and their inverses, must leave room in double precision for sums over many rows.
-SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
+MIN_SCALE, MAX_SCALE = 1e-140, 1e140
 
 
 def add(a: Any, b: Any) -> Any:
@@ -91,14 +91,14 @@ class Rows(ABC):
         size = max(BLOCK_ROWS, self.p)
         moments = self.reduce(partial(Moments.of, full=full), Moments.merge, size)
         scale = moments.scale
-        if all(SMALLEST_SCALE <= each <= LARGEST_SCALE for each in scale.tolist()):
+        if all(MIN_SCALE <= each <= MAX_SCALE for each in scale.tolist()):
             return moments
-        vanished = moments.varies & (np.abs(moments.origin) < SMALLEST_SCALE)
-        extreme = ~(scale <= LARGEST_SCALE) | ((scale < SMALLEST_SCALE) & (vanished | (scale > 0)))
+        vanished = moments.varies & (np.abs(moments.origin) < MIN_SCALE)
+        extreme = ~(scale <= MAX_SCALE) | ((scale < MIN_SCALE) & (vanished | (scale > 0)))
         if extreme.any():
             columns = listing(self.names[j] for j in np.flatnonzero(extreme))
             raise InputError(
-                f"The spread of {columns} is outside {SMALLEST_SCALE:g} to {LARGEST_SCALE:g}, "
+                f"The spread of {columns} is outside {MIN_SCALE:g} to {MAX_SCALE:g}, "
                 "too extreme to square. Change its units."
             )
         return moments

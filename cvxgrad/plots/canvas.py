@@ -27,7 +27,7 @@ SERIES = (
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 # No page can show more columns than this, and arranging them takes time of order p³.
-MOST_COLUMNS = 3000
+MAX_COLUMNS = 3000
 
 TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 11, 9.5, 8.5
 

@@ -19,7 +19,7 @@ from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
 
 # The most columns whose cells hold numbers, whose cells are ruled, and that all have names.
-MOST_NUMBERED, MOST_RULED, MOST_NAMED = 8, 40, 50
+MAX_NUMBERED, MAX_RULED, MAX_NAMED = 8, 40, 50
 
 # The faintest colours are far from white, which is kept for zero.
 STOPS = {
@@ -46,14 +46,14 @@ def certificate(fit: Any, *, axes: Any = None) -> Figure:
     """
     if not isinstance(fit, GaussianFit | IsingFit):
         return residuals(fit, ax=None if axes is None else canvas.panels(axes, 1, (0, 0))[0])
-    if len(fit.names) > canvas.MOST_COLUMNS:
+    if len(fit.names) > canvas.MAX_COLUMNS:
         raise InputError(
-            f"Matrices are drawn for up to {canvas.MOST_COLUMNS:,} columns, and this fit has "
+            f"Matrices are drawn for up to {canvas.MAX_COLUMNS:,} columns, and this fit has "
             f"{len(fit.names):,}. Use cg.plots.residuals(fit)."
         )
     (left, primal), (right, dual) = _matrices(fit)
     p, tol = len(primal), fit.certificate.tol
-    order = np.arange(p) if p <= MOST_NUMBERED else _related_together(fit.strengths)
+    order = np.arange(p) if p <= MAX_NUMBERED else _related_together(fit.strengths)
     primal, dual = (np.where(np.abs(M) > tol, M, 0.0)[np.ix_(order, order)] for M in (primal, dual))
     names = np.array(canvas.shortened(fit.names, 16))[order].tolist()
     side = float(np.interp(p, [5, 8, 50, 500], [4.2, 4.8, 7.0, 7.5]))
@@ -62,8 +62,8 @@ def certificate(fit: Any, *, axes: Any = None) -> Figure:
         _heat(ax, matrix, names)
         canvas.entitle(ax, title)
     both = np.argwhere((primal != 0) & (dual != 0) & ~np.eye(p, dtype=bool))
-    if p <= MOST_NAMED:
-        x, y = both.T + 0.33 * (p <= MOST_NUMBERED)  # Clear of the numbers.
+    if p <= MAX_NAMED:
+        x, y = both.T + 0.33 * (p <= MAX_NUMBERED)  # Clear of the numbers.
         found[1].scatter(x, y, min(12, 150 / p), color="white", linewidths=0)
     figure = canvas.figure_of(found[0])
     if axes is None:
@@ -112,7 +112,7 @@ def _reading(fit: Any, overlaps: int) -> str:
     """What the two matrices show together."""
     if not overlaps:
         return "White is zero. Off the diagonal, no cell is coloured in both."
-    edges = "edges (dots)" if len(fit.names) <= MOST_NAMED else "edges"
+    edges = "edges (dots)" if len(fit.names) <= MAX_NAMED else "edges"
     if not fit.certificate.ok:
         return f"White is zero. On the {edges}, the multipliers should be at their bounds."
     if fit.model.extension:
@@ -141,11 +141,11 @@ def _heat(ax: Axes, matrix: Array, names: list[str]) -> None:
     )
     steps = np.arange(p + 1) - 0.5
     ax.stairs(steps[1:], steps, baseline=steps[:-1], fill=True, color=PALE, linewidth=0)
-    if p <= MOST_RULED:
+    if p <= MAX_RULED:
         ax.hlines(steps, -0.5, p - 0.5, color=PALE, linewidth=0.6)
         ax.vlines(steps, -0.5, p - 0.5, color=PALE, linewidth=0.6)
     cell = 72 * min(canvas.inches(ax)) / p
-    if p <= MOST_NUMBERED:
+    if p <= MAX_NUMBERED:
         _number(ax, matrix, np.abs(apart) > 0.4 * top, min(9.0, cell / 4.4))
     elif apart.any():
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0.25, 0.025, 0.5)))
@@ -153,7 +153,7 @@ def _heat(ax: Axes, matrix: Array, names: list[str]) -> None:
         bar.set_ticks(list(ticks), labels=[_figure(tick) for tick in ticks], fontsize=8)
         bar.ax.set_ylim(-top * (apart < 0).any(), top * (apart > 0).any())
         bar.ax.spines[:].set_visible(False)
-    shown = range(0, p, -(-p // MOST_NAMED))
+    shown = range(0, p, -(-p // MAX_NAMED))
     style = {"fontsize": float(np.clip(0.7 * cell * shown.step, 5, 9)), **PLAIN}
     slant: dict[str, Any] = {"rotation": 40 if p <= 20 else 90, "rotation_mode": "anchor"}
     slant |= {"ha": "right", "va": "center"}

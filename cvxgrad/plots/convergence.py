@@ -21,7 +21,7 @@ from cvxgrad.plots.canvas import GREY, SERIES
 FLOOR = 1e-16
 
 # Beyond this many iterations the axis is logarithmic, so that quick solvers stay visible.
-MOST_LINEAR = 60
+MAX_LINEAR = 60
 
 
 def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
@@ -47,13 +47,13 @@ def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
     entries.append((ax.axhline(allowed, color=GREY, linestyle="--", linewidth=1), "tolerance"))
     ax.set_yscale("log")
     last = max(steps[-1] for steps, _ in histories)
-    if last > MOST_LINEAR:
+    if last > MAX_LINEAR:
         ax.set_xscale("symlog", linthresh=10)
         ticks = [0, 5, *np.outer(10 ** np.arange(1, len(str(last))), [1, 3]).ravel()]
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set_xlim(-0.4, last * (1.3 if last > MOST_LINEAR else 1.03) + 0.4)
+    ax.set_xlim(-0.4, last * (1.3 if last > MAX_LINEAR else 1.03) + 0.4)
     canvas.dress(ax, "iteration", "dual bound − objective", "The gap closing")
     canvas.key(ax, entries, loc="best")
     return canvas.figure_of(ax)

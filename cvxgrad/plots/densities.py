@@ -22,7 +22,7 @@ from cvxgrad.plots.law import Law
 LEVELS = (0.5, 0.8, 0.95, 0.99)
 
 # A pair plot shows the first columns unless it is told which; its panels grow as their square.
-USUAL_COLUMNS, MOST_COLUMNS = 6, 12
+USUAL_COLUMNS, MAX_COLUMNS = 6, 12
 
 # Points along each side of a mesh, and the share of draws beyond each of its ends.
 MESH, TAIL = 160, 5e-4
@@ -72,8 +72,8 @@ def pairs(
 ) -> Figure:
     """`density` for each column and each pair: of up to 12 `columns`, or of the first 6."""
     law, chosen = Law.of(fit, data, columns, USUAL_COLUMNS)
-    if (count := len(chosen)) > MOST_COLUMNS:
-        raise InputError(f"A pair plot takes at most {MOST_COLUMNS} columns; got {count}.")
+    if (count := len(chosen)) > MAX_COLUMNS:
+        raise InputError(f"A pair plot takes at most {MAX_COLUMNS} columns; got {count}.")
     if count == 1:
         return density(fit, data, columns=columns, levels=levels)
     masses, limits = _masses(levels), [_limits(law, column) for column in chosen]

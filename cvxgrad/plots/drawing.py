@@ -19,10 +19,10 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
 from cvxgrad.plots.network import Network
-from cvxgrad.plots.placement import MOST_NAMED, boxes, font_size, node_labels, side
+from cvxgrad.plots.placement import MAX_NAMED, boxes, font_size, node_labels, side
 
 # Further edges are too faint to see, and slow to draw.
-MOST_EDGES = 10_000
+MAX_EDGES = 10_000
 
 # How many nodes are named in a graph of dots.
 HUBS = 40
@@ -52,7 +52,7 @@ class Drawing:
         edges = len(self.network.ends)
         if self.network.quantity:
             self._edges()
-            hidden = f", the strongest {MOST_EDGES:,} shown" * (edges > MOST_EDGES)
+            hidden = f", the strongest {MAX_EDGES:,} shown" * (edges > MAX_EDGES)
             canvas.entitle(self.ax, title, canvas.counted(edges, "edge") + hidden)
         else:
             self._arrows(marks)
@@ -67,7 +67,7 @@ class Drawing:
     def _boxed(self) -> bool:
         """Whether the nodes are boxes that hold their names, and not dots."""
         every = self.named is None or self.named == set(self.points)
-        return every and len(self.points) <= MOST_NAMED
+        return every and len(self.points) <= MAX_NAMED
 
     @cached_property
     def _size(self) -> float:
@@ -107,7 +107,7 @@ class Drawing:
         return widest * (0.1 + 0.9 * np.abs(weights) / self.strongest), colours
 
     def _edges(self) -> None:
-        ends, weights = self.network.ends[-MOST_EDGES:], self.network.weights[-MOST_EDGES:]
+        ends, weights = self.network.ends[-MAX_EDGES:], self.network.weights[-MAX_EDGES:]
         widths, colours = self._strokes(weights)
         faintest = np.interp(np.log1p(len(ends)), np.log([20, 1000, 7000]), [0.5, 0.2, 0.02])
         colours[:, 3] = faintest + (0.95 - faintest) * (np.abs(weights) / self.strongest) ** 0.8

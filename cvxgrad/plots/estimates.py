@@ -16,7 +16,7 @@ from cvxgrad.plots.canvas import BLUE, GREY, INK
 from cvxgrad.plots.densities import scatter_rows
 from cvxgrad.resampling import Bootstrap
 
-MOST_ROWS = 32
+MAX_ROWS = 32
 
 
 def intervals(result: Uncertainty | Bootstrap, *, ax: Axes | None = None) -> Figure:
@@ -30,7 +30,7 @@ def intervals(result: Uncertainty | Bootstrap, *, ax: Axes | None = None) -> Fig
         for name in ("estimate", "standard_error", "lower_95", "upper_95")
     )
     clarity = np.divide(np.abs(estimate), error, out=np.zeros_like(error), where=error > 0)
-    shown = np.sort(np.argsort(-clarity, kind="stable")[:MOST_ROWS])
+    shown = np.sort(np.argsort(-clarity, kind="stable")[:MAX_ROWS])
     parts = [columns[name] for name in ("parameter", "entry") if name in columns]
     labels = [canvas.short(" ".join(str(part[k]) for part in parts), 44) for k in shown]
     ax = canvas.rows_panel(ax, len(shown))
@@ -72,7 +72,7 @@ def table(fit: TableFit, *, ax: Axes | None = None) -> Figure:
         [np.exp(fit.log_probabilities), fit.shares]
     )
     title = f"MTP2 table: deviance {fit.deviance:.4g}"
-    if len(counts) > MOST_ROWS:
+    if len(counts) > MAX_ROWS:
         ax = canvas.panel(ax, (5.0, 4.8))
         ax.plot([0, counts.max()], [0, counts.max()], color=GREY, linewidth=1)
         scatter_rows(ax, counts, BLUE)

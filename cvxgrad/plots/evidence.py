@@ -11,7 +11,7 @@ from cvxgrad.plots.canvas import BLUE, INK, ORANGE
 from cvxgrad.ratio_test import RatioTest
 from cvxgrad.verdict import Verdict
 
-MOST_ROWS = 20
+MAX_ROWS = 20
 
 
 def null_distribution(test: RatioTest, *, ax: Axes | None = None) -> Figure:
@@ -43,7 +43,7 @@ def violations(verdict: Verdict, *, ax: Axes | None = None) -> Figure:
     worst: dict[tuple[object, ...], float] = {}
     for violation in verdict.violations:
         worst.setdefault(violation.columns, violation.size)
-    sizes = np.array(list(worst.values())[:MOST_ROWS])
+    sizes = np.array(list(worst.values())[:MAX_ROWS])
     ax = canvas.rows_panel(ax, len(sizes))
     if verdict.ok:
         text = f"Inequalities checked: {verdict.checked:,}. None fails."
@@ -54,7 +54,7 @@ def violations(verdict: Verdict, *, ax: Axes | None = None) -> Figure:
         longest = 1.2 * sizes[~infinite].max(initial=0.0) or 1.0
         bars = ax.barh(range(len(sizes)), np.where(infinite, longest, sizes), 0.65, color=ORANGE)
         ax.bar_label(bars, np.where(infinite, "∞", ""), padding=3)
-        canvas.name_rows(ax, [canvas.short(canvas.joined(c), 44) for c in list(worst)[:MOST_ROWS]])
-    part = f" (the worst {MOST_ROWS})" * (len(worst) > MOST_ROWS)
+        canvas.name_rows(ax, [canvas.short(canvas.joined(c), 44) for c in list(worst)[:MAX_ROWS]])
+    part = f" (the worst {MAX_ROWS})" * (len(worst) > MAX_ROWS)
     canvas.dress(ax, f"size of the violation{part}", title=verdict.report().title)
     return canvas.figure_of(ax)

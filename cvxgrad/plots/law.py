@@ -21,7 +21,7 @@ from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.plots import canvas
 
 # More points than this hide each other.
-MOST_ROWS = 4000
+MAX_ROWS = 4000
 
 # Enough to place a 99% contour's mass to within 0.1%.
 DRAWS = 40_000
@@ -99,9 +99,9 @@ def _columns(source: Any, columns: Any, most: int) -> list[int]:
 
 
 def _rows(data: Any, names: tuple[Name, ...]) -> Table | None:
-    """At most MOST_ROWS complete rows, evenly spaced."""
+    """At most MAX_ROWS complete rows, evenly spaced."""
     if data is None:
         return None
     if isinstance(data, Rows) or hasattr(data, "dask"):
-        data = as_rows(data, missing="drop").thinned(MOST_ROWS)
-    return aligned_table(data, names, "drop").thinned(MOST_ROWS)
+        data = as_rows(data, missing="drop").thinned(MAX_ROWS)
+    return aligned_table(data, names, "drop").thinned(MAX_ROWS)

@@ -26,7 +26,7 @@ REACH = 3.035
 
 LINES, POINTS = 19, 121
 
-MOST_PANELS = 12
+MAX_PANELS = 12
 
 
 def warp(
@@ -91,7 +91,7 @@ def qq(fit: Any, data: Any = None, *, columns: Any = None) -> Figure:
     paired = fit if isinstance(fit, QuantileQuantile) else _paired(fit, data)
     if columns is None:
         misfit = np.square(paired.gaps).mean(axis=0)
-        chosen = sorted(np.argsort(-misfit, kind="stable")[:MOST_PANELS].tolist())
+        chosen = sorted(np.argsort(-misfit, kind="stable")[:MAX_PANELS].tolist())
     elif not (chosen := positions(paired.names, columns)):
         raise InputError("columns must name at least one column.")
     side = 4.2 if len(chosen) == 1 else 2.8

@@ -14,7 +14,7 @@ from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE, SERIES
 
 # The strongest edges get a colour and a name. Beyond the second count, lines only add ink.
-MOST_NAMED, MOST_LINES = 6, 400
+MAX_NAMED, MAX_LINES = 6, 400
 
 
 def path(result: PenaltyPath, *, axes: Any = None) -> Figure:
@@ -45,15 +45,15 @@ def _coefficients(ax: Axes, result: PenaltyPath) -> None:
         ever |= K != 0
     i, j = np.nonzero(np.triu(ever, 1))
     sizes = sum(np.abs(_partial_correlations(K, i, j)) for K in precisions)
-    shown = np.argsort(-sizes, kind="stable")[:MOST_LINES]
+    shown = np.argsort(-sizes, kind="stable")[:MAX_LINES]
     curves = np.transpose([_partial_correlations(K, i[shown], j[shown]) for K in precisions])
-    rest = [np.column_stack([result.alphas, curve]) for curve in curves[MOST_NAMED:]]
-    fade = float(np.interp(len(rest), [10, MOST_LINES], [0.8, 0.3]))
+    rest = [np.column_stack([result.alphas, curve]) for curve in curves[MAX_NAMED:]]
+    fade = float(np.interp(len(rest), [10, MAX_LINES], [0.8, 0.3]))
     ax.add_collection(LineCollection(rest, colors=GREY, linewidths=0.7, alpha=fade))
     ax.axhline(0, color=GREY, linewidth=0.8)
     names, marker = result.best.names, "o" if len(result.alphas) < 3 else ""
     entries: list[tuple[Artist, str]] = []
-    for k, curve, colour in zip(shown, curves, SERIES[:MOST_NAMED], strict=False):
+    for k, curve, colour in zip(shown, curves, SERIES[:MAX_NAMED], strict=False):
         (line,) = ax.plot(result.alphas, curve, color=colour, linewidth=1.8, marker=marker)
         entries.append((line, canvas.joined([names[i[k]], names[j[k]]], " – ")))
     which = f"The strongest {len(shown)} of " * (len(shown) < len(i))

@@ -9,19 +9,22 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 
+from cvxgrad import dense
 from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
-from cvxgrad.plots.canvas import LETTER, MOST_COLUMNS, labelled, shortened
+from cvxgrad.plots.canvas import LETTER, MAX_COLUMNS, labelled, shortened
 from cvxgrad.plots.network import Network
 
 # Up to this many nodes, each is a box with its name in it.
-MOST_NAMED = 60
+MAX_NAMED = 60
 
 # A small graph with cycles goes on a ring, where no edge can pass behind a node.
-MOST_ON_RING = 8
+MAX_ON_RING = 8
 
 # The share of a graph that names may cover, and still be moved apart.
 COVERED = 0.15
@@ -45,7 +48,7 @@ def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
     names = list(dict.fromkeys(name for network in networks for name in network.names))
     closeness, p = _closeness(networks, names), len(names)
     # In a graph of dots, those with no edge wait in rows at the foot, and leave the rest the room.
-    alone = ~closeness.any(axis=1) & (p > MOST_NAMED)
+    alone = ~closeness.any(axis=1) & (p > MAX_NAMED)
     points = np.empty((p, 2))
     row, column = np.divmod(np.arange(alone.sum()), ROW)
     points[alone] = np.column_stack([column, row]) / ROW
@@ -54,7 +57,7 @@ def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
         foot = (row[-1] + 3) / ROW
         points[~alone, 1] += foot
         points[:, 1] /= 1 + foot
-    if len(names) <= MOST_NAMED:
+    if len(names) <= MAX_NAMED:
         sizes = boxes(names, font_size(names))
         points = _separate(points, sizes / (72 * side(p) - sizes.max(axis=0)))
     return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}
@@ -62,16 +65,16 @@ def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
 
 def _arrange(closeness: Array) -> Array:
     p = len(closeness)
-    if p > MOST_COLUMNS:
+    if p > MAX_COLUMNS:
         raise InputError(
-            f"A layout takes up to {MOST_COLUMNS:,} columns with edges, and there are {p:,}. "
+            f"A layout takes up to {MAX_COLUMNS:,} columns with edges, and there are {p:,}. "
             "Pass positions=, or take fit.graph to a tool for large networks."
         )
     if p < 3:
         return np.column_stack([np.linspace(0, 1, p + 2)[1:-1], np.full(p, 0.5)])
     points = _to_square(_majorize(_distances(closeness)))
     cyclic = np.count_nonzero(closeness) > 2 * p
-    return _on_ring(points) if p <= MOST_ON_RING and cyclic else points
+    return _on_ring(points) if p <= MAX_ON_RING and cyclic else points
 
 
 def side(p: int) -> float:
@@ -86,7 +89,7 @@ def node_labels(names: Sequence[Name]) -> list[str]:
 def font_size(names: Sequence[Name]) -> float:
     """A size at which the names, if all are shown, cover little of the graph."""
     usual = float(np.interp(len(names), [8, 35, 60], [10, 8, 7]))
-    if len(names) > MOST_NAMED:
+    if len(names) > MAX_NAMED:
         return usual
     room = COVERED * (72 * side(len(names))) ** 2
     return min(usual, float(np.sqrt(room / boxes(names, 1.0).prod(axis=1).sum())))
@@ -113,7 +116,9 @@ def _distances(closeness: Array) -> Array:
     least = np.sort(closeness, axis=1)[:, -min(BACKBONE, len(closeness))]
     kept = (closeness > 0) & (closeness >= np.minimum.outer(least, least))
     lengths = np.where(kept, 1 / (0.3 + 0.7 * np.sqrt(closeness)), 0.0)
-    distances = shortest_path(lengths, method="D", directed=False)
+    graph = csr_array(lengths)
+    sources = (np.arange(len(lengths))[strip] for strip in dense.tiles(0, len(lengths)))
+    distances = np.vstack([dijkstra(graph, directed=False, indices=some) for some in sources])
     joined = np.isfinite(distances)
     return np.where(joined, distances, 0.6 * distances[joined].max() + 1)
 
@@ -122,15 +127,20 @@ def _majorize(distances: Array) -> Array:
     """(p, 2) points whose distances are near these, starting from classical scaling."""
     p, squares = len(distances), distances**2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
-    values, vectors = eigh(-centred / 2)
+    if p <= dense.WHOLE:
+        values, vectors = eigh(-centred / 2)
+    else:
+        values, vectors = eigsh(-centred / 2, 2, which="LA", v0=np.cos(np.arange(p)), tol=1e-6)
     # The jitter parts nodes with the same neighbours, which would otherwise move as one.
     jitter = 0.1 * np.random.default_rng(0).standard_normal((p, 2))
     points = vectors[:, -2:] * np.sqrt(values[-2:].clip(0)) + jitter
     inverse = 1 / (distances + np.eye(p)) - np.eye(p)
     weights = inverse**2
-    solver = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / p)
+    factor = dense.cholesky(np.diag(weights.sum(axis=1)) - weights + 1 / p)
+    assert factor is not None  # The Laplacian of a complete graph lacks only the constants.
+    solver, pull = dense.factor_inverse(factor), weights
     for _ in range(ROUNDS):
-        pull = inverse / cdist(points, points).clip(1e-9)
+        np.divide(inverse, np.maximum(cdist(points, points, out=pull), 1e-9, out=pull), out=pull)
         points = solver @ (pull.sum(axis=1)[:, None] * points - pull @ points)
     return points
 

@@ -14,10 +14,10 @@ from cvxgrad.gradient.scan.result import LEVEL, Scan, Triplet
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, ORANGE, PALE
 from cvxgrad.plots.densities import scatter_rows
-from cvxgrad.plots.law import MOST_ROWS
+from cvxgrad.plots.law import MAX_ROWS
 
 # The smallest p-values are all drawn. The others lie on a line, and are thinned.
-MOST_POINTS = 2000
+MAX_POINTS = 2000
 
 
 def scan(result: Scan, *, top: int = 15, axes: Any = None) -> Figure:
@@ -45,7 +45,7 @@ def triplet(row: Triplet, *, ax: Axes | None = None) -> Figure:
     A three-way interaction shows as two different slopes.
     """
     canvas.require(row, Triplet, "a row of a scan")
-    values = row.data.thinned(MOST_ROWS).values
+    values = row.data.thinned(MAX_ROWS).values
     first, second, third = map(canvas.column_label, row.columns)
     above = values[:, 0] > row.data.mean[0]
     ax = canvas.panel(ax, (5.2, 4.8))
@@ -66,7 +66,7 @@ def triplet(row: Triplet, *, ax: Axes | None = None) -> Figure:
 
 def _pvalues(ax: Axes, result: Scan) -> None:
     count = len(result)
-    ranks = np.unique(np.geomspace(1, count, MOST_POINTS).round().astype(int))
+    ranks = np.unique(np.geomspace(1, count, MAX_POINTS).round().astype(int))
     rows = np.argsort(result.figures["pvalue"], kind="stable")[ranks - 1]
     observed = -np.log10(result.figures["pvalue"][rows].clip(np.finfo(float).tiny))
     expected = -np.log10(ranks / (count + 1))

@@ -81,6 +81,12 @@ def test_the_repair_keeps_the_variances():
     assert "-0.8" in repaired.notices[0]
 
 
+def test_a_wide_matrix_is_the_same_in_strips():
+    rows = np.random.default_rng(1).normal(size=(20, 600))
+    merged = cg.Covariance.from_rows(rows[:8]) + cg.Covariance.from_rows(rows[8:])
+    assert_allclose(cg.Covariance(merged.matrix).correlation(), np.corrcoef(rows.T), atol=1e-12)
+
+
 def test_a_singular_matrix_is_accepted():
     wide = np.random.default_rng(1).normal(size=(3, 200))
     assert cg.Covariance(np.cov(wide.T)).p == 200

@@ -12,7 +12,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.data.files.cells import Cells
 from cvxgrad.data.files.numerals import MISSING, decimal_votes, is_missing, is_number, parse
-from cvxgrad.data.items import MOST_ANSWERS
+from cvxgrad.data.items import MAX_ANSWERS
 from cvxgrad.data.levels import RANKS, Levels, level_codes, natural_order, plain, require_order
 from cvxgrad.errors import InputError
 
@@ -122,7 +122,7 @@ def _is_row_names(name: str | None, values: Array, first: bool) -> bool:
     if not (values == np.round(values)).all() or not np.isfinite(values).all():
         return False
     if name and IDENTIFIER.fullmatch(name):
-        return len(set(values.tolist())) > min(MOST_ANSWERS, len(values) - 1)
+        return len(set(values.tolist())) > min(MAX_ANSWERS, len(values) - 1)
     counts_up = len(values) >= SHORTEST_COUNTER and (np.diff(values) == 1).all()
     return bool(first and counts_up and name not in ("x", "t"))
 
@@ -133,7 +133,7 @@ def is_item(cells: Cells) -> bool:
         distinct = len({plain(word) for word in cells.words} - MISSING)
     else:
         distinct = len(np.unique(cells.plain[~np.isnan(cells.plain)]))
-    return distinct <= min(MOST_ANSWERS, len(cells.source) - 1)
+    return distinct <= min(MAX_ANSWERS, len(cells.source) - 1)
 
 
 def has_order(cells: Cells) -> bool:

@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -96,13 +96,14 @@ class Stream:
 
     empty = first
 
-    def parts(self) -> Iterator[Table]:
+    def parts(self) -> Generator[Table, None, None]:
         yield self.head
         with self.file.batches() as parts:
             yield from spread(self.layout.read, itertools.islice(parts, 1, None))
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
-        return fold_in_pairs(function, merge, self.parts())
+        with closing(self.parts()) as parts:  # After an error too, the file and threads are let go.
+            return fold_in_pairs(function, merge, parts)
 
     def gathered(self) -> Table:
         parts = list(self.parts())

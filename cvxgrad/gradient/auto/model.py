@@ -33,7 +33,7 @@ from cvxgrad.model import Search, certified
 from cvxgrad.parallel import progress_bar
 
 # The work for each row grows as m² for a mixture, and as m⁴ for the search for bends.
-MOST_COLUMNS = 64
+MAX_COLUMNS = 64
 CLAIM = "each convex fit is the maximum for the terms that a search chose"
 
 
@@ -119,9 +119,9 @@ class AutoDensity(Search):
 
     def _order(self, table: Table) -> tuple[list[int], int]:
         """The columns with the covariates first, and how many those are."""
-        if table.p > MOST_COLUMNS:
+        if table.p > MAX_COLUMNS:
             raise InputError(
-                f"AutoDensity takes at most {MOST_COLUMNS} columns, and the data has {table.p}. "
+                f"AutoDensity takes at most {MAX_COLUMNS} columns, and the data has {table.p}. "
                 "Choose some of them, or use a Gaussian model such as GraphicalLasso."
             )
         first = list(dict.fromkeys(positions(table.names, self.covariates)))

@@ -30,7 +30,7 @@ STAGES = len(RECIPES) + 2
 # Rows enough to tell the recipes apart. The winner is then built again on all the rows.
 RACING_ROWS = 8000
 # The mixtures keep (m + 1)(m + 2) / 2 numbers for each row, and use no more rows than fill this.
-MOST_PRODUCTS = 5 * 10**7
+MAX_PRODUCTS = 5 * 10**7
 # A race ends when one side leads by this many standard errors, or when they are this few nats.
 CLEAR_LEAD = 2.0
 SMALL_ERROR = 0.02
@@ -50,7 +50,7 @@ class Trial:
     @classmethod
     def of(cls, recipe: Recipe, draft: Draft, rng: np.random.Generator) -> "Trial":
         size = len(draft.names)
-        white = draft.whitened().head(2 * MOST_PRODUCTS // ((size + 1) * (size + 2)))
+        white = draft.whitened().head(2 * MAX_PRODUCTS // ((size + 1) * (size + 2)))
         count = len(white.rows)
         labels = np.arange(count) % FOLDS
         ladders = Ladders(white.rows, draft.rows[:count], white.weights, labels, draft.given, rng)

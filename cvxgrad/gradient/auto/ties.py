@@ -18,7 +18,7 @@ LONE_WIDTH = 0.04
 # Copies of a row count as separate draws if independent columns would give it this often.
 CHANCE_REPEATS = 0.05
 # Rows that frequencies are expanded to, at most.
-MOST_COPIES = 100_000
+MAX_COPIES = 100_000
 
 
 def untie(
@@ -40,7 +40,7 @@ def untie(
             widths[:, j] = _widths(levels, rows, masses)[index]
     # Other duplicates stay one row, or cross-validation would reward a spike on each.
     separate = widths[:, given:].all(axis=1) & (chance > CHANCE_REPEATS)
-    wanted = np.ceil(weights * min(1, MOST_COPIES / weights.sum()))
+    wanted = np.ceil(weights * min(1, MAX_COPIES / weights.sum()))
     copies = np.where(separate, wanted, 1).astype(int)
     order = rng.permutation(np.repeat(np.arange(len(values)), copies))
     rows = values[order] + widths[order] * rng.uniform(-0.5, 0.5, (len(order), values.shape[1]))

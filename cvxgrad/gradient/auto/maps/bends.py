@@ -19,7 +19,7 @@ from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 
 # Nats per row below which a bend is left to the reference, which follows gentle curves well.
 LEAST_GAIN = 0.1
-MOST_MONOMIALS = 12
+MAX_MONOMIALS = 12
 # Rows enough to choose the monomials; all the rows then fit their coefficients.
 CHOOSING_ROWS = 3000
 # Monomials go on growing for this share of a column's range beyond the data.
@@ -112,7 +112,7 @@ def _forward(gram: Array, link: Array, allowed: Array, entry: float) -> tuple[fl
         link.copy(),
         1.0,
     )
-    while len(chosen) < MOST_MONOMIALS:
+    while len(chosen) < MAX_MONOMIALS:
         gains = allowed * link**2 / np.maximum(novelty, LEAST_NOVELTY)
         k = int(gains.argmax())
         if np.log1p(gains[k] / total) / 2 < entry:

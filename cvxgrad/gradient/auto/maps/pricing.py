@@ -76,7 +76,7 @@ class Dual:
 def price(
     atoms: Atoms, train: Table, leads: Array, roughness: float, rng: np.random.Generator
 ) -> Atoms:
-    """New atoms beside the fitted `atoms`, of weight zero. `leads` are directions that are worth trying."""
+    """New atoms beside the fitted `atoms`, of weight zero. `leads` are directions to try."""
     some = train.take(rng.permutation(len(train))[:PRICING_ROWS])
     x, law = some.values, atoms.distribution
     Z = np.linalg.inv(law.jacobian(x))

@@ -25,7 +25,7 @@ from cvxgrad.solvers import Settings
 FOLDS = 4
 # Each unit of curvature θⱼ‖wⱼ‖² is charged m + 3 times this against the summed log-likelihood.
 ROUGHNESS = 0.03
-MOST_ROUNDS = 20
+MAX_ROUNDS = 20
 # Rounds without a better score, after which the growth stops.
 PATIENCE = 3
 # Nats per row that count as better.
@@ -36,7 +36,7 @@ CLEAR_LEAD = 2.0
 # A round only guides the search, so one curvature serves it. The one kept is then solved in full.
 ROUGH = Settings(tol=1.0, max_iter=10)
 # Beyond this many rows, the error is mostly that of having few atoms.
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 
 
 def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budget) -> Draft:
@@ -45,7 +45,7 @@ def transport(start: Draft, layers: int, rng: np.random.Generator, budget: Budge
     columns = tuple(range(q, q + m))
     # Edges and skewness usually lie along the user's columns, which the whitening has turned.
     leads = np.linalg.inv(start.whitening.matrix[q:, q:])
-    draft = start.whitened().head(MOST_ROWS)
+    draft = start.whitened().head(MAX_ROWS)
     for layer in range(1, layers + 1):
         table = draft.table(draft.rows[:, columns])
         # The first map refits the whitening, which has gained a nat for each of its parameters.
@@ -82,7 +82,7 @@ def _grown(
         budget.check()
         parts = [_fitted(Atoms.identity(table.p), train, ROUGH) for train in trains]
         record, waited = BY_CHANCE / table.n, 0
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             budget.begin("atoms")
             parts = list(map(extended, parts, trains))
             lead, error = mean_and_error(

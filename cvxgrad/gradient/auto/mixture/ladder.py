@@ -19,7 +19,7 @@ from cvxgrad.gradient.auto.mixture.stacking import Stack
 from cvxgrad.gradient.auto.mixture.student import StudentMixture
 
 FOLDS = 4
-MOST_CLUSTERS = 48
+MAX_CLUSTERS = 48
 # Each rung keeps at least this share of the clusters of the one above.
 RUNG_RATIO = 0.7
 # Steps of EM on each rung. Stopping short of convergence is part of the regularisation.
@@ -53,7 +53,7 @@ class Ladders:
     labels: Array
     given: int
     rng: np.random.Generator
-    most: int = MOST_CLUSTERS
+    most: int = MAX_CLUSTERS
     rungs: list[list[Clusters]] = field(default_factory=list)
     scores: list[list[Array]] = field(default_factory=list)
     stacks: list[Stack] = field(default_factory=list)
@@ -79,7 +79,7 @@ class Ladders:
             self.scores.append(scores)
             self.stacks.append(self._stack(fold + 1))
             wanted = HEADROOM * int(self.stacks[-1].sizes.max())
-            self.most = min(max(wanted, FEWEST_SEEDS), MOST_CLUSTERS)
+            self.most = min(max(wanted, FEWEST_SEEDS), MAX_CLUSTERS)
 
     def held_out(self, folds: int) -> Array:
         """The indices of the rows that the first folds hold out, in the order of their scores."""
