@@ -16,6 +16,7 @@ from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, among, dependent_columns, is_definite
 from cvxgrad.gaussian.methods.climb import completion, margin_bound
+from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.methods.starts import open_signs
 
 # Rounding moves the correlation of proportional columns by less than this. Any further from 1, and
@@ -112,7 +113,7 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Decide by solving, and blame the columns along which K grew, as few as still prove it."""
     least = len(S) * NO_COMPLETION
-    if (K := completion(S, bounds, least).K) is None:
+    if (K := completion(S, bounds, least, compiled=len(S) > MAX_UNCOMPILED).K) is None:
         return
     for share in GROWING:
         guilty = np.flatnonzero(K.diagonal() > share * K.diagonal().max())

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import cholesky, factor_inverse
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.methods.columns import FULL, Regressions, precision, sweep
 from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
@@ -32,8 +33,11 @@ CALL_ENTRIES, CALL_CUBES = 100_000, 2 * 10**9
 # Mixing starts after so many sweeps, if so many more seem to be needed.
 UNMIXED, WORTH_MIXING = 16, 20
 
+# Columns that are mixed are solved to this share of the last step.
+MIXED_SLACK = 0.1
+
 # Steps that grow this many times while they are mixed are no longer over-relaxed.
-GROWTH = 5
+GROWTH = 3
 
 # With edges to this share of the columns, few directions are slow, and over-relaxation would slow
 # the others. Mixing then starts sooner, in its place.
@@ -46,6 +50,10 @@ SPARSE_DEGREE, FOREST_DEGREE = 8, 3
 # Rates say little until this share of the patience is spent, and Newton's method does better from
 # a settled support.
 TRIAL = 0.2
+
+# The longest row of K⁻¹ − W is cheap to estimate, but up to √p times its largest entry. Above this
+# degree that entry is found instead, unless a variance is so small that the duality gap would tell.
+DEAR_DEGREE, TAME = 40, 1e-2
 
 # Enough to underestimate a length threefold in only one case of 2,000.
 PROBES = 8
@@ -74,9 +82,10 @@ def ascend(
     while not np.isnan(step := sweeps.advance()):
         if step <= goal:
             K = precision(sweeps.regressions)
-            shortfall = _distance_from_inverse(W, K) / accuracy_needed(K, settings.tol)
+            needed, is_dear = accuracy_needed(K, settings.tol), sweeps.is_dear()
+            shortfall = (_largest_difference if is_dear else _longest_difference)(W, K) / needed
             if shortfall <= 1:
-                return Progress(K, len(steps), True)
+                return Progress(precision(sweeps.regressions) if is_dear else K, len(steps), True)
             del K
             goal = 0.7 * step / shortfall
         if (at_rounding := sweeps.is_at_rounding()) and len(S) <= MAX_REFINED:
@@ -104,7 +113,7 @@ class _Sweeps:
         self.steps: list[float] = []
         self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
         self.mixing = Mixing(W) if exact else None
-        self.degree, self.variance = 0.0, 1.0
+        self.degree, self.variance, self.unmixed_step = 0.0, 1.0, np.inf
 
     def advance(self) -> float:
         """One pass over the columns. Returns the size of its steps, or NaN."""
@@ -119,6 +128,10 @@ class _Sweeps:
         self.variance = self.regressions.variances.min()
         self.steps.append(moved**0.5 / len(self.S))
         return self.steps[-1]
+
+    def is_dear(self) -> bool:
+        """Whether an inverse of K costs less than the sweeps that measuring with it saves."""
+        return self.mixing is not None and self.degree > DEAR_DEGREE and self.variance > TAME
 
     def is_at_rounding(self) -> bool:
         step = self.steps[-1]
@@ -136,7 +149,7 @@ class _Sweeps:
     def accelerate(self, goal: float) -> None:
         """Mix W, or choose how the next sweep is to be taken."""
         steps, crowded = self.steps, self.degree > CROWDED * len(self.S)
-        if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * min(steps):
+        if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * self.unmixed_step:
             self.mixing, self.factor = Mixing(self.W), 1.0
         elif self.mixing is not None:
             if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
@@ -146,12 +159,14 @@ class _Sweeps:
             len(steps) >= (UNMIXED_IF_CROWDED if crowded else UNMIXED)
             and sweeps_left(steps, goal) > WORTH_MIXING
         ):
-            self.mixing, self.slack = Mixing(self.W), 0.0
+            self.mixing, self.unmixed_step = Mixing(self.W), steps[-1]
             self.factor = 1.0 if crowded else self.factor
         else:
             self.factor = self.relaxation.observe(steps[-1])
-            # Over-relaxation magnifies the errors of inexact steps.
-            self.slack = steps[-1] * (2 - self.factor) ** 3
+        if not self.exact:  # Over-relaxation and mixing magnify the errors of inexact steps.
+            self.slack = steps[-1] * (
+                (2 - self.factor) ** 3 if self.mixing is None else MIXED_SLACK
+            )
 
     def finish(self, tol: float) -> Progress:
         """K from a W that is right to rounding, by fine sweeps."""
@@ -181,7 +196,16 @@ def _probes(p: int) -> Array:
     return np.random.default_rng(0).standard_normal((p, PROBES))
 
 
-def _distance_from_inverse(W: Array, K: Array) -> float:
+def _largest_difference(W: Array, K: Array) -> float:
+    """The largest entry of K⁻¹ − W, or 1 if K is not definite. K is overwritten."""
+    if (factor := cholesky(K, overwrite=True)) is None:
+        return 1.0
+    difference = factor_inverse(factor)
+    difference -= W
+    return float(max(difference.max(), -difference.min()))
+
+
+def _longest_difference(W: Array, K: Array) -> float:
     """The longest row of K⁻¹ − W ≈ W − W K W, estimated from a few random combinations of them."""
     probes = W @ _probes(len(W))
     return float(np.linalg.norm(probes - W @ (K @ probes), axis=1).max()) / PROBES**0.5

@@ -118,7 +118,7 @@ def _opening(S: Array, bounds: Bounds, start: Array | None) -> Opening:
     W = None if start is None else starts.covariance_near(start, S, bounds)
     if W is None:
         W = starts.feasible_covariance(S, bounds)
-    return completion(S, bounds) if W is None else Opening(W)
+    return completion(S, bounds, RIDGES[-1], compiled=True) if W is None else Opening(W)
 
 
 def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
@@ -129,18 +129,18 @@ def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
     return (float(np.vdot(S, K)) + bounds.penalty(K)) / float(K.trace())
 
 
-def completion(S: Array, bounds: Bounds, margin: float = RIDGES[-1]) -> Opening:
+def completion(S: Array, bounds: Bounds, margin: float, *, compiled: bool) -> Opening:
     """For a singular S, a definite W within the bounds, or else a definite K that is very large.
 
     The problem for S + ridge I is always feasible. The ridge shrinks until the fit is definite
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
-    and the search ends once its `margin_bound` is below `margin`.
+    and the search ends once its `margin_bound` is below `margin`. Sweeps are used if `compiled`.
     """
-    if len(S) > MAX_UNCOMPILED and (W := _opened_by_sweeps(S, bounds)) is not None:
+    if compiled and (W := _opened_by_sweeps(S, bounds)) is not None:
         return Opening(W)
     K = None
     for ridge in RIDGES:
-        K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH).K
+        K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH, compiled).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
             return Opening(W)

@@ -1,6 +1,7 @@
 """Newton's method on the primal. It needs no feasible W, and minds no correlation near 1."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,10 +78,10 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
         moves = change * W[at.i, at.j]
         slope = float(moves.sum() + moves[p:].sum()) - decrement
         del W  # To make room for the next.
-        length, W, log_det = _line_search(K, (at.i, at.j), change, log_det, slope, decrement)
-        if not length:
+        if (reached := _line_search(K, (at.i, at.j), change, log_det, slope, decrement)) is None:
             break
-        linear += length * slope
+        W, log_det, linear = reached.W, reached.log_det, linear + reached.length * slope
+        del reached
         values.append(log_det - linear)
     return Progress(K, len(values) - 1, False, tuple(values))
 
@@ -89,7 +90,8 @@ def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
     """K after Newton steps on its diagonal alone, in place.
 
     Stalled sweeps leave K's smallest eigenvalues far off. These steps mend them at a fraction of
-    the cost of steps that also move the edges.
+    the cost of steps that also move the edges. They start where KW would have a diagonal of ones,
+    with W at its bounds on the edges.
     """
     i, j = edges_of(K)
     fitted = S[i, j] + np.where(K[i, j] < 0, *bounds.at(i, j))
@@ -106,9 +108,10 @@ def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
         del W, root
         if not (decrement := float(step @ gradient)) > FULL_STEP:
             break
-        length, W, log_det = _line_search(K, diagonal, step, log_det, step.sum(), decrement)
-        if not length:
+        if (reached := _line_search(K, diagonal, step, log_det, step.sum(), decrement)) is None:
             break
+        W, log_det = reached.W, reached.log_det
+        del reached
     return K
 
 
@@ -143,6 +146,12 @@ def make_definite(K: Array) -> tuple[Array, float]:
         ridge *= 3
 
 
+class _Reached(NamedTuple):
+    length: float
+    W: Array
+    log_det: float
+
+
 def _line_search(
     K: Array,
     places: tuple[Array, ...],
@@ -150,8 +159,8 @@ def _line_search(
     log_det: float,
     slope: float,
     decrement: float,
-) -> tuple[float, Array, float]:
-    """Move K's entries by a share of `change`. Returns it, 0 if none will do, K⁻¹ and log det K."""
+) -> _Reached | None:
+    """Move K's entries by a share of `change`. If none will do, K stays as it is."""
     length, old = 1.0, K[places]
     while length > SHORTEST_STEP:
         K[places] = K.T[places] = old + length * change
@@ -159,7 +168,7 @@ def _line_search(
         if W is not None and (
             decrement < FULL_STEP or reached - log_det > length * (slope + ARMIJO * decrement)
         ):
-            return length, W, reached
+            return _Reached(length, W, reached)
         length, W = length / 2, None
     K[places] = K.T[places] = old
-    return 0.0, *make_definite(K)
+    return None
