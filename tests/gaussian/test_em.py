@@ -106,6 +106,18 @@ def test_a_pair_that_is_never_seen_together_is_pointed_out():
     assert "never observed together: 1" in cg.MTP2().fit(rows, missing="em").notices[-1]
 
 
+@pytest.mark.parametrize("mean", [None, 0.0])
+def test_an_outlier_with_a_missing_cell_gives_andersons_closed_form(mean):
+    """EM gains a millionth of the way to this slope at each step."""
+    x, y = np.random.default_rng(0).normal(size=(2, 40)).cumsum(axis=0)
+    design = np.vander(x, 2)[:, : 1 + (mean is None)]
+    slope = np.linalg.lstsq(design, y)[0][0]
+    rows = np.c_[np.r_[x, 5e3], np.r_[y, np.nan]]
+    fit = cg.MTP2(mean=mean).fit(rows, missing="em")
+    assert fit.covariance[0, 1] / fit.covariance[0, 0] == pytest.approx(slope, rel=1e-3)
+    assert fit.solver_stats.iterations < 100
+
+
 def test_a_collapse_onto_the_few_complete_rows_is_proven():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(20, 6))

@@ -86,7 +86,7 @@ def _is_over(progress: Progress, settings: Settings) -> bool:
 
 
 def _is_dense(K: Array) -> bool:
-    return np.count_nonzero(K) > max(MAX_UNCOMPILED**2, DENSE * len(K))
+    return int(np.count_nonzero(K)) > max(MAX_UNCOMPILED**2, DENSE * len(K))
 
 
 def _sweeps(

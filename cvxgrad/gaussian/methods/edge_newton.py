@@ -1,12 +1,13 @@
 """Newton's method on the primal. It needs no feasible W, and minds no correlation near 1."""
 
+import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, product, solve_factor, tiles
+from cvxgrad.dense import cholesky, product, tiles
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import edges_of, inverse_and_log_det
 from cvxgrad.gaussian.methods.edge_step import bounded_step, coordinates
@@ -44,27 +45,22 @@ INFLATED = 2.0
 
 def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     """Climb from a K whose signs are allowed. It need not be definite, and is overwritten."""
-    p, (W, log_det) = len(S), make_definite(K)
+    p, point, tol = len(S), _Point(K), settings.tol
     linear = float(np.vdot(S, K)) + bounds.penalty(K)
-    multiple = p / linear if linear > 0 else 1.0  # The best multiple of K.
-    K *= multiple
-    W /= multiple
-    log_det, linear = log_det + p * np.log(multiple), multiple * linear
-    values = [log_det - linear]
+    if linear > 0:
+        point.multiply(p / linear)  # The best multiple of K.
+        linear = p
+    values = [point.log_det - linear]
     smallest, stalls, best, best_residual = np.inf, 0, K, np.inf
     for _ in range(min(settings.max_iter or MAX_STEPS, MAX_STEPS)):
-        if W.trace() > INFLATED * p:
-            # The mean of the best steps in each Kᵢᵢ alone, which climbs since log det is concave.
-            ridge = np.maximum(1 - 1 / W.diagonal(), 0.0) / p
-            K.ravel()[:: p + 1] += ridge
-            (W, log_det), linear = make_definite(K), linear + ridge.sum()
-        at = coordinates(S, bounds, K, W)
-        if at.residual <= settings.tol and at.residual <= accuracy_needed(K, settings.tol):
+        if point.W.trace() > INFLATED * p:
+            linear += point.deflate()
+        at = coordinates(S, bounds, K, point.W)
+        if at.residual <= tol and at.residual <= accuracy_needed(K, tol):
             return Progress(K, len(values) - 1, True, tuple(values))
-        step = bounded_step(W, at)
-        decrement = float(step @ at.gradient)
-        noise = ROUNDING * K.trace()
-        if decrement < NEGLIGIBLE and at.residual < min(settings.tol, noise):
+        step = bounded_step(point.W, at)
+        decrement, noise = float(step @ at.gradient), ROUNDING * K.trace()
+        if decrement < NEGLIGIBLE and at.residual < min(tol, noise):
             return Progress(K, len(values) - 1, True, tuple(values))
         if smallest / 2 < decrement < NOISE + noise**2 or not decrement > 0:
             if at.residual < best_residual:
@@ -75,14 +71,12 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
 
         # Along the step, tr(SK) and the penalty are linear, with this slope.
         change = at.entries(step, p)
-        moves = change * W[at.i, at.j]
+        moves = change * point.W[at.i, at.j]
         slope = float(moves.sum() + moves[p:].sum()) - decrement
-        del W  # To make room for the next.
-        if (reached := _line_search(K, (at.i, at.j), change, log_det, slope, decrement)) is None:
+        if not (length := point.search((at.i, at.j), change, slope, decrement)):
             break
-        W, log_det, linear = reached.W, reached.log_det, linear + reached.length * slope
-        del reached
-        values.append(log_det - linear)
+        linear += length * slope
+        values.append(point.log_det - linear)
     return Progress(K, len(values) - 1, False, tuple(values))
 
 
@@ -96,22 +90,16 @@ def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
     i, j = edges_of(K)
     fitted = S[i, j] + np.where(K[i, j] < 0, *bounds.at(i, j))
     np.fill_diagonal(K, 1 - np.bincount(i, K[i, j] * fitted, len(K)))
-    (W, log_det), diagonal = make_definite(K), np.diag_indices(len(K))
+    point = _Point(K)
     for _ in range(MAX_DIAGONAL_STEPS):
-        gradient = W.diagonal() - 1
-        W *= W
-        if (root := cholesky(W, overwrite=True)) is None:
+        gradient = point.W.diagonal() - 1
+        if (root := cholesky(point.W**2, overwrite=True)) is None:
             break
-        step = solve_factor(root, solve_factor(root, gradient[:, None].copy()), transposed=True)[
-            :, 0
-        ]
-        del W, root
-        if not (decrement := float(step @ gradient)) > FULL_STEP:
+        step = lapack.dpotrs(root, gradient, lower=True)[0]
+        del root
+        decrement, diagonal = float(step @ gradient), np.diag_indices(len(K))
+        if not (decrement > FULL_STEP and point.search(diagonal, step, step.sum(), decrement)):
             break
-        if (reached := _line_search(K, diagonal, step, log_det, step.sum(), decrement)) is None:
-            break
-        W, log_det = reached.W, reached.log_det
-        del reached
     return K
 
 
@@ -146,29 +134,42 @@ def make_definite(K: Array) -> tuple[Array, float]:
         ridge *= 3
 
 
-class _Reached(NamedTuple):
-    length: float
-    W: Array
-    log_det: float
+class _Point:
+    """A definite K, which is changed in place, with W = K⁻¹ and log det K."""
 
+    def __init__(self, K: Array) -> None:
+        self.K = K
+        self.W, self.log_det = make_definite(K)
 
-def _line_search(
-    K: Array,
-    places: tuple[Array, ...],
-    change: Array,
-    log_det: float,
-    slope: float,
-    decrement: float,
-) -> _Reached | None:
-    """Move K's entries by a share of `change`. If none will do, K stays as it is."""
-    length, old = 1.0, K[places]
-    while length > SHORTEST_STEP:
-        K[places] = K.T[places] = old + length * change
-        W, reached = inverse_and_log_det(K)
-        if W is not None and (
-            decrement < FULL_STEP or reached - log_det > length * (slope + ARMIJO * decrement)
-        ):
-            return _Reached(length, W, reached)
-        length, W = length / 2, None
-    K[places] = K.T[places] = old
-    return None
+    def multiply(self, factor: float) -> None:
+        self.K *= factor
+        self.W /= factor
+        self.log_det += len(self.K) * math.log(factor)
+
+    def deflate(self) -> float:
+        """Add the mean of the best steps in each Kᵢᵢ alone, and return their trace.
+
+        That climbs, since log det is concave.
+        """
+        ridge = np.maximum(1 - 1 / self.W.diagonal(), 0.0) / len(self.K)
+        self.K.ravel()[:: len(self.K) + 1] += ridge
+        self.W, self.log_det = make_definite(self.K)
+        return float(ridge.sum())
+
+    def search(
+        self, places: tuple[Array, ...], change: Array, slope: float, decrement: float
+    ) -> float:
+        """Move these entries by a share of `change`, and return it: 0 if none will do."""
+        K, length, old = self.K, 1.0, self.K[places]
+        del self.W  # To make room for the next.
+        while length > SHORTEST_STEP:
+            K[places] = K.T[places] = old + length * change
+            W, log_det = inverse_and_log_det(K)
+            gains = log_det - self.log_det > length * (slope + ARMIJO * decrement)
+            if W is not None and (gains or decrement < FULL_STEP):
+                self.W, self.log_det = W, log_det
+                return length
+            length, W = length / 2, None
+        K[places] = K.T[places] = old
+        self.W, self.log_det = make_definite(K)
+        return 0.0
