@@ -26,8 +26,8 @@ from cvxgrad.model import Model
 from cvxgrad.signs import Signs, as_signs, signs_of
 
 # The pseudo-likelihood holds about five arrays with a float for each answer of each distinct row,
-# and twenty with one for each pair. These limits keep either under 4 GB.
-MAX_PSEUDO_ITEMS = 5000
+# and twenty with one for each pair. These limits keep either under 2 GB.
+MAX_PSEUDO_ITEMS = 2000
 MAX_PSEUDO_ANSWERS = 50_000_000
 
 # A fit takes some hundreds of matrix products of answers times items: here, minutes.
@@ -44,7 +44,7 @@ class Ising(Model[IsingFit]):
         ferromagnetic: require J ≥ 0. That is MTP2, and makes the graph sparse with no tuning.
         graph: the only pairs that may be coupled, as pairs of names or a networkx graph.
         method: "exact" sums over all patterns, for up to 24 items. "pseudo" maximises the
-            pseudo-likelihood instead, for up to 5,000.
+            pseudo-likelihood instead, for up to 2,000.
         signs: −1 for the items to reverse, in column order or by name; the bound is then
             signᵢ signⱼ Jᵢⱼ ≥ 0. `SignedIsing` finds them.
     """
@@ -100,8 +100,8 @@ class Ising(Model[IsingFit]):
             )
         elif len(counts.patterns) > (most := _most_pseudo_rows(counts.p)):
             raise InputError(
-                f"With {counts.p:,} items the pseudo-likelihood takes up to {most:,} distinct rows, "
-                f"and these data have {len(counts.patterns):,}. Use fewer items, or a subsample."
+                f"With {counts.p:,} items the pseudo-likelihood takes up to {most:,} distinct "
+                f"rows; got {len(counts.patterns):,}. Use fewer items, or a subsample of the rows."
             )
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -11,7 +12,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
-from cvxgrad.discrete.ising.pseudo import MAX_DENSE, PseudoLikelihood
+from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice
@@ -25,11 +26,9 @@ LARGEST_MEAN = 1 - 1e-12
 # No parameter moves further in one step. A longer one can land where the objective is flat.
 LONGEST = 2.0
 
-# Far from the optimum a rough Newton step does as well as an exact one.
-ROUGH_REDUCTION = 0.1
-
-# Rough steps converge linearly, so they go on until the gradient is this share of `tol`.
-ROUGH_MARGIN = 1e-4
+# Rough steps go on until the gradient is this share of `tol`. Going much further would hide a
+# direction of recession, whose curvature falls with its gradient, under the curvature's ridge.
+ROUGH_MARGIN = 0.1
 
 # A bounded coupling below this is the solver's error on one that is zero with no multiplier.
 ZERO = 1e-10
@@ -50,7 +49,7 @@ def solve_ising(
 ) -> Ascent:
     """Maximise from `start`, or from independent items if that is better."""
     couplings, theta = likelihood.couplings, _start(likelihood, start)
-    if isinstance(likelihood, PseudoLikelihood) and couplings.size > MAX_DENSE and not forms:
+    if isinstance(likelihood, PseudoLikelihood) and likelihood.is_wide and not forms:
         end = _truncated_newton(likelihood, theta, settings)
     else:
         end = maximize(
@@ -69,7 +68,7 @@ def rough_maximum(likelihood: Likelihood, start: Array, level: float) -> tuple[A
     theta = likelihood.couplings.clipped(start)
     local = likelihood.at(theta)
     for _ in range(MAX_ROUGH_STEPS):
-        step = local.newton_step(local.gradient, _free(likelihood, theta, local), ROUGH_REDUCTION)
+        step = _damped_step(theta, local, _free(likelihood, theta, local))
         gain = float(local.gradient @ step) / 2
         if CLEAR * gain < abs(level - local.value):
             return theta, local.value + gain
@@ -88,17 +87,15 @@ def _start(likelihood: Likelihood, start: Array | None) -> Array:
 
 def _truncated_newton(likelihood: PseudoLikelihood, theta: Array, settings: Settings) -> Ascent:
     """Projected Newton steps from conjugate gradients, which never form the curvature."""
-    local: Expansion = likelihood.at(theta)
-    values = []
+    local, values = likelihood.at(theta), []
     for _ in range(settings.max_iter or MAX_STEPS):
         values.append(local.value)
         free = _free(likelihood, theta, local)
         if np.abs(local.gradient[free]).max() <= max(ROUGH_MARGIN * settings.tol, NOISE):
             return Ascent(theta, (), tuple(values), True)
-        if local.value > -np.log(2) * likelihood.shares.min():
-            break  # θ predicts every answer, so it is itself a direction of recession.
-        step = local.newton_step(local.gradient, free, ROUGH_REDUCTION)
-        theta, local = _advance(likelihood, theta, local, step)
+        if local.predicts_all:
+            break
+        theta, local = _advance(likelihood, theta, local, _damped_step(theta, local, free))
     return Ascent(theta, (), tuple(values), False)
 
 
@@ -107,12 +104,20 @@ def _free(likelihood: Likelihood, theta: Array, local: Expansion) -> Array:
     return ~likelihood.couplings.nonnegative | (theta > 0) | (local.gradient > 0)
 
 
+def _damped_step(theta: Array, local: Expansion, free: Array) -> Array:
+    """Damped as Levenberg does, so that flat directions cannot take up the whole step."""
+    return local.rough_step(free, np.abs(local.gradient[free]).max() / _longest(theta))
+
+
+def _longest(theta: Array) -> float:
+    return max(LONGEST, np.abs(theta).max())
+
+
 def _advance(
     likelihood: Likelihood, theta: Array, local: Expansion, step: Array
-) -> tuple[Array, Expansion]:
+) -> tuple[Array, Any]:
     """Take as much of `step`, clipped to the bounds, as does not lower the objective."""
-    longest = max(LONGEST, np.abs(theta).max())
-    step = step * (longest / max(np.abs(step).max(), longest))
+    step = step / max(np.abs(step).max() / _longest(theta), 1.0)
     floor = local.value - ROUNDING * (1 + abs(local.value))
     while (trial := likelihood.at(end := likelihood.couplings.clipped(theta + step))).value < floor:
         step /= 2

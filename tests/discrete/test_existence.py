@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import linprog
 
 import cvxgrad as cg
+from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 
 
 def has_recession(rows, ferromagnetic, method, spins):
@@ -26,9 +27,12 @@ def has_recession(rows, ferromagnetic, method, spins):
     return linprog(zeros[: len(bounds)], -gains, zeros, [gains.sum(axis=0)], [1], bounds).success
 
 
-@pytest.mark.parametrize("method", ["exact", "pseudo"])
+@pytest.mark.parametrize("method", ["exact", "pseudo", "wide pseudo"])
 @pytest.mark.parametrize("ferromagnetic", [True, False])
-def test_existence_agrees_with_a_linear_program(truth, ferromagnetic, method):
+def test_existence_agrees_with_a_linear_program(truth, ferromagnetic, method, monkeypatch):
+    if method == "wide pseudo":
+        monkeypatch.setattr(PseudoLikelihood, "is_wide", True)
+        method = "pseudo"
     outcomes = set()
     for seed in range(20):
         rows = truth.answers(8 + seed // 2, 4, correlation=0.1, seed=seed)
@@ -92,3 +96,11 @@ def test_a_ferromagnetic_cycle_can_lack_a_pseudo_maximum_only():
 def test_many_items_that_predict_each_other_perfectly(truth):
     with pytest.raises(cg.NoMLEError, match="Too few patterns"):
         cg.Ising(ferromagnetic=False, method="pseudo").fit(truth.answers(55, 50, correlation=0))
+
+
+def test_three_items_that_never_all_agree_are_found_among_many(truth):
+    rows = truth.answers(1500, 33, correlation=0.1)
+    rows = rows[rows[:, :3].sum(axis=1) % 3 > 0]
+    with pytest.raises(cg.NoMLEError) as error:
+        cg.Ising(ferromagnetic=False, method="pseudo").fit(rows)
+    assert error.value.columns == (0, 1, 2)

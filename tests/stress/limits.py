@@ -4,7 +4,7 @@ import io
 import re
 import tempfile
 from functools import partial
-from itertools import combinations, islice, pairwise
+from itertools import combinations, islice
 from pathlib import Path
 
 import cvxpy as cp
@@ -20,7 +20,9 @@ from .jobs import answers, factor, fit, markov, normal
 QUICKLY = 3.0
 
 # The trials that get more processor time than the usual cap, and their seconds.
-LONG = dict.fromkeys(("scan columns", "pseudo work", "drawn numbers", "simulated weights"), 600)
+LONG = dict.fromkeys(
+    ("scan columns", "pseudo items", "pseudo work", "drawn numbers", "simulated weights"), 600
+)
 
 
 def _first_graph(edges):
@@ -109,7 +111,8 @@ def _drawn(rows):
 QUADRATIC = cg.GModel(cg.Quadratic())
 RAW = cg.GModel(cg.Quadratic() + cg.Linear(), standardize=False)
 TRACE = cg.MTP2().subject_to(lambda p: [cp.trace(p["scaled_precision"]) <= 60])
-L1_ISING = cg.Ising(method="pseudo").penalized(lambda p: 0.01 * cp.sum(p["coupling"]))
+PSEUDO = cg.Ising(method="pseudo")
+L1_ISING = PSEUDO.penalized(lambda p: 0.01 * cp.sum(p["coupling"]))
 CAPPED = cg.DiscreteMTP2().subject_to(lambda p: [p["log_ratios"] <= 0.1])
 
 # name → a function from a size to the job, a size that must work, and one that must be refused.
@@ -155,17 +158,9 @@ LIMITS = {
     "auto columns": (lambda p: fit(cg.AutoDensity(rng=0), factor(300, p)), 64, 65),
     "ising items": (lambda p: fit(cg.Ising(), answers(2000, p)), 24, 25),
     "ising program items": (lambda p: partial(cg.Ising().primal, answers(500, p)), 16, 17),
-    "pseudo items": (
-        lambda p: fit(cg.Ising(method="pseudo", graph=pairwise(range(p))), answers(200, p)),
-        5000,
-        5001,
-    ),
-    "pseudo answers": (
-        lambda n: fit(cg.Ising(method="pseudo"), answers(n, 50, 0.2)),
-        1_000_000,
-        1_000_001,
-    ),
-    "pseudo work": (lambda n: fit(cg.Ising(method="pseudo"), answers(n, 2000, 0.2)), 5000, 5001),
+    "pseudo items": (lambda p: fit(PSEUDO, answers(1000, p, 0.2)), 2000, 2001),
+    "pseudo answers": (lambda n: fit(PSEUDO, answers(n, 50, 0.2)), 1_000_000, 1_000_001),
+    "pseudo work": (lambda n: fit(PSEUDO, answers(n, 2000, 0.2)), 5000, 5001),
     "ising completions": (_many_ways, 127, 128),
     "ising own items": (lambda p: fit(L1_ISING, answers(500, p)), 64, 65),
     "table cells": (lambda p: fit(cg.DiscreteMTP2(), answers(5000, p)), 14, 15),

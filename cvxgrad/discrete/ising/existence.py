@@ -13,10 +13,12 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.data.counts import Counts
+from cvxgrad.dense import gram
 from cvxgrad.discrete import native
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
+from cvxgrad.discrete.ising.pseudo import PseudoExpansion
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.newton import newton_step
@@ -91,15 +93,15 @@ def pair_tables(patterns: Array, weights: Array) -> Array:
         answers = np.hstack([patterns[rows] == 0, patterns[rows] == 1]) * np.sqrt(
             weights[rows, None]
         )
-        tables += answers.T @ answers
+        tables += gram(answers)
     return tables.reshape(2, p, 2, p).transpose(0, 2, 1, 3)
 
 
 def spans(occurs: Array, couplings: Couplings) -> bool:
     """Whether the statistics of the patterns that occur lie in no plane, which proves a maximum."""
     masks = np.append(0, couplings.masks)
-    gram = walsh.moments(occurs.astype(float))[masks[:, None] ^ masks]
-    return np.linalg.matrix_rank(gram, hermitian=True) == len(masks)
+    products = walsh.moments(occurs.astype(float))[masks[:, None] ^ masks]
+    return np.linalg.matrix_rank(products, hermitian=True) == len(masks)
 
 
 def require_no_runaway(
@@ -114,6 +116,8 @@ def require_no_runaway(
     settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
     theta = native.solve_ising(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
+    if isinstance(local, PseudoExpansion) and local.predicts_all and not forms:
+        raise runaway_error(theta, couplings, names)
     if forms:
         step = newton_step(theta, local, couplings.nonnegative, forms)[0]
     else:

@@ -21,9 +21,6 @@ MAX_EXACT_ITEMS = 24
 # Added to the diagonal of a curvature, whose entries are at most 1 and err by about 1e-15.
 RIDGE = 1e-13
 
-# A Newton step that is found by iteration cuts its residual by this factor.
-REDUCTION = 1e-3
-
 
 @dataclass(frozen=True)
 class DualPoint:
@@ -51,11 +48,11 @@ class Expansion(Protocol):
     def curvature(self) -> Array:
         """Minus the Hessian, with RIDGE on its diagonal."""
 
-    def newton_step(self, slope: Array, free: Array, reduction: float = REDUCTION) -> Array:
-        """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it.
+    def newton_step(self, slope: Array, free: Array) -> Array:
+        """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it."""
 
-        It may leave the share `reduction` of the slope.
-        """
+    def rough_step(self, free: Array, damping: float) -> Array:
+        """Roughly Newton's step up the gradient, with `damping` added to the curvature."""
 
     def dual_point(self, step: Array) -> DualPoint:
         """The model's probabilities, moved to first order by `step`."""
@@ -87,10 +84,11 @@ def distribution(couplings: Couplings, theta: Array) -> tuple[Array, float]:
     return probabilities, float(highest + np.log(total))
 
 
-def dense_step(curvature: Array, slope: Array, free: Array) -> Array:
+def dense_step(curvature: Array, slope: Array, free: Array, damping: float = 0.0) -> Array:
     """`Expansion.newton_step`, given the matrix."""
-    step = np.zeros(len(slope))
-    step[free] = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
+    step, block = np.zeros(len(slope)), curvature[np.ix_(free, free)]
+    block[np.diag_indices_from(block)] += damping
+    step[free] = np.linalg.solve(block, slope[free])
     return step
 
 
@@ -141,8 +139,11 @@ class ExactExpansion:
     def curvature(self) -> Array:
         return self._moments[1]
 
-    def newton_step(self, slope: Array, free: Array, reduction: float = REDUCTION) -> Array:
+    def newton_step(self, slope: Array, free: Array) -> Array:
         return dense_step(self.curvature, slope, free)
+
+    def rough_step(self, free: Array, damping: float) -> Array:
+        return dense_step(self.curvature, self.gradient, free, damping)
 
     def dual_point(self, step: Array) -> DualPoint:
         couplings = self._couplings

@@ -6,7 +6,7 @@ of one item on the others. The regressions share J, and no normalising constant 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -15,17 +15,22 @@ from scipy.special import entr
 from cvxgrad.aliases import Array
 from cvxgrad.dense import TILE, tiles
 from cvxgrad.discrete.ising.couplings import Couplings
-from cvxgrad.discrete.ising.likelihood import REDUCTION, RIDGE, DualPoint, dense_step
+from cvxgrad.discrete.ising.likelihood import RIDGE, DualPoint, dense_step
 from cvxgrad.threads import spread
 
 # Up to this many parameters the curvature is formed; beyond, conjugate gradients are quicker.
 MAX_DENSE = 500
 
-# The products that conjugate gradients may take for one step.
+# Conjugate gradients cut the residual by one of these factors, in at most so many products. Far
+# from the optimum a rough step does as well as an exact one.
+REDUCTION, ROUGH_REDUCTION = 1e-3, 0.1
 MAX_PRODUCTS = 500
 
 # A slope below this is rounding, and not worth a step.
 FLAT = 1e-15
+
+# A probability below this is below a half, whatever its rounding.
+UNLIKELY = 0.499
 
 # Answers in a block of rows, whose temporaries then stay in the cache.
 BLOCK = 2**15
@@ -45,6 +50,11 @@ class PseudoLikelihood:
     @property
     def means(self) -> Array:
         return self.shares @ self.spins
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are too many parameters to form the curvature."""
+        return self.couplings.size > MAX_DENSE
 
     def at(self, theta: Array) -> "PseudoExpansion":
         return PseudoExpansion(self, theta)
@@ -95,6 +105,11 @@ class PseudoExpansion:
 
         self.value = -sum(spread(loss, likelihood.blocks))
 
+    @property
+    def predicts_all(self) -> bool:
+        """Whether every answer is likelier than its opposite. Then θ is a direction of recession."""
+        return bool(self._opposite.max() < UNLIKELY)
+
     def _shortfall(self, opposite: Array) -> Array:
         spins, shares = self._likelihood.spins, self._likelihood.shares
         return 2 * self._likelihood.pull_back(
@@ -128,10 +143,10 @@ class PseudoExpansion:
             curvature[np.ix_(own, own)] += design @ design.T
         return curvature * np.outer(couplings.orientation, couplings.orientation)
 
-    def curvature_times(self, step: Array) -> Array:
+    def curvature_times(self, step: Array, damping: float) -> Array:
         fields, variances = self._likelihood.local_fields(step), self._variances
         product = self._likelihood.pull_back(lambda rows: fields(rows) * variances[rows])
-        return product + RIDGE * step
+        return product + (RIDGE + damping) * step
 
     @cached_property
     def _centring(self) -> tuple[Array, Array]:
@@ -142,22 +157,29 @@ class PseudoExpansion:
         spreads = totals[:, None] * (1 - means**2)
         return means, np.abs(self._likelihood.couplings.pack(totals, spreads + spreads.T)) + RIDGE
 
-    def _precondition(self, slope: Array, free: Array) -> Array:
+    def _precondition(self, slope: Array, free: Array, damping: float) -> Array:
         couplings = self._likelihood.couplings
         means, diagonal = self._centring
         shift = means * slope[: couplings.p, None]
-        step = free * (slope - couplings.pack(np.zeros(couplings.p), shift + shift.T)) / diagonal
+        step = slope - couplings.pack(np.zeros(couplings.p), shift + shift.T)
+        step *= free / (diagonal + damping)
         step[: couplings.p] -= (means * couplings.unpack(step)[1]).sum(axis=1)
         return step
 
-    def newton_step(self, slope: Array, free: Array, reduction: float = REDUCTION) -> Array:
-        if len(slope) <= MAX_DENSE:
-            return dense_step(self.curvature, slope, free)
+    def newton_step(self, slope: Array, free: Array) -> Array:
+        return self._solve(slope, free, 0.0, REDUCTION)
+
+    def rough_step(self, free: Array, damping: float) -> Array:
+        return self._solve(self.gradient, free, damping, ROUGH_REDUCTION)
+
+    def _solve(self, slope: Array, free: Array, damping: float, reduction: float) -> Array:
+        if not self._likelihood.is_wide:
+            return dense_step(self.curvature, slope, free, damping)
         from scipy.sparse.linalg import LinearOperator, cg
 
-        shape = (len(slope), len(slope))
-        matrix = LinearOperator(shape, lambda v: free * self.curvature_times(v), dtype=float)
-        guess = LinearOperator(shape, lambda v: self._precondition(v, free), dtype=float)
+        operator = partial(LinearOperator, (len(slope), len(slope)), dtype=float)
+        matrix = operator(lambda v: free * self.curvature_times(v, damping))
+        guess = operator(lambda v: self._precondition(v, free, damping))
         return cg(matrix, free * slope, rtol=reduction, atol=FLAT, maxiter=MAX_PRODUCTS, M=guess)[0]
 
     def dual_point(self, step: Array) -> DualPoint:
