@@ -15,7 +15,7 @@ from cvxgrad.data.cleaning import prepare
 from cvxgrad.data.names import is_unnamed
 from cvxgrad.display import Grid, Report, listing
 
-MAX_DRAWN_CELLS = 10**9  # 8 GB of floats.
+MAX_DRAWN_CELLS = 10**8  # 0.8 GB of floats, and 2 GB of text.
 LEAST_LIKELY_SHOWN = 10
 
 
