@@ -135,7 +135,7 @@ def newton_step(
     step, (*witnesses, signs) = conic_step(theta, local, [*forms, _orthant(nonnegative)])
     # Of a coordinate and its multiplier, the smaller is the one that is really zero.
     index = np.flatnonzero(nonnegative)
-    size = (theta + step)[index] * np.maximum(local.curvature.diagonal()[index], 1)
+    size = ((theta + step) * _leverage(local))[index]
     held = index[size < np.minimum(signs.multipliers, ZERO)]
     step[held] = -theta[held]
     return step, tuple(witnesses)
@@ -157,7 +157,12 @@ def _with_zeros(theta: Array, local: Expansion, witnesses: Sequence[Witness]) ->
     """θ with exact zeros where an interior-point method left traces."""
     if not any(witness.multipliers.any() for witness in witnesses):
         return theta
-    return np.where(np.abs(theta) * np.maximum(local.curvature.diagonal(), 1) < ZERO, 0.0, theta)
+    return np.where(np.abs(theta) * _leverage(local) < ZERO, 0.0, theta)
+
+
+def _leverage(local: Expansion) -> Array:
+    """How much a change of each coordinate moves the value, the gradient, or itself."""
+    return np.maximum(np.maximum(local.curvature.diagonal(), np.abs(local.gradient)), 1.0)
 
 
 def _decrement(
