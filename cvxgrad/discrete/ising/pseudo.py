@@ -107,7 +107,7 @@ class PseudoExpansion:
 
     @property
     def predicts_all(self) -> bool:
-        """Whether every answer is likelier than its opposite. Then θ is a direction of recession."""
+        """Whether each answer is likelier than its opposite, so that scaling θ up always gains."""
         return bool(self._opposite.max() < UNLIKELY)
 
     def _shortfall(self, opposite: Array) -> Array:
