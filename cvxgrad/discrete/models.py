@@ -10,7 +10,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import notation
-from cvxgrad.discrete.check import IsingRules, ising_rules
+from cvxgrad.discrete.ising.check import IsingRules, ising_rules
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit

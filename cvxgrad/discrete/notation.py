@@ -2,7 +2,8 @@
 
 from cvxgrad.certificate import Rule
 from cvxgrad.conic.form import LETTERS, rules
-from cvxgrad.discrete import check
+from cvxgrad.discrete.ising.check import IsingRules
+from cvxgrad.discrete.table.check import BALANCE, DIAMONDS, MASSES, TABLE_RULES
 from cvxgrad.explanation import Explanation, subject_to
 
 LIKELIHOOD = Rule(
@@ -79,7 +80,7 @@ EXTENDED = Rule(
 )
 
 
-def ising(own: check.IsingRules, exact: bool, signed: bool, extended: bool) -> Explanation:
+def ising(own: IsingRules, exact: bool, signed: bool, extended: bool) -> Explanation:
     objective = _less_yours(LIKELIHOOD if exact else PSEUDO_LIKELIHOOD, "h, J", "h, J", extended)
     return Explanation(
         f"The Ising model, by maximum {'likelihood' if exact else 'pseudo-likelihood'}",
@@ -99,9 +100,9 @@ def table(extended: bool) -> Explanation:
     entropy = Rule("minimise", "Σ p log p", r"\sum_x p_x \log p_x")
     return Explanation(
         "The MTP2 table of maximum likelihood",
-        primal=(_less_yours(likelihood, "θ", r"\theta", extended), *subject_to(check.DIAMONDS)),
-        dual=(entropy, *subject_to(check.BALANCE, check.MASSES)),
-        conditions=check.TABLE_RULES + rules() * extended,
+        primal=(_less_yours(likelihood, "θ", r"\theta", extended), *subject_to(DIAMONDS)),
+        dual=(entropy, *subject_to(BALANCE, MASSES)),
+        conditions=TABLE_RULES + rules() * extended,
         symbols=TABLE_SYMBOLS + (EXTENDED, LETTERS) * extended,
     )
 

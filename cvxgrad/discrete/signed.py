@@ -8,9 +8,8 @@ from scipy.special import rel_entr
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete import native
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import existence
+from cvxgrad.discrete.ising import existence, native
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit
@@ -112,7 +111,7 @@ def _best_signs(
         if start is not None and level is not None:
             theta, estimate = native.rough_maximum(relaxed, start, level)
             return Bound(estimate, couplings.unpack(theta), rough=True)
-        end = native.solve_ising(relaxed, start, Settings(BOUND_TOL))
+        end = native.solve(relaxed, start, Settings(BOUND_TOL))
         return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 
     work = 2**p if instance.model.method == "exact" else 10 * instance.counts.patterns.size

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.discrete.table import interior
+from cvxgrad.discrete.table import systems
 
 
 def test_lsat(shared):
@@ -133,10 +133,10 @@ def test_the_test_needs_counts():
 def test_conjugate_gradients_find_the_table_that_factoring_does(truth, monkeypatch, entry_work):
     rows = truth.answers(200, 7)
     factored = cg.DiscreteMTP2().fit(rows)
-    monkeypatch.setattr(interior, "LEAST_ITERATED_WORK", 0)
-    monkeypatch.setattr(interior, "ENTRY_WORK", entry_work)
+    monkeypatch.setattr(systems, "LEAST_ITERATED_WORK", 0)
+    monkeypatch.setattr(systems, "ENTRY_WORK", entry_work)
     iterated = cg.DiscreteMTP2().fit(rows)
     assert iterated.solver_stats.values[0] != factored.solver_stats.values[0]
-    assert iterated.solver_stats.iterations < interior.MAX_ITERATED_STEPS
+    assert iterated.solver_stats.iterations < systems.MAX_ITERATED_STEPS
     assert iterated.probabilities == pytest.approx(factored.probabilities, rel=1e-5)
     assert iterated.df == factored.df

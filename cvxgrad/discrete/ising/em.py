@@ -10,10 +10,9 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import Witnessed
-from cvxgrad.discrete import native
-from cvxgrad.discrete.check import IsingPoint
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising import existence, native, walsh
+from cvxgrad.discrete.ising.check import IsingPoint
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
@@ -116,7 +115,7 @@ class IncompleteInstance(IsingInstance):
         def step(theta: Array) -> tuple[Array, float]:
             theta = couplings.clipped(theta)
             likelihood, value = self._expected(theta)
-            end = native.solve_ising(likelihood, theta, inner, self.forms)
+            end = native.solve(likelihood, theta, inner, self.forms)
             return end.theta, value - Witnessed(end.theta, self.forms, end.witnesses).cost
 
         theta = np.zeros(couplings.size)
@@ -125,7 +124,7 @@ class IncompleteInstance(IsingInstance):
         theta, values = expectation_maximisation(
             step, theta, tol=MARGIN * settings.tol, max_steps=settings.max_iter or MAX_STEPS
         )
-        end = native.solve_ising(self._expected(theta)[0], theta, inner, self.forms)
+        end = native.solve(self._expected(theta)[0], theta, inner, self.forms)
         return IsingPoint(*couplings.unpack(end.theta), end.witnesses), values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:

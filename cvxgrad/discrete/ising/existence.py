@@ -14,8 +14,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.conic.form import ConicForm
 from cvxgrad.data.counts import Counts
 from cvxgrad.dense import gram
-from cvxgrad.discrete import native
-from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.ising import native, walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoExpansion
@@ -114,7 +113,7 @@ def require_no_runaway(
     """
     couplings = likelihood.couplings
     settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
-    theta = native.solve_ising(likelihood, None, settings, forms).theta
+    theta = native.solve(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
     if isinstance(local, PseudoExpansion) and local.predicts_all and not forms:
         raise runaway_error(theta, couplings, names)

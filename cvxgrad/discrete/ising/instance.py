@@ -11,10 +11,9 @@ from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, Witnessed, degrees_of_freedom
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete import native
-from cvxgrad.discrete.check import IsingPoint, check_ising
 from cvxgrad.discrete.inputs import number_array, shares_of
-from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising import existence, native, walsh
+from cvxgrad.discrete.ising.check import IsingPoint, check_ising
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
@@ -163,7 +162,7 @@ class IsingInstance:
             theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
         settings = replace(settings, tol=min(MARGIN * settings.tol, rarest))
-        end = native.solve_ising(self.likelihood, theta, settings, self.forms)
+        end = native.solve(self.likelihood, theta, settings, self.forms)
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:

@@ -14,9 +14,9 @@ from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, Witness, Witnessed, degrees_of_freedom
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
-from cvxgrad.discrete import native
-from cvxgrad.discrete.check import TablePoint, check_table
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
+from cvxgrad.discrete.table import native
+from cvxgrad.discrete.table.check import TablePoint, check_table
 from cvxgrad.discrete.table.envelope import Envelope
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Lattice
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
     from cvxgrad.discrete.models import DiscreteMTP2
 
-# 14 binary items, or 6 of five levels. The solver's time grows with about the cube of this.
+# 14 binary items, or 6 of five levels. Counting degrees of freedom takes about the cube of this.
 MAX_CELLS = 2**14
 
 # With a user's constraints, each Newton step is a cone program over all the diamonds.
@@ -133,7 +133,7 @@ class TableInstance:
         """An answer that came without multipliers. Those of any optimum prove every optimum."""
         theta = log_softmax(theta)
         if not self.forms:
-            masses = native.solve_table(self.lattice, self.shares, Settings()).masses
+            masses = native.solve(self.lattice, self.shares, Settings())[0].masses
             return TablePoint(theta, masses, (), stray)
         forms = [native.diamond_form(self.lattice.diamonds), *self.forms]
         own, *others = witnesses_at(theta, native.poisson(self.shares, theta), forms)
@@ -150,8 +150,7 @@ class TableInstance:
         self, start: TablePoint | None, settings: Settings
     ) -> tuple[TablePoint, Sequence[float]]:
         """An interior-point method gains nothing from a start on the boundary, so it takes none."""
-        end = native.solve_table(self.lattice, self.shares, settings, self.forms)
-        return TablePoint(end.theta, end.masses, end.witnesses), end.values
+        return native.solve(self.lattice, self.shares, settings, self.forms)
 
     def check(self, point: TablePoint, tol: float) -> Certificate:
         label = partial(cell_label, self.counts.levels)

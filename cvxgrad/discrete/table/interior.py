@@ -6,7 +6,6 @@ optimum has t + Aᵀλ = exp θ and λs = 0. Each step is Mehrotra's predictor a
 equations, and solves two linear systems whose size is the number of cells, not of diamonds.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +13,10 @@ from scipy.special import exprel
 
 from cvxgrad.aliases import Array
 from cvxgrad.discrete.table.diamonds import Diamonds
-from cvxgrad.discrete.table.envelope import Envelope
 from cvxgrad.discrete.table.lattice import Generators, Lattice
+from cvxgrad.discrete.table.systems import Systems
 
-MAX_STEPS = 150
+MAX_STEPS = 250
 
 # Where to stop: in the gap, in the summed residual, and in the most negative log odds ratio.
 # The gap's square root is the error in θ when an inequality is tight with no multiplier.
@@ -27,20 +26,6 @@ VIOLATION = 1e-12
 
 # Once the error is this small, so many steps that fail to halve it mean that rounding has won.
 NEARLY, PATIENCE = 1e-9, 5
-
-# Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
-# rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass. Conjugate
-# gradients slow down as its square root, so for them it starts lower, and rises when it has to.
-MAX_WEIGHT, FIRST_ITERATED_WEIGHT = 1e4, 300.0
-
-# A factorisation of fewer products takes less time than loading the compiled conjugate gradients.
-LEAST_ITERATED_WORK = 5e8
-
-# A product of conjugate gradients costs, for each entry, so many products of a factorisation.
-ENTRY_WORK = 25
-
-# Inexact steps that have not finished by now give way to exact ones.
-MAX_ITERATED_STEPS = 100
 
 # The share of the way to the boundary that a step may go.
 STRIDE = 0.99
@@ -57,50 +42,12 @@ LEAD = 1e-3
 # Probabilities are kept above this, so that their reciprocals are finite.
 SMALLEST = 1e-200
 
-# A pivot below this share of its diagonal entry is rounding.
-NEGLIGIBLE = 1e-15
-
 
 @dataclass(frozen=True)
 class Iterate:
     theta: Array
     slacks: Array
     masses: Array
-
-
-class _Systems:
-    """Solves the steps' systems by conjugate gradients, until factoring them would be quicker."""
-
-    def __init__(self, diamonds: Diamonds) -> None:
-        self._diamonds, self._envelope = diamonds, Envelope(diamonds)
-        self._iterated_steps = MAX_ITERATED_STEPS * (self._envelope.work > LEAST_ITERATED_WORK)
-        self._weight = FIRST_ITERATED_WEIGHT
-
-    @property
-    def max_weight(self) -> float:
-        return self._weight if self._iterated_steps > 0 else MAX_WEIGHT
-
-    def stiffen(self) -> None:
-        """Allow larger weights, which remove violations faster."""
-        self._weight = min(2 * self._weight, MAX_WEIGHT)
-
-    def solver(self, diagonal: Array, weights: Array) -> Callable[[Array], Array]:
-        """The inverse of diag(diagonal) + Aᵀ diag(weights) A, as a function."""
-        gram = self._diamonds.gram(diagonal, weights)
-        if self._iterated_steps <= 0:
-            return self._envelope.factor(gram, NEGLIGIBLE).solve
-        from cvxgrad.discrete.table.conjugate import ConjugateGradients
-
-        self._iterated_steps -= 1
-        budget = int(self._envelope.work / (ENTRY_WORK * len(gram.entries)))
-        iteration = ConjugateGradients(self._diamonds.pattern, gram, budget)
-
-        def solve(right: Array) -> Array:
-            solution = iteration.solve(right)
-            self._iterated_steps *= iteration.converged
-            return solution
-
-        return solve
 
 
 def maximize(
@@ -110,7 +57,7 @@ def maximize(
     diamonds = lattice.diamonds
     if shares.min() > 0 and diamonds.log_odds(np.log(shares)).min(initial=0) >= -VIOLATION:
         return np.log(shares), np.zeros(len(diamonds)), [float(shares @ np.log(shares))]
-    systems = _Systems(diamonds)
+    systems = Systems(diamonds)
     point = best = _start(lattice)
     least, patience, values = np.inf, PATIENCE, []
     for _ in range(max_steps or MAX_STEPS):
@@ -141,7 +88,7 @@ def _start(lattice: Lattice) -> Iterate:
     return Iterate(theta, diamonds.log_odds(theta), masses)
 
 
-def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: _Systems) -> Iterate:
+def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems) -> Iterate:
     s, masses = point.slacks, point.masses
     probabilities = np.maximum(np.exp(point.theta), SMALLEST)
     residual = shares + diamonds.transfer(masses) - probabilities

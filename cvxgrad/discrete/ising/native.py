@@ -1,23 +1,17 @@
-"""The native solvers: Newton's method for Ising models, and interior points for tables."""
+"""Newton's method for Ising models: exact steps, or rough ones where those cost too much."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
 from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone
-from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.conic.form import ConicForm
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.discrete.table import interior
-from cvxgrad.discrete.table.diamonds import Diamonds
-from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.newton import MAX_STEPS, ROUNDING, Ascent, maximize
-from cvxgrad.quadratic import Quadratic
 from cvxgrad.solvers import Settings
 
 # The starting field of an item that is all but constant is kept finite.
@@ -41,7 +35,7 @@ CLEAR = 10.0
 MAX_ROUGH_STEPS = 10
 
 
-def solve_ising(
+def solve(
     likelihood: Likelihood,
     start: Array | None,
     settings: Settings,
@@ -122,39 +116,3 @@ def _advance(
     while (trial := likelihood.at(end := likelihood.couplings.clipped(theta + step))).value < floor:
         step /= 2
     return end, trial
-
-
-@dataclass(frozen=True)
-class TableAscent:
-    """The log-probabilities, the diamonds' multipliers, and the witnesses of a user's forms."""
-
-    theta: Array
-    masses: Array
-    witnesses: tuple[Witness, ...]
-    values: Sequence[float]
-
-
-def solve_table(
-    lattice: Lattice, shares: Array, settings: Settings, forms: Sequence[ConicForm] = ()
-) -> TableAscent:
-    """The best MTP2 table. A user's forms are then brought in by Newton steps from it."""
-    theta, masses, values = interior.maximize(lattice, shares, None if forms else settings.max_iter)
-    if not forms:
-        return TableAscent(theta, masses, (), values)
-    every = [diamond_form(lattice.diamonds), *forms]
-    end = maximize(partial(poisson, shares), theta, settings, forms=every, longest=LONGEST)
-    return TableAscent(end.theta, end.witnesses[0].multipliers, end.witnesses[1:], end.values)
-
-
-def poisson(shares: Array, theta: Array) -> Quadratic:
-    """t · θ − Σ exp θ + 1, which is the mean log-likelihood at the best shift of θ."""
-    with np.errstate(over="ignore"):
-        probabilities = np.exp(theta)
-        value = float(shares @ theta - probabilities.sum() + 1)
-    return Quadratic(value, shares - probabilities, np.diag(probabilities))
-
-
-def diamond_form(diamonds: Diamonds) -> ConicForm:
-    """Aθ ≥ 0 as conic data."""
-    cones = (Cone("nonnegative", len(diamonds)),) if len(diamonds) else ()
-    return ConicForm(diamonds.size, -diamonds.matrix(), np.zeros(len(diamonds)), cones)

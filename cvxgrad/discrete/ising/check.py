@@ -1,20 +1,17 @@
-"""The optimality conditions of the discrete models, recomputed from the data and the parameters."""
+"""The optimality conditions of an Ising model, recomputed from the data and the parameters."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, log_softmax
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.discrete.table.diamonds import Diamonds
-from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.display import listing
 
 
@@ -45,20 +42,13 @@ def ising_rules(ferromagnetic: bool, signed: bool, graph: bool) -> IsingRules:
     )
 
 
-MASS = Rule("total mass", "Σ p = 1 on the lattice", r"\textstyle\sum_{x \in L} p_x = 1")
-DIAMONDS = Rule("primal feasibility", "Aθ ≥ 0", r"A\theta \ge 0")
-MASSES = Rule("dual feasibility", "λ ≥ 0", r"\lambda \ge 0")
-BALANCE = Rule("stationarity", "p = t + Aᵀλ", r"p = t + A^\top \lambda")
-DIAMOND_SLACKNESS = Rule("slackness", "λᵀAθ = 0", r"\lambda^\top A\theta = 0")
-TABLE_RULES = (MASS, DIAMONDS, MASSES, BALANCE, DIAMOND_SLACKNESS)
-
 PSEUDO_CLAIM = "this is the maximum of the pseudo-likelihood, not of the likelihood"
 
 # A dual point that misses its constraints by no more than this is feasible but for rounding.
 ROUNDING = 1e-11
 
-# How often a dual point is corrected, or its masses cut, before the gap counts as infinite.
-CORRECTIONS, CUTS = 6, 100
+# How often a dual point is corrected before the gap counts as infinite.
+CORRECTIONS = 6
 
 
 @dataclass(frozen=True)
@@ -116,59 +106,4 @@ def _feasible_entropy(local: Expansion, tilt: Array, bounded: Array, free: Array
             return candidate.entropy
         free = free | missed
         step += local.newton_step(shortfall, free)
-    return -math.inf
-
-
-@dataclass(frozen=True)
-class TablePoint:
-    """Log-probabilities θ on the lattice, a multiplier λ for each diamond, and a user's witnesses.
-
-    `stray` is how far a table given to `certify` was from having all of a mass of 1 on the lattice.
-    """
-
-    theta: Array
-    masses: Array
-    witnesses: tuple[Witness, ...] = ()
-    stray: float = 0.0
-
-
-def check_table(
-    lattice: Lattice,
-    shares: Array,
-    point: TablePoint,
-    label: Callable[[Array], str],
-    forms: Sequence[ConicForm],
-    tol: float,
-) -> Certificate:
-    """Check that moving the masses λ across the diamonds turns the sample into the fitted table."""
-    diamonds, theta = lattice.diamonds, log_softmax(point.theta)
-    extra = Witnessed(theta, forms, point.witnesses)
-    log_odds = diamonds.log_odds(theta)
-    moved = shares - extra.tilt + diamonds.transfer(np.maximum(point.masses, 0))
-
-    def diamond(k: int) -> str:
-        return " and ".join(label(lattice.cells[x]) for x in diamonds.corners[:2, k])
-
-    conditions = (
-        MASS.measured(point.stray),
-        DIAMONDS.at_worst(-log_odds, diamond),
-        MASSES.at_worst(-point.masses, diamond),
-        BALANCE.at_worst(np.abs(moved - np.exp(theta)), lambda x: label(lattice.cells[x])),
-        DIAMOND_SLACKNESS.measured(abs(float(point.masses @ log_odds))),
-    )
-    bound = -_affordable_entropy(diamonds, shares - extra.tilt, np.maximum(point.masses, 0))
-    claim = "this is the maximum on the sample's lattice" if forms else Certificate.claim
-    return extra.added_to(Certificate(conditions, float(shares @ theta), bound, tol, claim))
-
-
-def _affordable_entropy(diamonds: Diamonds, shares: Array, masses: Array) -> float:
-    """The entropy of t + Aᵀλ, with λ cut until no cell gives more than it has; or −inf."""
-    givers = diamonds.corners[:2]
-    for _ in range(CUTS):
-        moved = shares + diamonds.transfer(masses)
-        if moved.min() >= -ROUNDING:
-            return float(entr(np.maximum(moved, 0)).sum())
-        given = np.bincount(givers.ravel(), np.tile(masses, 2), diamonds.size)
-        excess = np.divide(-moved, given, out=np.zeros(diamonds.size), where=given > 0)
-        masses = masses * (1 - excess[givers].max(axis=0).clip(0, 1))
     return -math.inf
