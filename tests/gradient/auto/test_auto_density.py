@@ -9,6 +9,8 @@ import pytest
 from scipy import stats
 
 import cvxgrad as cg
+from cvxgrad.gradient.auto.maps import column
+from cvxgrad.solvers import Settings
 
 
 def banana(rng, n):
@@ -224,3 +226,13 @@ def test_fits_survive_pickling_and_saving(law, layers, tmp_path):
         assert copy.sample(20, 0) == pytest.approx(rows, rel=1e-12)
         assert copy.logpdf(rows) == pytest.approx(fit.logpdf(rows), rel=1e-12)
         assert str(copy.summary()) == str(fit.summary())
+
+
+def test_a_chain_whose_maps_fail_their_check_is_passed_over(monkeypatch):
+    rows = np.random.default_rng(0).lognormal(size=(150, 1))
+    model = cg.AutoDensity(rng=0, progress=False)
+    assert model.fit(rows).proofs[0].purpose == "margin of 0"
+    monkeypatch.setattr(column, "SETTINGS", Settings(tol=100.0))
+    fit = model.fit(rows)
+    assert fit.certificate.ok
+    assert [proof.purpose for proof in fit.proofs] == ["whitening", "mixing weights"]

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from cvxgrad.gradient.auto.mixture.clusters import Clusters
-from cvxgrad.gradient.auto.mixture.forms import Blocks
+from cvxgrad.gradient.auto.mixture.forms import Blocks, Distances
 from cvxgrad.gradient.auto.mixture.stacking import Stack, check
 from cvxgrad.gradient.auto.mixture.tails import Tails
 
@@ -48,3 +48,9 @@ def test_a_search_scores_rows_as_the_finished_mixture_does(given, thickness):
         clusters = clusters.with_fitted_prior().improved(blocks)
     expected = [clusters.with_tails(df).predictive(0.15).logpdf(rows) for df in (1000, 5)]
     assert clusters.scores([1000, 5], 0.15, blocks) == pytest.approx(np.array(expected), abs=1e-3)
+
+
+def test_no_columns_have_no_distance_and_lapack_stays_silent(capfd):
+    forms, log_dets = Distances.of(np.empty((2, 0)), np.empty((2, 0, 0)))
+    assert not forms.any() and not log_dets.any()
+    assert capfd.readouterr() == ("", "")

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from cvxgrad.aliases import Array
 from cvxgrad.gradient.terms.quadratic import upper_triangle
@@ -62,12 +63,14 @@ class Distances(NamedTuple):
 
     @classmethod
     def of(cls, centers: Array, scales: Array) -> "Distances":
-        factors = np.linalg.cholesky(scales)
-        inverse = np.linalg.inv(factors)
+        inverse = np.linalg.cholesky(scales)
+        # Four times quicker than `inv`. LAPACK would print an error for a matrix of no columns.
+        for upper in inverse.mT if inverse.size else ():
+            upper[:] = dtrtri(upper, overwrite_c=True)[0]
         affine = np.concatenate([inverse @ -centers[:, :, None], inverse], axis=2)
         j, k = upper_triangle(affine.shape[2])
         forms = (affine.mT @ affine)[:, j, k] * (2 - (j == k))
-        return cls(forms, np.log(factors.diagonal(0, 1, 2)).sum(axis=1))
+        return cls(forms, -np.log(inverse.diagonal(0, 1, 2)).sum(axis=1))
 
 
 class Kernels:
