@@ -30,6 +30,9 @@ MAX_CELLS = 2**24
 # are examined all the same.
 MAX_SCANNED_CELLS = 2**18
 
+# Of the pairs that show such zeros, each item gives at most so many: those with the most mass.
+MAX_OPEN_PAIRS = 2**15
+
 SUPPORT_NOTE = "Where two cells are not zero, their minimum and maximum must not be zero either."
 PAIRWISE_NOTE = "A pairwise model is MTP2 exactly when each of its edge potentials ψ is."
 
@@ -89,7 +92,7 @@ def _check_cells(counts: Counts, tie: float) -> Verdict:
         lambda four: [counts.counts[row] if row >= 0 else 0 for row in index.find(four)],
     )
     notes = () if products.exact else (f"The table holds floats: products within {tie:g} tie.",)
-    tally, support = Tally(), _support(cells, counts.shape, index)
+    tally, support = Tally(), _support(counts, products.logs, index)
     if isinstance(support, Lattice):
         _tally_diamonds(tally, support, products, entries)
         return tally.verdict(counts.names, "the table", sample=products.exact, notes=notes)
@@ -109,18 +112,26 @@ def _tally_diamonds(tally: Tally, lattice: Lattice, products: Products, entries:
         tally.add(products.log_ratio(meet, join, x, y), x, y, entries)
 
 
-def _support(cells: Array, shape: tuple[int, ...], index: CellIndex) -> Lattice | Array:
+def _support(counts: Counts, logs: Array, index: CellIndex) -> Lattice | Array:
     """The cells as a lattice; or, if they are none, (2, k) rows whose meet or join is absent."""
+    cells, shape = counts.patterns, counts.shape
     if len(cells) == math.prod(shape) and np.array_equal(
         (full := Lattice.full(shape)).cells, cells
     ):
         return full
     generators = Generators(cells)
-    pairs = np.hstack([_open_pairs(cells, generators, index, i) for i in range(len(shape))])
+    found = (_open_pairs(cells, generators, index, i) for i in range(len(shape)))
+    pairs = np.hstack([_heaviest(each, logs) for each in found])
     if not pairs.size:
         return Lattice.of(cells, generators, index)
-    distinct = np.unique(pairs.min(axis=0) * len(cells) + pairs.max(axis=0))
-    return np.array(np.divmod(distinct, len(cells)))
+    flat = np.sort(pairs.min(axis=0) * len(cells) + pairs.max(axis=0))  # `unique` is far slower.
+    return np.array(np.divmod(flat[np.diff(flat, prepend=-1) > 0], len(cells)))
+
+
+def _heaviest(pairs: Array, logs: Array) -> Array:
+    if pairs.shape[1] <= MAX_OPEN_PAIRS:
+        return pairs
+    return pairs[:, np.argpartition(-logs[pairs].sum(axis=0), MAX_OPEN_PAIRS)[:MAX_OPEN_PAIRS]]
 
 
 def _open_pairs(cells: Array, generators: Generators, index: CellIndex, i: int) -> Array:

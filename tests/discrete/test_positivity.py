@@ -207,3 +207,13 @@ def test_a_function_of_one_point_needs_saying_so():
         cg.check_mtp2(density)
     with pytest.raises(cg.InputError, match="log=True"):
         cg.check_mtp2(lambda x: -x.sum(axis=1), grid=grid)
+
+
+def test_a_large_sparse_table_keeps_its_heaviest_witness(truth, monkeypatch):
+    counts = cg.Counts.from_rows(truth.answers(400, 20))
+    every = cg.check_mtp2(counts)
+    monkeypatch.setattr("cvxgrad.discrete.positivity.MAX_OPEN_PAIRS", 3)
+    few = cg.check_mtp2(counts)
+    mass = dict(zip(map(tuple, counts.patterns.tolist()), counts.counts, strict=True))
+    first, second = ([mass[cell] for cell in v.violations[0].cells[:2]] for v in (every, few))
+    assert 0 < few.violated < every.violated and np.prod(first) == np.prod(second)

@@ -107,11 +107,11 @@ def _simulated(weight):
     return partial(cg.likelihood_ratio_test, *fits, method="bootstrap", draws=2)
 
 
-def _checked(cells):
-    """So many cells of a table of binary items, in order."""
-    counts = np.zeros(2 ** (cells - 1).bit_length(), dtype=int)
-    counts[:cells] = np.random.default_rng(0).integers(1, 50, cells)
-    return partial(cg.check_mtp2, cg.Counts(counts.reshape([2] * (cells - 1).bit_length())))
+def _checked(cells, items):
+    """A table of binary items in which so many cells, chosen at random, are not zero."""
+    rng, counts = np.random.default_rng(0), np.zeros(2**items, dtype=int)
+    counts[rng.permutation(len(counts))[:cells]] = rng.integers(1, 50, cells)
+    return partial(cg.check_mtp2, cg.Counts(counts.reshape([2] * items)))
 
 
 def _drawn(rows):
@@ -181,7 +181,8 @@ LIMITS = {
     "ising own items": (lambda p: fit(L1_ISING, answers(500, p)), 64, 65),
     "table cells": (lambda p: fit(cg.DiscreteMTP2(), answers(5000, p)), 14, 15),
     "table own cells": (lambda p: fit(CAPPED, answers(5000, p)), 9, 10),
-    "checked cells": (_checked, 2**24, 2**24 + 1),
+    "checked cells": (lambda k: _checked(k, (k - 1).bit_length()), 2**24, 2**24 + 1),
+    "checked sparse cells": (partial(_checked, items=25), 2**24, 2**24 + 1),
     "signed minors": (lambda k: partial(cg.check_mtp2, _table((k, k)), signed=True), 80, 81),
     "density grid": (_density, 2048, 2049),
     "pseudo probabilities": (_enumerated, 24, 25),

@@ -64,7 +64,6 @@ class Neighbours:
         self.support = np.nonzero(np.triu(graph.mask))
         self.i, self.j = np.nonzero(np.triu(movable, 1))
         self.adds = ~graph.mask[self.i, self.j]
-        self.steps: dict[int, tuple[Array, float]] = {}
 
     def best(self, price: float) -> Graph | None:
         """The neighbour that most raises objective − price × edges, or None if none does."""
@@ -123,7 +122,7 @@ class Neighbours:
         Σ f(μ) over the eigenvalues of ΔW, whose squares sum to λ². The 2 x 2 block of the pair
         shows that one is below some −a, so that is at most f(−a) + f(√(λ² − a²)).
         """
-        length, pairs = self.newton_steps(batch), (self.i[batch], self.j[batch])
+        length, pairs = self.newton_steps(batch)[0], (self.i[batch], self.j[batch])
         shift = self.R[pairs] - self.W[pairs]
         a = np.minimum(np.abs(shift) / (1 + np.sign(shift) * self.W[pairs]), length)
         gained = _below_tangent(-a) + _below_tangent(np.sqrt(length**2 - a**2))
@@ -147,16 +146,14 @@ class Neighbours:
 
     def direction(self, k: int) -> Array:
         """Newton's step Δ (p, p) from K toward the fit of neighbour `k`."""
-        if k not in self.steps:
-            self.newton_steps(np.array([k]))
-        whitened, size = self.steps[k]
+        _, (size,), (whitened,) = self.newton_steps(np.array([k]))
         half = np.zeros(self.K.shape)
         half[self.support] = -size * blas.dtrsv(self.factor, whitened, lower=True, trans=True)
         half[self.i[k], self.j[k]] += self.adds[k] * size
         return half + half.T
 
-    def newton_steps(self, batch: Array) -> Array:
-        """The lengths of Newton's steps. The steps are kept half solved, as few are used.
+    def newton_steps(self, batch: Array) -> tuple[Array, Array, Array]:
+        """The lengths of Newton's steps, their sizes on the pairs, and the rest half solved.
 
         The squared length is the score statistic of an addition, or the Wald statistic of a
         removal, times 2 / n.
@@ -165,14 +162,16 @@ class Neighbours:
         rows, columns = self.support
         cross = self.information(i, j)
         cross[:, ~adds] = (rows[:, None] == i[~adds]) & (columns[:, None] == j[~adds])
-        whitened = blas.dtrsm(1.0, self.factor, cross.T, side=1, lower=True, trans_a=True)
+        if len(batch) == 1:  # The routine for matrices would first copy the factor.
+            whitened = blas.dtrsv(self.factor, cross[:, 0], lower=True)[None]
+        else:
+            whitened = blas.dtrsm(1.0, self.factor, cross.T, side=1, lower=True, trans_a=True)
         explained = np.einsum("bm,bm->b", whitened, whitened)
         own = self.W[i, i] * self.W[j, j] + self.W[i, j] ** 2
         variance = np.maximum(np.where(adds, own - explained, explained), np.finfo(float).eps)
         signal = np.where(adds, self.W[i, j] - self.R[i, j], self.K[i, j])
         size = signal / variance
-        self.steps.update(zip(batch.tolist(), zip(whitened, size, strict=True), strict=True))
-        return np.sqrt(2 * signal * size)
+        return np.sqrt(2 * signal * size), size, whitened
 
     def information(self, i: Array, j: Array, first: int = 0) -> Array:
         """Wₖᵢ Wₗⱼ + Wₖⱼ Wₗᵢ, with a row for each (k, l) of the support from the `first` on."""
