@@ -9,7 +9,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone
 from cvxgrad.conic.form import ConicForm, Witness, Witnessed
-from cvxgrad.errors import NotCertifiedError
+from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.quadratic import Expansion, best_step, curvature_times
 from cvxgrad.solvers import Settings
 
@@ -72,7 +72,12 @@ def maximize(
     values: list[float] = []
     previous, cost, least, stalls = math.inf, None, NEAR, 0
     for _ in range(settings.max_iter or MAX_STEPS):
-        step, witnesses = newton_step(theta, local, nonnegative, forms)
+        try:
+            step, witnesses = newton_step(theta, local, nonnegative, forms)
+        except (InputError, NotCertifiedError):
+            if not values:
+                raise
+            break  # The first step met the same constraints, so this is rounding.
         target_cost = sum(f.cost(theta + step, w) for f, w in zip(forms, witnesses, strict=True))
         cost = target_cost if cost is None else cost
         values.append(local.value - cost)
@@ -135,7 +140,7 @@ def newton_step(
     step, (*witnesses, signs) = conic_step(theta, local, [*forms, _orthant(nonnegative)])
     # Of a coordinate and its multiplier, the smaller is the one that is really zero.
     index = np.flatnonzero(nonnegative)
-    size = ((theta + step) * _leverage(local))[index]
+    size = (theta + step)[index] * np.maximum(local.curvature.diagonal()[index], 1)
     held = index[size < np.minimum(signs.multipliers, ZERO)]
     step[held] = -theta[held]
     return step, tuple(witnesses)
@@ -157,12 +162,7 @@ def _with_zeros(theta: Array, local: Expansion, witnesses: Sequence[Witness]) ->
     """θ with exact zeros where an interior-point method left traces."""
     if not any(witness.multipliers.any() for witness in witnesses):
         return theta
-    return np.where(np.abs(theta) * _leverage(local) < ZERO, 0.0, theta)
-
-
-def _leverage(local: Expansion) -> Array:
-    """How much a change of each coordinate moves the value, the gradient, or itself."""
-    return np.maximum(np.maximum(local.curvature.diagonal(), np.abs(local.gradient)), 1.0)
+    return np.where(np.abs(theta) * np.maximum(local.curvature.diagonal(), 1) < ZERO, 0.0, theta)
 
 
 def _decrement(

@@ -70,7 +70,7 @@ def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = No
             error = path.measure()
             stalls = stalls + 1 if path.gap < NEARLY and error > best.error / 2 else 0
             if error < best.error:
-                best = Solution("Solved", path.x, path.y, error)
+                best = Solution("Solved", path.x, path.scaling.y, error)
             if not ACCURACY < error < math.inf or stalls == PATIENCE or not path.advance():
                 break
     return best
@@ -88,7 +88,7 @@ class _Move(NamedTuple):
 
 
 class _Path:
-    """The iterate x, with slacks s and multipliers y that stay inside the cones.
+    """The iterate x, and the `scaling` at slacks s and multipliers y that stay inside the cones.
 
     `local` is the function's expansion at Δ = `origin`.
     """
@@ -110,9 +110,9 @@ class _Path:
         for cone, k in blocks(program.cones):
             own = cone.kind == "nonnegative"
             shift[k] += 2 * (np.maximum(-b[k], 0.0) if own else cone.violation(b[k]))
-        self.x, self.s = np.zeros(columns), ~self.layout.equal * b + shift * self.layout.middle
-        self.y = self.layout.middle / np.maximum(shift, np.abs(b))
-        self.scaling = Scaling(self.layout, self.s, self.y)
+        s = ~self.layout.equal * b + shift * self.layout.middle
+        y = self.layout.middle / np.maximum(shift, np.abs(b))
+        self.x, self.scaling = np.zeros(columns), Scaling(self.layout, s, y)
 
     @property
     def gap(self) -> float:
@@ -127,8 +127,8 @@ class _Path:
         program, moved = self.program, self.x[: self.program.size] - self.origin
         gradient = self.local.gradient - curvature_times(self.local, moved)
         self.slope = program.P @ self.x + program.q - program.padded(gradient)
-        self.slope += self.transpose @ self.y
-        self.excess = self.A @ self.x + self.s - program.b
+        self.slope += self.transpose @ self.scaling.y
+        self.excess = self.A @ self.x + self.scaling.s - program.b
         sizes = np.abs(self.x)
         outside = np.abs(self.excess) - NOISE * (abs(self.A) @ sizes + np.abs(program.b))
         noise = NOISE * (sizes * np.sqrt(program.stiffness(self.local))).max()
@@ -147,10 +147,9 @@ class _Path:
         move = self._move(solver, target, REFINEMENTS)
 
         length = self._damped(move.x[: len(self.origin)], STRIDE / max(move.reach, STRIDE))
-        self.x, self.s = self.x + length * move.x, self.s + length * move.s
-        self.y = self.y + length * move.y
+        s, y = scaling.s + length * move.s, scaling.y + length * move.y
         scaled = point + length * move.scaled_s, point + length * move.scaled_y
-        self.scaling = scaling.moved(self.s, self.y, *scaled)
+        self.x, self.scaling = self.x + length * move.x, scaling.moved(s, y, *scaled)
         return length > STUCK
 
     def _move(self, solver: Solver, target: Array, refinements: int) -> _Move:

@@ -53,7 +53,7 @@ class Scaling:
     def __init__(
         self, layout: Layout, s: Array, y: Array, matrices: "list[_Semidefinite] | None" = None
     ) -> None:
-        self.layout = layout
+        self.layout, self.s, self.y = layout, s, y
         self.matrices = matrices or [_Semidefinite(k, s[k], y[k]) for k in layout.matrices]
         self.vectors = [_Lorentz(rows, s[rows], y[rows]) for rows in layout.vectors.values()]
         self.parts: list[_Semidefinite | _Lorentz] = [*self.matrices, *self.vectors]
@@ -65,11 +65,15 @@ class Scaling:
         """The scaling at new s and y, which this one maps to `scaled_s` and `scaled_y`.
 
         Those keep the small eigenvalues of a matrix, which rounding loses in s and y themselves.
+        So the matrices in s and y are overwritten with those that the new scaling implies.
         """
         matrices = [
-            _Semidefinite(part.rows, scaled_s[part.rows], scaled_y[part.rows], part.Q)
+            _Semidefinite(part.rows, scaled_s[part.rows], scaled_y[part.rows], part)
             for part in self.matrices
         ]
+        for part in matrices:
+            s[part.rows] = pack(part.inverse * part.values @ part.inverse.T)
+            y[part.rows] = part.unscale(part.point)
         return Scaling(self.layout, s, y, matrices)
 
     def scale(self, v: Array) -> Array:
@@ -136,11 +140,14 @@ class _Lorentz:
 class _Semidefinite:
     """One cone of semidefinite matrices. W⁻ᵀ is V ↦ QVQᵀ, and the point is diag(values)."""
 
-    def __init__(self, rows: Array, s: Array, y: Array, earlier: Array | None = None) -> None:
+    def __init__(
+        self, rows: Array, s: Array, y: Array, earlier: "_Semidefinite | None" = None
+    ) -> None:
         left, right = np.linalg.cholesky(unpack(y)), np.linalg.cholesky(unpack(s))
-        U, self.values, _ = np.linalg.svd(left.T @ right)
-        Q = (left @ U / np.sqrt(self.values)).T
-        self.Q: Array = Q if earlier is None else Q @ earlier
+        U, self.values, V = np.linalg.svd(left.T @ right)
+        Q, inverse = (left @ U / np.sqrt(self.values)).T, right @ V.T / np.sqrt(self.values)
+        self.Q: Array = Q if earlier is None else Q @ earlier.Q
+        self.inverse: Array = inverse if earlier is None else earlier.inverse @ inverse
         self.rows, self.point = rows, pack(np.diag(self.values))
 
     def scale(self, v: Array) -> Array:
