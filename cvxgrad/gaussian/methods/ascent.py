@@ -45,7 +45,7 @@ CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
 
 # Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
 # its conjugate gradients are quick only on what is nearly a forest.
-SPARSE_DEGREE, FOREST_DEGREE = 8, 3
+SPARSE_DEGREE, FOREST_DEGREE = 16, 3
 
 # Rates say little until this share of the patience is spent, and Newton's method does better from
 # a settled support.

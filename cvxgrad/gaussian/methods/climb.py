@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import eigh
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import is_definite
+from cvxgrad.gaussian.linalg import SINGULAR, is_definite
 from cvxgrad.gaussian.methods import starts
 from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.methods.edge_newton import (
@@ -17,6 +18,7 @@ from cvxgrad.gaussian.methods.edge_newton import (
     with_matched_variances,
 )
 from cvxgrad.gaussian.methods.progress import Progress
+from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
 
 # On a sparse graph, sweeps hand over to Newton's method once they seem to need more than this many
@@ -24,16 +26,20 @@ from cvxgrad.solvers import Settings
 PATIENCE = 150
 LAST_PATIENCE = 1_000
 
-# Above this mean degree, Newton's method is slow unless the problem is small.
-DENSE = 16
+# With edges on this share of the pairs, Newton's method is slow unless the problem is small.
+DENSE = 1 / 6
 
 # Below the last ridge the Hessian, whose condition is the square of K's, is lost in rounding.
 RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 ROUGH = Settings(tol=1e-2)
 
-# Sweeps need no Hessian, and can start from this ridge at once.
-SWEPT_RIDGE = 1e-9
-FEW_SWEEPS = Settings(tol=1e-2, max_iter=12)
+# Sweeps need no Hessian. They try a tiny ridge at once, and then shrink a large one in stages.
+FIRST_RIDGES = (1e-9, 1e-2)
+FEW_SWEEPS, SHARE = Settings(tol=1e-2, max_iter=8), 0.9
+
+# They stop once W's least eigenvalue lags below this share of the ridge.
+CENTRED = 0.3
+HOPELESS = 0.0
 
 
 def climb(
@@ -54,7 +60,7 @@ def climb(
         progress = newton(S, bounds, guess, settings)
     elif _is_over(swept, settings):
         return swept
-    elif _is_dense(swept.K):
+    elif _is_dense(swept.K) and is_delicate(swept.K):
         make_definite(swept.K)
         return swept
     else:
@@ -86,7 +92,7 @@ def _is_over(progress: Progress, settings: Settings) -> bool:
 
 
 def _is_dense(K: Array) -> bool:
-    return int(np.count_nonzero(K)) > max(MAX_UNCOMPILED**2, DENSE * len(K))
+    return int(np.count_nonzero(K)) > max(MAX_UNCOMPILED**2, DENSE * K.size)
 
 
 def _sweeps(
@@ -151,17 +157,25 @@ def completion(S: Array, bounds: Bounds, margin: float, *, compiled: bool) -> Op
 
 
 def _opened_by_sweeps(S: Array, bounds: Bounds) -> Array | None:
-    """A few sweeps raise the small eigenvalues of S + ridge I many times, if they can be raised."""
+    """Sweeps raise the least eigenvalue of S + ridge I, and the ridge then gives up a share of it."""
     from cvxgrad.gaussian.methods.ascent import ascend
 
-    ridge = SWEPT_RIDGE * np.eye(len(S))
-    W = S + ridge
-
-    def is_open() -> bool:
-        return is_definite(W - ridge)
-
-    ascend(W.copy(), bounds, W, None, FEW_SWEEPS, patience=PATIENCE, exact=True, until=is_open)
-    return W - ridge if is_open() else None
+    identity = np.eye(len(S))
+    for ridge in FIRST_RIDGES:
+        W, K, least = S + ridge * identity, None, ridge
+        while least > CENTRED * ridge and ridge >= FIRST_RIDGES[0]:
+            shifted = S + ridge * identity
+            if not (
+                end := ascend(shifted, bounds, W, K, FEW_SWEEPS, patience=PATIENCE, exact=True)
+            ):
+                break
+            K, least = end.K, eigh(W)[0][0]
+            if least > ridge + SINGULAR:
+                return W - ridge * identity
+            if margin_bound(S, bounds, K) < HOPELESS * ridge:
+                break
+            W, ridge = W - SHARE * least * identity, ridge - SHARE * least
+    return None
 
 
 def _with_ridge(S: Array, bounds: Bounds, ridge: float) -> tuple[Array, Bounds]:

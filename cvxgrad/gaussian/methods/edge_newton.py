@@ -97,8 +97,12 @@ def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
             break
         step = lapack.dpotrs(root, gradient, lower=True)[0]
         del root
-        decrement, diagonal = float(step @ gradient), np.diag_indices(len(K))
-        if not (decrement > FULL_STEP and point.search(diagonal, step, step.sum(), decrement)):
+        if not (decrement := float(step @ gradient)) > FULL_STEP:
+            break
+        # Few eigenvalues are off, and for a single one this is the best length.
+        length = 1 / (1 + decrement**0.5) if decrement > 1 else 1.0
+        step *= length
+        if not point.search(np.diag_indices(len(K)), step, step.sum(), length * decrement):
             break
     return K
 

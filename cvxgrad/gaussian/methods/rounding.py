@@ -15,7 +15,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import edges_of, inverse
 from cvxgrad.gaussian.methods.edge_newton import make_definite
 from cvxgrad.gaussian.methods.progress import accuracy_needed
-from cvxgrad.gaussian.refinement import refined_inverse
+from cvxgrad.gaussian.refinement import EPS, refined_inverse
 
 # Of more edges than this, even samples take turns.
 MAX_EDGES = 1_500
@@ -34,6 +34,8 @@ def well_rounded(
     With `units`, the digits that count are those of `scaled(K, units)`.
     """
     units = np.ones(len(K)) if units is None else units
+    if EPS * np.linalg.norm(K) < tol / 3:  # Errors that add up at random would not matter.
+        return K
     make_definite(K)  # Rounding alone can cost a very large K its definiteness.
     best, least = K, np.inf
     for turn in range(MAX_ROUNDS):
