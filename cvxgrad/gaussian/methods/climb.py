@@ -8,7 +8,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.dense import eigh
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SINGULAR, is_definite
+from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
 from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.methods.edge_newton import (
@@ -33,13 +33,13 @@ DENSE = 1 / 6
 RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 ROUGH = Settings(tol=1e-2)
 
-# Sweeps need no Hessian. They try a tiny ridge at once, and then shrink a large one in stages.
-FIRST_RIDGES = (1e-9, 1e-2)
+# Sweeps need no Hessian. They try a tiny ridge at once, and then shrink a large one, by stages, to
+# at most this share of itself.
+FIRST_RIDGES, SHRUNK = (1e-9, 1e-2), 1e-4
 FEW_SWEEPS, SHARE = Settings(tol=1e-2, max_iter=8), 0.9
 
 # They stop once W's least eigenvalue lags below this share of the ridge.
 CENTRED = 0.3
-HOPELESS = 0.0
 
 
 def climb(
@@ -142,40 +142,53 @@ def completion(S: Array, bounds: Bounds, margin: float, *, compiled: bool) -> Op
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
     and the search ends once its `margin_bound` is below `margin`. Sweeps are used if `compiled`.
     """
-    if compiled and (W := _opened_by_sweeps(S, bounds)) is not None:
-        return Opening(W)
+    for ridge in FIRST_RIDGES if compiled else ():
+        if found := _swept_completion(S, bounds, margin, ridge):
+            return found
     K = None
     for ridge in RIDGES:
         K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH, compiled).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
             return Opening(W)
-        make_definite(K)
-        if margin_bound(S, bounds, K) < margin:
+        if _rules_out(S, bounds, K, margin):
             break
     return Opening(None, K)
 
 
-def _opened_by_sweeps(S: Array, bounds: Bounds) -> Array | None:
-    """Sweeps raise the least eigenvalue of S + ridge I, and the ridge then gives up a share of it."""
+def _swept_completion(S: Array, bounds: Bounds, margin: float, ridge: float) -> Opening | None:
+    """`completion` from this ridge by a few sweeps at a time, or None if they fall behind.
+
+    They raise W's least eigenvalue. Taking most of that off the diagonal keeps W definite.
+    """
     from cvxgrad.gaussian.methods.ascent import ascend
 
     identity = np.eye(len(S))
-    for ridge in FIRST_RIDGES:
-        W, K, least = S + ridge * identity, None, ridge
-        while least > CENTRED * ridge and ridge >= FIRST_RIDGES[0]:
-            shifted = S + ridge * identity
-            if not (
-                end := ascend(shifted, bounds, W, K, FEW_SWEEPS, patience=PATIENCE, exact=True)
-            ):
-                break
-            K, least = end.K, eigh(W)[0][0]
-            if least > ridge + SINGULAR:
-                return W - ridge * identity
-            if margin_bound(S, bounds, K) < HOPELESS * ridge:
-                break
-            W, ridge = W - SHARE * least * identity, ridge - SHARE * least
+    W, K, least, last = S + ridge * identity, None, ridge, max(SHRUNK * ridge, FIRST_RIDGES[0])
+
+    def is_open() -> bool:
+        return is_definite(W - ridge * identity)
+
+    while ridge >= last and least > CENTRED * ridge:
+        shifted = S + ridge * identity
+        end = ascend(
+            shifted, bounds, W, K, FEW_SWEEPS, patience=PATIENCE, exact=True, until=is_open
+        )
+        if end is None:
+            break
+        if is_open():
+            return Opening(W - ridge * identity)
+        if _rules_out(S, bounds, K := end.K, margin):
+            return Opening(None, K)
+        least = eigh(W)[0][0]
+        W, ridge = W - SHARE * least * identity, ridge - SHARE * least
     return None
+
+
+def _rules_out(S: Array, bounds: Bounds, K: Array, margin: float) -> bool:
+    """Whether K, which is first made definite, proves that no W has so large a margin."""
+    make_definite(K)
+    return margin_bound(S, bounds, K) < margin
 
 
 def _with_ridge(S: Array, bounds: Bounds, ridge: float) -> tuple[Array, Bounds]:
