@@ -14,6 +14,8 @@ from scipy import sparse
 
 from cvxgrad.aliases import Array
 from cvxgrad.conic.cones import Cone, blocks, congruence, pack, unpack
+from cvxgrad.dense import gram, tiles
+from cvxgrad.threads import spread
 
 
 class Layout:
@@ -170,9 +172,9 @@ class _Semidefinite:
     def curvature(self, columns: Any) -> Array:
         """AᵀW⁻¹W⁻ᵀA, which is dense, given Aᵀ on these rows: dense or sparse."""
         if sparse.issparse(columns):
-            return columns @ (columns @ congruence(self.Q.T @ self.Q)).T
-        scaled = self.scale(columns)
-        return scaled @ scaled.T
+            K, strips = congruence(self.Q.T @ self.Q), tiles(0, columns.shape[0])
+            return np.hstack(list(spread(lambda k: columns @ (columns[k] @ K).T, strips)))
+        return gram(self.scale(columns).T)
 
 
 def _dot(u: Array, v: Array) -> Array:
