@@ -15,9 +15,11 @@ from cvxgrad.display import listing, opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, among, dependent_columns, is_definite
-from cvxgrad.gaussian.methods.climb import completion, margin_bound
+from cvxgrad.gaussian.methods.climb import completion
 from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
-from cvxgrad.gaussian.methods.starts import open_signs
+from cvxgrad.gaussian.methods.edge_newton import make_definite
+from cvxgrad.gaussian.methods.opening import margin_bound
+from cvxgrad.gaussian.methods.starts import allowed_precision, open_signs
 
 # Rounding moves the correlation of proportional columns by less than this. Any further from 1, and
 # a fit may be certified: with three rows, chance alone brings columns nearly this close.
@@ -115,6 +117,8 @@ def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None
     least = len(S) * NO_COMPLETION
     if (K := completion(S, bounds, least, compiled=len(S) > MAX_UNCOMPILED).K) is None:
         return
+    K = allowed_precision(K, S, bounds)  # The proof needs these two, whatever the solver did.
+    make_definite(K)
     for share in GROWING:
         guilty = np.flatnonzero(K.diagonal() > share * K.diagonal().max())
         margin = margin_bound(among(S, guilty), bounds.among(guilty), among(K, guilty))

@@ -1,12 +1,10 @@
 """Which method solves a problem that is known to have a maximum, and when it hands over."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import eigh
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
@@ -17,6 +15,7 @@ from cvxgrad.gaussian.methods.edge_newton import (
     newton,
     with_matched_variances,
 )
+from cvxgrad.gaussian.methods.opening import Opening, rules_out, swept_opening
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
@@ -32,14 +31,6 @@ DENSE = 1 / 6
 # Below the last ridge the Hessian, whose condition is the square of K's, is lost in rounding.
 RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 ROUGH = Settings(tol=1e-2)
-
-# Sweeps need no Hessian. They try a tiny ridge at once, and then shrink a large one, by stages, to
-# at most this share of itself.
-FIRST_RIDGES, SHRUNK = (1e-9, 1e-2), 1e-4
-FEW_SWEEPS, SHARE = Settings(tol=1e-2, max_iter=8), 0.9
-
-# They stop once W's least eigenvalue lags below this share of the ridge.
-CENTRED = 0.3
 
 
 def climb(
@@ -112,13 +103,6 @@ def _sweeps(
     return None
 
 
-class Opening(NamedTuple):
-    """A definite W within the bounds. If none was found, the fit K to S with a tiny ridge."""
-
-    W: Array | None
-    K: Array | None = None
-
-
 def _opening(S: Array, bounds: Bounds, start: Array | None) -> Opening:
     """Where sweeps start: near the inverse of `start` if possible."""
     W = None if start is None else starts.covariance_near(start, S, bounds)
@@ -127,68 +111,24 @@ def _opening(S: Array, bounds: Bounds, start: Array | None) -> Opening:
     return completion(S, bounds, RIDGES[-1], compiled=True) if W is None else Opening(W)
 
 
-def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
-    """Every W within the bounds has an eigenvalue of at most this, if K ⪰ 0 has allowed signs.
-
-    That is since λmin(W) tr K ≤ tr(WK) ≤ tr(SK) + penalty.
-    """
-    return (float(np.vdot(S, K)) + bounds.penalty(K)) / float(K.trace())
-
-
 def completion(S: Array, bounds: Bounds, margin: float, *, compiled: bool) -> Opening:
     """For a singular S, a definite W within the bounds, or else a definite K that is very large.
 
     The problem for S + ridge I is always feasible. The ridge shrinks until the fit is definite
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
-    and the search ends once its `margin_bound` is below `margin`. Sweeps are used if `compiled`.
+    and the search ends once K `rules_out` the `margin`. Sweeps are used if `compiled`.
     """
-    for ridge in FIRST_RIDGES if compiled else ():
-        if found := _swept_completion(S, bounds, margin, ridge):
-            return found
+    if compiled and (found := swept_opening(S, bounds, margin)):
+        return found
     K = None
     for ridge in RIDGES:
         K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH, compiled).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
             return Opening(W)
-        if _rules_out(S, bounds, K, margin):
+        if rules_out(S, bounds, K, margin):
             break
     return Opening(None, K)
-
-
-def _swept_completion(S: Array, bounds: Bounds, margin: float, ridge: float) -> Opening | None:
-    """`completion` from this ridge by a few sweeps at a time, or None if they fall behind.
-
-    They raise W's least eigenvalue. Taking most of that off the diagonal keeps W definite.
-    """
-    from cvxgrad.gaussian.methods.ascent import ascend
-
-    identity = np.eye(len(S))
-    W, K, least, last = S + ridge * identity, None, ridge, max(SHRUNK * ridge, FIRST_RIDGES[0])
-
-    def is_open() -> bool:
-        return is_definite(W - ridge * identity)
-
-    while ridge >= last and least > CENTRED * ridge:
-        shifted = S + ridge * identity
-        end = ascend(
-            shifted, bounds, W, K, FEW_SWEEPS, patience=PATIENCE, exact=True, until=is_open
-        )
-        if end is None:
-            break
-        if is_open():
-            return Opening(W - ridge * identity)
-        if _rules_out(S, bounds, K := end.K, margin):
-            return Opening(None, K)
-        least = eigh(W)[0][0]
-        W, ridge = W - SHARE * least * identity, ridge - SHARE * least
-    return None
-
-
-def _rules_out(S: Array, bounds: Bounds, K: Array, margin: float) -> bool:
-    """Whether K, which is first made definite, proves that no W has so large a margin."""
-    make_definite(K)
-    return margin_bound(S, bounds, K) < margin
 
 
 def _with_ridge(S: Array, bounds: Bounds, ridge: float) -> tuple[Array, Bounds]:

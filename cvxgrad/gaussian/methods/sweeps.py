@@ -1,0 +1,129 @@
+"""Sweeps of `columns`, and what speeds them up.
+
+They are over-relaxed at first, mixed if that is still slow, and finished in twice the precision if
+W runs out of digits before K is right.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cvxgrad.aliases import Array
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.methods.columns import FULL, Regressions, precision, sweep
+from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
+from cvxgrad.gaussian.methods.mixing import Mixing
+from cvxgrad.gaussian.methods.pace import STALLED, Relaxation, has_stalled, sweeps_left
+from cvxgrad.gaussian.methods.progress import Progress
+from cvxgrad.gaussian.refinement import LARGE
+
+# The root mean square of steps that are rounding errors: surely, and if they have stalled.
+ROUNDING, NOISE = 3e-16, 1e-12
+
+# Where a column has the variance v left, steps below this over v may be rounding errors too.
+FINEST = 1e-18
+
+# So that Ctrl-C is heard, one compiled call updates at most so many entries of W, and its
+# regressions have at most this sum of their cubed sizes.
+CALL_ENTRIES, CALL_CUBES = 100_000, 2 * 10**9
+
+# Mixing starts after so many sweeps, if so many more seem to be needed.
+UNMIXED, WORTH_MIXING = 16, 20
+
+# Columns that are mixed are solved to this share of the last step.
+MIXED_SLACK = 0.1
+
+# Steps that grow this many times while they are mixed are no longer over-relaxed.
+GROWTH = 3
+
+# With edges to this share of the columns, few directions are slow, and over-relaxation would slow
+# the others. Mixing then starts sooner, in its place.
+CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
+
+# Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
+# its conjugate gradients are quick only on what is nearly a forest.
+SPARSE_DEGREE, FOREST_DEGREE = 16, 3
+
+
+class Sweeps:
+    """W with its regressions, their mean `degree` and least `variance`, and each sweep's step."""
+
+    def __init__(
+        self, S: Array, bounds: Bounds, W: Array, start: Array | None, exact: bool
+    ) -> None:
+        self.S, self.bounds, self.W, self.exact = S, bounds, W, exact
+        self.regressions = Regressions.empty(len(S)) if start is None else Regressions.of(start)
+        self.steps: list[float] = []
+        self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
+        self.mixing = Mixing(W) if exact else None
+        self.degree, self.variance, self.unmixed_step = 0.0, 1.0, np.inf
+
+    def advance(self) -> float:
+        """One pass over the columns. Returns the size of its steps, or NaN."""
+        problem, moved = (self.S, self.bounds.lower, self.bounds.upper, self.W), 0.0
+        for first, last in self._spans():
+            call = first, last, self.factor, self.slack
+            while (more := sweep(*problem, self.regressions, *call)) == FULL:
+                self.regressions = self.regressions.widened()
+            moved += more
+        self.degree = self.regressions.sizes.sum() / len(self.S)
+        self.variance = self.regressions.variances.min()
+        self.steps.append(moved**0.5 / len(self.S))
+        return self.steps[-1]
+
+    def is_at_rounding(self) -> bool:
+        """Whether W has no more digits to gain."""
+        step = self.steps[-1]
+        return (
+            step <= ROUNDING
+            or (step < NOISE and has_stalled(self.steps))
+            or (step * self.variance < FINEST and has_stalled(self.steps, 4 * STALLED))
+        )
+
+    def newton_cost(self) -> float:
+        """How many times dearer Newton's method is, beside sweeps, than on a sparse graph."""
+        sparse = SPARSE_DEGREE if self.variance * LARGE > 1 else FOREST_DEGREE
+        return max(1.0, self.degree / sparse) ** 2
+
+    def accelerate(self, goal: float) -> None:
+        """Mix W, or choose how the next sweep is to be taken."""
+        steps, crowded = self.steps, self.degree > CROWDED * len(self.S)
+        if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * self.unmixed_step:
+            self.mixing, self.factor = Mixing(self.W), 1.0
+        elif self.mixing is not None:
+            if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
+                within = (self.bounds, self.S) if self.factor == 1 else None
+                self.mixing.mix(self.W, self.variance, within)
+        elif (
+            len(steps) >= (UNMIXED_IF_CROWDED if crowded else UNMIXED)
+            and sweeps_left(steps, goal) > WORTH_MIXING
+        ):
+            self.mixing, self.unmixed_step = Mixing(self.W), steps[-1]
+            self.factor = 1.0 if crowded else self.factor
+        else:
+            self.factor = self.relaxation.observe(steps[-1])
+        if not self.exact:  # Over-relaxation and mixing magnify the errors of inexact steps.
+            share = (2 - self.factor) ** 3 if self.mixing is None else MIXED_SLACK
+            self.slack = share * steps[-1]
+
+    def finish(self, tol: float) -> Progress:
+        """K from a W that is right to rounding, by fine sweeps."""
+        p, fine = len(self.S), FineSweeps(self.S, self.bounds, self.W, self.regressions)
+        self.mixing, steps = Mixing(fine.change), []
+        for _ in range(len(self.steps) + STALLED):
+            steps.append(sum(fine.sweep(*span) for span in self._spans()) ** 0.5 / p)
+            if not steps[-1] > tol * self.variance / p**2 or has_stalled(steps):
+                break
+            self.mixing.mix(fine.change, np.inf, None)
+        corrected = fine.corrected()
+        worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
+        K = precision(corrected if worked else self.regressions)
+        return Progress(K, len(self.steps) + len(steps), worked)
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """The first and last columns of each compiled call, as the supports grow."""
+        p, last = len(self.S), 0
+        while (first := last) < p:
+            room = self.regressions.betas.shape[1]
+            last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // room**3)), p)
+            yield first, last
