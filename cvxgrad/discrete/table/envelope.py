@@ -5,18 +5,21 @@ and its factor lie in an envelope around the diagonal. The envelope is stored as
 columns, which lets BLAS do the work in calls short enough to interrupt.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import tiles
 from cvxgrad.discrete.table.diamonds import Diamonds, Gram
 from cvxgrad.threads import for_each
 
 # Wide enough for matrix products to run at full speed, narrow enough to follow the envelope.
 PANEL = 192
+
+# Entries stored at once. The first touch of so much memory is slow, and must let Ctrl-C in.
+ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ class Envelope:
     def factor(self, gram: Gram, negligible: float) -> Factor:
         """A column counts as dependent when less than `negligible` of its diagonal is left."""
         storage = np.zeros(self._offsets[-1])
-        storage[self._places] = gram.entries
+        for part in tiles(0, len(gram.entries), ENTRIES):
+            storage[self._places[part]] = gram.entries[part]
         pieces = np.split(storage, self._offsets[1:-1])
         blocks = [piece.reshape(-1, w) for piece, w in zip(pieces, self._widths, strict=True)]
         for start, block in zip(self._starts, blocks, strict=True):
@@ -94,10 +98,9 @@ def _eliminate(blocks: list[Array], start: int, negligible: float) -> Panel | No
     below = block[width:, :rank]
     below[:] = blas.dtrsm(1.0, pivots, block[width:].take(kept, axis=1).T, lower=True).T
 
-    def update(k: int) -> None:
-        rest = below[k * PANEL :]
-        blocks[k + 1][: len(rest), : min(len(rest), PANEL)] -= rest @ rest[:PANEL].T
+    def update(first: int) -> None:
+        rest, later = below[first:], blocks[1 + first // PANEL]
+        later[: len(rest), : len(rest)] -= rest @ rest[:PANEL].T
 
-    if len(below):
-        for_each(update, range(math.ceil(len(below) / PANEL)))
+    for_each(update, range(0, len(below), PANEL))
     return Panel(start + kept, slice(start + width, start + len(block)), pivots, below)
