@@ -21,8 +21,8 @@ from cvxgrad.gaussian.methods.edge_newton import make_definite
 from cvxgrad.gaussian.methods.opening import margin_bound
 from cvxgrad.gaussian.methods.starts import allowed_precision, open_signs
 
-# Rounding moves the correlation of proportional columns by less than this. Any further from 1, and
-# a fit may be certified: with three rows, chance alone brings columns nearly this close.
+# A pair within `SINGULAR` of correlation 1 is a copy, perhaps rounded to single precision. But in a
+# plane chance brings columns that close, and only a pair within this cannot be told from a copy.
 IDENTICAL = 1e-14
 
 # For each column, the eigenvalue below which a completion counts as singular.
@@ -49,17 +49,28 @@ def require_maximum(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
 
 def _require_distinct(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Refuse a pair whose correlation is ±1 and may not be fitted as anything less."""
-    limit = 1 - IDENTICAL
-    if np.count_nonzero(limit < S) + np.count_nonzero(-limit > S) == len(S):
+    if np.count_nonzero(S > 1 - SINGULAR) + np.count_nonzero(S < SINGULAR - 1) == len(S):
         return
-    stuck = (np.abs(S) > limit) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
+    gap = IDENTICAL if _is_planar(S) else SINGULAR
+    stuck = (np.abs(S) > 1 - gap) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
     for i, j in np.argwhere(np.triu(stuck, 1))[:1]:
+        if 1 - abs(S[i, j]) < IDENTICAL:
+            verdict = "to 14 digits, so the likelihood has no maximum within double precision"
+        else:
+            verdict = "to 11 digits, as a rounded copy has, and with a copy there is no maximum"
         raise NoMLEError(
-            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f} to 14 digits, so "
-            "the likelihood has no maximum within double precision. Drop one of them, or use a "
-            "penalty, as in MTP2(alpha=...) or GraphicalLasso(alpha=...).",
+            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f} {verdict}. Drop one "
+            "of them, or use a penalty, as in MTP2(alpha=...) or GraphicalLasso(alpha=...).",
             (names[i], names[j]),
         )
+
+
+def _is_planar(S: Array) -> bool:
+    """Whether four or more columns span a plane and no more, as those of three rows do."""
+    left = S.diagonal() - S[0] ** 2
+    if left[k := left.argmax()] < SINGULAR**0.5:
+        return False
+    return len(S) > 3 and bool((left - (S[k] - S[0, k] * S[0]) ** 2 / left[k]).max() < SINGULAR)
 
 
 def _core(S: Array, tight: Array) -> Array:

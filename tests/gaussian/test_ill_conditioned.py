@@ -23,7 +23,7 @@ def on_a_graph(rows, share):
     return GaussianCase(cg.GraphicalModel(np.argwhere(upper)), Rows(rows), lower=-off, upper=off)
 
 
-@pytest.mark.parametrize("seed", [39319, 39872, 39872])
+@pytest.mark.parametrize("seed", [39319, 39872])
 @pytest.mark.parametrize("standardize", [True, False])
 def test_columns_that_agree_to_twelve_digits_by_chance_are_fitted(seed, standardize):
     rows = noise(3, 50, seed)
@@ -50,14 +50,21 @@ def test_both_fine_inverses_match_exact_arithmetic(size):
     np.testing.assert_allclose(fine_inverse(K).astype(float), exact, atol=1e-8)
 
 
-@pytest.mark.parametrize("n", [3, 100_000])
+@pytest.mark.parametrize("n", [3, 10_000])
 @pytest.mark.parametrize("factor", [1, 2.54, 1e-9 / 3])
 def test_a_proportional_column_is_still_refused(n, factor):
-    rows = noise(n, 3)
+    rows = noise(n, 6)
     rows[:, 2] = factor * (rows[:, 0] + 100)
     with pytest.raises(cg.NoMLEError, match="correlation 1") as error:
         cg.MTP2().fit(rows)
     assert error.value.columns == (0, 2)
+
+
+def test_so_is_a_copy_in_single_precision():
+    rows = (170 + 10 * noise(200, 5)).astype(np.float32)
+    rows[:, 3] = rows[:, 1] / np.float32(2.54)
+    with pytest.raises(cg.NoMLEError, match="1 and 3 have correlation 1 to 11 digits"):
+        cg.MTP2().fit(rows)
 
 
 WILD = noise(200, 70) + 2e4 * np.eye(200, 1) * noise(1, 70, seed=1)

@@ -53,13 +53,13 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     values = [point.log_det - linear]
     smallest, stalls, best, best_residual = np.inf, 0, K, np.inf
     for _ in range(min(settings.max_iter or MAX_STEPS, MAX_STEPS)):
-        if point.W.trace() > INFLATED * p:
+        if point.W.diagonal().sum() > INFLATED * p:
             linear += point.deflate()
         at = coordinates(S, bounds, K, point.W)
         if at.residual <= tol and at.residual <= accuracy_needed(K, tol):
             return Progress(K, len(values) - 1, True, tuple(values))
         step = bounded_step(point.W, at)
-        decrement, noise = float(step @ at.gradient), ROUNDING * K.trace()
+        decrement, noise = float(step @ at.gradient), ROUNDING * float(K.diagonal().sum())
         if decrement < NEGLIGIBLE and at.residual < min(tol, noise):
             return Progress(K, len(values) - 1, True, tuple(values))
         if smallest / 2 < decrement < NOISE + noise**2 or not decrement > 0:
@@ -71,8 +71,8 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
 
         # Along the step, tr(SK) and the penalty are linear, with this slope.
         change = at.entries(step, p)
-        moves = change * point.W[at.i, at.j]
-        slope = float(moves.sum() + moves[p:].sum()) - decrement
+        fitted = point.W[at.i, at.j]
+        slope = float(change @ fitted + change[p:] @ fitted[p:]) - decrement
         if not (length := point.search((at.i, at.j), change, slope, decrement)):
             break
         linear += length * slope

@@ -125,9 +125,9 @@ def _pass(
     for _ in range(MAX_SOLVES):
         free = (~held).nonzero()[0] if np.count_nonzero(held) else None
         ahead = H.solve(residual, free)
-        blocked = (step + ahead < floor).nonzero()[0]
+        blocked = ((end := step + ahead) < floor).nonzero()[0]
         if not len(blocked):
-            return step + ahead, free is None
+            return end, free is None
         if not greedy:
             reach = (floor - step)[blocked] / ahead[blocked]
             blocked, ahead = blocked[reach <= reach.min()], reach.min() * ahead
