@@ -185,15 +185,21 @@ class GaussianInstance:
 
     def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
         rules, W = self.model.notation.conditions, point.inverted[0]
-        found = check(S, self.bounds, point, self.names, rules, tol)
-        if W is not None and not found.ok and max(c.residual for c in found.conditions) <= tol:
+
+        def judged(dual_guess: Array | None) -> Certificate:
+            found = check(S, self.bounds, point, self.names, rules, tol, dual_guess)
+            if self.model.standardize:
+                return found
+            return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
+
+        found = judged(None)
+        # A user's terms will change the objective to which the gap is relative.
+        loose = found.gap > tol and (self.model.extension or not found.ok)
+        if W is not None and loose and max(row.residual for row in found.conditions) <= tol:
             for guess in dual_guesses(S, self.bounds, point.K, W, tol):
-                again = check(S, self.bounds, point, self.names, rules, tol, guess)
-                if (found := again if again.gap < found.gap else found).ok:
+                if (found := min(found, judged(guess), key=lambda each: each.gap)).ok:
                     break
-        if self.model.standardize:
-            return found
-        return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
+        return found
 
     def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
         K, (W, log_det) = point.K, point.inverted

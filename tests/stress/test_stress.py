@@ -29,6 +29,7 @@ REPAIRED = {
     "one row that sees a whole clique": (536, "no maximum"),
     "mixed bounds, where W runs out of digits before K is right": (615, "certified"),
     "mixed bounds on a singular S": (906, "certified"),
+    "a gap that is relative to the objective in the data's units": (7618, "certified"),
     "a K that rounding makes indefinite": (4519, "beyond doubles"),
     "stepwise beside a graph that doubles cannot certify": (2931, "certified"),
     "a spline on a constant column, beside an outlier": (1349, "no maximum"),
