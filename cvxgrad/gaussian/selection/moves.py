@@ -28,6 +28,8 @@ LARGEST_TRACE = 1e8
 # Newton decrements are computed for this many candidates at a time, as one matrix product.
 BATCH = 64
 
+EPSILON = np.finfo(float).eps
+
 REGRESSION, DECREMENT, DUAL_POINT = range(3)
 
 
@@ -124,7 +126,8 @@ class Neighbours:
         """
         length, pairs = self.newton_steps(batch)[0], (self.i[batch], self.j[batch])
         shift = self.R[pairs] - self.W[pairs]
-        a = np.minimum(np.abs(shift) / (1 + np.sign(shift) * self.W[pairs]), length)
+        spread = np.maximum(1 + np.sign(shift) * self.W[pairs], EPSILON)
+        a = np.minimum(np.abs(shift) / spread, length)
         gained = _below_tangent(-a) + _below_tangent(np.sqrt(length**2 - a**2))
         return np.where(self.adds[batch], gained, -_below_tangent(-length))
 
@@ -168,7 +171,7 @@ class Neighbours:
             whitened = blas.dtrsm(1.0, self.factor, cross.T, side=1, lower=True, trans_a=True)
         explained = np.einsum("bm,bm->b", whitened, whitened)
         own = self.W[i, i] * self.W[j, j] + self.W[i, j] ** 2
-        variance = np.maximum(np.where(adds, own - explained, explained), np.finfo(float).eps)
+        variance = np.maximum(np.where(adds, own - explained, explained), EPSILON)
         signal = np.where(adds, self.W[i, j] - self.R[i, j], self.K[i, j])
         size = signal / variance
         return np.sqrt(2 * signal * size), size, whitened
@@ -187,7 +190,7 @@ class Neighbours:
         as little as will do, since that makes Newton's steps too short.
         """
         rows, columns = self.support
-        H, shift = np.zeros((len(rows), len(rows)), order="F"), np.finfo(float).eps
+        H, shift = np.zeros((len(rows), len(rows)), order="F"), EPSILON
         while True:
             for band in tiles(0, len(H), BATCH):  # A band of the lower triangle fits in the cache.
                 H[band.start :, band] = self.information(rows[band], columns[band], band.start)
