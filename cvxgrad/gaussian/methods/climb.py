@@ -68,11 +68,11 @@ def dual_guesses(S: Array, bounds: Bounds, K: Array, W: Array, tol: float) -> It
 
     Exact sweeps keep digits that are lost in inverting a large K.
     """
-    K = starts.allowed_precision(K, S, bounds)
     if not _is_dense(K):
         yield from corrected_inverses(S, bounds, K, W)
     from cvxgrad.gaussian.methods.ascent import ascend
 
+    K = starts.allowed_precision(K, S, bounds)
     if (swept := _opening(S, bounds, K).W) is not None:
         ascend(S, bounds, swept, K, Settings(tol), patience=PATIENCE, exact=True)
         yield swept

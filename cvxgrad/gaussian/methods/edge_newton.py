@@ -114,7 +114,7 @@ def corrected_inverses(S: Array, bounds: Bounds, K: Array, W: Array) -> Iterator
     than clipping does.
     """
     for _ in range(CORRECTIONS):
-        at = coordinates(S, bounds, K, W)
+        at = coordinates(S, bounds, K, W).allowed()
         step = bounded_step(W, at)
         if not 0 < step @ at.gradient < FULL_STEP:
             return

@@ -37,6 +37,12 @@ class Coordinates(NamedTuple):
     gradient: Array
     residual: float
 
+    def allowed(self) -> "Coordinates":
+        """Without the entries of a forbidden sign, which a K from elsewhere may have."""
+        kept = np.isfinite(self.gradient)
+        i, j, sign, room, gradient = (values[kept] for values in self[:-1])
+        return Coordinates(i, j, sign, room, gradient, self.residual)
+
     def entries(self, step: Array, p: int) -> Array:
         """Σₑ step[e] aₑ aₑᵀ, at the places (i, j)."""
         change = -self.sign * step
