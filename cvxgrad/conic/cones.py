@@ -9,9 +9,13 @@ from typing import Literal
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import tiles
 
 # The shifts tried for cones that have no formula for the distance to them.
 SHIFTS = np.concatenate([[0.0], np.logspace(-16, 16, 129)])
+
+# This many rows of a large matrix stay in the cache.
+STRIP = 32
 
 
 @cache
@@ -39,9 +43,9 @@ def congruence(N: Array, entries: tuple[Array, Array, Array] | None = None) -> A
     """The matrix of V ↦ NVN on packed vectors, or on the entries (i, j) times a scale."""
     i, j, scale = entries or _triangle(len(N))
     left, right = N.take(i, axis=1) * (scale / 2), N.take(j, axis=1)
-    matrix = left[i] * right[j]
-    matrix += left[j] * right[i]
-    matrix *= scale[:, None]
+    matrix = np.empty((len(i), len(i)))
+    for k in tiles(0, len(i), STRIP):
+        matrix[k] = (left[i[k]] * right[j[k]] + left[j[k]] * right[i[k]]) * scale[k, None]
     return matrix
 
 

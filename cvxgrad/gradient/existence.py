@@ -29,7 +29,10 @@ def require_no_runaway(problem: Problem, moments: Moments, theta: Array) -> None
     This finds directions that are too thin for `require_maximum` to resolve.
     """
     if _may_recede(problem.potential, moments):
-        spread = (moments.scale / problem.sample.scale)[problem.potential.variable_rows]
+        # A constant column has no deviation, and is measured by its value.
+        values = np.abs(moments.mean - problem.sample.center)
+        sizes = np.where(moments.scale > 0, moments.scale, values)
+        spread = (sizes / problem.sample.scale)[problem.potential.variable_rows]
         _refuse(problem, moments, running_away(problem, theta, spread))
 
 

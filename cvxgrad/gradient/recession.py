@@ -57,7 +57,7 @@ def receding(problem: Problem) -> list[Name]:
 
 
 def running_away(problem: Problem, theta: Array, spread: Array) -> list[Name]:
-    """The columns on which θ itself recedes, for variables with these standard deviations.
+    """The columns on which θ itself recedes, for variables of these sizes.
 
     Divided by its greatest curvature at a row, θ may leave the rows still. The domain's constants
     vanish at that scale, so it is then a free direction, unless the user's statements oppose it.

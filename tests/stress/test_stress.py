@@ -52,6 +52,7 @@ REPAIRED = {
     "a held term far out of scale": (10346, "certified"),
     "a multiplier whose eigenvalues span sixteen digits": (25153, "certified"),
     "a weight with no curvature in a binding constraint": (53443, "certified"),
+    "a runaway on a constant column, unstandardised": (83255, "no maximum"),
     "a large multiplier, which magnifies the slack's rounding": (61057, "certified"),
     "a simplex that no box holds": (21660, "bad input"),
     "a far centre that outliers hide": (27646, "bad input"),
