@@ -56,13 +56,13 @@ def check_table(counts: Counts, signed: bool = False, tie: float = FLOAT_TIE) ->
 
     Integer counts are compared exactly. Products of floats tie if they agree to the share `tie`.
     """
-    if counts.patterns.min() < 0:
-        raise InputError('A table has no cell for a missing answer. Use missing="drop".')
     if len(counts.counts) > MAX_CELLS:
         raise InputError(
             f"The table has {len(counts.counts):,} cells that are not zero, and the limit is "
             f"{MAX_CELLS:,}. Check its margins: each must be MTP2 if the whole is."
         )
+    if counts.patterns.min() < 0:
+        raise InputError('A table has no cell for a missing answer. Use missing="drop".')
     if not signed:
         return _check_cells(counts, tie)
     columns, shape = np.ascontiguousarray(counts.patterns.T), counts.shape
