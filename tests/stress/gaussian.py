@@ -54,7 +54,7 @@ class GaussianCase(Case):
         Fits to S plus a shrinking ridge grow along the best D, so they are tried.
         """
         S, (L, U) = self.rows.among(columns).correlation(self.model.mean), self.bounds(columns)
-        for ridge in level * np.geomspace(1, 1e-3, 4):
+        for ridge in level * np.array([1, 10, 0.1, 100, 1e-2, 1e-3]):
             shifted = cg.Covariance(S.astype(float) + ridge * np.eye(len(S)))
             try:
                 D = cg.BoundedGaussian(L, U, standardize=False).fit(shifted, tol=0.1).precision

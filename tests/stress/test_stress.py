@@ -57,7 +57,7 @@ REPAIRED = {
     "a simplex that no box holds": (21660, "bad input"),
     "a far centre that outliers hide": (27646, "bad input"),
     "own statements on a nearly singular covariance": (19040, "certified"),
-    "own statements on a covariance too nearly singular": (46741, "beyond doubles"),
+    "own statements on a covariance too nearly singular": (46741, "no maximum"),
 }
 
 

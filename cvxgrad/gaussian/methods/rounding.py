@@ -34,9 +34,9 @@ def well_rounded(
     With `units`, the digits that count are those of `scaled(K, units)`.
     """
     units = np.ones(len(K)) if units is None else units
+    make_definite(K)  # Rounding alone can cost a very large K its definiteness.
     if EPS * np.linalg.norm(K) < tol / 3:  # Errors that add up at random would not matter.
         return K
-    make_definite(K)  # Rounding alone can cost a very large K its definiteness.
     best, least = K, np.inf
     for turn in range(MAX_ROUNDS):
         if (W := inverse(K)) is None:

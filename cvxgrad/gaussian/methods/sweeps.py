@@ -110,9 +110,11 @@ class Sweeps:
         """K from a W that is right to rounding, by fine sweeps."""
         p, fine = len(self.S), FineSweeps(self.S, self.bounds, self.W, self.regressions)
         self.mixing, steps = Mixing(fine.change), []
+        # The first keeps K⁻¹ within `tol` of W, and the second the duality gap.
+        goal = self.variance * min(tol / p**2, (tol * self.variance) ** 0.5 / p)
         for _ in range(len(self.steps) + STALLED):
             steps.append(sum(fine.sweep(*span) for span in self._spans()) ** 0.5 / p)
-            if not steps[-1] > tol * self.variance / p**2 or has_stalled(steps):
+            if not steps[-1] > goal or has_stalled(steps):
                 break
             self.mixing.mix(fine.change, np.inf, None)
         corrected = fine.corrected()
