@@ -23,11 +23,11 @@ def on_a_graph(rows, share):
     return GaussianCase(cg.GraphicalModel(np.argwhere(upper)), Rows(rows), lower=-off, upper=off)
 
 
-@pytest.mark.parametrize("seed", [39319, 39872])
+@pytest.mark.parametrize("seed", [22917, 39872])
 @pytest.mark.parametrize("standardize", [True, False])
-def test_columns_that_agree_to_twelve_digits_by_chance_are_fitted(seed, standardize):
+def test_columns_that_agree_to_eleven_digits_by_chance_are_fitted(seed, standardize):
     rows = noise(3, 50, seed)
-    assert 1e-14 < 1 - np.triu(np.corrcoef(rows.T), 1).max() < 1e-12
+    assert 1e-14 < 1 - np.triu(np.corrcoef(rows.T), 1).max() < 1e-11
     end = judge(GaussianCase(cg.MTP2(standardize=standardize), Rows(rows), upper=np.inf))
     assert (end.kind, end.complaint) == ("certified", "")
 

@@ -14,6 +14,7 @@ from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import edges_of, inverse
 from cvxgrad.gaussian.methods.edge_newton import make_definite
+from cvxgrad.gaussian.methods.edge_step import bounded_step, coordinates
 from cvxgrad.gaussian.methods.progress import accuracy_needed
 from cvxgrad.gaussian.refinement import EPS, refined_inverse
 
@@ -49,7 +50,11 @@ def well_rounded(
             best, least = K, error
         if least <= (tol if stalled else accuracy_needed(K, tol)):
             break
-        K = _rounded_step(K, W, gradient, units, turn)
+        lacks_edge = turn > 0 and K.flat[np.abs(gradient).argmax()] == 0
+        if lacks_edge and np.count_nonzero(K) <= MAX_EDGES:
+            K = _with_new_edges(S, bounds, K, W)
+        else:
+            K = _rounded_step(K, W, gradient, units, turn)
     return best
 
 
@@ -58,6 +63,13 @@ def _gradient(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
     lower, upper = bounds.full()
     G = W - S
     return G - np.clip(G, np.where(K > 0, upper, lower), np.where(K < 0, lower, upper))
+
+
+def _with_new_edges(S: Array, bounds: Bounds, K: Array, W: Array) -> Array:
+    """K after a step that may add the edges which Newton's method could not see for rounding."""
+    at, K = coordinates(S, bounds, K, W).allowed(), K.copy()
+    K[at.i, at.j] = K[at.j, at.i] = K[at.i, at.j] + at.entries(bounded_step(W, at), len(K))
+    return K
 
 
 def _rounded_step(K: Array, W: Array, gradient: Array, units: Array, turn: int) -> Array:
