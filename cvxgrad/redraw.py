@@ -16,13 +16,13 @@ from cvxgrad.dense import eigh, gram, product
 from cvxgrad.errors import InputError
 
 # numpy's multinomial counts in 64-bit integers.
-MOST_ROWS = 2**62
+MAX_ROWS = 2**62
 
 
 def redrawer(data: Table | Counts | Covariance) -> Callable[[np.random.Generator], Any]:
     """A function that draws one bootstrap sample, of the same type and size as `data`."""
     n = require_rows("Resampling", data.n)
-    if n > MOST_ROWS:
+    if n > MAX_ROWS:
         raise InputError(f"The data stands for {n:g} rows, and at most 2^62 can be resampled.")
     if isinstance(data, Covariance):
         eigenvalues, vectors = eigh(data.correlation())

@@ -24,7 +24,7 @@ T = TypeVar("T")
 Edge = tuple[Name, Name]
 
 # The draws of a parameter are kept only if they take at most 160 MB. Edges are always counted.
-MOST_KEPT = 20_000_000
+MAX_KEPT = 20_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +141,7 @@ def bootstrap(
     fit = _fitter(model)(data, **options, **({} if weights is None else {"weights": weights}))
     if not isinstance(fit, Fit):
         raise InputError(f"The function must return a fit; it returned a {type(fit).__name__}.")
-    kept = [name for name, value in fit.params.items() if draws * np.size(value) <= MOST_KEPT]
+    kept = [name for name, value in fit.params.items() if draws * np.size(value) <= MAX_KEPT]
 
     def read(refit: Fit) -> tuple[list[Edge], dict[str, Any]]:
         return getattr(refit, "edges", []), {name: refit.params.get(name) for name in kept}

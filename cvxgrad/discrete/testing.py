@@ -14,7 +14,7 @@ from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
 from cvxgrad.ratio_test import Null, clear_margin
-from cvxgrad.redraw import MOST_ROWS
+from cvxgrad.redraw import MAX_ROWS
 from cvxgrad.signs import describe_signs, tree_signs
 
 # Charged on a diamond's log odds ratio, this is more than any mass that could hold it open.
@@ -35,7 +35,7 @@ def mtp2_null(counts: Counts, signed: bool) -> Null:
     With `signed`, the data and each draw first have the items reversed that make the Chow-Liu
     tree of their correlations positive. Raises InputError unless the counts are whole numbers.
     """
-    if counts.counts.dtype.kind == "f" or not 2 <= counts.n <= MOST_ROWS:
+    if counts.counts.dtype.kind == "f" or not 2 <= counts.n <= MAX_ROWS:
         raise InputError(
             "A test needs whole counts, whose total is the size of the sample: at least 2, and "
             "at most 2^62. To check a table of probabilities, use check_mtp2."

@@ -24,14 +24,14 @@ from cvxgrad.gaussian.notation import Notation
 from cvxgrad.model import Model
 
 # A fit holds about six (p, p) matrices at once, which is 5 GB at the limit.
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 
 # With a user's constraints or penalties, each Newton step is a dense program in p (p + 1) / 2
 # variables.
-MOST_EXTENDED_COLUMNS = 50
+MAX_EXTENDED_COLUMNS = 50
 
 # Clarabel factorises a dense matrix with 2p² rows, and is deaf to Ctrl-C while it sets that up.
-MOST_CLARABEL_COLUMNS = 50
+MAX_CLARABEL_COLUMNS = 50
 
 # A diagonal entry of K above this, on the correlation scale, costs the inverse digits that matter.
 NEARLY_DETERMINED = 1e4
@@ -88,7 +88,7 @@ class GaussianModel(Model[GaussianFit]):
             data = as_covariance(data, weights=weights, mean=self.mean)
         else:
             data = as_rows(data, missing=missing, weights=weights)
-        limit = MOST_EXTENDED_COLUMNS if self.extension else MOST_COLUMNS
+        limit = MAX_EXTENDED_COLUMNS if self.extension else MAX_COLUMNS
         if data.p > limit:
             case = " with your own constraints or penalties" if self.extension else ""
             raise InputError(
@@ -107,15 +107,15 @@ class GaussianModel(Model[GaussianFit]):
     ) -> GaussianFit:
         """As `Model.fit`. `data` may be a `Covariance`, and missing="em" uses incomplete rows."""
         if missing == "em":
-            from cvxgrad.gaussian.em import fit_em
+            from cvxgrad.gaussian.missing.em import fit_em
 
             return fit_em(self, data, solver=solver, **options)
         if str(solver).upper() == "CLARABEL":
             data = self.bind(data, missing, options.pop("weights", None)).sample
-            if data.p > MOST_CLARABEL_COLUMNS:
+            if data.p > MAX_CLARABEL_COLUMNS:
                 raise InputError(
                     f"The data has {data.p:,} columns; the limit for Clarabel is "
-                    f"{MOST_CLARABEL_COLUMNS}. Use solver='auto' or solver='SCS'."
+                    f"{MAX_CLARABEL_COLUMNS}. Use solver='auto' or solver='SCS'."
                 )
         try:
             return super().fit(data, solver=solver, missing=missing, **options)

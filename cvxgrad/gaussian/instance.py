@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from cvxgrad.gaussian.models import GaussianModel
 
 # CVXPY's log det is a semidefinite cone with 2p rows, which SCS decomposes at every iteration.
-MOST_PROGRAM_COLUMNS = 500
+MAX_PROGRAM_COLUMNS = 500
 
 # An entry of K below this share of the tolerance is within the error of the solvers.
 FAINT = 0.3
@@ -90,10 +90,10 @@ class GaussianInstance:
             existence.require_maximum(self.correlation, self.bounds, self.names)
 
     def _program_data(self) -> tuple[Array, Bounds]:
-        if self.sample.p > MOST_PROGRAM_COLUMNS:
+        if self.sample.p > MAX_PROGRAM_COLUMNS:
             raise InputError(
                 f"The data has {self.sample.p:,} columns; the limit for CVXPY programs is "
-                f"{MOST_PROGRAM_COLUMNS}. Use fit with solver='auto'."
+                f"{MAX_PROGRAM_COLUMNS}. Use fit with solver='auto'."
             )
         S = self.correlation if self.model.standardize else self.sample.matrix
         return S, self.model.bounds(self.names)

@@ -5,8 +5,8 @@ from scipy.stats import multivariate_normal
 
 import cvxgrad as cg
 from cvxgrad.data.table import as_table
-from cvxgrad.gaussian.completion import Completion
-from cvxgrad.gaussian.em import judged
+from cvxgrad.gaussian.missing.completion import Completion
+from cvxgrad.gaussian.missing.em import judged
 
 CHAIN = 0.6 ** np.abs(np.subtract.outer(range(4), range(4)))
 rng = np.random.default_rng(0)

@@ -58,7 +58,7 @@ def _regress(
     for a in range(len(members)):
         j = uint64(members[a])
         s, lower, upper = S[j], L[j % uint64(len(L))], U[j % uint64(len(U))]
-        size = np.int64(0)
+        size: int | np.int64 = np.int64(0)
         for b in range(uint64(a)):
             rows[size] = b
             size = min(size + linked[j, uint64(members[b])], MAX_NEIGHBOURS)

@@ -34,7 +34,7 @@ SHARE = 0.1
 # Until this round every coefficient of the wrong sign leaves at once, which is quick but can
 # cycle. Later only the first to reach zero does, as in Lawson and Hanson's method.
 GREEDY_ROUNDS = 25
-MOST_ROUNDS = 1_000
+MAX_ROUNDS = 1_000
 
 # From this size of support, conjugate gradients are tried before a Cholesky factorisation.
 ITERATIVE_SIZE = 100
@@ -183,7 +183,7 @@ def sweep(
         rows, beta, size, variance = supports[j], betas[j], sizes[j], variances[j]
         known: int | np.int64 = np.int64(0)  # A literal 0 would compile `factorize` twice.
         panel = j - (j - first) % PANEL
-        for attempt in range(MOST_ROUNDS):
+        for attempt in range(MAX_ROUNDS):
             # Solve the regression on the support.
             for m in range(uint64(size)):
                 row, trial[m] = rows[m], beta[m]

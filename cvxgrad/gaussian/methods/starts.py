@@ -11,7 +11,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, bands, edges_of, inverse, is_definite, off_diagonal
 
 # Up to this many columns, Newton's method can afford to start with every pair as an edge.
-MOST_DENSE = 16
+MAX_DENSE = 16
 
 # The inverse is a poor guess at the fit if it leaves a column less than this share of its variance.
 LEAST_VARIANCE = 0.03
@@ -104,7 +104,7 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
     """
     p = len(S)
     nearest = bounds.clipped(np.zeros((p, p)), S)
-    if p <= MOST_DENSE:
+    if p <= MAX_DENSE:
         K = inverse(np.where(nearest == 0, S, nearest))
         if K is not None and K.diagonal().max() < 1 / LEAST_VARIANCE:
             forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))

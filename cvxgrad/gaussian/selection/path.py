@@ -13,9 +13,9 @@ from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import Block, Grid, Report, Tabular
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.gaussian.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.imputation import IncompleteRows
+from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
+from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.gaussian.selection.penalties import penalties, with_penalty

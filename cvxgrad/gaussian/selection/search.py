@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.frozen import field_values
 from cvxgrad.gaussian.base import ByColumn, GaussianModel
-from cvxgrad.gaussian.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
+from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
 

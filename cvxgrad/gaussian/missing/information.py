@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cvxgrad.aliases import Array
-from cvxgrad.gaussian.imputation import IncompleteRows
+from cvxgrad.gaussian.missing.imputation import IncompleteRows
 
 # The missing information has p⁴ entries, and each row adds to all of them.
 MAX_NEWTON_COLUMNS = 40

@@ -10,8 +10,8 @@ from cvxgrad.data.table import Table, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.imputation import IncompleteRows
 from cvxgrad.gaussian.linalg import scaled
+from cvxgrad.gaussian.missing.imputation import IncompleteRows
 
 if TYPE_CHECKING:
     from cvxgrad.gaussian.base import GaussianModel

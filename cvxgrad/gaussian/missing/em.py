@@ -24,11 +24,11 @@ from cvxgrad.em import (
 )
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
-from cvxgrad.gaussian.collapse import require_no_collapse
-from cvxgrad.gaussian.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.gaussian.linalg import scaled
+from cvxgrad.gaussian.missing.collapse import require_no_collapse
+from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
+from cvxgrad.gaussian.missing.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.gaussian.refinement import rounding_error
 from cvxgrad.model import certified
 from cvxgrad.solvers import Settings

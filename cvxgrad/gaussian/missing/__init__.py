@@ -1,0 +1,1 @@
+"""Gaussian fits to incomplete rows, by EM."""
