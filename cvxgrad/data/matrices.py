@@ -67,7 +67,7 @@ def checked(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tu
     """A symmetric, semidefinite copy of the square `S`, and notices of what that took."""
     from scipy.linalg import issymmetric
 
-    own = _copy(S)
+    own = copied(S)
     if issymmetric(own) and _factorises(own):
         own[:] = S
         return own, ()
@@ -126,7 +126,7 @@ def _last_digit(S: Array) -> float:
 def correlation(S: Array) -> Array:
     """A new, exactly symmetric array. The row and column of a constant are zero."""
     if not np.count_nonzero(S.diagonal() != 1):
-        return _copy(S)
+        return copied(S)
     scale = np.sqrt(S.diagonal())
     varies = scale > 0
     inverse = varies / (scale + ~varies)
@@ -135,7 +135,8 @@ def correlation(S: Array) -> Array:
     return R
 
 
-def _copy(S: Array) -> Array:
+def copied(S: Array) -> Array:
+    """A copy of a square matrix, made `by_strips`."""
     return by_strips(len(S), lambda rows: S[rows].copy())
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate
 from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.matrices import by_strips
 from cvxgrad.data.names import positions
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
@@ -211,7 +212,7 @@ class GaussianInstance:
         sample, scale, standardize = self.sample, self.sample.scale, self.model.standardize
         log_det -= 2 * float(np.log(scale).sum())
         twice = log_det - float(np.vdot(self.correlation, K)) - sample.p * math.log(2 * math.pi)
-        excess = W - self.correlation
+        excess = by_strips(len(W), lambda rows: W[rows] - self.correlation[rows])
         stats = replace(
             stats,
             iterations=point.iterations if stats.solver == "native" else stats.iterations,

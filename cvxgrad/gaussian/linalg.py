@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxgrad.aliases import Array
+from cvxgrad.data.matrices import by_strips, copied
 from cvxgrad.dense import cholesky, eigh, factor_inverse, factor_log_det
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
@@ -41,7 +42,7 @@ def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
     from cvxgrad.gaussian.components import components
     from cvxgrad.gaussian.elimination import eliminate, restore
 
-    W = A.copy()
+    W = copied(A)
     steps, core, total = eliminate(W)
     if not np.isfinite(total):
         return None, -np.inf
@@ -86,10 +87,7 @@ def set_among(A: Array, columns: Array, block: Array) -> None:
 
 def scaled(A: Array, d: Array) -> Array:
     """diag(d) A diag(d), which is exactly symmetric if A is."""
-    result = np.empty(A.shape)
-    for band in bands(len(A)):
-        np.multiply(d[band, None] * d, A[band], out=result[band])
-    return result
+    return by_strips(len(A), lambda rows: d[rows, None] * d * A[rows])
 
 
 def partial_correlations(K: Array) -> Array:

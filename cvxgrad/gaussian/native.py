@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import DEFAULT_TOL
+from cvxgrad.data.matrices import by_strips
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import among, log_det, set_among
@@ -62,7 +63,7 @@ def maximize(
     from cvxgrad.gaussian.components import components
     from cvxgrad.gaussian.methods.chordal import MAX_NEIGHBOURS, solve_chordal
 
-    K, linked = np.zeros((p, p)), bounds.exclude_zero(S)
+    K, linked = by_strips(p, lambda rows: np.zeros(S[rows].shape)), bounds.exclude_zero(S)
     graph = components(linked)
     unsolved = list(range(len(graph.starts) - 1))
     if np.count_nonzero(linked) <= MAX_NEIGHBOURS * p:  # Dense problems need not compile this.
