@@ -1,8 +1,8 @@
 """Gaussian fits beside R's glassoFast, scikit-learn, CVXPY, and the inverse of a matrix.
 
 Every tool is given the same correlation matrix. Our time includes the certificate, and checking
-that matrix, which the peers do not do; "fit alone" is the ratio without that check. Our
-tolerance is lowered to the peer's residual wherever that is the smaller.
+that matrix, which the peers do not do. Our tolerance is the default, or the peer's residual
+wherever that is the smaller. "Matched" is the ratio with the peer's residual as our tolerance.
 The parts mtp2 and lasso need Rscript with the package glassoFast.
 """
 
@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from harness import arguments, best_time, geometric_mean, peak_memory, show
@@ -116,8 +117,12 @@ def residual(certificate):
     return max(condition.residual for condition in certificate.conditions[1:])
 
 
+def ours(model, R, tol):
+    return best_time(lambda: model.fit(cg.Covariance(R), tol=tol), budget=0.3, most=500)
+
+
 def side_by_side(peer, alphas, matrices):
-    ratios, alone = [], []
+    ratios, matched = [], []
     for name, R in matrices.items():
         for alpha in alphas:
             label = f"{name}, alpha = {alpha}" if alpha else name
@@ -126,31 +131,26 @@ def side_by_side(peer, alphas, matrices):
                 continue
             model = cg.GraphicalLasso(alpha) if alpha else cg.MTP2()
             theirs = residual(model.certify(cg.Covariance(R), precision=answer[1]))
-            tol = float(np.clip(theirs, 1e-12, 1e-7))
-            seconds, fit = best_time(
-                lambda model=model, R=R, tol=tol: model.fit(cg.Covariance(R), tol=tol), budget=0.2
-            )
+            seconds, fit = ours(model, R, float(np.clip(theirs, 1e-12, 1e-7)))
             ratios.append(answer[0] / seconds)
-            checked = partial(model.fit, cg.Covariance(R), tol=tol)
-            alone.append(answer[0] / best_time(checked, budget=0.2)[0])
-            ours = residual(fit.certificate)
-            yield label, answer[0], seconds, ratios[-1], alone[-1], theirs, ours
-    yield "geometric mean", "", "", geometric_mean(ratios), geometric_mean(alone), "", ""
+            matched.append(answer[0] / ours(model, R, theirs)[0] if theirs > 1e-7 else ratios[-1])
+            own = residual(fit.certificate)
+            yield label, answer[0], seconds, ratios[-1], matched[-1], theirs, own
+    yield "geometric mean", "", "", geometric_mean(ratios), geometric_mean(matched), "", ""
 
 
 def small():
     rows = one_factor(np.random.default_rng(0), 10)
     for name, x in {"one factor": rows, "chain": chain(np.random.default_rng(0), 10, 0.7)}.items():
         peer, _ = best_time(lambda x=x: cg.MTP2().primal(x).solve(solver="SCS"), budget=0.5)
-        ours, _ = best_time(lambda x=x: cg.MTP2().fit(x), most=500)
-        yield name, peer, ours, peer / ours
+        seconds, _ = best_time(lambda x=x: cg.MTP2().fit(x), most=500)
+        yield name, peer, seconds, peer / seconds
 
 
 def large(p=5_000):
     matrix = np.eye(p) + 0.5
     yardstick, _ = best_time(lambda: np.linalg.inv(matrix), most=1)
-    cases = (one_factor, cg.MTP2()), (one_factor, cg.GraphicalLasso(0.3)), (spectra, cg.MTP2())
-    for kind, model in cases:
+    for kind, model in product((one_factor, spectra), (cg.MTP2(), cg.GraphicalLasso(0.3))):
         fit, timed = partial(model.fit, kind(np.random.default_rng(0), p)), []
         peak = peak_memory(lambda fit=fit, timed=timed: timed.append(best_time(fit)[0]))
         label = f"{kind.__name__.replace('_', ' ')}: {model.title}"
@@ -166,7 +166,7 @@ if __name__ == "__main__":
         "peer, s",
         "ours, s",
         "ratio",
-        "fit alone",
+        "matched",
         "peer's residual",
         "our residual",
     ]
