@@ -84,6 +84,7 @@ class Model(ABC, Generic[FitType]):
         """The dual of `primal`, as an unsolved CVXPY program with the same optimal value."""
         return self.bind(data, missing, weights).dual()
 
+    @one_thread()
     def certify(
         self,
         data: Any,
@@ -111,6 +112,7 @@ class Model(ABC, Generic[FitType]):
         instance.require_maximum()
         return instance.report(*_answer_in(problem, instance, _valid(tol)))
 
+    @one_thread()
     def fit(
         self,
         data: Any,
@@ -142,19 +144,18 @@ class Model(ABC, Generic[FitType]):
         """
         began, tol = time.perf_counter(), _valid(tol)
         instance = self.bind(data, missing, weights)
-        with one_thread():
-            instance.require_maximum()
-            if solver == "auto":
-                settings = Settings.from_options(tol, solver_options)
-                point, values = instance.solve(_resumed(instance, start), settings)
-                stats = SolverStats("native", "optimal", len(values), 0.0)
-            else:
-                problem = solve_program(instance.primal(), solver, solver_options)
-                point, certificate, stats = _answer_in(problem, instance, tol)
-                if not polish:
-                    return instance.report(point, certificate, stats)
-                point, values = instance.solve(point, Settings(tol))
-            certificate = instance.check(point, tol)
+        instance.require_maximum()
+        if solver == "auto":
+            settings = Settings.from_options(tol, solver_options)
+            point, values = instance.solve(_resumed(instance, start), settings)
+            stats = SolverStats("native", "optimal", len(values), 0.0)
+        else:
+            problem = solve_program(instance.primal(), solver, solver_options)
+            point, certificate, stats = _answer_in(problem, instance, tol)
+            if not polish:
+                return instance.report(point, certificate, stats)
+            point, values = instance.solve(point, Settings(tol))
+        certificate = instance.check(point, tol)
         stats = replace(
             stats,
             status=stats.status if certificate.ok else "not certified",

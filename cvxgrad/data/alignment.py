@@ -16,6 +16,7 @@ from cvxgrad.data.rows import BLOCK_ROWS
 from cvxgrad.data.table import Table, is_lazy
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.threads import one_thread
 
 
 def aligned_table(
@@ -85,6 +86,7 @@ def map_rows(
     return map_partitions(blockwise, rows, names)
 
 
+@one_thread()
 def _map_blocks(
     function: Callable[[Array], Array], names: Sequence[Name], size: int, rows: Any
 ) -> Array:

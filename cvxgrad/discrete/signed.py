@@ -23,6 +23,7 @@ from cvxgrad.model import Search
 from cvxgrad.sign_search import Bound, default_budget, describe_proof, require_options, search_signs
 from cvxgrad.signs import tree_signs
 from cvxgrad.solvers import Settings
+from cvxgrad.threads import one_thread
 
 # Beyond 12 items the search gets about this much arithmetic, some seconds of it.
 WORK = 2e8
@@ -63,6 +64,7 @@ class SignedIsing(Search):
         require_options(self.signs, self.budget, "Ising")
         vars(self).update(graph=Ising(graph=self.graph, method=self.method).graph)
 
+    @one_thread()
     def fit(
         self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
     ) -> SignedIsingFit:

@@ -1,4 +1,5 @@
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -61,3 +62,25 @@ def test_spread_starts_little_more_after_a_failure():
     with pytest.raises(ZeroDivisionError):
         list(spread(lambda item: started.append(item) or 1 / item, range(100)))
     assert len(started) <= 3
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        cg.MTP2().fit,
+        cg.SignedMTP2().fit,
+        cg.AutoDensity().fit,
+        partial(cg.MTP2().fit, missing="em"),
+        partial(cg.penalty_path, cg.GraphicalLasso()),
+        cg.scan_three_way,
+    ],
+)
+def test_fits_and_searches_hold_blas_to_one_thread(call):
+    class Watched:
+        def __array__(self, dtype=None, copy=None):
+            seen.update(threads())
+            return np.random.default_rng(0).normal(size=(40, 3))
+
+    seen = set()
+    call(Watched())
+    assert seen == {1}

@@ -32,6 +32,7 @@ from cvxgrad.gaussian.missing.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.gaussian.refinement import rounding_error
 from cvxgrad.model import certified
 from cvxgrad.solvers import Settings
+from cvxgrad.threads import one_thread
 
 if TYPE_CHECKING:
     from cvxgrad.gaussian.base import GaussianModel
@@ -60,6 +61,7 @@ STAGES = ((40, 100.0), (200, 1.0), (300, 1.0), (1500, 0.0))
 LONGEST_REACH = 1e12
 
 
+@one_thread()
 def fit_em(
     model: "GaussianModel",
     data: Any,

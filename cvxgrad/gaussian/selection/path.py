@@ -20,6 +20,7 @@ from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.gaussian.selection.penalties import penalties, with_penalty
 from cvxgrad.parallel import parallel_map, progress_bar
+from cvxgrad.threads import one_thread
 
 NAMES = CRITERIA | {"cv": "cross-validation"}
 
@@ -83,6 +84,7 @@ class PenaltyPath(Tabular):
         return Report(f"Penalty path of {type(self.best.model).__name__}", blocks)
 
 
+@one_thread()
 def penalty_path(
     model: MTP2 | GraphicalLasso,
     data: Any,

@@ -12,6 +12,7 @@ from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
+from cvxgrad.threads import one_thread
 
 # With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
 MAX_ROUNDS = 10
@@ -60,6 +61,7 @@ class GaussianSearch(Search, ABC, Generic[FitType]):
     def _result(self, completed: bool, **parts: Any) -> FitType:
         """The fit with these fields. `completed` tells that the choice saw filled-in data."""
 
+    @one_thread()
     def fit(
         self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
     ) -> FitType:

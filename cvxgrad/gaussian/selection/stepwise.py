@@ -18,7 +18,6 @@ from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
 from cvxgrad.gaussian.selection.tree import tree_edges
 from cvxgrad.graphs import Edges, adjacency, as_edges
 from cvxgrad.parallel import progress_bar
-from cvxgrad.threads import one_thread
 
 # Each step factors a matrix with a row for every column and edge, and there are about as many
 # steps as edges.
@@ -90,7 +89,6 @@ class Stepwise(GaussianSearch[StepwiseFit]):
         if self.initial is not None:
             vars(self).update(initial=as_edges(self.initial))
 
-    @one_thread()
     def _choose(self, sample: Covariance) -> Choice:
         price = edge_price(self.criterion, sample.n, sample.p, self.gamma)
         n, R, names = float(sample.n or 0), sample.correlation(), sample.names

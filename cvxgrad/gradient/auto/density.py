@@ -14,6 +14,7 @@ from cvxgrad.gradient.auto.mixture.rosenblatt import from_normal, to_normal
 from cvxgrad.gradient.auto.mixture.student import StudentMixture
 from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.references.products import Normal
+from cvxgrad.threads import one_thread
 
 # Rows to a block: enough that the fixed cost of each of many small layers is lost.
 BLOCK_ROWS = 16_384
@@ -46,6 +47,7 @@ class ChainDensity:
         rows = np.hstack([self._mapped(covariates, len(ys)), ys])
         return self._pull(rows if self.mixture is None else from_normal(self.mixture, rows))
 
+    @one_thread()
     def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         require_count("n", n, 0)
         generator = as_generator(rng)

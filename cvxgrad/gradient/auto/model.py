@@ -31,6 +31,7 @@ from cvxgrad.gradient.compound import joined_certificate
 from cvxgrad.gradient.recession import INVOLVED, SINGULAR
 from cvxgrad.model import Search, certified
 from cvxgrad.parallel import progress_bar
+from cvxgrad.threads import one_thread
 
 # The work for each row grows as m² for a mixture, and as m⁴ for the search for bends.
 MAX_COLUMNS = 64
@@ -68,6 +69,7 @@ class AutoDensity(Search):
         single = isinstance(self.covariates, str | numbers.Integral)
         vars(self)["covariates"] = (self.covariates,) if single else tuple(self.covariates)
 
+    @one_thread()
     def fit(self, data: Any, *, missing: str = "raise", weights: Any = None) -> AutoFit:
         """Search for the density of the rows.
 

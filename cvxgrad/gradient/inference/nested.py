@@ -17,6 +17,7 @@ from cvxgrad.gradient.repeated import row_by_row
 from cvxgrad.gradient.sample import standardized
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.ratio_test import Null, RatioTest
+from cvxgrad.threads import one_thread
 
 # Relative. Least squares leaves about 1e-13 of a map that the larger model's terms do span.
 SPANNED = 1e-6
@@ -25,6 +26,7 @@ COMPARED_ROWS = 200
 HYPOTHESIS = "the smaller model"
 
 
+@one_thread()
 def likelihood_ratio_test(
     smaller: GFit | RegressionFit,
     larger: GFit | RegressionFit,

@@ -20,6 +20,7 @@ from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.inference.sandwich import sandwich
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.resampling import replicates
+from cvxgrad.threads import one_thread
 
 # Relative. Other rows would change the log-likelihood by far more, and another order by far less.
 SAME_LOGLIK = 1e-8
@@ -82,6 +83,7 @@ class Uncertainty(Tabular):
         return {**self.fit.to_dict(), **found}
 
 
+@one_thread()
 def uncertainty(
     fit: GFit,
     data: Any = None,

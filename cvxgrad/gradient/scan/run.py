@@ -18,11 +18,13 @@ from cvxgrad.gradient.scan.result import Scan
 from cvxgrad.gradient.scan.scores import Scores, normal_scores
 from cvxgrad.gradient.scan.triplets import descriptions, fits
 from cvxgrad.parallel import parallel_map
+from cvxgrad.threads import one_thread
 
 # 300 columns have 4.5 million triplets.
 MAX_COLUMNS = 300
 
 
+@one_thread()
 def scan_three_way(
     data: Any,
     *,
