@@ -56,8 +56,10 @@ PARALLEL = [
 ]
 SINGLE = [
     (1000, 1200, "cg.MTP2().fit(rows)"),
+    (2500, 5000, "cg.GraphicalLasso(0.3).fit(rows)"),
     (30, 1000, "cg.stepwise(rows)"),
     (8, 10_000, "cg.GModel(cg.Quadratic() + cg.Spline()).fit(skewed)"),
+    (3, 1_000_000, "cg.GModel(cg.Quadratic() + cg.ThreeWay()).fit(skewed)"),
     (16, 5000, "cg.Ising().fit(items)"),
     (100, 5000, "cg.Ising(method='pseudo').fit(items)"),
     (10, 5000, "cg.DiscreteMTP2().fit(items)"),
@@ -181,7 +183,7 @@ PARTS = {name: partial(library, part) for name, part in calls.PARTS.items()}
 PARTS |= {
     "commands": commands,
     "workers": partial(cores, "Two workers", PARALLEL),
-    "threads": partial(cores, "One fit, with the default threads of BLAS", SINGLE),
+    "threads": partial(cores, "One fit, on two cores", SINGLE),
     "compiling": compiling,
 }
 

@@ -35,7 +35,7 @@ JOBS = {
     "scan": lambda: partial(cg.scan_three_way, normal(2000, 100)),
     "auto": lambda: fit(cg.AutoDensity(), np.sin(3 * factor(100_000, 8))),
     "ising": lambda: fit(cg.Ising(), answers(2000, 24)),
-    "ising em": lambda: fit(cg.Ising(), with_gaps(answers(5000, 20), 0.3), missing="em"),
+    "ising em": lambda: fit(cg.Ising(), with_gaps(answers(20_000, 22), 0.3), missing="em"),
     "ising signs": lambda: fit(cg.SignedIsing(), answers(2000, 20, 0)),
     "pseudo signs": lambda: fit(
         cg.SignedIsing(method="pseudo", budget=10**6), answers(2000, 60, 0)
