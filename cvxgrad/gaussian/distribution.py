@@ -12,7 +12,7 @@ from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.dense import cholesky, factor_log_det, gram, product, solve_factor
+from cvxgrad.dense import cholesky, factor_log_det, gram, product, solve_factor, tiles
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.frozen import freeze, freeze_fields
@@ -20,6 +20,9 @@ from cvxgrad.gaussian.linalg import inverse, partial_correlations
 
 # A sum that is this much smaller than its terms is a zero, left inexact by rounding.
 CANCELLED = 1e-13
+
+# Numbers in a block of draws. Ctrl-C is heard between blocks.
+DRAWN_AT_ONCE = 2**22
 
 Columns = Name | Iterable[Name]
 
@@ -72,9 +75,10 @@ class Gaussian:
     def sample(self, n: int, rng: Seed = None) -> Array:
         """`n` independent draws, of shape (n, p)."""
         require_count("n", n, least=0)
-        z = as_generator(rng).standard_normal((n, len(self.names)))
-        x = solve_factor(self._factor, z.T, transposed=True).T
-        x += self.mean
+        generator, x = as_generator(rng), np.empty((n, len(self.names)))
+        for rows in tiles(0, n, DRAWN_AT_ONCE // len(self.names)):
+            z = generator.standard_normal(x[rows].shape)
+            np.add(solve_factor(self._factor, z.T, transposed=True).T, self.mean, out=x[rows])
         return x
 
     def marginal(self, columns: Columns, *more: Name) -> "Gaussian":

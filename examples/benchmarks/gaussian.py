@@ -159,7 +159,8 @@ def large(p=5_000):
 
 if __name__ == "__main__":
     options = arguments(__doc__, ["mtp2", "lasso", "sklearn", "small", "large"])
-    cg.MTP2().fit(spectra(np.random.default_rng(0), 300))  # Compiles every kernel.
+    cg.MTP2().fit(spectra(np.random.default_rng(0), 300))  # These two compile the kernels.
+    cg.GraphicalLasso(0.4).fit(chain(np.random.default_rng(0), 100, 0.5))
     matrices = inputs(options.data)
     header = [
         "input",

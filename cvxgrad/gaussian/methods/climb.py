@@ -16,6 +16,7 @@ from cvxgrad.gaussian.methods.edge_newton import (
     with_matched_variances,
 )
 from cvxgrad.gaussian.methods.opening import Opening, rules_out, swept_opening
+from cvxgrad.gaussian.methods.plain_steps import MAX_PLAIN, plain_steps
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
@@ -47,8 +48,7 @@ def climb(
     if len(S) > MAX_UNCOMPILED if compiled is None else compiled:
         swept = _sweeps(S, bounds, start, settings, PATIENCE)
     if swept is None:
-        guess = starts.first_precision(S, bounds) if start is None else start
-        progress = newton(S, bounds, guess, settings)
+        progress = _newton(S, bounds, start, settings)
     elif _is_over(swept, settings):
         return swept
     elif _is_dense(swept.K) and is_delicate(swept.K):
@@ -61,6 +61,19 @@ def climb(
         return progress
     last = _sweeps(S, bounds, progress.K, settings, LAST_PATIENCE)
     return last.after(progress) if last and last.converged else progress
+
+
+def _newton(S: Array, bounds: Bounds, start: Array | None, settings: Settings) -> Progress:
+    """Newton's method, with plain steps for as long as they climb."""
+    may_be_plain = len(S) <= MAX_PLAIN and (start is None or bounds.is_cone)
+    if not (may_be_plain and (plain := plain_steps(S, bounds, start, settings))):
+        guess = starts.first_precision(S, bounds) if start is None else start
+        return newton(S, bounds, guess, settings)
+    if _is_over(plain, settings):
+        return plain
+    left = settings.max_iter and settings.max_iter - plain.iterations
+    end = newton(S, bounds, plain.K, Settings(settings.tol, left)).after(plain)
+    return end._replace(values=plain.values + end.values[1:])
 
 
 def dual_guesses(S: Array, bounds: Bounds, K: Array, W: Array, tol: float) -> Iterator[Array]:

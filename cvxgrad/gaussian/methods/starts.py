@@ -10,10 +10,7 @@ from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, bands, edges_of, inverse, is_definite, off_diagonal
 
-# Up to this many columns, Newton's method can afford to start with every pair as an edge.
-MAX_DENSE = 16
-
-# The inverse is a poor guess at the fit if it leaves a column less than this share of its variance.
+# A W is a poor start if it may leave a column less than this share of its variance.
 LEAST_VARIANCE = 0.03
 
 
@@ -97,19 +94,12 @@ def without(K: Array, i: Array, j: Array, S: Array) -> Array:
 
 
 def first_precision(S: Array, bounds: Bounds) -> Array:
-    """A guess at K from the correlations nearest zero that the bounds allow.
+    """The fit of the forest that joins each column to its nearest, as far as the bounds demand.
 
-    It is their inverse where that is tame. Otherwise it is the fit of the forest that joins each
-    column to its nearest, which has the right size however near 1 they are.
+    It has the right size however near 1 the correlations are.
     """
     p = len(S)
     nearest = bounds.clipped(np.zeros((p, p)), S)
-    if p <= MAX_DENSE:
-        K = inverse(np.where(nearest == 0, S, nearest))
-        if K is not None and K.diagonal().max() < 1 / LEAST_VARIANCE:
-            forbidden = np.isinf(np.where(K < 0, bounds.lower, bounds.upper))
-            i, j = (forbidden | (nearest == 0)).nonzero()
-            return without(K, i, j, S)
     np.fill_diagonal(nearest, 0.0)
     i, j = np.arange(p), np.abs(nearest).argmax(axis=1)
     r = np.zeros((p, p))
