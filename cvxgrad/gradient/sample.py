@@ -10,7 +10,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.data.rows import Rows, add
 from cvxgrad.data.table import Table
-from cvxgrad.threads import spread
+from cvxgrad.gradient.evaluation.potential import map_blocks
 
 # Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
 PILOT_ROWS = 10_000
@@ -32,10 +32,10 @@ class Sample:
     def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
         """The sum of `function(block, shares)` over blocks, where the shares add up to 1.
 
-        The blocks are spread over the cores, and merged in order.
+        The blocks may be spread over the cores, and are merged in order.
         """
         on_block = partial(_on_block, function, self.center, self.scale, self.n, self.least)
-        return self.rows.reduce(on_block, merge, size, spread)
+        return self.rows.reduce(on_block, merge, size, partial(map_blocks, size))
 
     @cached_property
     def pilot(self) -> "Sample":

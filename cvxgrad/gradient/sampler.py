@@ -7,8 +7,7 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation import stacked
-from cvxgrad.gradient.evaluation.potential import Potential
-from cvxgrad.threads import for_each
+from cvxgrad.gradient.evaluation.potential import Potential, map_blocks
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
 # residual or Newton's step is lost in the rounding of x, as where the map is very steep.
@@ -60,7 +59,7 @@ def invert(potential: Potential, theta: Array, y: Array, covariates: Array | Non
         targets = np.ascontiguousarray(y[:, rows])
         x[:, rows] = _invert_block(potential, theta, x[:, rows], targets, z[:, rows])
 
-    for_each(solve, list(potential.blocks(y.shape[1])))
+    list(map_blocks(potential.block_rows, solve, list(potential.blocks(y.shape[1]))))
     return x
 
 

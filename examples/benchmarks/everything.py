@@ -49,16 +49,16 @@ PARALLEL = [
         10,
         "Parallel(jobs)(delayed(sum)(range(5_000_000)) for _ in range(10))",
     ),  # The most to gain.
-    (150, 1000, "cg.bootstrap(cg.MTP2(), rows, draws=100, rng=0, n_jobs=jobs)"),
-    (150, 1000, "cg.mtp2_test(rows, draws=199, rng=0, n_jobs=jobs)"),
-    (150, 1000, "cg.penalty_path(cg.MTP2(), rows, 10, criterion='cv', folds=10, n_jobs=jobs)"),
-    (24, 1000, "cg.scan_three_way(skewed, n_jobs=jobs)"),
+    (300, 1000, "cg.bootstrap(cg.MTP2(), rows, draws=100, rng=0, n_jobs=jobs)"),
+    (300, 1000, "cg.mtp2_test(rows, draws=199, rng=0, n_jobs=jobs)"),
+    (300, 1000, "cg.penalty_path(cg.MTP2(), rows, 10, criterion='cv', folds=10, n_jobs=jobs)"),
+    (36, 1000, "cg.scan_three_way(skewed, n_jobs=jobs)"),
 ]
 SINGLE = [
     (1000, 1200, "cg.MTP2().fit(rows)"),
-    (2500, 5000, "cg.GraphicalLasso(0.3).fit(rows)"),
     (30, 1000, "cg.stepwise(rows)"),
     (8, 10_000, "cg.GModel(cg.Quadratic() + cg.Spline()).fit(skewed)"),
+    (12, 100_000, "cg.GModel(cg.Quadratic(), cg.Logistic()).fit(skewed)"),
     (3, 1_000_000, "cg.GModel(cg.Quadratic() + cg.ThreeWay()).fit(skewed)"),
     (16, 5000, "cg.Ising().fit(items)"),
     (100, 5000, "cg.Ising(method='pseudo').fit(items)"),
