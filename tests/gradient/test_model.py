@@ -269,11 +269,13 @@ def test_the_summary_names_heavily_tied_columns():
     assert "'inflated' has one value" in notice and "smooth" not in notice
 
 
-def test_fits_and_draws_have_the_same_digits_on_any_number_of_threads(sei):
+def test_fits_and_draws_have_the_same_digits_on_any_number_of_threads():
+    rows = np.random.default_rng(0).logistic(size=(4_000, 8))  # Wide enough to be spread.
+
     def run(threads):
         with threadpool_limits(threads):
-            rows = sei.distribution(**cg.datasets.decathlon_potential()).sample(20_000, rng=0)
-            return rows, sei.fit(rows).distribution.theta
+            fit = cg.GModel(cg.Quadratic() + cg.Radial()).fit(rows)
+            return fit.sample(4_000, rng=0), fit.distribution.theta
 
     for one, two in zip(run(1), run(2), strict=True):
         assert np.array_equal(one, two)

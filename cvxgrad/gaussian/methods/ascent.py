@@ -53,9 +53,9 @@ def ascend(
             needed = accuracy_needed(K, settings.tol)
             is_dear = sweeps.mixing and sweeps.degree > DEAR_DEGREE and sweeps.variance > TAME
             shortfall = (_largest_difference if is_dear else _longest_difference)(W, K) / needed
+            del K  # It may be overwritten, and takes room.
             if shortfall <= 1:
-                return Progress(precision(sweeps.regressions) if is_dear else K, len(steps), True)
-            del K
+                return Progress(precision(sweeps.regressions), len(steps), True)
             goal = 0.7 * step / shortfall
         if (at_rounding := sweeps.is_at_rounding()) and len(S) <= MAX_REFINED:
             return sweeps.finish(settings.tol)
