@@ -90,9 +90,8 @@ class Bounds:
 
     def exclude_zero(self, S: Array) -> Array:
         """The (p, p) mask of the pairs for which Wᵢⱼ = 0 is outside the bounds."""
-        if self.is_uniform:
-            return (-self.lower[0, 0] < S) | (-self.upper[0, 0] > S)
-        return (-self.lower < S) | (-self.upper > S)
+        lower, upper = self.rows(slice(None))
+        return (-lower < S) | (-upper > S)
 
     def clipped(self, W: Array, S: Array) -> Array:
         """The matrix nearest W that is between S + L and S + U. It takes W's place in memory."""

@@ -34,6 +34,8 @@ GROWING = (1e-3, 1e-6, 0.0)
 
 def require_maximum(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Raise NoMLEError, naming the columns to blame, unless the correlations S give a maximum."""
+    if bounds.is_penalty:
+        return
     _require_distinct(S, bounds, names)
     if open_signs(bounds) is not None:
         return

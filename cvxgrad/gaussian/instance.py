@@ -87,8 +87,7 @@ class GaussianInstance:
         return 0.0 if self.model.standardize else -2 * float(np.log(self.sample.scale).sum())
 
     def require_maximum(self) -> None:
-        if not self.bounds.is_penalty:
-            existence.require_maximum(self.correlation, self.bounds, self.names)
+        existence.require_maximum(self.correlation, self.bounds, self.names)
 
     def _program_data(self) -> tuple[Array, Bounds]:
         if self.sample.p > MAX_PROGRAM_COLUMNS:
@@ -177,6 +176,8 @@ class GaussianInstance:
             return answer
         i, j = answer.edges
         faint &= np.less(*self.bounds.at(i, j))
+        if not faint.any():  # The model states these edges, so they stay.
+            return answer
         K = starts.without(answer.K, i[faint], j[faint], self.correlation)
         pruned = replace(answer, K=K)
         return pruned if self.check(pruned, tol).ok else answer

@@ -1,12 +1,10 @@
 """Symmetric matrices: their entries, their blocks, and their inverses block by block."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.data.matrices import by_strips, copied
-from cvxgrad.dense import cholesky, eigh, factor_inverse, factor_log_det
+from cvxgrad.dense import cholesky, eigh, factor_inverse, factor_log_det, tiles
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
@@ -116,7 +114,6 @@ def off_diagonal(A: Array) -> Array:
     return A.ravel()[:-1].reshape(p - 1, p + 1)[:, 1:]
 
 
-def bands(p: int) -> Iterator[slice]:
+def bands(p: int) -> list[slice]:
     """Slices that cut a (p, p) matrix into bands of rows."""
-    height = max(1, BAND_ENTRIES // p)
-    return (slice(first, min(first + height, p)) for first in range(0, p, height))
+    return tiles(0, p, max(1, BAND_ENTRIES // p))

@@ -71,7 +71,7 @@ def maximize(
     parts = graph.blocks(unsolved)
     if parts and len(parts[0]) == p:
         del K, linked
-        return _block(S, bounds, start, settings, compiled)
+        return _block(S, bounds, start, settings, compiled=True)
     iterations, converged = 1, True
     for part in parts:
         guess = None if start is None else among(start, part)
@@ -82,7 +82,7 @@ def maximize(
 
 
 def _block(
-    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
 ) -> Progress:
     end = climb(S, bounds, start, settings, compiled)
     if is_delicate(end.K) and end.iterations != settings.max_iter:

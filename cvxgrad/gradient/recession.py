@@ -45,7 +45,7 @@ def receding(problem: Problem) -> list[Name]:
     outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
     growth[outside & (growth > 0)] = 0.0
     if direction is None and np.linalg.norm(growth @ null) > INVOLVED * np.linalg.norm(growth):
-        direction = _direction(problem, gram, growth / np.linalg.norm(growth), units)
+        direction = _direction(problem, gram, null, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
     grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
@@ -84,7 +84,9 @@ def _idle_weights(problem: Problem, idle: Array) -> Array | None:
     return direction if direction.any() and convex else None
 
 
-def _direction(problem: Problem, gram: Array, growth: Array, units: Array) -> Array | None:
+def _direction(
+    problem: Problem, gram: Array, null: Array, growth: Array, units: Array
+) -> Array | None:
     """A free direction with unit growth that is in the null space, or leaves the rows still.
 
     Clarabel resolves the first better. The second is for a null space that rounding has tilted
@@ -107,7 +109,7 @@ def _direction(problem: Problem, gram: Array, growth: Array, units: Array) -> Ar
         constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
         constraints += [] if form.P is None else [form.P @ z == 0]
         constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]
-    null, (values, vectors) = null_space(gram), eigh(gram)
+    values, vectors = eigh(gram)
     moving = values > SINGULAR * values[-1]
     root = vectors * np.sqrt(moving * values / max(values[-1], 1.0))
     for miss, most in ((scaled - null @ (null.T @ scaled), NEARNESS), (root.T @ scaled, STILL)):

@@ -35,7 +35,7 @@ ROUGH = Settings(tol=1e-2)
 
 
 def climb(
-    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None = None
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
 ) -> Progress:
     """The best K that was reached from `start`, which may be any symmetric matrix.
 
@@ -44,9 +44,7 @@ def climb(
     """
     if start is not None:
         start = starts.allowed_precision(start, S, bounds)
-    swept = None
-    if len(S) > MAX_UNCOMPILED if compiled is None else compiled:
-        swept = _sweeps(S, bounds, start, settings, PATIENCE)
+    swept = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
     if swept is None:
         progress = _newton(S, bounds, start, settings)
     elif _is_over(swept, settings):

@@ -18,6 +18,7 @@ from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det
 from cvxgrad.gaussian.native import solve
+from cvxgrad.gaussian.refinement import EPS
 
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
 LEAST_GAIN = 1e-9
@@ -28,7 +29,6 @@ LARGEST_TRACE = 1e8
 # Newton decrements are computed for this many candidates at a time, as one matrix product.
 BATCH = 64
 
-EPSILON = np.finfo(float).eps
 
 REGRESSION, DECREMENT, DUAL_POINT = range(3)
 
@@ -126,7 +126,7 @@ class Neighbours:
         """
         length, pairs = self.newton_steps(batch)[0], (self.i[batch], self.j[batch])
         shift = self.R[pairs] - self.W[pairs]
-        spread = np.maximum(1 + np.sign(shift) * self.W[pairs], EPSILON)
+        spread = np.maximum(1 + np.sign(shift) * self.W[pairs], EPS)
         a = np.minimum(np.abs(shift) / spread, length)
         gained = _below_tangent(-a) + _below_tangent(np.sqrt(length**2 - a**2))
         return np.where(self.adds[batch], gained, -_below_tangent(-length))
@@ -171,7 +171,7 @@ class Neighbours:
             whitened = blas.dtrsm(1.0, self.factor, cross.T, side=1, lower=True, trans_a=True)
         explained = np.einsum("bm,bm->b", whitened, whitened)
         own = self.W[i, i] * self.W[j, j] + self.W[i, j] ** 2
-        variance = np.maximum(np.where(adds, own - explained, explained), EPSILON)
+        variance = np.maximum(np.where(adds, own - explained, explained), EPS)
         signal = np.where(adds, self.W[i, j] - self.R[i, j], self.K[i, j])
         size = signal / variance
         return np.sqrt(2 * signal * size), size, whitened
@@ -190,7 +190,7 @@ class Neighbours:
         as little as will do, since that makes Newton's steps too short.
         """
         rows, columns = self.support
-        H, shift = np.zeros((len(rows), len(rows)), order="F"), EPSILON
+        H, shift = np.zeros((len(rows), len(rows)), order="F"), EPS
         while True:
             for band in tiles(0, len(H), BATCH):  # A band of the lower triangle fits in the cache.
                 H[band.start :, band] = self.information(rows[band], columns[band], band.start)

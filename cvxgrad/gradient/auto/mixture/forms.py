@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import tiles
 from cvxgrad.gradient.terms.quadratic import upper_triangle
 
 # exp(−40) is lost beside 1, and stopping there keeps clear of slow subnormal numbers.
@@ -120,5 +121,5 @@ class Blocks:
         return self._split(float)
 
     def _split(self, dtype: Any) -> list[tuple[Array, Array]]:
-        parts = (slice(i, i + BLOCK_ROWS) for i in range(0, len(self.rows), BLOCK_ROWS))
+        parts = tiles(0, len(self.rows), BLOCK_ROWS)
         return [(products(self.rows[s], dtype), self.weights[s].astype(dtype)) for s in parts]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from cvxgrad.aliases import Array
+from cvxgrad.dense import tiles
 from cvxgrad.gradient.auto.mixture.forms import Distances, Kernels, log_sum, products
 
 # Entries of a (components, rows) array that stay in the cache.
@@ -92,8 +93,7 @@ class StudentMixture:
 
     def blocks(self, n: int, cells: int = CELLS) -> list[slice]:
         """Slices of n rows, each of a size to work on at once."""
-        size = max(cells // len(self.weights), cells // 256)
-        return [slice(start, start + size) for start in range(0, n, size)]
+        return tiles(0, n, max(cells // len(self.weights), cells // 256))
 
     def logpdf(self, rows: Array) -> Array:
         """The log-density of the later columns of `rows`, given the first."""
