@@ -30,6 +30,10 @@ ACCURACY, NEARLY, PATIENCE = 1e-12, 1e-9, 2
 # The share of the way to the boundary that a step may go, and the length that counts as stuck.
 STRIDE, STUCK = 0.99, 1e-8
 
+# The last steps leave this share of the gap. They can then be taken in full, which cancels the
+# residuals: a duality gap multiplies those by the parameters, however large.
+LAST_SHARE = 2 * (1 - STRIDE)
+
 # Equalities are met by the method of multipliers, with this penalty on a row of unit length.
 PENALTY = 1e9
 
@@ -129,10 +133,11 @@ class _Path:
         self.slope = program.P @ self.x + program.q - program.padded(gradient)
         self.slope += self.transpose @ self.scaling.y
         self.excess = self.A @ self.x + self.scaling.s - program.b
-        sizes = np.abs(self.x)
-        outside = np.abs(self.excess) - NOISE * (abs(self.A) @ sizes + np.abs(program.b))
+        sizes, first = np.abs(self.x), self.layout.first
+        terms = np.bincount(first, abs(self.A) @ sizes + np.abs(program.b))[first]  # Cone by cone.
         noise = NOISE * (sizes * np.sqrt(program.stiffness(self.local))).max()
         steepest = program.steepest(self.slope, self.local) - noise
+        outside = np.abs(self.excess) - NOISE * terms
         return float(np.max(outside, initial=np.maximum(self.gap, steepest)))
 
     def advance(self) -> bool:
@@ -141,7 +146,7 @@ class _Path:
         solver, point = self.system.solver(self.local, scaling), scaling.point
 
         guess = self._move(solver, -point, 0)
-        share = (1 - 1 / max(guess.reach, 1.0)) ** 3
+        share = max((1 - 1 / max(guess.reach, 1.0)) ** 3, LAST_SHARE * (self.gap < NEARLY))
         aim = share * self.gap / max(middle.sum(), 1) * middle
         target = scaling.divide(aim - scaling.product(guess.scaled_s, guess.scaled_y)) - point
         move = self._move(solver, target, REFINEMENTS)
@@ -153,21 +158,21 @@ class _Path:
         return length > STUCK
 
     def _move(self, solver: Solver, target: Array, refinements: int) -> _Move:
-        """The move that cancels the residuals, and has W⁻ᵀΔs + WΔy = `target`."""
+        """The move that cancels the residuals, and has W⁻ᵀΔs + WΔy = `target`.
+
+        Corrections are summed after scaling. W would magnify the rounding of their plain sum.
+        """
         program, scaling = self.program, self.scaling
-
-        def pull(v: Array) -> Array:
-            return scaling.unscale(scaling.scale(v)) + self.penalties * v
-
-        dx, dy = np.zeros(len(self.x)), scaling.unscale(target) + pull(self.excess)
+        dx, ds, scaled = np.zeros(len(self.x)), -self.excess, -scaling.scale(self.excess)
+        dy = scaling.unscale(target - scaled) - self.penalties * ds
         for _ in range(1 + refinements):
             rise = program.padded(curvature_times(self.local, dx[: program.size])) + program.P @ dx
             more = -solver(self.slope + rise + self.transpose @ dy)
-            dx, dy = dx + more, dy + pull(self.A @ more)
-        ds = ~self.layout.equal * -(self.excess + self.A @ dx)
-        scaled = scaling.scale(ds)
+            taken = self.A @ more
+            dx, ds, scaled = dx + more, ds - taken, scaled - scaling.scale(taken)
+            dy = scaling.unscale(target - scaled) - self.penalties * ds
         reach = max(scaling.reach(scaled), scaling.reach(target - scaled))
-        return _Move(dx, ds, dy, scaled, target - scaled, reach)
+        return _Move(dx, ~self.layout.equal * ds, dy, scaled, target - scaled, reach)
 
     def _damped(self, step: Array, length: float) -> float:
         """A length over which the function bends at most twice as much as `local`, which moves."""

@@ -74,8 +74,7 @@ class Scaling:
             for part in self.matrices
         ]
         for part in matrices:
-            s[part.rows] = pack(part.inverse * part.values @ part.inverse.T)
-            y[part.rows] = part.unscale(part.point)
+            s[part.rows], y[part.rows] = part.slack(), part.unscale(part.point)
         return Scaling(self.layout, s, y, matrices)
 
     def scale(self, v: Array) -> Array:
@@ -140,23 +139,34 @@ class _Lorentz:
 
 
 class _Semidefinite:
-    """One cone of semidefinite matrices. W⁻ᵀ is V ↦ QVQᵀ, and the point is diag(values)."""
+    """One cone of semidefinite matrices. W⁻ᵀ is V ↦ UQVQᵀUᵀ, and the point is diag(values).
+
+    U is orthogonal. The rows of Q have lengths that span many digits, and U is kept apart so that
+    the long rows' rounding does not swamp the short ones.
+    """
 
     def __init__(
         self, rows: Array, s: Array, y: Array, earlier: "_Semidefinite | None" = None
     ) -> None:
         left, right = np.linalg.cholesky(unpack(y)), np.linalg.cholesky(unpack(s))
-        U, self.values, V = np.linalg.svd(left.T @ right)
-        Q, inverse = (left @ U / np.sqrt(self.values)).T, right @ V.T / np.sqrt(self.values)
-        self.Q: Array = Q if earlier is None else Q @ earlier.Q
-        self.inverse: Array = inverse if earlier is None else earlier.inverse @ inverse
+        axes, self.values, _ = np.linalg.svd(left.T @ right)
+        change = (left @ axes / np.sqrt(self.values)).T
+        U, Q = (np.eye(len(axes)),) * 2 if earlier is None else (earlier.U, earlier.Q)
+        order = np.argsort(-np.abs(Q).max(axis=1))  # R then adds to each row only shorter ones.
+        self.U, R = np.linalg.qr(change @ U[:, order])
+        self.Q: Array = R @ Q[order]
         self.rows, self.point = rows, pack(np.diag(self.values))
 
+    def slack(self) -> Array:
+        """Wᵀ point."""
+        inverse = np.linalg.inv(self.Q.T).T @ self.U.T
+        return pack(inverse * self.values @ inverse.T)
+
     def scale(self, v: Array) -> Array:
-        return pack(self.Q @ unpack(v) @ self.Q.T)
+        return pack(self.U @ (self.Q @ unpack(v) @ self.Q.T) @ self.U.T)
 
     def unscale(self, v: Array) -> Array:
-        return pack(self.Q.T @ unpack(v) @ self.Q)
+        return pack(self.Q.T @ (self.U.T @ unpack(v) @ self.U) @ self.Q)
 
     def product(self, u: Array, v: Array) -> Array:
         matrix = unpack(u) @ unpack(v)
@@ -174,7 +184,7 @@ class _Semidefinite:
         if sparse.issparse(columns):
             K, strips = congruence(self.Q.T @ self.Q), tiles(0, columns.shape[0])
             return np.hstack(list(spread(lambda k: columns @ (columns[k] @ K).T, strips)))
-        return gram(self.scale(columns).T)
+        return gram(pack(self.Q @ unpack(columns) @ self.Q.T).T)
 
 
 def _dot(u: Array, v: Array) -> Array:
