@@ -47,14 +47,17 @@ def parallel_map(
     `n_jobs` is joblib's: None is one process unless a `joblib.parallel_config` block says
     otherwise, and -1 is every core. joblib shares the BLAS threads out among its workers.
     """
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
+    from joblib.parallel import get_active_backend
 
     if n_jobs is not None and not (isinstance(n_jobs, numbers.Integral) and n_jobs):
         raise InputError(f"n_jobs is a number of workers, or -1 for every core; got {n_jobs!r}.")
-    results = []
+    results, return_as = [], "generator"
+    if not get_active_backend()[0].supports_return_generator:  # As "multiprocessing" does not.
+        function, return_as = wrap_non_picklable_objects(function), "list"
     with progress_bar(len(items), description, progress) as bar:
         tasks = (delayed(function)(item) for item in items)
-        for result in Parallel(n_jobs=n_jobs, return_as="generator")(tasks):
+        for result in Parallel(n_jobs=n_jobs, return_as=return_as)(tasks):
             results.append(result)
             bar.update()
     return results

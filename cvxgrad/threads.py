@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
+from dataclasses import dataclass, field
 from functools import cache
 from operator import length_hint
 from typing import Any, TypeVar
@@ -18,11 +19,21 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The limit holds for the whole process, so the first solver sets it and the last one lifts it.
-_lock = threading.Lock()
-_limit = ExitStack()
-_solvers = 0
-_allowed = 1
+_lock = threading.Lock()  # A pool that all threads share must not be read half limited.
+_local = threading.local()
+
+
+@dataclass
+class _Limit:
+    """One Python thread's limit, which its first solver sets and its last one lifts.
+
+    threadpoolctl limits MKL for the calling thread alone, and lets only the thread that limited
+    OpenBLAS restore it.
+    """
+
+    solvers: int = 0
+    allowed: int = 1
+    held: ExitStack = field(default_factory=ExitStack)
 
 
 @cache
@@ -30,29 +41,30 @@ def _pools() -> Any:
     import scipy.linalg  # noqa: F401  (The controller sees only the libraries that are loaded.)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """A block or, as a decorator, a function in which BLAS starts no threads."""
-    global _solvers, _allowed
-    with _lock:
-        if not _solvers:
-            _allowed = 1
-            for pool in _pools():  # The controller's `limit` is far slower.
-                if (threads := pool.num_threads) != 1:
-                    _allowed = max(_allowed, threads)
-                    _limit.callback(pool.set_num_threads, threads)
-                    pool.set_num_threads(1)
-        _solvers += 1
-    try:
-        yield
-    finally:
+def one_thread() -> Iterator[int]:
+    """A block or, as a decorator, a function in which BLAS starts no threads.
+
+    It gives the number that BLAS was allowed before.
+    """
+    limit = vars(_local).get("limit") or vars(_local).setdefault("limit", _Limit())
+    if not limit.solvers:
         with _lock:
-            _solvers -= 1
-            if not _solvers:
-                _limit.close()
+            pools = _pools()
+            limit.allowed = max([1, *(pool.num_threads or 1 for pool in pools.lib_controllers)])
+            if limit.allowed > 1:
+                limit.held.enter_context(pools.limit(limits=1))
+    limit.solvers += 1
+    try:
+        yield limit.allowed
+    finally:
+        limit.solvers -= 1
+        if not limit.solvers:
+            with _lock:
+                limit.held.close()
 
 
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -62,8 +74,8 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     someone else is sharing out the cores, and it starts none. Each call should take between a
     millisecond and half a second, mostly in code that releases the GIL.
     """
-    with one_thread():
-        width = min(_allowed, length_hint(items, _allowed))
+    with one_thread() as allowed:
+        width = min(allowed, length_hint(items, allowed))
         if width < 2 or threading.current_thread() is not threading.main_thread():
             yield from map(function, items)
             return
@@ -71,7 +83,7 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
             running: deque[Future[Result]] = deque()
             for item in items:
                 # The context holds `np.errstate`.
-                running.append(pool.submit(copy_context().run, function, item))
+                running.append(pool.submit(copy_context().run, one_thread()(function), item))
                 if len(running) > width:
                     yield running.popleft().result()
             while running:
