@@ -83,7 +83,7 @@ def map_rows(
         return blockwise(rows)
     from cvxgrad.data.dask_source import map_partitions
 
-    return map_partitions(blockwise, rows, names)
+    return map_partitions(blockwise, rows, names, blockwise(np.ones((1, len(names)))))
 
 
 @one_thread()

@@ -19,7 +19,9 @@ class Converted(NamedTuple):
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+    """xarray's objects have a `__dask_graph__` even when they are in memory, so Dask is asked."""
+    dask = sys.modules.get("dask") if hasattr(type(data), "__dask_graph__") else None
+    return dask is not None and dask.is_dask_collection(data)
 
 
 def column_names(data: Any) -> tuple[Name, ...] | None:

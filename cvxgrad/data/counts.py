@@ -284,9 +284,9 @@ def map_codes(
 
     if not is_dask(rows):
         return apply(rows)
-    from cvxgrad.data.dask_source import map_labels
+    from cvxgrad.data.dask_source import map_partitions
 
-    return map_labels(apply, rows)
+    return map_partitions(apply, rows, names, np.empty(0))
 
 
 def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> Counts:

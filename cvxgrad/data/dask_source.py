@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import repeat
 from typing import Any
 
 import dask
@@ -13,6 +14,7 @@ from cvxgrad.data.convert import column_names, is_dask
 from cvxgrad.data.lazy import Weighted
 from cvxgrad.data.names import matches_by_name, positions
 from cvxgrad.data.rows import T
+from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 
 FAN_IN = 8  # Results are merged on the workers, this many at a time.
@@ -23,27 +25,7 @@ class Partitions:
 
     def __init__(self, data: Any, weights: Any = None) -> None:
         self._data = _by_rows(data)
-        self._parts = list(
-            np.ravel(self._data.to_delayed()) if _is_array(data) else self._data.to_delayed()
-        )
-        if weights is not None:
-            pairs = zip(self._parts, self._split(weights), strict=True)
-            self._parts = [dask.delayed(Weighted)(part, share) for part, share in pairs]
-
-    def _split(self, weights: Any) -> list[Any]:
-        """The weights in the same partitions as the rows."""
-        data = self._data
-        if is_dask(weights) and not _is_array(data) and not _is_array(weights):
-            if weights.npartitions == data.npartitions:
-                return list(weights.to_delayed())
-        elif (
-            _is_array(data) and not np.isnan(data.shape[0]) and np.shape(weights) == data.shape[:1]
-        ):
-            return list(da.asarray(weights).rechunk(data.chunks[:1]).to_delayed())
-        raise InputError(
-            "The weights of a Dask array are an array with one for each row. Those of a Dask frame "
-            "are the name of a column, or a Dask series with the same partitions."
-        )
+        self._parts = _parts(self._data) if weights is None else _weighted(self._data, weights)
 
     def empty(self) -> Any:
         if _is_array(self._data):
@@ -54,14 +36,11 @@ class Partitions:
         return self._parts[0].compute()
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
-        # As tasks of their own, the functions and the parameters in them are sent only once.
-        step, join = (dask.delayed(_Callable(each), traverse=False) for each in (function, merge))
-        results = [
-            dask.delayed(_apply)(step, index, part) for index, part in enumerate(self._parts)
-        ]
+        step, join = _task(function), _task(lambda *results: reduce(merge, results))
+        results = [dask.delayed(_call)(step, index, part) for index, part in enumerate(self._parts)]
         while len(results) > 1:
             groups = (results[start : start + FAN_IN] for start in range(0, len(results), FAN_IN))
-            results = [dask.delayed(_merge)(join, *group) for group in groups]
+            results = [dask.delayed(_call)(join, *group) for group in groups]
         return results[0].compute()
 
 
@@ -72,49 +51,80 @@ class _Callable:
         self.function = function
 
 
-def _apply(step: _Callable, index: int, part: Any) -> Any:
-    return step.function(index, part)
+def _task(function: Callable[..., Any]) -> Any:
+    """As a task of its own, a function and the parameters in it are sent only once."""
+    return dask.delayed(_Callable(function), traverse=False)
 
 
-def _merge(join: _Callable, *results: Any) -> Any:
-    return reduce(join.function, results)
+def _call(task: _Callable, *arguments: Any) -> Any:
+    return task.function(*arguments)
 
 
-def map_partitions(function: Callable[[Any], Array], rows: Any, names: Sequence[Name]) -> Any:
-    """A lazy Dask array of `function` of each partition's rows, in the columns `names`."""
-    rows = _by_rows(rows)
-    if not _is_array(rows):
+def map_partitions(
+    function: Callable[[Any], Array], rows: Any, names: Sequence[Name], like: Array
+) -> Any:
+    """A lazy Dask array of `function` of each partition. Its rows are like those of `like`.
+
+    Of a frame that has the columns `names`, no others are read.
+    """
+    rows, shape = _by_rows(rows), like.shape[1:]
+    if _is_array(rows):
+        sizes = rows.chunks[0]
+    else:
         own = column_names(rows) or ()
         if matches_by_name(own, names):
             rows = rows[[rows.columns[j] for j in positions(own, names)]]
-        rows = rows.astype(float).to_dask_array()
-    example = function(np.ones((1, rows.shape[1])))
-    return rows.map_blocks(
-        function,
-        chunks=(rows.chunks[0], *example.shape[1:]),
-        drop_axis=[1] if example.ndim == 1 else [],
-        new_axis=list(range(2, example.ndim)) or None,
-        meta=example[:0],
-    )
+        sizes = repeat(np.nan)
+    if rows.shape[1] != len(names):
+        raise InputError(
+            f"The rows have {rows.shape[1]} columns, but the model has {len(names)}: "
+            f"{listing(names)}."
+        )
+    step = _task(function)
+    parts = (dask.delayed(_call)(step, part) for part in _parts(rows))
+    sized = zip(parts, sizes, strict=False)
+    return da.concatenate([da.from_delayed(part, (n, *shape), like.dtype) for part, n in sized])
 
 
-def map_labels(function: Callable[[Any], Array], rows: Any) -> Any:
-    """A lazy Dask array (n,) of `function` of each partition as it is, with any text in it."""
-    rows = _by_rows(rows)
-    if _is_array(rows):
-        return rows.map_blocks(function, drop_axis=1, meta=np.empty(0))
-    parts = map(dask.delayed(function), rows.to_delayed())
-    return da.concatenate([da.from_delayed(part, (np.nan,), float) for part in parts])
+def _parts(data: Any, optimize: bool = True) -> list[Any]:
+    parts = data.to_delayed(optimize_graph=optimize)
+    return list(parts.ravel()) if _is_array(data) else parts
+
+
+def _weighted(data: Any, weights: Any) -> list[Any]:
+    """The parts, each with its own weights."""
+    if not is_dask(weights) and _is_array(data):
+        weights = da.asarray(np.asarray(weights))
+    # Dask's optimiser joins the partitions of a file by how many of its columns are read.
+    parts, shares = _parts(data, optimize=_is_array(data)), []
+    if is_dask(weights) and _is_array(weights) == _is_array(data) and _ndim(weights) == 1:
+        if not _is_array(data) or np.isnan(data.shape[0]):
+            shares = _parts(weights, optimize=_is_array(data))
+        elif weights.shape == data.shape[:1]:
+            shares = _parts(weights.rechunk(data.chunks[:1]))
+    if len(shares) != len(parts):
+        raise InputError(
+            "The weights of a Dask array are an array with one for each row. Those of a Dask frame "
+            "are the name of a column, or a Dask series with the same partitions."
+        )
+    return list(map(dask.delayed(Weighted), parts, shares))
 
 
 def _is_array(data: Any) -> bool:
     return isinstance(data, da.Array)
 
 
+def _ndim(data: Any) -> int:
+    """0 unless it is Dask's own array, frame or series. A `Delayed` has every attribute."""
+    return getattr(data, "ndim", 0) if hasattr(type(data), "to_delayed") else 0
+
+
 def _by_rows(data: Any) -> Any:
     """A frame, or an array (n, p) whose chunks span all the columns."""
-    if getattr(data, "ndim", None) not in (1, 2):
-        raise InputError("Expected a Dask frame, or a Dask array of rows and columns.")
+    if _ndim(data) not in (1, 2) or (_is_array(data) and data.dtype.names):
+        raise InputError("Expected a Dask frame, or a plain Dask array of rows and columns.")
     if not _is_array(data):
         return data.to_frame() if data.ndim == 1 else data
+    if np.isnan(data.shape[1:]).any():
+        raise InputError("The number of columns is unknown. Call compute_chunk_sizes() first.")
     return data[:, None] if data.ndim == 1 else data.rechunk({1: -1})

@@ -11,7 +11,7 @@ from cvxgrad.aliases import Array, Name
 from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.table import Table, as_rows
+from cvxgrad.data.table import Table, as_rows, is_lazy
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
@@ -102,6 +102,6 @@ def _rows(data: Any, names: tuple[Name, ...]) -> Table | None:
     """At most MAX_ROWS complete rows, evenly spaced."""
     if data is None:
         return None
-    if isinstance(data, Rows) or hasattr(data, "dask"):
+    if isinstance(data, Rows) or is_lazy(data):
         data = as_rows(data, missing="drop").thinned(MAX_ROWS)
     return aligned_table(data, names, "drop").thinned(MAX_ROWS)

@@ -86,6 +86,41 @@ class TestCollections:
         )
         assert_same(cg.Ising().fit(dd.from_pandas(words, 3)), cg.Ising().fit(words))
 
+    def test_weights_follow_their_rows_however_dask_joins_partitions(self, tmp_path):
+        dd.from_pandas(FRAME.assign(w=WEIGHTS), 8).to_parquet(tmp_path)
+        frame, expected = dd.read_parquet(tmp_path), cg.MTP2().fit(X, weights=WEIGHTS).loglik
+        rows = frame[list("abc")]
+        assert cg.MTP2().fit(rows, weights=frame.w).loglik == pytest.approx(expected)
+        unsized = dd.from_pandas(FRAME.assign(w=WEIGHTS), 3).to_dask_array()
+        fit = cg.MTP2().fit(unsized[:, :3], weights=unsized[:, 3])
+        assert fit.loglik == pytest.approx(expected)
+
+    def test_other_collections_are_refused_in_words(self):
+        array, frame = da.from_array(X, (200, 2)), dd.from_pandas(FRAME, 3)
+        for rows, weights in [
+            (array, frame.a),
+            (frame, frame),
+            (dask.delayed(X), None),
+            (array[:, array.std(axis=0) > 0], None),
+            (da.from_array(FRAME.to_records(index=False)), None),
+        ]:
+            with pytest.raises(cg.InputError, match=r"Dask|compute_chunk_sizes"):
+                cg.MTP2().fit(rows, weights=weights)
+        with pytest.raises(cg.InputError, match="'b' holds the text"):
+            cg.MTP2().fit(FRAME).logpdf(frame.assign(b="x")).compute()
+        with pytest.raises(cg.InputError, match="2 columns"):
+            cg.MTP2().fit(X).logpdf(array[:, :2])
+
+    def test_a_wrapper_with_no_graph_is_in_memory(self):
+        class Labelled:  # As xarray's DataArray.
+            def __dask_graph__(self):
+                return None
+
+            def __array__(self, dtype=None, copy=None):
+                return X
+
+        assert_same(cg.MTP2().fit(Labelled()), cg.MTP2().fit(X))
+
     def test_errors_name_the_part_and_nothing_is_gathered(self):
         frame = dd.from_pandas(FRAME.mask(X[310, 1] == FRAME), 2)
         with pytest.raises(cg.InputError, match=r"part 1 .* 'b' has a missing value .* row 10"):
