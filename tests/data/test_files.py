@@ -112,6 +112,17 @@ def test_an_error_value_in_a_workbook_is_named(tmp_path):
         cg.read_table(tmp_path / "a.xlsx")
 
 
+def test_parquet_keeps_gaps_in_half_floats_and_invents_no_order(tmp_path):
+    words = pd.Categorical(
+        ["high", "low", "medium", "low"], ["low", "medium", "high"], ordered=True
+    )
+    frame = pd.DataFrame({"a": np.array([1, np.nan, 3, 5], np.float16), "b": words})
+    frame.to_parquet(tmp_path / "a.parquet", use_dictionary=False)
+    table = cg.read_table(tmp_path / "a.parquet", items=True)
+    assert_array_equal(table["a"], frame.a)
+    assert table.levels["b"] == ("low", "medium", "high")
+
+
 def test_an_empty_row_of_parquet_is_skipped_as_in_text(tmp_path):
     NUMBERS.reindex([0, 99, *range(1, 12)]).to_parquet(tmp_path / "a.parquet", index=False)
     table = cg.read_table(tmp_path / "a.parquet")

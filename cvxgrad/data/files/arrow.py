@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,8 @@ class ArrowCells(Cells):
 
     def read(self, decimal: str) -> Array | None:
         column = self.source
+        if pa.types.is_float16(column.type):  # pyarrow 16 turns its nulls into zeros in a tensor.
+            column = column.cast(pa.float32())
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             return _floats(column)
         if column.type not in (pa.string(), pa.large_string()):
@@ -102,13 +105,13 @@ def parquet_batches(path: Path) -> Iterator[Batch]:
             index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
             order = sorted(range(len(names)), key=lambda j: names[j] not in index)
             header = ["" if names[j] in index else " ".join(names[j].split()) for j in order]
-            line = 2
+            declared, line = _stored_dictionaries(file.metadata), 2
             for rows in file.iter_batches(batch_rows(len(names)), use_threads=False):
                 columns = [rows.column(j) for j in order]
                 ordered = {
                     j: tuple(map(cell_text, column.dictionary.to_pylist()))
                     for j, column in enumerate(columns)
-                    if pa.types.is_dictionary(column.type) and column.type.ordered
+                    if names[order[j]] in declared and getattr(column.type, "ordered", False)
                 }
                 body = _without_blanks(columns, line + np.arange(len(rows)))
                 line += len(rows)
@@ -116,6 +119,12 @@ def parquet_batches(path: Path) -> Iterator[Batch]:
                 yield Batch(last=last, typed=(header, body), ordered=ordered)
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {str(path)!r} as Parquet: {error}") from error
+
+
+def _stored_dictionaries(metadata: Any) -> set[str]:
+    """The columns that keep their levels' order. pyarrow lists any other's as they first occur."""
+    columns = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return {column.path_in_schema for column in columns if column.has_dictionary_page}
 
 
 def _without_blanks(columns: Sequence[pa.Array], lines: Array) -> Body:
