@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import require_choice
+from cvxgrad.arguments import require_choice, require_positive
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.table import Table
@@ -19,13 +19,16 @@ from cvxgrad.gradient.diagnostics import Diagnostics
 try:
     from sklearn import covariance
     from sklearn.base import BaseEstimator, DensityMixin, OneToOneFeatureMixin, TransformerMixin
-    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
         "cvxgrad.sklearn needs scikit-learn 1.6 or later: pip install 'cvxgrad[sklearn]'"
     ) from error
 
 __all__ = ["GradientDensity", "GraphicalLasso", "MTP2Covariance"]
+
+ROUNDING = 1e-5  # Of a correlation that was summed in single precision.
 
 
 class _Gaussian(covariance.EmpiricalCovariance):
@@ -93,11 +96,13 @@ class GraphicalLasso(_Gaussian, covariance.GraphicalLasso):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the rows `X`, or with covariance="precomputed" the covariance matrix `X`."""
+        if self.tol != math.inf:
+            require_positive("tol", self.tol)
         table = _training_rows(self, X)
         data: Table | Covariance = table
         if self.covariance is not None:
             require_choice("covariance", self.covariance, ["precomputed"], "Or leave it None.")
-            data = Covariance(table.values, names=table.names)
+            data = _precomputed(table)
         centred = self.assume_centered and data is table
         model = models.GraphicalLasso(self.alpha, mean=0.0 if centred else None, standardize=False)
         fit = model.fit(data, tol=min(self.tol, DEFAULT_TOL))
@@ -173,7 +178,9 @@ class GradientDensity(OneToOneFeatureMixin, TransformerMixin, DensityMixin, Base
     def inverse_transform(self, X: Any) -> Array:
         """The rows that `transform` carries to `X`."""
         check_is_fitted(self)
-        return self.fit_.inverse_transform(X)
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            return self.fit_.inverse_transform(_new_rows(self, X))
+        return self.fit_.inverse_transform(check_array(X, dtype=np.float64))
 
 
 def _training_rows(estimator: Any, X: Any) -> Table:
@@ -181,6 +188,18 @@ def _training_rows(estimator: Any, X: Any) -> Table:
     values = validate_data(estimator, X, dtype=np.float64, ensure_min_samples=2)
     names: tuple[Name, ...] = tuple(getattr(estimator, "feature_names_in_", ()))
     return Table(values, names)
+
+
+def _precomputed(table: Table) -> Covariance:
+    """The matrix, repaired if single precision, which scikit-learn keeps, left it indefinite."""
+    try:
+        return Covariance(table.values, names=table.names)
+    except InputError:
+        repaired = Covariance(table.values, names=table.names, repair=True)
+        scale = np.sqrt(table.values.diagonal())
+        if (np.abs(repaired.matrix - table.values) > ROUNDING * np.outer(scale, scale)).any():
+            raise
+        return repaired
 
 
 def _new_rows(estimator: Any, X: Any) -> Array:

@@ -55,6 +55,22 @@ def test_the_lasso_is_a_drop_in(X, options):
     assert ours.score_samples(X).mean() == pytest.approx(ours.score(X))
 
 
+def test_a_precomputed_matrix_may_be_indefinite_by_rounding_alone():
+    S = np.cov(np.random.default_rng(0).normal(size=(12, 4)))
+    lasso = GraphicalLasso(0.2, covariance="precomputed", tol=np.inf)
+    expected = lasso.fit(S).precision_
+    np.testing.assert_allclose(lasso.fit(S.astype(np.float32)).precision_, expected, atol=1e-4)
+    with pytest.raises(cg.InputError, match="semidefinite"):
+        lasso.fit(S - 0.01 * np.eye(12))
+
+
+def test_integer_labels_are_not_names(X):
+    rows = X.set_axis([3, 2, 1, 0], axis=1)
+    density = GradientDensity(NORMAL).fit(rows)
+    white = pd.DataFrame(density.transform(rows), columns=rows.columns)
+    np.testing.assert_allclose(density.inverse_transform(white), rows, atol=1e-7)
+
+
 def test_mtp2_meets_its_conditions_with_fewer_rows_than_columns():
     rows = np.random.default_rng(1).standard_normal((6, 10))
     estimator = MTP2Covariance().fit(rows)
@@ -108,6 +124,7 @@ def test_a_search_prefers_the_automatic_density_on_skewed_data():
     [
         MTP2Covariance(alpha=-1),
         GraphicalLasso(alpha=-1),
+        GraphicalLasso(tol=None),
         GraphicalLasso(covariance="empirical"),
         GradientDensity(layers=0),
         GradientDensity(NORMAL, layers=1),
