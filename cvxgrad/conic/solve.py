@@ -20,6 +20,9 @@ from cvxgrad.quadratic import Factored, Quadratic
 # Clarabel stops where it can get no further, and the check then judges its answer.
 ACCURACY = 1e-13
 
+# A smaller relative gap is the rounding of the objective.
+SPENT = 1e-15
+
 # An answer with larger residuals could fail a certificate, and is worth another try.
 GOOD_ENOUGH = 1e-9
 
@@ -61,14 +64,20 @@ def _clarabel(program: ConeProgram) -> Solution:
         require_moderate(P.data, q, A.data, b)
         cones = list(map(_clarabel_cone, program.cones))
         solver = clarabel.DefaultSolver(P, q, A, b, cones, _settings())
-        solver.set_termination_callback(lambda _: abandoned.is_set())
+        solver.set_termination_callback(lambda info: abandoned.is_set() or _is_spent(info))
         solution = interruptibly(solver.solve)
     except NotCertifiedError:
         return program.unsolved
     finally:
         abandoned.set()
     x, y = np.array(solution.x), np.array(solution.z)
-    return Solution(str(solution.status), x, y, program.error(x, y))
+    status = str(solution.status).replace("CallbackTerminated", "AlmostSolved")
+    return Solution(status, x, y, program.error(x, y))
+
+
+def _is_spent(info: Any) -> bool:
+    """Whether the gap is down to rounding. Going on, Clarabel may leave its cones and panic."""
+    return bool(info.iterations and info.gap_rel < SPENT and info.res_primal < ACCURACY)
 
 
 def _settings() -> Any:
