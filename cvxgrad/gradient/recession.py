@@ -29,8 +29,15 @@ STILL = SINGULAR**0.5
 
 def null_space(gram: Array) -> Array:
     """An orthonormal basis, as columns."""
+    return _split(gram)[0]
+
+
+def _split(gram: Array) -> tuple[Array, Array]:
+    """`null_space`, and a root R of the rest of the matrix: RRᵀ, scaled to at most unit size."""
     values, vectors = eigh(gram)
-    return vectors[:, values <= SINGULAR * values.max(initial=0.0)]
+    largest = values.max(initial=0.0)
+    still = values <= SINGULAR * largest
+    return vectors[:, still], vectors * np.sqrt(~still * values / max(largest, 1.0))
 
 
 def receding(problem: Problem) -> list[Name]:
@@ -39,13 +46,12 @@ def receding(problem: Problem) -> list[Name]:
     gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
     units = np.sqrt(np.where(gram.diagonal() > SINGULAR**2, gram.diagonal(), 1.0))
     direction = _idle_weights(problem, (gram.diagonal() == 0) & (growth > 0))
-    gram, growth = gram / units / units[:, None], growth / units
-    null = null_space(gram)
+    (null, root), growth = _split(gram / units / units[:, None]), growth / units
     # A steep atom outside the null space would drown the others. It can only add to the growth.
     outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
     growth[outside & (growth > 0)] = 0.0
     if direction is None and np.linalg.norm(growth @ null) > INVOLVED * np.linalg.norm(growth):
-        direction = _direction(problem, gram, null, growth / np.linalg.norm(growth), units)
+        direction = _direction(problem, null, root, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
     grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
@@ -85,7 +91,7 @@ def _idle_weights(problem: Problem, idle: Array) -> Array | None:
 
 
 def _direction(
-    problem: Problem, gram: Array, null: Array, growth: Array, units: Array
+    problem: Problem, null: Array, root: Array, growth: Array, units: Array
 ) -> Array | None:
     """A free direction with unit growth that is in the null space, or leaves the rows still.
 
@@ -109,9 +115,6 @@ def _direction(
         constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
         constraints += [] if form.P is None else [form.P @ z == 0]
         constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]
-    values, vectors = eigh(gram)
-    moving = values > SINGULAR * values[-1]
-    root = vectors * np.sqrt(moving * values / max(values[-1], 1.0))
     for miss, most in ((scaled - null @ (null.T @ scaled), NEARNESS), (root.T @ scaled, STILL)):
         size = cp.norm(miss)
         try:
