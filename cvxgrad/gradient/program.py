@@ -70,7 +70,9 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
     constraints: list[cp.Constraint] = []
     if domain.nonnegative.any():
         signs = cp.Variable(int(domain.nonnegative.sum()), name="sign_multipliers", nonneg=True)
-        balance += np.eye(len(gs))[:, domain.nonnegative] @ signs
+        # In plain units a steep atom's multiplier is so vast that solvers stop at wrong values.
+        steepness = np.maximum(np.abs(gs).max(axis=1) @ w, 1.0)
+        balance += np.diag(steepness)[:, domain.nonnegative] @ signs
     for form in filter(None, (domain.form, user)):
         tilt, offset, cones = dual_terms(form)
         balance, bound, constraints = balance - tilt, bound + offset, constraints + cones
