@@ -14,8 +14,8 @@ from cvxgrad.gradient.model import GModel
 from cvxgrad.gradient.terms.quadratic import Linear
 from cvxgrad.gradient.terms.ridge import Ridge
 
-# Beyond this ratio of variances, rounding would hide whether a whitening is optimal. Such rows are
-# whitened twice, and it is the second whitening that is certified.
+# Beyond this ratio of the rows' largest variance to the residuals' least, rounding would hide
+# whether a whitening is optimal. Such rows are whitened twice, and the second one is certified.
 WELL_CONDITIONED = 1e6
 # Smaller variances, relative to the largest, are rounding noise.
 LEAST_VARIANCE = 1e-15
@@ -74,9 +74,13 @@ class Draft:
         return np.broadcast_to(self.log_dets - self.optimism / self.n, len(self.rows))
 
     @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.rows, self.weights, full=True)
+
+    @cached_property
     def whitening(self) -> Affine:
         """The regression on the covariates, then the symmetric inverse root of what is left."""
-        moments, q = Moments.of(self.rows, self.weights, full=True), self.given
+        moments, q = self.moments, self.given
         S = moments.scatter / moments.n
         matrix = np.eye(len(S))
         matrix[:q, :q] = _inverse_root(S[:q, :q])
@@ -99,7 +103,8 @@ class Draft:
         q, m = self.given, len(self.names) - self.given
         slopes, axes = np.linalg.eigh(self.whitening.matrix[q:, q:])
         draft = self.then(self.whitening)
-        if (slopes[-1] / slopes[0]) ** 2 > WELL_CONDITIONED:
+        widest = np.linalg.norm(self.moments.scatter, 2) / self.n
+        if widest * np.linalg.norm(self.whitening.matrix[q:], 2) ** 2 > WELL_CONDITIONED:
             return draft.whitened()
         moments = Moments.of(draft.rows[:, q:], self.weights, full=True)
         arms = np.linalg.cholesky(moments.scatter * m / moments.n).T
