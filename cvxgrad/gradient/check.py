@@ -10,6 +10,7 @@ step, and a second pass over the rows tests the identity and adds up the bound.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,6 +20,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.conic.form import NOTE, Witnessed
 from cvxgrad.display import listing
+from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.domain import MARGIN
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
@@ -121,10 +123,9 @@ def _refined_bound(
     for proposal in range(MAX_PROPOSALS):
         if proposal == 1 and is_affordable(problem):
             root = row_root(problem, theta)
-        place = theta + step, problem.domain.nonnegative
-        step = step + (
-            bounded_step(curvature, left, *place) if root is None else root_step(root, left, *place)
-        )
+        solve = partial(bounded_step, curvature) if root is None else partial(root_step, root)
+        with suppress(NotCertifiedError):  # Rounding can leave the curvature far from definite.
+            step = step + solve(left, theta + step, problem.domain.nonnegative)
         dual, linear = _dual_bound(problem, theta, step)
         left = linear - tilt
         if not math.isfinite(dual) or abs(left @ (theta + step)) <= NEGLIGIBLE * tol:

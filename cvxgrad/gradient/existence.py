@@ -62,7 +62,8 @@ def _refuse(problem: Problem, moments: Moments, blamed: list[Name]) -> None:
     elif potential.covariates:
         fault = "can be predicted from the covariates, exactly or to seven digits"
     else:
-        fault = "are collinear, exactly or to seven digits"
+        fault = "is collinear with others" if len(blamed) == 1 else "are collinear"
+        fault += ", exactly or to seven digits"
         fault += " (there are too few rows)" if moments.n <= potential.m else ""
     raise NoMLEError(
         f"{opening(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "

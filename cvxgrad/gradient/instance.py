@@ -11,8 +11,10 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, Witnessed
+from cvxgrad.data.matrices import correlation
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.rows import Rows, whole
+from cvxgrad.dense import eigh
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.extension import Extension
@@ -42,6 +44,9 @@ TEST_POINTS = 200
 # Without standardising, the terms' offsets and scales and the tolerances on constraints are in the
 # data's units, and a far centre cancels in g. Beyond these sizes, rounding swamps them.
 RAW_RANGE, RAW_OFFSET = 1e12, 1e6
+
+# A failed fit is put down to that cancelling if the rows are thinner than this share of their size.
+SWAMPED = 1e-7
 
 
 class GInstance:
@@ -121,9 +126,8 @@ class GInstance:
         for attempt in attempts:
             try:
                 point, values = attempt()
-            except NotCertifiedError:
-                if attempt is attempts[-1] and not failed:
-                    raise
+            except NotCertifiedError as error:
+                breakdown = error
                 continue
             if self.check(point, settings.tol).ok:
                 return point, values
@@ -131,7 +135,9 @@ class GInstance:
             if attempt is not attempts[0]:
                 existence.require_no_runaway(problem, self.moments, point.theta)
         if not self.model.standardize:
-            _require_centred_bulk(self.potential, problem.sample.points)
+            _require_near_origin(self.potential, self.moments, problem.sample.points)
+        if not failed:
+            raise breakdown
         return failed[-1]
 
     def check(self, point: Point, tol: float) -> Certificate:
@@ -194,15 +200,17 @@ def _require_usable_units(potential: Potential, moments: Moments) -> None:
         )
 
 
-def _require_centred_bulk(potential: Potential, block: Array) -> None:
-    """Raise InputError for columns that pass `_require_usable_units` only by their outliers."""
-    low, high = np.quantile(potential.split(block)[0], [0.25, 0.75], axis=1, method="inverted_cdf")
-    far = (high > low) & (np.abs(high) > RAW_OFFSET * (high - low))
-    if far.any():
+def _require_near_origin(potential: Potential, moments: Moments, block: Array) -> None:
+    """Raise InputError if the rows, or most of them, are too thin for their distance from 0."""
+    variances, axes = eigh(correlation(moments.scatter))
+    unexplained = moments.scale / np.sqrt(axes**2 @ (1 / np.maximum(variances, SWAMPED**2)))
+    low, high = np.quantile(block, [0.25, 0.75], axis=1, method="inverted_cdf")
+    widths = np.where(high > low, np.minimum(high - low, unexplained), unexplained)
+    if (far := (widths < SWAMPED * np.abs(high))[potential.variable_rows]).any():
         raise InputError(
-            f"With standardize=False, rounding swamps the fit: the quartiles of "
-            f"{listing(compress(potential.variables, far))} agree to six digits. Centre the data, "
-            "or leave standardize at True."
+            "With standardize=False, rounding swamps the fit: between its quartiles, or given the "
+            f"other columns, {listing(compress(potential.variables, far))} varies by under a "
+            "millionth of its size. Centre the data, or leave standardize at True."
         )
 
 

@@ -12,6 +12,9 @@ from cvxgrad.gradient.problem import Problem
 # Ties are heavy when one value is in this share of a column's rows, and in this many.
 TIED_SHARE, TIED_ROWS = 0.2, 10
 
+# A held term can map a row so far that its fourth power would overflow.
+FARTHEST = 1e70
+
 
 @dataclass(frozen=True)
 class Misfit:
@@ -34,7 +37,7 @@ def worst_misfit(problem: Problem, theta: Array) -> Misfit:
     pilot, potential = problem.sample.pilot, problem.potential
     block, shares = pilot.whole
     g = [potential.basis(block[:, rows]).gradient(theta) for rows in potential.blocks(len(shares))]
-    y = problem.likelihood.reference.to_normal(np.hstack(g))
+    y = np.clip(problem.likelihood.reference.to_normal(np.hstack(g)), -FARTHEST, FARTHEST)
     squares, off = y * y - 1, 1 - np.eye(len(y))
     moments = {
         "the mean of column {0!r}": (y @ shares, 1),

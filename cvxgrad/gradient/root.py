@@ -39,7 +39,7 @@ def row_root(problem: Problem, theta: Array) -> Array:
     R = problem.sample.mean(partial(_block_root, problem.likelihood, theta), size, _stacked_root)
     R = _stacked_root(R, np.diag(np.sqrt(problem.penalty.diagonal)))
     lengths = np.linalg.norm(R, axis=0)
-    lengths[lengths == 0] = 1.0
+    lengths = np.where(lengths > 0, lengths, 1 / (1 + np.abs(theta)))  # No row sees this weight.
     _, values, axes = np.linalg.svd(R / lengths)
     return np.where(values > FLAT, values, STIFFNESS)[:, None] * axes * lengths
 

@@ -50,3 +50,33 @@ def test_large_weights_prove_a_recession_only_if_still_and_free(noise, penalty, 
             existence.require_no_runaway(*arguments)
     else:
         existence.require_no_runaway(*arguments)
+
+
+def test_values_that_differ_by_rounding_make_no_spike():
+    tenths = np.repeat([0.1, 0.2, 0.3, 0.3], 5)[:, None]
+    summed = np.repeat([0.1, 0.2, 0.3, 0.1 + 0.2], 5)[:, None]
+    model = cg.GModel(cg.Spline() + cg.Linear())
+    assert model.fit(summed).loglik == pytest.approx(model.fit(tenths).loglik)
+
+
+def test_the_check_judges_without_a_curvature_that_it_can_factor(monkeypatch, triplet):
+    def overflow(*_):
+        raise cg.NotCertifiedError("The objective's curvature overflowed.")
+
+    model = cg.GModel(cg.Quadratic())
+    K = model.fit(triplet).params["quadratic"]
+    monkeypatch.setattr("cvxgrad.gradient.check.bounded_step", overflow)
+    assert model.certify(triplet, quadratic=K).ok
+    assert not model.certify(triplet, quadratic=1.01 * K).ok
+
+
+def test_a_far_constant_that_swamps_a_fit_is_named():
+    terms = cg.Quadratic().at(np.eye(1)) + cg.Spline() + cg.Linear()
+    model = cg.GModel(terms, cg.Hyperbolic(), standardize=False)
+    with pytest.raises(cg.InputError, match="Centre the data"):
+        model.subject_to(lambda p: [p["linear"] >= -1e3]).fit(np.full((3, 1), 1e30))
+
+
+def test_the_misfit_of_a_vast_map_is_finite():
+    model = cg.GModel(cg.Radial(1.0, power=8).at([1.0]), standardize=False)
+    assert np.isfinite(model.fit(np.linspace(-9e11, 9e11, 9)[:, None]).misfit.z)

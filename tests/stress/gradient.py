@@ -57,7 +57,18 @@ class GradientCase(Case):
             return False
         if self.spans and self.is_flat(everything) and (self.shifted or self.is_flat_at_origin()):
             return True
-        return self.keeps_rising()
+        return self.steepens_on_constants(error.columns) or self.keeps_rising()
+
+    def steepens_on_constants(self, columns):
+        """On a constant c a `Spline` has one knot, so it adds θx to the map, for any θ ≥ 0.
+
+        A free shift of −θc then leaves the map in place, and log det G grows as log θ.
+        """
+        if not isinstance(self.model, cg.GModel) or self.model.extension or not self.shifted:
+            return False
+        splined = any(type(term) is cg.Spline and term.held is None for term in self.model.terms)
+        ranges = np.ptp(self.rows.among(columns).values, axis=0)
+        return splined and bool(columns) and not ranges.any()
 
     def keeps_rising(self):
         def best(size):
@@ -70,12 +81,13 @@ class GradientCase(Case):
     def is_bad_input(self, error):
         if "No parameters satisfy" in str(error):
             return self.infeasible
-        if "agree to six digits" in str(error):
+        if "millionth of its size" in str(error):
             rows = self.rows.among(range(self.rows.p))
             low, high = np.quantile(
                 rows.values, [0.25, 0.75], axis=0, weights=rows.weights, method="inverted_cdf"
             )
-            return not self.model.standardize and (1e6 * (high - low) < np.abs(high)).any()
+            widths = np.minimum(np.where(high > low, high - low, np.inf), _unexplained(rows))
+            return not self.model.standardize and (1e6 * widths < np.abs(high)).any()
         if "standardize=False" in str(error):
             columns = [self.rows.among([j]) for j in range(self.rows.p)]
             sizes = [(each.deviations(0.0)[0], each.deviations()[0]) for each in columns]
@@ -87,6 +99,14 @@ class GradientCase(Case):
         rows = self.rows.among(range(self.rows.p))
         largest = max(np.abs(value).max() for value in fit.params.values())
         return rows.flatness() > 1e-3 and largest < 100 and np.abs(rows.values).max() < 1e3
+
+
+def _unexplained(rows):
+    """The deviation of each column from its regression on the others."""
+    sizes = rows.deviations()
+    z = (rows.centred() / np.where(sizes > 0, sizes, 1.0)).astype(float)
+    pairs = ((np.delete(z, j, axis=1), z[:, j]) for j in range(rows.p))
+    return sizes * [np.linalg.norm(y - A @ np.linalg.lstsq(A, y)[0]) for A, y in pairs]
 
 
 def plain(rng):

@@ -56,6 +56,16 @@ REPAIRED = {
     "a large multiplier, which magnifies the slack's rounding": (61057, "certified"),
     "a simplex that no box holds": (21660, "bad input"),
     "a far centre that outliers hide": (27646, "bad input"),
+    "a far centre, and rows that are thin in one direction": (129058, "bad input"),
+    "multipliers that must balance to rounding": (70664, "certified"),
+    "a matrix slack whose eigenvalues span eighteen digits": (86059, "certified"),
+    "near-ties at an outer knot, far from 0": (81648, "certified"),
+    "knots that differ by rounding, in a predicted response": (86865, "no maximum"),
+    "a spline on a vast constant": (78959, "no maximum"),
+    "the dual of a steep atom": (80559, "agreed"),
+    "a large weight that no row sees": (132753, "certified"),
+    "a cone program on which Clarabel would panic": (166254, "certified"),
+    "responses that a covariate predicts to six digits": (200074, "certified"),
     "own statements on a nearly singular covariance": (19040, "certified"),
     "own statements on a covariance too nearly singular": (46741, "no maximum"),
 }
@@ -101,6 +111,14 @@ def test_an_untrue_error_is_a_fault(case, error):
     assert judge(case).kind == "certified"
     case.fit = fail
     assert judge(case).kind == "fault"
+
+
+def test_a_spline_proves_no_maximum_only_on_a_constant_that_a_shift_cancels():
+    x = np.column_stack([np.full(5, 3.0), np.arange(5.0)])
+    case = GradientCase(cg.GModel(cg.Spline() + cg.Linear(), standardize=False), Rows(x))
+    assert case.steepens_on_constants([0])
+    assert not case.steepens_on_constants([1])
+    assert not replace(case, shifted=False).steepens_on_constants([0])
 
 
 def test_stray_output_is_a_fault():

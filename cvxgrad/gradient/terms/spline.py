@@ -19,6 +19,11 @@ TAIL_ROWS = 3
 DEFAULT_REACH = 2.5
 # Far more than any table can estimate; the cost of a fit grows as the square of the number.
 MAX_KNOTS = 200
+# Values that differ by this share of the column's size are one value, computed in two ways.
+TIED = 1e-11
+# An outer slope can reach 1/gap, and it runs on to s(0) = 0. If 0 is outside the data, other terms
+# cancel that. A gap below this share of the distance would leave the map under half its digits.
+CANCELLED = 1e-8
 
 
 class Hats(NamedTuple):
@@ -38,8 +43,9 @@ class Spline(RidgeTerm):
     knots and constant beyond the outer ones, so it is never below the column's smallest weight.
 
     `knots` of them are put on values of the data, at quantiles whose normal scores are evenly
-    spaced. A column with fewer distinct values gets fewer. To place them yourself, give `places`:
-    an increasing sequence for each column, on the standardised scale.
+    spaced. A column with fewer distinct values gets fewer, and values that differ only by rounding
+    count as one. To place them yourself, give `places`: an increasing sequence for each column, on
+    the standardised scale.
     """
 
     knots: int = 8
@@ -62,7 +68,7 @@ class Spline(RidgeTerm):
     def adapt(self, x: Array) -> "Spline":
         if self.places is not None:
             return self
-        return self._with(places=tuple(_quantile_knots(column, self.knots) for column in x))
+        return self._with(places=tuple(_apart(_quantile_knots(v, self.knots), v) for v in x))
 
     def shape(self, m: int) -> tuple[int, ...]:
         if self.places is None:
@@ -134,7 +140,7 @@ def _hat(hats: Hats, t: Array) -> tuple[Array, Array, Array]:
 
 
 def _quantile_knots(column: Array, count: int) -> Array:
-    """Knots on distinct values of the column, so that no gap is narrower than its rounding."""
+    """Knots on distinct values of the column."""
     values, repeats = np.unique(column, return_counts=True)
     if len(values) <= count:
         return values
@@ -145,6 +151,12 @@ def _quantile_knots(column: Array, count: int) -> Array:
     order = np.arange(count)
     slack = np.maximum.accumulate(np.searchsorted(np.cumsum(repeats), ranks) - order)
     return values[order + np.clip(slack, 0, len(values) - count)]
+
+
+def _apart(knots: Array, column: Array) -> Array:
+    """The knots that are further from the one before than the column's rounding."""
+    rounding = TIED * np.abs(column).mean() + CANCELLED * max(column.min(), -column.max(), 0.0)
+    return knots[np.diff(knots, prepend=-np.inf) > rounding]
 
 
 def _score_slopes(column: Array, knots: Array) -> Array:
