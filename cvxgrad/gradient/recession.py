@@ -44,7 +44,9 @@ def receding(problem: Problem) -> list[Name]:
     """The columns whose curvature grows along a direction of recession, if there is one."""
     potential = problem.potential
     gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
-    units = np.sqrt(np.where(gram.diagonal() > SINGULAR**2, gram.diagonal(), 1.0))
+    sizes = np.abs(potential.split(problem.sample.points)[0]).max(axis=1)
+    noise = SINGULAR * sizes.min(initial=1.0, where=sizes > 0)  # Small columns move by little.
+    units = np.sqrt(np.where(gram.diagonal() > noise**2, gram.diagonal(), 1.0))
     direction = _idle_weights(problem, (gram.diagonal() == 0) & (growth > 0))
     (null, root), growth = _split(gram / units / units[:, None]), growth / units
     # A steep atom outside the null space would drown the others. It can only add to the growth.

@@ -10,7 +10,8 @@ from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.potential import Potential, map_blocks
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
-# residual or Newton's step is lost in the rounding of x, as where the map is very steep.
+# residual or Newton's step is lost in the rounding of x, as where the map is very steep, or in
+# that of terms that cancel.
 ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 1e-11, 1e-14
 ROUNDING = 8 * np.finfo(float).eps
 
@@ -94,8 +95,8 @@ def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Arr
         if not done.all():
             G = basis.hessian(theta)
             if evaluation >= USUAL_EVALUATIONS:
-                noise = ROUNDING * np.einsum("jkn,kn->n", np.abs(G), np.abs(trial))
-                done |= error <= noise**2
+                sizes = np.einsum("jkn,kn->n", np.abs(G), np.abs(trial)) + basis.magnitude(theta)
+                done |= error <= (ROUNDING * sizes) ** 2
             _advance(search, trial, residual, error, G)
             done |= (np.abs(search.step) <= ROUNDING * np.abs(search.x)).all(axis=0)
         if done.any():

@@ -66,6 +66,9 @@ REPAIRED = {
     "a large weight that no row sees": (132753, "certified"),
     "a cone program on which Clarabel would panic": (166254, "certified"),
     "responses that a covariate predicts to six digits": (200074, "certified"),
+    "a minimum in a bound, on a column of size 1e10": (233652, "certified"),
+    "draws where two terms cancel to nine digits": (187544, "certified"),
+    "collinear columns of size 1e-10, on which no term recedes": (109553, "certified"),
     "own statements on a nearly singular covariance": (19040, "certified"),
     "own statements on a covariance too nearly singular": (46741, "no maximum"),
 }

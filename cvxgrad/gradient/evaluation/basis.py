@@ -42,6 +42,12 @@ class Basis:
             g += self.offset[0]
         return g
 
+    def magnitude(self, theta: Array) -> Array:
+        """The summed sizes (n,) of the atoms in g(xᵢ), to which its rounding is relative."""
+        atoms, a = self.atoms, np.abs(self.atoms.spread(theta))
+        ridge = (a[atoms.ridge] * np.abs(atoms.directions).sum(axis=1)) @ np.abs(self.slopes)
+        return ridge + a[atoms.dense] @ np.abs(self.gradients).sum(axis=1)
+
     def hessian(self, theta: Array, held: bool = True) -> Array:
         """G(xᵢ), of shape (m, m, n); without the held terms if `held` is false."""
         atoms, a = self.atoms, self.atoms.spread(theta)
