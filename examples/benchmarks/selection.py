@@ -9,7 +9,7 @@ import numpy as np
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.native import solve
-from cvxgrad.gaussian.selection.moves import Graph
+from cvxgrad.gaussian.selection.neighbours import Graph
 from cvxgrad.graphs import adjacency
 
 

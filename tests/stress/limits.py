@@ -38,14 +38,6 @@ def _first_graph(edges):
     return fit(cg.Stepwise(direction="forward", initial=graph), factor(1000, 101))
 
 
-def _two_lags(p):
-    """Rows in which each column follows the two before, so that a tree lacks half of the edges."""
-    x = normal(1000, p)
-    for j in range(2, p):
-        x[:, j] += 0.4 * x[:, j - 1] + 0.3 * x[:, j - 2]
-    return x
-
-
 def _many_ways(rows):
     """22 items, and so many distinct rows that lack 18 answers each."""
     x = np.full((rows, 22), np.nan)
@@ -149,7 +141,7 @@ LIMITS = {
     "gaussian own columns": (lambda p: fit(TRACE, markov(500, p)), 50, 51),
     "gaussian program columns": (lambda p: partial(cg.MTP2().dual, markov(99, p)), 500, 501),
     "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 50, 51),
-    "stepwise columns": (lambda p: fit(cg.Stepwise("ebic"), _two_lags(p)), 500, 501),
+    "stepwise columns": (lambda p: fit(cg.Stepwise(), factor(1000, p)), 500, 501),
     "stepwise first graph": (_first_graph, 5000, 5001),
     "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),
     "g-model program rows": (lambda n: partial(QUADRATIC.primal, normal(n, 1)), 20_000, 20_001),

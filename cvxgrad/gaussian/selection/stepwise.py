@@ -13,7 +13,8 @@ from cvxgrad.display import Block
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.models import GraphicalModel
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
-from cvxgrad.gaussian.selection.moves import Graph, Neighbours
+from cvxgrad.gaussian.selection.moves import Race
+from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
 from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
 from cvxgrad.gaussian.selection.tree import tree_edges
 from cvxgrad.graphs import Edges, adjacency, as_edges
@@ -97,7 +98,9 @@ class Stepwise(GaussianSearch[StepwiseFit]):
         most = self.max_degree or (sample.p if rank == sample.p else max(rank // 2, 1))
         steps = []
         with progress_bar(None, "Stepwise selection", self.progress) as bar:
-            while better := Neighbours(R, graph, self._movable(graph.mask, most)).best(price / n):
+            while better := Race(
+                Neighbours(R, graph, self._movable(graph.mask, most)), price / n
+            ).winner():
                 i, j = np.argwhere(better.mask != graph.mask)[0]
                 added = bool(better.mask[i, j])
                 change = (price if added else -price) - n * (better.objective - graph.objective)

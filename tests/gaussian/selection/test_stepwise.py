@@ -3,11 +3,11 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import cvxgrad as cg
-from cvxgrad.gaussian.selection.moves import Graph, Neighbours
+from cvxgrad.gaussian.selection import moves, row_bounds
+from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
+from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds
 
 
 def mixed_rows(seed, n, p):
@@ -45,17 +45,55 @@ def test_each_step_is_the_one_that_refitting_every_candidate_takes(direction, cr
     assert [step.change for step in fit.steps] == pytest.approx(np.diff(scores), abs=1e-5)
 
 
-@settings(max_examples=10)
-@given(st.integers(0, 10_000))
-def test_every_bound_is_above_the_refitted_change(seed):
-    R = np.corrcoef(mixed_rows(seed, 25, 6).T)
-    upper = np.triu(np.random.default_rng(seed).random((6, 6)) < 0.5)
-    graph = Graph.fitted(R, upper | upper.T | np.eye(6, dtype=bool))
-    near, every = Neighbours(R, graph, np.ones((6, 6), dtype=bool)), np.arange(15)
+@pytest.fixture
+def compiled(monkeypatch):
+    """Few columns get the bounds of many."""
+    monkeypatch.setattr(row_bounds, "MAX_UNCOMPILED", 0)
+    monkeypatch.setattr(moves, "MAX_UNCOMPILED", 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_bound_is_above_the_refitted_change(seed, request):
+    p = 6 if seed % 2 else 11
+    R = np.corrcoef((mixed_rows(seed, 30, p) + seed % 3 * mixed_rows(9, 30, 1)).T)
+    upper = np.triu(np.random.default_rng(seed).random((p, p)) < (0.5 if seed % 2 else 0.02))
+    upper |= np.eye(p, k=1, dtype=bool) & (p > 6)
+    graph = Graph.fitted(R, upper | upper.T | np.eye(p, dtype=bool))
+    near = Neighbours(R, graph, np.ones((p, p), dtype=bool))
+    every, newton, swept = np.arange(len(near.i)), NewtonBounds(near), row_bounds.SweptBounds(near)
     exact = np.array([near.refit(k).objective - graph.objective for k in every]) - 1e-7
-    assert (near.regression_bounds() >= exact).all()
-    assert (near.decrement_bounds(every) >= exact).all()
-    assert all(near.dual_point_bound(k) >= exact[k] for k in every)
+    assert (row_bounds.two_row_bounds(near) >= exact).all()
+    request.getfixturevalue("compiled")
+    assert (row_bounds.two_row_bounds(near) >= exact).all()
+    for radius in (1, 2):
+        assert (row_bounds.ball_bounds(near, every, radius) >= exact).all()
+    assert (newton.decrement_bounds(every) >= exact).all()
+    for bound in (newton.dual_point_bound, swept.local, swept.whole):
+        assert all(bound(k) >= exact[k] for k in every)
+
+
+@pytest.mark.usefixtures("compiled")
+def test_row_bounds_are_exact_where_their_rows_are_all_that_move():
+    R, mask = np.corrcoef(mixed_rows(0, 40, 6).T), np.kron(np.eye(2), np.ones((3, 3))) > 0
+    mask[0, 2] = mask[2, 0] = mask[3, 5] = mask[5, 3] = False  # Two paths of three columns.
+    near = Neighbours(R, Graph.fitted(R, mask), np.ones((6, 6), dtype=bool))
+    bridge, closing = (np.flatnonzero((near.i == i) & (near.j == j)) for i, j in [(1, 4), (0, 2)])
+    assert row_bounds.ball_bounds(near, bridge, 1) == pytest.approx(-np.log(1 - R[1, 4] ** 2))
+    partial = np.linalg.inv(R[:3, :3])
+    gain = -np.log(1 - partial[0, 2] ** 2 / (partial[0, 0] * partial[2, 2]))
+    assert row_bounds.two_row_bounds(near)[closing] == pytest.approx(gain)
+    assert row_bounds.SweptBounds(near).local(closing[0]) == pytest.approx(gain)
+
+
+@pytest.mark.parametrize("factored", [0, moves.MAX_FACTORED])
+def test_the_bounds_for_many_columns_give_the_same_steps(factored, request, monkeypatch):
+    rows = mixed_rows(3, 80, 12) + 2 * mixed_rows(4, 80, 1)
+    expected = cg.stepwise(rows, "aic").steps
+    request.getfixturevalue("compiled")
+    monkeypatch.setattr(moves, "MAX_FACTORED", factored)
+    steps = cg.stepwise(rows, "aic").steps
+    assert [(s.added, s.edge) for s in steps] == [(s.added, s.edge) for s in expected]
+    assert not all(step.added for step in steps)
 
 
 def test_the_best_move_is_found_among_nearly_collinear_columns():
@@ -91,7 +129,7 @@ def test_an_edge_that_would_make_the_likelihood_unbounded_is_passed_over():
 
 def test_the_personality_traits_take_about_one_refit_a_step(shared, monkeypatch):
     refits, refit = [], Neighbours.refit
-    monkeypatch.setattr(Neighbours, "refit", lambda self, k: refits.append(k) or refit(self, k))
+    monkeypatch.setattr(Neighbours, "refit", lambda *args: refits.append(1) or refit(*args))
     fit = cg.stepwise(cg.read_table(shared("personality.csv")))
     assert 30 < len(fit.steps) <= len(refits) < 2 * len(fit.steps)
 

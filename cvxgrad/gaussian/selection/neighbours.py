@@ -1,0 +1,71 @@
+"""A graph with its fit, and the graphs that differ from it in one pair."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxgrad.aliases import Array, Name
+from cvxgrad.errors import NoMLEError
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det
+from cvxgrad.gaussian.native import solve
+
+# A move must raise the objective by more than the error of a refit, or the search could cycle.
+LEAST_GAIN = 1e-9
+
+# Rounding a K with a larger trace can move its inverse by the certificate's tolerance.
+LARGEST_TRACE = 1e8
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A graph as a boolean (p, p) mask that is true on the diagonal, with its fit."""
+
+    mask: Array
+    precision: Array
+    objective: float
+
+    @classmethod
+    def fitted(
+        cls,
+        R: Array,
+        mask: Array,
+        start: Array | None = None,
+        names: tuple[Name, ...] | None = None,
+    ) -> "Graph":
+        """Raises NoMLEError if the likelihood has no maximum on this graph."""
+        solution = solve(
+            R, Bounds.uniform(len(R), 0.0, 0.0).restricted(mask), start, LEAST_GAIN, names
+        )
+        return cls(mask, solution.precision, solution.objective)
+
+
+class Neighbours:
+    """The graphs that differ from `graph` in one of the pairs where `movable` (p, p) is true."""
+
+    def __init__(self, R: Array, graph: Graph, movable: Array) -> None:
+        self.R, self.graph = R, graph
+        W, self.log_det = inverse_and_log_det(graph.precision)
+        self.K, self.W = graph.precision, np.asarray(W)
+        self.i, self.j = np.nonzero(np.triu(movable, 1))
+        self.adds = ~graph.mask[self.i, self.j]
+
+    def mask(self, k: int) -> Array:
+        """The graph of neighbour `k`."""
+        mask = self.graph.mask.copy()
+        mask[self.i[k], self.j[k]] = mask[self.j[k], self.i[k]] = self.adds[k]
+        return mask
+
+    def refit(self, k: int, step: Array | None = None) -> Graph | None:
+        """Neighbour `k` with its fit, or None if it has no maximum that doubles can certify.
+
+        `step` is a guess at the change in K.
+        """
+        mask, start = self.mask(k), self.K
+        if step is not None and log_det(stepped := (self.K + step) * mask) > -np.inf:
+            start = stepped
+        try:
+            found = Graph.fitted(self.R, mask, start)
+        except NoMLEError:
+            return None
+        return found if found.precision.trace() <= max(LARGEST_TRACE, self.K.trace()) else None
