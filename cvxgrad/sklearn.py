@@ -19,7 +19,7 @@ from cvxgrad.gradient.diagnostics import Diagnostics
 try:
     from sklearn import covariance
     from sklearn.base import BaseEstimator, DensityMixin, OneToOneFeatureMixin, TransformerMixin
-    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils import check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -178,9 +178,8 @@ class GradientDensity(OneToOneFeatureMixin, TransformerMixin, DensityMixin, Base
     def inverse_transform(self, X: Any) -> Array:
         """The rows that `transform` carries to `X`."""
         check_is_fitted(self)
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            return self.fit_.inverse_transform(_new_rows(self, X))
-        return self.fit_.inverse_transform(check_array(X, dtype=np.float64))
+        by_name = hasattr(self, "feature_names_in_")  # Other labels are positions to scikit-learn.
+        return self.fit_.inverse_transform(X if by_name else np.asarray(X))
 
 
 def _training_rows(estimator: Any, X: Any) -> Table:

@@ -16,7 +16,7 @@ from cvxgrad.data.names import is_unnamed
 from cvxgrad.display import Grid, Report, listing
 
 MAX_DRAWN_CELLS = 10**8  # 0.8 GB of floats, and 2 GB of text.
-LEAST_LIKELY_SHOWN = 10
+MAX_ROWS_SHOWN = 10
 
 
 @click.command()
@@ -98,7 +98,7 @@ def score(source: Input, fit: Path, each: bool, output: Path | None, as_json: bo
         figures = {"nobs": table.n, "mean": total / table.n, "loglik": total}
         print_json(figures | {"lines": lines, "logpdf": logpdf, "notices": table.notices})
     elif not each:
-        worst = [(lines[i], logpdf[i]) for i in logpdf.argsort(kind="stable")[:LEAST_LIKELY_SHOWN]]
+        worst = [(lines[i], logpdf[i]) for i in logpdf.argsort(kind="stable")[:MAX_ROWS_SHOWN]]
         overview = Grid(
             ("rows", "mean log-density", "loglik"), [(table.n, total / table.n, f"{total:.5f}")]
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
+from cvxgrad.data.cells import code_items
 from cvxgrad.data.cleaning import without_gaps
 from cvxgrad.data.convert import column_names, convert, is_dask
 from cvxgrad.data.levels import Levels
@@ -79,11 +80,29 @@ def map_rows(
     The result is a numpy array, or for a Dask collection a Dask array that is not yet computed.
     """
     blockwise = partial(_map_blocks, function, names, size)
+    return _on_parts(blockwise, rows, names, lambda: blockwise(np.ones((1, len(names)))))
+
+
+def map_codes(
+    function: Callable[[Array], Array], rows: Any, names: Sequence[Name], levels: Sequence[Levels]
+) -> Any:
+    """As `map_rows`, from the items' codes (k, p) to (k,). An unknown label is an InputError."""
+
+    def apply(part: Any) -> Array:
+        table = aligned_table(part, names, "raise", levels)
+        return function(code_items(table, dict(zip(names, levels, strict=True)))[0])
+
+    return _on_parts(apply, rows, names, lambda: np.empty(0))
+
+
+def _on_parts(
+    function: Callable[[Any], Array], rows: Any, names: Sequence[Name], like: Callable[[], Array]
+) -> Any:
     if not is_dask(rows):
-        return blockwise(rows)
+        return function(rows)
     from cvxgrad.data.dask_source import map_partitions
 
-    return map_partitions(blockwise, rows, names, blockwise(np.ones((1, len(names)))))
+    return map_partitions(function, rows, names, like())
 
 
 @one_thread()

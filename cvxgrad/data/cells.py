@@ -14,7 +14,7 @@ from cvxgrad.errors import InputError
 
 MAX_LEVELS = 1000  # A column with more distinct values is a measurement, not an item.
 MAX_TOTAL = 2.0**62  # Below this, no sum of int64 counts overflows.
-LARGEST_EXACT_FLOAT = 2.0**53
+MAX_EXACT_FLOAT = 2.0**53
 
 
 def as_cells(counts: Any) -> Array:
@@ -24,7 +24,7 @@ def as_cells(counts: Any) -> Array:
         if (
             not isinstance(counts, np.ndarray)
             and cells.dtype.kind == "f"
-            and (cells > LARGEST_EXACT_FLOAT).any()
+            and (cells > MAX_EXACT_FLOAT).any()
         ):
             cells = np.array(
                 counts, dtype=object
@@ -50,7 +50,7 @@ def as_cells(counts: Any) -> Array:
     if cells.max() == 0:
         raise InputError("The table has no rows: all its counts are 0.")
     if cells.dtype.kind == "f" and (
-        cells.max() > LARGEST_EXACT_FLOAT or (cells != np.floor(cells)).any()
+        cells.max() > MAX_EXACT_FLOAT or (cells != np.floor(cells)).any()
     ):
         return cells
     if cells.max() < MAX_TOTAL and cells.sum(dtype=float) < MAX_TOTAL:

@@ -1,7 +1,7 @@
 """`Counts`: a contingency table of ordered items, held densely or by its observed patterns."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
-from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.cells import as_cells, code_items, code_type, distinct, recode
 from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
-from cvxgrad.data.convert import as_levels, column_names, is_dask
+from cvxgrad.data.convert import as_levels, column_names
 from cvxgrad.data.items import count_column
 from cvxgrad.data.lazy import Chunks, LazyRows, lazy_rows
 from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
@@ -264,29 +263,6 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
     return replace(
         counts, notices=(*counts.notices, f"Column {count!r} gave the count of each row.")
     )
-
-
-def encode(
-    rows: Any, names: Sequence[Name], levels: Sequence[Levels], missing: str = "raise"
-) -> Array:
-    """The codes (n, p) of new rows, matched as in `align`. An unknown label is an InputError."""
-    given = dict(zip(names, levels, strict=True))
-    return code_items(aligned_table(rows, names, missing, levels), given)[0]
-
-
-def map_codes(
-    function: Callable[[Array], Array], rows: Any, names: Sequence[Name], levels: Sequence[Levels]
-) -> Any:
-    """`function`, from codes (k, p) to numbers (k,), of new rows. It is lazy for Dask input."""
-
-    def apply(part: Any) -> Array:
-        return function(encode(part, names, levels))
-
-    if not is_dask(rows):
-        return apply(rows)
-    from cvxgrad.data.dask_source import map_partitions
-
-    return map_partitions(apply, rows, names, np.empty(0))
 
 
 def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> Counts:

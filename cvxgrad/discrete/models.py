@@ -83,24 +83,25 @@ class Ising(Model[IsingFit]):
         return (IncompleteInstance if incomplete else IsingInstance)(self, counts, couplings)
 
     def _require_within_limits(self, counts: Counts, incomplete: bool) -> None:
+        p = counts.p
         if self.method == "exact":
-            if counts.p > MAX_EXACT_ITEMS:
+            if p > MAX_EXACT_ITEMS:
                 raise InputError(
-                    f"The exact likelihood sums over all 2^{counts.p} patterns, and the limit is "
+                    f"The exact likelihood sums over all 2^{p} patterns, and the limit is "
                     f'{MAX_EXACT_ITEMS} items. Use Ising(method="pseudo").'
                 )
         elif incomplete:
             raise InputError(
                 'The pseudo-likelihood needs complete rows. Use missing="drop", or method="exact".'
             )
-        elif counts.p > MAX_PSEUDO_ITEMS:
+        elif p > MAX_PSEUDO_ITEMS:
             raise InputError(
                 f"The pseudo-likelihood takes up to {MAX_PSEUDO_ITEMS:,} items, and these data "
-                f"have {counts.p:,}."
+                f"have {p:,}."
             )
-        elif len(counts.patterns) > (most := _most_pseudo_rows(counts.p)):
+        elif len(counts.patterns) > (most := min(MAX_PSEUDO_ANSWERS // p, MAX_PSEUDO_WORK // p**2)):
             raise InputError(
-                f"With {counts.p:,} items the pseudo-likelihood takes up to {most:,} distinct "
+                f"With {p:,} items the pseudo-likelihood takes up to {most:,} distinct "
                 f"rows; got {len(counts.patterns):,}. Use fewer items, or a subsample of the rows."
             )
 
@@ -132,10 +133,6 @@ class DiscreteMTP2(Model[TableFit]):
 
     def explain(self) -> Explanation:
         return notation.table(bool(self.extension))
-
-
-def _most_pseudo_rows(p: int) -> int:
-    return min(MAX_PSEUDO_ANSWERS, MAX_PSEUDO_WORK // p) // p
 
 
 def _require_binary(counts: Counts) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.data.counts import Counts, map_codes
+from cvxgrad.data.alignment import map_codes
+from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.data.names import position
 from cvxgrad.discrete.inputs import draw, number_array

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import cvxgrad as cg
-from cvxgrad.data.counts import as_counts, encode
+from cvxgrad.data.alignment import map_codes
+from cvxgrad.data.counts import as_counts
 from cvxgrad.data.levels import decode
 
 BITS = np.random.default_rng(0).integers(2, size=(200, 3))
@@ -36,7 +37,7 @@ def test_any_usual_coding_gives_the_same_table(levels, kind):
     counts = cg.Counts.from_rows(kind(rows))
     assert_array_equal(counts.table, TABLE)
     assert counts.levels == (levels,) * 3
-    assert_array_equal(encode(kind(rows), counts.names, counts.levels), BITS)
+    assert_array_equal(map_codes(np.array, kind(rows), counts.names, counts.levels), BITS)
     assert_array_equal(decode(BITS, counts.levels), rows)
 
 
@@ -135,7 +136,7 @@ def test_chunks_give_the_same_counts_whichever_levels_each_sees(cuts):
         (lambda: cg.Counts.from_rows([[0, 1], [1, "x"], [0, 0]]), "'x' in row 1"),
         (lambda: cg.Counts.from_rows(BITS[:1]), "one row"),
         (lambda: cg.Counts.from_rows(np.arange(5000)), "too many for an item"),
-        (lambda: encode([[0, 2]], (0, 1), ((0, 1), (0, 1))), "holds 2"),
+        (lambda: map_codes(np.array, [[0, 2]], (0, 1), ((0, 1), (0, 1))), "holds 2"),
     ],
 )
 def test_bad_tables_are_refused(make, message):

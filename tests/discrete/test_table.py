@@ -133,7 +133,7 @@ def test_the_test_needs_counts():
 def test_conjugate_gradients_find_the_table_that_factoring_does(truth, monkeypatch, entry_work):
     rows = truth.answers(200, 7)
     factored = cg.DiscreteMTP2().fit(rows)
-    monkeypatch.setattr(systems, "LEAST_ITERATED_WORK", 0)
+    monkeypatch.setattr(systems, "MIN_ITERATED_WORK", 0)
     monkeypatch.setattr(systems, "ENTRY_WORK", entry_work)
     iterated = cg.DiscreteMTP2().fit(rows)
     assert iterated.solver_stats.values[0] != factored.solver_stats.values[0]

@@ -19,7 +19,7 @@ from cvxgrad.errors import InputError
 Kind: TypeAlias = Literal["numbers", "answers", "text", "row names", "empty"]
 
 SAMPLE_CELLS = 200
-SHORTEST_COUNTER = 10  # Fewer consecutive integers than this may be data.
+MIN_COUNTER_ROWS = 10  # Fewer consecutive integers than this may be data.
 IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|index|idx|row|row[\W_]?names?|no\.?|nr\.?|#|case|obs|observation|subject|"
     r"participant|respondent|student|patient|date|timestamp)|.*[a-z]I[Dd]"
@@ -123,7 +123,7 @@ def _is_row_names(name: str | None, values: Array, first: bool) -> bool:
         return False
     if name and IDENTIFIER.fullmatch(name):
         return len(set(values.tolist())) > min(MAX_ANSWERS, len(values) - 1)
-    counts_up = len(values) >= SHORTEST_COUNTER and (np.diff(values) == 1).all()
+    counts_up = len(values) >= MIN_COUNTER_ROWS and (np.diff(values) == 1).all()
     return bool(first and counts_up and name not in ("x", "t"))
 
 

@@ -30,7 +30,7 @@ from cvxgrad.threads import spread
 
 FilePath = str | os.PathLike[str]
 
-FEWEST_TOTALLED = 6  # With fewer rows, the last may be the sum of the others by chance.
+MIN_TOTALLED_ROWS = 6  # With fewer rows, the last may be the sum of the others by chance.
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Stream:
 
 def _without_totals(table: Table) -> Table:
     """Drop a last row that has no label, but is the sum of the rows above in every column."""
-    if len(table) < FEWEST_TOTALLED or table.p < 2 or not np.isfinite(table.values).all():
+    if len(table) < MIN_TOTALLED_ROWS or table.p < 2 or not np.isfinite(table.values).all():
         return table
     last = table.values[-1]
     if np.abs(last).max() <= 1 or not np.allclose(last, table.values[:-1].sum(axis=0), 1e-9, 0):

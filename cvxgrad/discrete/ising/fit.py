@@ -8,7 +8,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Seed
 from cvxgrad.arguments import as_generator, require_count
-from cvxgrad.data.counts import Counts, map_codes
+from cvxgrad.data.alignment import map_codes
+from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import draw
 from cvxgrad.discrete.ising import walsh

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import log_softmax, rel_entr
 
 from cvxgrad.aliases import Array, Seed
-from cvxgrad.data.counts import Counts, map_codes
+from cvxgrad.data.alignment import map_codes
+from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import cell_label, draw
 from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice

@@ -12,7 +12,7 @@ from cvxgrad.discrete.table.envelope import Envelope
 MAX_WEIGHT, FIRST_ITERATED_WEIGHT = 1e4, 300.0
 
 # A factorisation of fewer products takes less time than loading the compiled conjugate gradients.
-LEAST_ITERATED_WORK = 5e8
+MIN_ITERATED_WORK = 5e8
 
 # A product of conjugate gradients costs, for each entry, so many products of a factorisation.
 ENTRY_WORK = 25
@@ -29,7 +29,7 @@ class Systems:
 
     def __init__(self, diamonds: Diamonds) -> None:
         self._diamonds, self._envelope = diamonds, Envelope(diamonds)
-        self._iterated_steps = MAX_ITERATED_STEPS * (self._envelope.work > LEAST_ITERATED_WORK)
+        self._iterated_steps = MAX_ITERATED_STEPS * (self._envelope.work > MIN_ITERATED_WORK)
         self._weight = FIRST_ITERATED_WEIGHT
 
     @property
