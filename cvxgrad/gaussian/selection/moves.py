@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
-from cvxgrad.gaussian.selection.neighbours import LEAST_GAIN, Graph, Neighbours
+from cvxgrad.gaussian.selection.neighbours import MIN_GAIN, Graph, Neighbours
 from cvxgrad.gaussian.selection.newton_bounds import BATCH, NewtonBounds
 from cvxgrad.gaussian.selection.row_bounds import SweptBounds, ball_bounds, two_row_bounds
 
@@ -24,6 +24,10 @@ MAX_FACTORED = 8_000
 # Larger balls seldom lie apart.
 MAX_RADIUS = 2
 
+# The bounds that a candidate gets, in this order. The first and third need Newton's factor, and
+# the others compiled code.
+DECREMENT, LOCAL, DUAL_POINT, SWEEP = STAGES = range(4)
+
 
 class Race:
     """The neighbours that may raise objective − price × edges, each with a bound on its `gain`.
@@ -36,15 +40,12 @@ class Race:
         self.near, self.swept, self.newton = near, SweptBounds(near), NewtonBounds(near)
         cost = np.where(near.adds, price, -price)
         gain = two_row_bounds(near) - cost
-        self.moves = np.flatnonzero(gain > LEAST_GAIN)
+        self.moves = np.flatnonzero(gain > MIN_GAIN)
         self.gain, self.cost = gain[self.moves], cost[self.moves]
-        self.stepped, self.localised, self.solved, self.swept_over = np.zeros(
-            (4, len(self.moves)), bool
-        )
-        self.to_beat, self.radius, self.tried, self.spent = LEAST_GAIN, 0, 0, 0.0
+        self.passed = np.zeros((len(STAGES), len(self.moves)), dtype=bool)
+        self.to_beat, self.radius, self.stepped, self.spent = MIN_GAIN, 0, 0, 0.0
         if len(near.R) <= MAX_UNCOMPILED:
-            self.localised[:] = self.swept_over[:] = True
-            self.radius, self.spent = MAX_RADIUS, np.inf
+            self.passed[[LOCAL, SWEEP]], self.radius, self.spent = True, MAX_RADIUS, np.inf
 
     def winner(self) -> Graph | None:
         """The neighbour that gains most, or None if none gains."""
@@ -67,27 +68,27 @@ class Race:
 
     def _tighten(self, k: int) -> bool:
         """Apply the next kind of bound to candidate `k`, if any is left."""
-        p, move = len(self.near.R), self.moves[k]
-        if self.radius < min(self.tried // (2 * p), MAX_RADIUS):
+        p, move, passed = len(self.near.R), self.moves[k], self.passed
+        if self.radius < min(self.stepped // (2 * p), MAX_RADIUS):
             self.radius += 1
-            self._lower(slice(None), ball_bounds(self.near, self.moves, self.radius))
-        elif self._factored and not self.stepped[k]:
-            fresh = np.flatnonzero(~self.stepped & (self.gain > self.to_beat))
+            bounds = ball_bounds(self.near, self.moves, self.radius)
+            self.gain = np.fmin(self.gain, bounds - self.cost)
+        elif self._factored and not passed[DECREMENT, k]:
+            fresh = np.flatnonzero(~passed[DECREMENT] & (self.gain > self.to_beat))
             batch = fresh[np.argpartition(-self.gain[fresh], min(BATCH, len(fresh) - 1))[:BATCH]]
-            self._lower(batch, self.newton.decrement_bounds(self.moves[batch]))
-            self.stepped[batch], self.tried = True, self.tried + len(batch)
-        elif not self.localised[k]:
-            self._lower(k, self.swept.local(move))
-            self.localised[k], self.spent = True, self.spent + LOCAL_COST * p
-        elif self._factored and not self.solved[k]:
-            self._lower(k, self.newton.dual_point_bound(move))
-            self.solved[k] = True
-        elif not self.swept_over[k]:
-            self._lower(k, self.swept.whole(move))
-            self.swept_over[k], self.spent = True, self.spent + SWEEP_COST * p**2
+            self._lower(DECREMENT, batch, self.newton.decrement_bounds(self.moves[batch]))
+            self.stepped += len(batch)
+        elif not passed[LOCAL, k]:
+            self._lower(LOCAL, k, self.swept.local(move))
+            self.spent += LOCAL_COST * p
+        elif self._factored and not passed[DUAL_POINT, k]:
+            self._lower(DUAL_POINT, k, self.newton.dual_point_bound(move))
+        elif not passed[SWEEP, k]:
+            self._lower(SWEEP, k, self.swept.whole(move))
+            self.spent += SWEEP_COST * p**2
         else:
             return False
         return True
 
-    def _lower(self, at: Array | slice | int, bounds: Array | float) -> None:
-        self.gain[at] = np.fmin(self.gain[at], bounds - self.cost[at])
+    def _lower(self, stage: int, at: Array | int, bounds: Array | float) -> None:
+        self.gain[at], self.passed[stage, at] = np.fmin(self.gain[at], bounds - self.cost[at]), True

@@ -11,10 +11,10 @@ from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det
 from cvxgrad.gaussian.native import solve
 
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
-LEAST_GAIN = 1e-9
+MIN_GAIN = 1e-9
 
 # Rounding a K with a larger trace can move its inverse by the certificate's tolerance.
-LARGEST_TRACE = 1e8
+MAX_TRACE = 1e8
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Graph:
     ) -> "Graph":
         """Raises NoMLEError if the likelihood has no maximum on this graph."""
         solution = solve(
-            R, Bounds.uniform(len(R), 0.0, 0.0).restricted(mask), start, LEAST_GAIN, names
+            R, Bounds.uniform(len(R), 0.0, 0.0).restricted(mask), start, MIN_GAIN, names
         )
         return cls(mask, solution.precision, solution.objective)
 
@@ -68,4 +68,4 @@ class Neighbours:
             found = Graph.fitted(self.R, mask, start)
         except NoMLEError:
             return None
-        return found if found.precision.trace() <= max(LARGEST_TRACE, self.K.trace()) else None
+        return found if found.precision.trace() <= max(MAX_TRACE, self.K.trace()) else None

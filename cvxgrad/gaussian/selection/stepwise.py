@@ -20,8 +20,7 @@ from cvxgrad.gaussian.selection.tree import tree_edges
 from cvxgrad.graphs import Edges, adjacency, as_edges
 from cvxgrad.parallel import progress_bar
 
-# Each step factors a matrix with a row for every column and edge, and there are about as many
-# steps as edges.
+# Each step refits a graph, and there are about as many steps as edges.
 MAX_COLUMNS = 500
 MAX_INITIAL_EDGES = 5_000
 
