@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -87,20 +87,17 @@ class Cone:
                 inside = np.prod(bases ** np.array(self.exponents), axis=1) >= abs(s[-1])
         return float(SHIFTS[inside].min(initial=math.inf))
 
-    def from_dual(self) -> Array | None:
-        """The matrix that maps the dual cone onto this one; None if they are the same."""
+    def from_dual(self, y: Any) -> Any:
+        """An array or an expression under the linear map from the dual cone onto this one."""
         if self.kind == "exponential":
-            return np.array([[0, -1, 0], [-1, 0, 0], [0, 0, math.e]])
+            return np.array([[0, -1, 0], [-1, 0, 0], [0, 0, math.e]]) @ y
         if self.kind == "power":
-            return np.diag(1 / np.array([*self.exponents, 1.0]))
-        return None
+            return np.diag(1 / np.array([*self.exponents, 1.0])) @ y
+        return y
 
     def dual_violation(self, y: Array) -> float:
         """`violation` for the dual cone. That of the zero cone holds every vector."""
-        if self.kind == "zero":
-            return 0.0
-        matrix = self.from_dual()
-        return self.violation(y if matrix is None else matrix @ y)
+        return 0.0 if self.kind == "zero" else self.violation(self.from_dual(y))
 
 
 def blocks(cones: Iterable[Cone]) -> Iterator[tuple[Cone, slice]]:

@@ -82,10 +82,6 @@ class ConicForm:
     def has_cost(self) -> bool:
         return self.c is not None or self.P is not None
 
-    @property
-    def rules(self) -> tuple[Rule, ...]:
-        return rules(self.name)
-
     def blocks(self) -> Iterator[tuple[Cone, slice]]:
         """Each cone with its rows."""
         return blocks(self.cones)
@@ -145,7 +141,7 @@ class ConicForm:
             np.abs(self._pull(witness)[self.size :]).max(initial=0.0),
             abs(float(y @ s)),
         )
-        return tuple(rule.measured(r) for rule, r in zip(self.rules, residuals, strict=True))
+        return tuple(rule.measured(r) for rule, r in zip(rules(self.name), residuals, strict=True))
 
     def _curved(self, z: Array) -> float:
         return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2

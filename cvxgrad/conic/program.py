@@ -107,10 +107,7 @@ def dual_terms(form: ConicForm) -> tuple[cp.Expression, cp.Expression, list[cp.C
         pull, offset = pull + form.A.T @ y, offset + form.b @ y
         for cone, rows in form.blocks():
             if cone.kind != "zero":
-                matrix = cone.from_dual()
-                constraints.append(
-                    membership(cone, y[rows] if matrix is None else matrix @ y[rows])
-                )
+                constraints.append(membership(cone, cone.from_dual(y[rows])))
     if form.P is not None:
         a = cp.Variable(form.A.shape[1], name=f"{form.name}_anchor")
         pull, offset = pull + form.P @ a, offset + cp.quad_form(a, form.P, assume_PSD=True) / 2

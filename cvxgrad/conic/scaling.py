@@ -153,7 +153,8 @@ class _Semidefinite:
         change = (left @ axes / np.sqrt(self.values)).T
         U, Q = (np.eye(len(axes)),) * 2 if earlier is None else (earlier.U, earlier.Q)
         order = np.argsort(-np.abs(Q).max(axis=1))  # R then adds to each row only shorter ones.
-        self.U, R = np.linalg.qr(change @ U[:, order])
+        turn, R = np.linalg.qr(change @ U[:, order])
+        self.U: Array = turn
         self.Q: Array = R @ Q[order]
         self.rows, self.point = rows, pack(np.diag(self.values))
 

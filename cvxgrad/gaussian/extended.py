@@ -143,10 +143,8 @@ class ExtendedInstance(GaussianInstance):
     ) -> tuple[Answer, list[float], bool]:
         """Newton's method on the entries of `triangle`: the answer, values and success."""
         expand = partial(_expansion, triangle, self.correlation)
-        forms = (
-            triangle.form(self.bounds),
-            self._forms[1].among(triangle.pack(self._triangle.index)),
-        )
+        user = self._forms[1].among(triangle.pack(self._triangle.index))
+        forms = triangle.form(self.bounds), user
         end = newton.maximize_at_once(expand, triangle.pack(K), settings, forms)
         if end is None:
             if triangle.size > MAX_FACTORED:  # Newton's steps would be slow to find this out.

@@ -43,25 +43,14 @@ class Triangle:
         unit = sparse.eye_array(self.size + len(kinked), format="csr")
         t = unit[self.size :]
         sign = np.where(no_positive, 1.0, -1.0)[signed]
-        rows = [
-            unit[absent],
-            unit[np.flatnonzero(signed)] * sign[:, None],
-            unit[kinked] - t,
-            -t,
-        ]
+        rows = [unit[absent], unit[np.flatnonzero(signed)] * sign[:, None], unit[kinked] - t, -t]
         A = sparse.vstack(rows, format="csr")
         # max(Lθ, Uθ) = Lθ + (U − L) max(θ, 0).
         slope = np.where(no_negative, np.where(no_positive, 0.0, U), L)
         c = np.concatenate([slope, U[kinked] - L[kinked]])
         cones = Cone("zero", len(absent)), Cone("nonnegative", A.shape[0] - len(absent))
-        return ConicForm(
-            self.size,
-            A,
-            np.zeros(A.shape[0]),
-            tuple(cone for cone in cones if cone.size),
-            c=c if c.any() else None,
-            name="bounds",
-        )
+        used, b = tuple(cone for cone in cones if cone.size), np.zeros(A.shape[0])
+        return ConicForm(self.size, A, b, used, c=c if c.any() else None, name="bounds")
 
 
 class Likelihood:

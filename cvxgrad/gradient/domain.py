@@ -135,10 +135,8 @@ def _default_floor(held: Array, parts: Parts) -> float:
 
 
 def _placed(slot: Slot, m: int) -> Bound:
-    bound = slot.term.bound(slot.m)
-    return Bound(
-        slot.embed(bound.linear, m), bound.pieces, slot.embed(bound.matrices, m), bound.flattens
-    )
+    own = slot.term.bound(slot.m)
+    return replace(own, linear=slot.embed(own.linear, m), matrices=slot.embed(own.matrices, m))
 
 
 def _semidefinite(slot: Slot) -> Inequality:

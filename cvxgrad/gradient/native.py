@@ -76,10 +76,8 @@ def _easier(problem: Problem) -> Iterator[tuple[Problem, Settings]]:
     cautious = Likelihood(problem.potential, Secant(problem.likelihood.reference))
     yield replace(problem, likelihood=cautious, sample=replace(problem.sample, least=least)), ROUGH
     while (least := least / 10) > max(lightest, LIGHTEST):
-        yield (
-            replace(problem, sample=replace(problem.sample, least=least)),
-            replace(ROUGH, tol=least),
-        )
+        sample = replace(problem.sample, least=least)
+        yield replace(problem, sample=sample), replace(ROUGH, tol=least)
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:

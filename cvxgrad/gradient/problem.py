@@ -34,7 +34,7 @@ class Problem:
         return [form for form in (self.domain.form, self.user) if form is not None]
 
     def means(self, theta: Array, order: int = 2) -> tuple[Any, ...]:
-        """The mean log-density, its gradient and minus its Hessian, up to `order`, in one pass."""
+        """The mean log-density, its gradient, and at order 2 minus its Hessian, in one pass."""
         sums = partial(self.likelihood.sums, theta, order=order)
         return self.sample.mean(sums, self.potential.block_rows)
 

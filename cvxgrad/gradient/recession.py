@@ -47,21 +47,17 @@ def receding(problem: Problem) -> list[Name]:
     sizes = np.abs(potential.split(problem.sample.points)[0]).max(axis=1)
     noise = SINGULAR * sizes.min(initial=1.0, where=sizes > 0)  # Small columns move by little.
     units = np.sqrt(np.where(gram.diagonal() > noise**2, gram.diagonal(), 1.0))
-    direction = _idle_weights(problem, (gram.diagonal() == 0) & (growth > 0))
     (null, root), growth = _split(gram / units / units[:, None]), growth / units
     # A steep atom outside the null space would drown the others. It can only add to the growth.
     outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
     growth[outside & (growth > 0)] = 0.0
-    if direction is None and np.linalg.norm(growth @ null) > INVOLVED * np.linalg.norm(growth):
-        direction = _direction(problem, null, root, growth / np.linalg.norm(growth), units)
+    if np.linalg.norm(growth @ null) <= INVOLVED * np.linalg.norm(growth):
+        return []
+    direction = _direction(problem, null, root, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
     grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
-    return [
-        name
-        for name, x in zip(potential.variables, grown, strict=True)
-        if x > INVOLVED * grown.max()
-    ]
+    return list(compress(potential.variables, grown > INVOLVED * grown.max()))
 
 
 def running_away(problem: Problem, theta: Array, spread: Array) -> list[Name]:
@@ -76,20 +72,6 @@ def running_away(problem: Problem, theta: Array, spread: Array) -> list[Name]:
     extremes = partial(_extremes, potential, theta)
     moved, bent = problem.sample.mean(extremes, potential.block_rows, _merged_extremes)
     return list(compress(potential.variables, STILL * bent * spread > np.sqrt(moved)))
-
-
-def _idle_weights(problem: Problem, idle: Array) -> Array | None:
-    """The direction that raises weights which bend at the rows and move none, if it is free.
-
-    A spline on a constant column is such a case. It is exact, so it needs no solver.
-    """
-    domain, penalty = problem.domain, problem.penalty
-    direction = 1.0 * (idle & (penalty.linear + penalty.diagonal == 0))
-    if problem.user is not None or any(a @ direction for a, _ in domain.sums.values()):
-        return None
-    added = (each.at(direction) - each.at(0 * direction) for each in domain.inequalities)
-    convex = all(np.linalg.eigvalsh(matrix)[0] >= -SINGULAR for matrix in added)
-    return direction if direction.any() and convex else None
 
 
 def _direction(

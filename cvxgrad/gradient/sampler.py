@@ -120,9 +120,7 @@ def _advance(search: _Search, trial: Array, residual: Array, error: Array, G: Ar
     descent = -_dot(residual, step)
     if not accepted.all():
         with np.errstate(invalid="ignore", divide="ignore"):
-            secant = np.clip(
-                np.nan_to_num(search.descent / (search.descent + ascent)), *SHRINK_LIMITS
-            )
+            secant = np.nan_to_num(search.descent / (search.descent + ascent)).clip(*SHRINK_LIMITS)
         trial = np.where(accepted, trial, search.x)
         step = np.where(accepted, step, secant * search.step)
         descent = np.where(accepted, descent, secant * search.descent)

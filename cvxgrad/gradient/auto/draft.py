@@ -135,7 +135,6 @@ def mean_and_error(leads: Array, weights: Array) -> tuple[float, float]:
 
 def _inverse_root(S: Array) -> Array:
     variances, axes = np.linalg.eigh(S)
-    least = (
-        LEAST_VARIANCE * variances.max(initial=0) or 1.0
-    )  # A subsample may miss a rare covariate.
+    # A subsample may miss a rare covariate.
+    least = LEAST_VARIANCE * variances.max(initial=0) or 1.0
     return axes / np.sqrt(np.maximum(variances, least)) @ axes.T

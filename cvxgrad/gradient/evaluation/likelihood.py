@@ -37,7 +37,7 @@ class Likelihood:
     def sums(
         self, theta: Array, block: Array, weights: Array, order: int = 2
     ) -> tuple[float | Array, ...]:
-        """The weighted sums of the log-density, its gradient, and minus its Hessian, up to `order`.
+        """The weighted sums of the log-density, its gradient, and at order 2 minus its Hessian.
 
         If some G(xᵢ) is not positive definite they are −∞, and zeros.
         """
@@ -46,8 +46,6 @@ class Likelihood:
         value = float(weights @ (stacked.log_det(L) - self.reference.energy(g)))
         if not np.isfinite(value):
             return (-np.inf, np.zeros(size), np.zeros((size, size)))[: order + 1]
-        if order == 0:
-            return (value,)
         root = stacked.inverse_factor(L)
         A = stacked.gram(root)
         gradient = basis.pull(self.reference.slope(g), A, weights)

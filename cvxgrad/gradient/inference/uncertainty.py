@@ -104,9 +104,8 @@ def uncertainty(
         found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
         notes = [f"From {len(found)} refits to resampled rows, each standardised afresh."]
         notes += [f"The sandwich does not hold, as {obstacle}."] * bool(obstacle)
-        notes += ["A penalty biases the estimates, and the intervals do not allow for that."] * (
-            "penalty" in fit.active
-        )
+        if "penalty" in fit.active:
+            notes.append("A penalty biases the estimates, and the intervals do not allow for that.")
         return Uncertainty(fit, np.atleast_2d(np.cov(found.T)), found, tuple(notes))
     law, standardised = fit.distribution, fit.model.standardize
     sample = Sample(rows, rows.n, fit.center, fit.scale)

@@ -75,10 +75,8 @@ class Triplet(Displayed):
         return Report(f"The triplet {listing(self.columns)}", [_grid([self]), LEGEND])
 
     def __repr__(self) -> str:
-        figures = (
-            f"delta_aic={self.delta_aic:.4f}, theta={self.theta:.5f}, pvalue={self.pvalue:.3g}"
-        )
-        return f"Triplet({self.columns}, {figures})"
+        figures = f"delta_aic={self.delta_aic:.4f}, theta={self.theta:.5f}"
+        return f"Triplet({self.columns}, {figures}, pvalue={self.pvalue:.3g})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -146,6 +146,13 @@ class Term:
         """Whether any of the term's formulas comes from outside this package."""
         return not type(self).__module__.startswith("cvxgrad.")
 
+    def _require_columns(self, m: int, needed: int, reason: str = "") -> None:
+        if m != needed:
+            raise InputError(
+                f"The term {self.label!r} needs {needed} columns{reason}, not {m}. "
+                "Choose them with .on(...)."
+            )
+
     def _with(self, **changes: Any) -> Self:
         # Not dataclasses.replace, which would call the __init__ of a user's subclass.
         changed = copy.copy(self)

@@ -6,7 +6,6 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.arguments import require_positive
-from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.base import Term
 
 # The Hessian depends on u/v in [0, 1] alone, and its logarithmic derivatives there are of order 1
@@ -35,11 +34,7 @@ class Curtain(Term):
         require_positive("The t of Curtain", self.t)
 
     def shape(self, m: int) -> tuple[int, ...]:
-        if m != 2:
-            raise InputError(
-                f"The term {self.label!r} needs 2 columns, not {m}. Choose them with "
-                "Curtain().on(a, b)."
-            )
+        self._require_columns(m, 2)
         return ()
 
     def potential(self, x: Array) -> Array:

@@ -39,11 +39,7 @@ class LogSumExp(Term):
 
     def shape(self, m: int) -> tuple[int, ...]:
         *each, width = (m, m) if self.vectors is None else self.vectors.shape
-        if width != m:
-            raise InputError(
-                f"The vectors of {self.label!r} have {width} entries, but the term is on {m} "
-                "columns. Choose its columns with .on(...)."
-            )
+        self._require_columns(m, width, " for its vectors")
         if np.shape(self.offsets) not in ((), tuple(each), (each[-1],)):
             raise InputError(f"The term {self.label!r} takes one offset, or one for each vector.")
         return tuple(each[:-1])

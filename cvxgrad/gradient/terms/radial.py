@@ -52,11 +52,8 @@ class Radial(Term):
         return f"Radial(scales={np.asarray(self.scales).tolist()}, power={self.power:g})"
 
     def shape(self, m: int) -> tuple[int, ...]:
-        if (width := np.shape(self.centers)[1]) not in (1, m):
-            raise InputError(
-                f"The centres of {self.label!r} have {width} entries, but the term is on {m} "
-                "columns. Choose its columns with .on(...)."
-            )
+        if (width := np.shape(self.centers)[1]) > 1:
+            self._require_columns(m, width, " for its centres")
         return np.shape(self.scales)
 
     def potential(self, x: Array) -> Array:

@@ -115,13 +115,8 @@ class Ridge(RidgeTerm):
         return f"Ridge({len(self.vectors)} directions, {self.function!r}, domain={self.domain!r})"
 
     def shape(self, m: int) -> tuple[int, ...]:
-        count, width = self.vectors.shape
-        if width != m:
-            raise InputError(
-                f"The directions of {self.label!r} have {width} entries, but the term is on {m} "
-                "columns. Choose its columns with .on(...)."
-            )
-        return (count,)
+        self._require_columns(m, self.vectors.shape[1], " for its directions")
+        return (len(self.vectors),)
 
     def directions(self, m: int) -> Array:
         return self.vectors

@@ -38,11 +38,7 @@ class ThreeWay(RidgeTerm):
             )
 
     def shape(self, m: int) -> tuple[int, ...]:
-        if m != 3:
-            raise InputError(
-                f"The term {self.label!r} needs 3 columns, not {m}. Choose them with "
-                "ThreeWay().on(a, b, c)."
-            )
+        self._require_columns(m, 3)
         return ()
 
     def directions(self, m: int) -> Array:

@@ -35,15 +35,9 @@ class Atoms:
     @classmethod
     def unweighted(cls, axes: Array, directions: Array, offsets: Array) -> "Atoms":
         """These atoms, with every weight zero."""
-        sizes = {
-            "linear": axes.shape[1],
-            "radial": len(RADII),
-            "squares": len(axes),
-            "softplus": len(offsets),
-        }
-        return cls(
-            axes, directions, offsets, {name: np.zeros(size) for name, size in sizes.items()}
-        )
+        sizes = axes.shape[1], len(RADII), len(axes), len(offsets)
+        zeros = zip(("linear", "radial", "squares", "softplus"), map(np.zeros, sizes), strict=True)
+        return cls(axes, directions, offsets, dict(zeros))
 
     @classmethod
     def identity(cls, m: int) -> "Atoms":

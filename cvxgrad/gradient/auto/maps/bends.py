@@ -106,12 +106,8 @@ def _forward(gram: Array, link: Array, allowed: Array, entry: float) -> tuple[fl
     products with the target's unit residual. A set S gains ½ log(1 + a_Sᵀ C_SS⁻¹ a_S).
     """
     chosen: list[int] = []
-    factor, novelty, link, total = (
-        np.empty((0, len(gram))),
-        gram.diagonal().copy(),
-        link.copy(),
-        1.0,
-    )
+    factor, total = np.empty((0, len(gram))), 1.0
+    novelty, link = gram.diagonal().copy(), link.copy()
     while len(chosen) < MAX_MONOMIALS:
         gains = allowed * link**2 / np.maximum(novelty, LEAST_NOVELTY)
         k = int(gains.argmax())

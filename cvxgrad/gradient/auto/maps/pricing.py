@@ -55,12 +55,8 @@ class Dual:
         """The atoms after a step of this size up the violation, each keeping its length."""
         slopes, bends, spreads, pulls = self._along(w, c)
         shifts = bends * ((1 - 2 * slopes) * spreads - pulls) * self.weights
-        means = ((bends * self.weights) @ self.Z.reshape(len(self.x), -1)).reshape(
-            len(w), *self.Z.shape[1:]
-        )
-        uphill = (
-            shifts @ self.x + 2 * (means @ w[:, :, None])[:, :, 0] - slopes * self.weights @ self.u
-        )
+        means = np.tensordot(bends * self.weights, self.Z, 1)
+        uphill = shifts @ self.x + 2 * np.vecdot(means, w[:, None]) - slopes * self.weights @ self.u
         lengths = np.linalg.norm(w, axis=1, keepdims=True)
         uphill -= w * (uphill * w).sum(axis=1, keepdims=True) / lengths**2
         step = _unit(np.column_stack([uphill, -shifts.sum(axis=1)])) * angle * np.sqrt(lengths)
