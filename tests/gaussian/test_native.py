@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.methods import deflation, sweeps
 from cvxgrad.gaussian.native import solve
 
 
@@ -119,6 +120,25 @@ def test_a_warm_start_saves_iterations(one_factor, p):
 def test_too_few_iterations_raise(one_factor, p):
     with pytest.raises(cg.NotCertifiedError):
         cg.MTP2().fit(one_factor(30, p), solver_options={"max_iter": 1})
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(-0.3, 0.3), (0.0, np.inf)])
+def test_deflation_saves_sweeps_on_spectra(monkeypatch, assert_optimal, lower, upper):
+    rows, model = spectra(250, 400, 0.3), cg.BoundedGaussian(lower, upper)
+    monkeypatch.setattr(sweeps, "DEFLATION_COST", 0)
+    deflated = model.fit(rows)
+    monkeypatch.setattr(sweeps, "UNDEFLATED", np.inf)
+    plain = model.fit(rows)
+    assert_optimal(deflated, rows, lower, upper)
+    assert deflated.solver_stats.iterations < 0.7 * plain.solver_stats.iterations
+
+
+def test_sweeps_recover_from_deflation_that_misleads(monkeypatch, assert_optimal):
+    rows, solve, calls = spectra(250, 300, 0.1), deflation.Equation.solve, []
+    monkeypatch.setattr(sweeps, "DEFLATION_COST", 0)
+    monkeypatch.setattr(deflation.Equation, "solve", lambda *a: calls.append(1) or -solve(*a))
+    assert_optimal(cg.GraphicalLasso(0.3).fit(rows), rows, -0.3, 0.3)
+    assert calls
 
 
 def test_a_fit_beyond_double_precision_says_why():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
+from scipy.sparse import csr_array
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
@@ -70,6 +71,12 @@ class Regressions(NamedTuple):
         place = np.arange(len(j)) - np.searchsorted(j, j)
         supports[j, place], betas[j, place] = i, -K[j, i] / K[j, j]
         return cls(supports, betas, sizes, 1 / K.diagonal())
+
+    def matrix(self) -> csr_array:
+        """The sparse matrix whose row j is column j's β."""
+        used = np.arange(self.betas.shape[1]) < self.sizes[:, None]
+        packed = self.betas[used], self.supports[used], np.append(0, self.sizes.cumsum())
+        return csr_array(packed, shape=(len(used), len(used)))
 
     def widened(self) -> "Regressions":
         """The same, with room for larger supports."""

@@ -47,15 +47,14 @@ class Mixing:
         weights = np.linalg.solve(gram, self.step_changes[:kept] @ step).astype(np.float32)
         move = weights @ self.end_changes[:kept]
         is_safe = np.linalg.norm(move) < SAFE * variance
-        _unpack(end - move, W)
-        del move
+        _unpack(end, move, W)
         if within is not None:
             within[0].clipped(W, within[1])
-        if is_safe or cholesky(W) is not None:
-            self.start = _packed(W)
-        else:
-            _unpack(end, W)
+        if not is_safe and cholesky(W) is None:
+            _unpack(end, np.zeros_like(move), W)
             self.count = 0
+        else:
+            self.start = end - move if within is None else _packed(W)
 
     def _remember(self, step: Array, end: Array) -> None:
         """Put the changes since the last call in place of the oldest, scaled to length 1."""
@@ -74,14 +73,15 @@ class Mixing:
 
 
 def _packed(W: Array) -> Array:
-    return W[np.tri(len(W), k=-1, dtype=bool)]
+    return np.concatenate([row[:i] for i, row in enumerate(W)])
 
 
 @kernel
-def _unpack(entries: Array, W: Array) -> None:
+def _unpack(entries: Array, less: Array, W: Array) -> None:
     """Write both triangles of W, eight rows at a time for the sake of the cache."""
     for first in range(0, len(W), 8):
         last = min(first + 8, len(W))
         for j in range(last):
             for i in range(max(first, j + 1), last):
-                W[i, j] = W[j, i] = entries[i * (i - 1) // 2 + j]
+                place = i * (i - 1) // 2 + j
+                W[i, j] = W[j, i] = entries[place] - less[place]

@@ -1,7 +1,7 @@
 """Sweeps of `columns`, and what speeds them up.
 
-They are over-relaxed at first, mixed if that is still slow, and finished in twice the precision if
-W runs out of digits before K is right.
+They are over-relaxed at first, deflated or mixed if that is still slow, and finished in twice the
+precision if W runs out of digits before K is right.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.methods.columns import FULL, Regressions, precision, sweep
+from cvxgrad.gaussian.methods.columns import FIRST_ROOM, FULL, Regressions, precision, sweep
+from cvxgrad.gaussian.methods.deflation import Deflation
 from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
 from cvxgrad.gaussian.methods.mixing import Mixing
 from cvxgrad.gaussian.methods.pace import STALLED, Relaxation, has_stalled, sweeps_left
@@ -45,6 +46,19 @@ CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
 SPARSE_DEGREE, FOREST_DEGREE = 16, 3
 
 
+# Deflation starts after so many sweeps, and takes about so many more. It needs this many columns.
+UNDEFLATED, DEFLATED, LEAST_DEFLATED = 4, 30, 256
+
+# What it costs for each column, in the entries of W that sweeps read in the same time.
+DEFLATION_COST = 2e6
+
+# If it fails, it is tried again once the steps are this many times smaller.
+RETRY = 5
+
+# Deflated sweeps are mixed too, once their steps are below this.
+SETTLED = 1e-4
+
+
 class Sweeps:
     """W with its regressions, their mean `degree` and least `variance`, and each sweep's step."""
 
@@ -57,6 +71,8 @@ class Sweeps:
         self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
         self.mixing = Mixing(W) if exact else None
         self.degree, self.variance, self.unmixed_step = 0.0, 1.0, np.inf
+        self.deflation: Deflation | None = None
+        self.deflate_below, self.restart = 0.0 if exact or len(S) < LEAST_DEFLATED else np.inf, 0
 
     def advance(self) -> float:
         """One pass over the columns. Returns the size of its steps, or NaN."""
@@ -86,7 +102,14 @@ class Sweeps:
         return max(1.0, self.degree / sparse) ** 2
 
     def accelerate(self, goal: float) -> None:
-        """Mix W, or choose how the next sweep is to be taken."""
+        """Move W ahead, and choose how the next sweep is to be taken."""
+        if not self._deflate(goal):
+            self._relax_and_mix(goal)
+        if not self.exact:  # Over-relaxation and mixing magnify the errors of inexact steps.
+            is_plain = self.mixing is None and self.deflation is None
+            self.slack = ((2 - self.factor) ** 3 if is_plain else MIXED_SLACK) * self.steps[-1]
+
+    def _relax_and_mix(self, goal: float) -> None:
         steps, crowded = self.steps, self.degree > CROWDED * len(self.S)
         if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * self.unmixed_step:
             self.mixing, self.factor = Mixing(self.W), 1.0
@@ -95,16 +118,37 @@ class Sweeps:
                 within = (self.bounds, self.S) if self.factor == 1 else None
                 self.mixing.mix(self.W, self.variance, within)
         elif (
-            len(steps) >= (UNMIXED_IF_CROWDED if crowded else UNMIXED)
+            len(steps) - self.restart >= (UNMIXED_IF_CROWDED if crowded else UNMIXED)
             and sweeps_left(steps, goal) > WORTH_MIXING
         ):
             self.mixing, self.unmixed_step = Mixing(self.W), steps[-1]
             self.factor = 1.0 if crowded else self.factor
         else:
             self.factor = self.relaxation.observe(steps[-1])
-        if not self.exact:  # Over-relaxation and mixing magnify the errors of inexact steps.
-            share = (2 - self.factor) ** 3 if self.mixing is None else MIXED_SLACK
-            self.slack = share * steps[-1]
+
+    def _deflate(self, goal: float) -> bool:
+        """Correct W along its slow directions, where that pays and for as long as it works."""
+        steps = self.steps
+        if self.deflation is None:
+            if len(steps) < UNDEFLATED or steps[-1] > self.deflate_below:
+                return False
+            if (sweeps_left(steps, goal) - DEFLATED) * self.degree * len(self.S) < DEFLATION_COST:
+                return False
+            self.deflation = Deflation(self.S, self.bounds, self.W)
+        if not self.deflation.correct(self.regressions, steps[-1]):
+            if len(self.deflation.steps) > 1:
+                self.mixing, self.restart = None, len(steps)
+                self.relaxation.steps.clear()
+            self.deflation, self.deflate_below = None, min(steps) / RETRY
+            return False
+        self.factor = 1.0
+        if not self.deflation.is_steady or steps[-1] > SETTLED:
+            self.mixing = None
+        elif self.mixing is None:
+            self.mixing = Mixing(self.W)
+        else:
+            self.mixing.mix(self.W, self.variance, None)
+        return True
 
     def finish(self, tol: float) -> Progress:
         """K from a W that is right to rounding, by fine sweeps."""
@@ -126,6 +170,6 @@ class Sweeps:
         """The first and last columns of each compiled call, as the supports grow."""
         p, last = len(self.S), 0
         while (first := last) < p:
-            room = self.regressions.betas.shape[1]
-            last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // room**3)), p)
+            size = FIRST_ROOM + int(self.regressions.sizes.max())
+            last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // size**3)), p)
             yield first, last
