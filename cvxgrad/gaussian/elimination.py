@@ -37,7 +37,7 @@ def eliminate(A: Array) -> tuple[Eliminated, Array, float]:
     """
     p = len(A)
     order, sizes, pivots = np.empty(p, np.int64), np.empty(p, np.int64), np.empty(p)
-    near, betas = np.empty((p, MAX_NEIGHBOURS + 1), np.uint32), np.empty((p, MAX_NEIGHBOURS))
+    near, betas = np.empty((p, MAX_NEIGHBOURS), np.uint32), np.empty((p, MAX_NEIGHBOURS))
     keys, turns, log_det = np.empty(p, int32), 0, 0.0  # A key is p · degree + the column.
     for j in range(p):
         degree = -1
@@ -50,14 +50,17 @@ def eliminate(A: Array) -> tuple[Eliminated, Array, float]:
             least = min(least, keys[i])
         if least >= p * (MAX_NEIGHBOURS + 1):
             break
-        j, size = int(least) % p, 0
+        j, degree, size = uint64(least % p), least // p, 0
         pivot, A[j, j] = A[j, j], 0.0
         if not pivot > 0:
             log_det = np.nan
             break
-        for i in range(uint64(p if least >= p else 0)):
-            near[turns, size] = i
-            size = min(size + (A[j, i] != 0), MAX_NEIGHBOURS)
+        for i in range(uint64(p)):
+            if size == degree:
+                break
+            if A[j, i] != 0:
+                near[turns, size] = i
+                size += 1
         for m in range(size):
             a = near[turns, m]
             beta = betas[turns, m] = -A[j, a] / pivot

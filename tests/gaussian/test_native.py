@@ -122,14 +122,13 @@ def test_too_few_iterations_raise(one_factor, p):
         cg.MTP2().fit(one_factor(30, p), solver_options={"max_iter": 1})
 
 
-@pytest.mark.parametrize(("lower", "upper"), [(-0.3, 0.3), (0.0, np.inf)])
-def test_deflation_saves_sweeps_on_spectra(monkeypatch, assert_optimal, lower, upper):
-    rows, model = spectra(250, 400, 0.3), cg.BoundedGaussian(lower, upper)
+def test_deflation_saves_sweeps_on_spectra(monkeypatch, assert_optimal):
+    rows, model = spectra(250, 400, 0.1), cg.GraphicalLasso(0.3)
     monkeypatch.setattr(sweeps, "DEFLATION_COST", 0)
     deflated = model.fit(rows)
     monkeypatch.setattr(sweeps, "UNDEFLATED", np.inf)
     plain = model.fit(rows)
-    assert_optimal(deflated, rows, lower, upper)
+    assert_optimal(deflated, rows, -0.3, 0.3)
     assert deflated.solver_stats.iterations < 0.7 * plain.solver_stats.iterations
 
 

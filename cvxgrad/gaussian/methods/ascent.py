@@ -1,5 +1,6 @@
 """Block ascent on the dual: when its sweeps have made K accurate enough, and when to give up."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -47,28 +48,36 @@ def ascend(
     """
     sweeps, goal = Sweeps(S, bounds, W, start, exact), settings.tol / 10
     steps = sweeps.steps
-    while not np.isnan(step := sweeps.advance()):
+    while not math.isnan(step := sweeps.advance()):
         if step <= goal:
             K = precision(sweeps.regressions)
             needed = accuracy_needed(K, settings.tol)
             is_dear = sweeps.mixing and sweeps.degree > DEAR_DEGREE and sweeps.variance > TAME
-            shortfall = (_largest_difference if is_dear else _longest_difference)(W, K) / needed
-            del K  # It may be overwritten, and takes room.
+            if is_dear:
+                shortfall = _largest_difference(W, K) / needed
+                del K  # It was overwritten.
+                K = precision(sweeps.regressions)
+            else:
+                shortfall = _longest_difference(W, K) / needed
             if shortfall <= 1:
-                return Progress(precision(sweeps.regressions), len(steps), True)
+                return Progress(K, len(steps), True)
+            del K  # It takes room.
             goal = 0.7 * step / shortfall
         if (at_rounding := sweeps.is_at_rounding()) and len(S) <= MAX_REFINED:
             return sweeps.finish(settings.tol)
-        allowed = patience * sweeps.newton_cost()
-        if (
-            at_rounding
-            or len(steps) == settings.max_iter
-            or (len(steps) >= TRIAL * allowed and sweeps_left(steps, goal) > allowed)
-            or until()
-        ):
+        is_slow = _is_slow(sweeps, goal, patience)
+        if at_rounding or is_slow or len(steps) == settings.max_iter or until():
             return Progress(precision(sweeps.regressions), len(steps), False)
         sweeps.accelerate(goal)
     return None
+
+
+def _is_slow(sweeps: Sweeps, goal: float, patience: int) -> bool:
+    """Whether Newton's method would reach the `goal` sooner."""
+    if len(sweeps.steps) < TRIAL * patience:
+        return False
+    allowed = patience * sweeps.newton_cost()
+    return len(sweeps.steps) >= TRIAL * allowed and sweeps_left(sweeps.steps, goal) > allowed
 
 
 @lru_cache(maxsize=16)
@@ -88,4 +97,5 @@ def _largest_difference(W: Array, K: Array) -> float:
 def _longest_difference(W: Array, K: Array) -> float:
     """The longest row of K⁻¹ − W ≈ W − W K W, estimated from a few random combinations of them."""
     probes = W @ _probes(len(W))
-    return float(np.linalg.norm(probes - W @ (K @ probes), axis=1).max()) / PROBES**0.5
+    errors = probes - W @ (K @ probes)
+    return math.sqrt(np.vecdot(errors, errors).max() / PROBES)

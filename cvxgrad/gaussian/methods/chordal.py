@@ -10,7 +10,7 @@ import numpy as np
 from numpy import uint64
 
 from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
+from cvxgrad.compiled import kernel, subroutine
 from cvxgrad.gaussian.components import Components
 from cvxgrad.gaussian.methods.subsystems import PADDING, combine_rows, factorize, substitute
 
@@ -60,10 +60,11 @@ def _regress(
         s, lower, upper = S[j], L[j % uint64(len(L))], U[j % uint64(len(U))]
         size: int | np.int64 = np.int64(0)
         for b in range(uint64(a)):
-            rows[size] = b
-            size = min(size + linked[j, uint64(members[b])], MAX_NEIGHBOURS)
-        if size == MAX_NEIGHBOURS:
-            return False
+            if linked[j, uint64(members[b])]:
+                rows[size] = b
+                size += 1
+                if size == MAX_NEIGHBOURS:
+                    return False
         for m in range(size):
             i = uint64(members[rows[m]])
             target[m] = s[i] + (lower[i] if s[i] > 0 else upper[i])
@@ -76,13 +77,11 @@ def _regress(
             return False
 
         combine_rows(W, rows, beta, size, W[a, :a])
-        outside = False
         for b in range(uint64(a)):
             i = uint64(members[b])
             W[b, a] = w = W[a, b]
-            outside |= ~linked[j, i] & ((w - s[i] < lower[i]) | (w - s[i] > upper[i]))
-        if outside:
-            return False
+            if not (lower[i] <= w - s[i] <= upper[i] or linked[j, i]):
+                return False
 
         K[j, j] = 1 / variance
         for m in range(size):
@@ -96,7 +95,7 @@ def _regress(
     return True
 
 
-@kernel
+@subroutine
 def _has_guessed_signs(
     S: Array, L: Array, U: Array, linked: Array, members: Array, K: Array
 ) -> bool:

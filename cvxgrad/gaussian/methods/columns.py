@@ -13,7 +13,7 @@ from numpy import uint64
 from scipy.sparse import csr_array
 
 from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
+from cvxgrad.compiled import kernel, subroutine
 from cvxgrad.gaussian.linalg import edges_of
 from cvxgrad.gaussian.methods.subsystems import (
     PADDING,
@@ -86,7 +86,7 @@ class Regressions(NamedTuple):
         return self._replace(supports=supports, betas=betas)
 
 
-@kernel
+@subroutine
 def drop_wrong_signs(
     rows: Array, beta: Array, size: int, trial: Array, lower: Array, upper: Array, greedy: bool
 ) -> tuple[int, int]:
@@ -110,7 +110,7 @@ def drop_wrong_signs(
     return kept, untouched
 
 
-@kernel
+@subroutine
 def count_above(values: Array, level: float) -> int:
     count = 0
     for i in range(uint64(len(values))):
@@ -118,13 +118,13 @@ def count_above(values: Array, level: float) -> int:
     return count
 
 
-@kernel
+@subroutine
 def intake(size: int) -> int:
     """How many rows may join a support at once."""
     return 4 + size // 2
 
 
-@kernel
+@subroutine
 def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s: Array) -> int:
     """Add the rows that are furthest outside their bounds, and return the new size."""
     room = intake(size)
@@ -152,7 +152,7 @@ def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s:
     return size
 
 
-@kernel
+@subroutine
 def mirror(W: Array, j: int, first: int, last: int) -> None:
     """Copy row j to column j within its panel, and all the panel's rows once it is complete."""
     for m in range(first, last):

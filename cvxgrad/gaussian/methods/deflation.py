@@ -36,8 +36,8 @@ COVERED = 8.0
 # far in so many.
 STALE, LIFE = 0.02, 4
 
-# The equation is linear, and knows only the bounds that are met. So, as in Levenberg's method, it is
-# damped by this many times the size of the sweep's step. Damping rises and falls by that factor too.
+# The equation is linear, and knows only the bounds that are met. So, as in Levenberg's method, it
+# is damped by this many times the sweep's step. Damping rises and falls by that factor too.
 DAMPING = 3.0
 
 # It rises until no variance changes by more than the first share, and until W leaves its bounds by
@@ -67,7 +67,7 @@ class Equation(NamedTuple):
 
 
 class Deflation:
-    """Corrections to W between sweeps. `is_steady` if the last was the same map as the one before."""
+    """Corrections to W between sweeps. `is_steady` if the last two were by the same map."""
 
     def __init__(self, S: Array, bounds: Bounds, W: Array) -> None:
         self.S, self.bounds, self.W = S, bounds, W

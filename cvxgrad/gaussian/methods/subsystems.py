@@ -8,12 +8,12 @@ import numpy as np
 from numpy import uint64
 
 from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
+from cvxgrad.compiled import kernel, subroutine
 
 PADDING = 4
 
 
-@kernel
+@subroutine
 def combine_rows(M: Array, rows: Array, weights: Array, size: int, out: Array) -> None:
     """out = Σₘ weights[m] M[rows[m]], over m < size."""
     for i in range(uint64(len(out))):
@@ -28,7 +28,7 @@ def combine_rows(M: Array, rows: Array, weights: Array, size: int, out: Array) -
             out[i] += wa * M[a, i] + wb * M[b, i] + wc * M[c, i] + wd * M[d, i]
 
 
-@kernel
+@subroutine
 def factorize(W: Array, rows: Array, known: int, size: int, F: Array, pivots: Array) -> None:
     """Extend the Cholesky factor F of W[A, A] from `known` rows to `size`; pivots = 1 / diag F.
 
@@ -60,7 +60,7 @@ def factorize(W: Array, rows: Array, known: int, size: int, F: Array, pivots: Ar
             F[a, t], F[b, t], F[c, t], F[d, t] = ta * x, tb * x, tc * x, td * x
 
 
-@kernel
+@subroutine
 def substitute(F: Array, pivots: Array, size: int, target: Array, x: Array) -> None:
     """Solve F Fᵀ x = target."""
     for i in range(uint64(size)):
@@ -74,7 +74,7 @@ def substitute(F: Array, pivots: Array, size: int, target: Array, x: Array) -> N
             x[m] -= F[last, m] * value
 
 
-@kernel
+@subroutine
 def conjugate_gradients(
     W: Array, rows: Array, size: int, target: Array, x: Array, goal: float, G: Array, work: Array
 ) -> bool:

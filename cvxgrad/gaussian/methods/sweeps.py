@@ -60,7 +60,7 @@ SETTLED = 1e-4
 
 
 class Sweeps:
-    """W with its regressions, their mean `degree` and least `variance`, and each sweep's step."""
+    """W with its regressions, and the size of each sweep's step."""
 
     def __init__(
         self, S: Array, bounds: Bounds, W: Array, start: Array | None, exact: bool
@@ -70,9 +70,19 @@ class Sweeps:
         self.steps: list[float] = []
         self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
         self.mixing = Mixing(W) if exact else None
-        self.degree, self.variance, self.unmixed_step = 0.0, 1.0, np.inf
+        self.unmixed_step = np.inf
         self.deflation: Deflation | None = None
         self.deflate_below, self.restart = 0.0 if exact or len(S) < LEAST_DEFLATED else np.inf, 0
+
+    @property
+    def degree(self) -> float:
+        """The mean size of a support."""
+        return self.regressions.sizes.sum() / len(self.S)
+
+    @property
+    def variance(self) -> float:
+        """The least that a regression leaves."""
+        return self.regressions.variances.min()
 
     def advance(self) -> float:
         """One pass over the columns. Returns the size of its steps, or NaN."""
@@ -82,8 +92,6 @@ class Sweeps:
             while (more := sweep(*problem, self.regressions, *call)) == FULL:
                 self.regressions = self.regressions.widened()
             moved += more
-        self.degree = self.regressions.sizes.sum() / len(self.S)
-        self.variance = self.regressions.variances.min()
         self.steps.append(moved**0.5 / len(self.S))
         return self.steps[-1]
 
@@ -93,7 +101,7 @@ class Sweeps:
         return (
             step <= ROUNDING
             or (step < NOISE and has_stalled(self.steps))
-            or (step * self.variance < FINEST and has_stalled(self.steps, 4 * STALLED))
+            or (has_stalled(self.steps, 4 * STALLED) and step * self.variance < FINEST)
         )
 
     def newton_cost(self) -> float:
@@ -110,7 +118,7 @@ class Sweeps:
             self.slack = ((2 - self.factor) ** 3 if is_plain else MIXED_SLACK) * self.steps[-1]
 
     def _relax_and_mix(self, goal: float) -> None:
-        steps, crowded = self.steps, self.degree > CROWDED * len(self.S)
+        steps, since = self.steps, len(self.steps) - self.restart
         if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * self.unmixed_step:
             self.mixing, self.factor = Mixing(self.W), 1.0
         elif self.mixing is not None:
@@ -118,8 +126,9 @@ class Sweeps:
                 within = (self.bounds, self.S) if self.factor == 1 else None
                 self.mixing.mix(self.W, self.variance, within)
         elif (
-            len(steps) - self.restart >= (UNMIXED_IF_CROWDED if crowded else UNMIXED)
+            since >= UNMIXED_IF_CROWDED
             and sweeps_left(steps, goal) > WORTH_MIXING
+            and ((crowded := self.degree > CROWDED * len(self.S)) or since >= UNMIXED)
         ):
             self.mixing, self.unmixed_step = Mixing(self.W), steps[-1]
             self.factor = 1.0 if crowded else self.factor
@@ -170,6 +179,6 @@ class Sweeps:
         """The first and last columns of each compiled call, as the supports grow."""
         p, last = len(self.S), 0
         while (first := last) < p:
-            size = FIRST_ROOM + int(self.regressions.sizes.max())
+            size = p if p**4 <= CALL_CUBES else FIRST_ROOM + int(self.regressions.sizes.max())
             last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // size**3)), p)
             yield first, last
