@@ -56,9 +56,7 @@ class GDistribution(Diagnostics):
 
     def logpdf(self, rows: Any) -> Array:
         """The log-density at each row, of shape (n,)."""
-        return self._map(
-            lambda block: self._likelihood.logpdf(self.theta, block) - self._volume, rows
-        )
+        return self._map(partial(self._likelihood.logpdf, self.theta), rows) - self._volume
 
     def transform(self, rows: Any) -> Array:
         """The gradient map ∇ψ, of shape (n, m). It carries this law to the reference."""
@@ -66,11 +64,9 @@ class GDistribution(Diagnostics):
 
     def jacobian(self, rows: Any) -> Array:
         """The derivative of `transform` at each row, of shape (n, m, m)."""
-        m, scale = self.layout.m, self.scale[self.layout.variable_rows]
-        flat = self._map(
-            lambda b: self.layout.basis(b).hessian(self.theta).reshape(m * m, -1).T, rows
-        )
-        return flat.reshape(-1, m, m) / scale
+        layout, m = self.layout, self.layout.m
+        flat = self._map(lambda b: layout.basis(b).hessian(self.theta).reshape(m * m, -1).T, rows)
+        return flat.reshape(-1, m, m) / self.scale[layout.variable_rows]
 
     def potential(self, rows: Any) -> Array:
         """ψ at each row, of shape (n,)."""

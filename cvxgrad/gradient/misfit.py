@@ -55,9 +55,7 @@ def worst_misfit(problem: Problem, theta: Array) -> Misfit:
     values = moments[phrase][0]
     index = np.unravel_index(np.abs(values).argmax(), values.shape)
     names = (potential.variables[j] for j in index)
-    return Misfit(
-        phrase.format(*names), float(values[index]), float(z[phrase] * math.sqrt(pilot.n))
-    )
+    return Misfit(phrase.format(*names), float(values[index]), float(z[phrase] * pilot.n**0.5))
 
 
 def heavy_ties(problem: Problem) -> tuple[str, ...]:

@@ -61,9 +61,8 @@ class GModel(Model[GFit]):
     extended: bool = False
 
     def __post_init__(self) -> None:
-        vars(self).update(
-            terms=as_terms(self.terms), standardize=as_flag("standardize", self.standardize)
-        )
+        vars(self)["terms"] = as_terms(self.terms)
+        vars(self)["standardize"] = as_flag("standardize", self.standardize)
         if not self.terms:
             raise InputError("A g-model needs at least one term, such as Quadratic().")
         if not isinstance(self.reference, Reference):

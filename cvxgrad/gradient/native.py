@@ -36,6 +36,9 @@ COSTLY, UNCHANGED = 50, 10
 # A row with a smaller share of the weight is lost in the rounding of the objective.
 LIGHTEST = 1e-12
 
+# This much of the secant's curvature keeps a step within the reach of a line search.
+LEAST_SECANT = 1e-6
+
 Expand = Callable[[Array], Expansion]
 
 
@@ -58,26 +61,26 @@ def refine(problem: Problem, start: Array, settings: Settings) -> tuple[Point, S
     """
     expand = _factored if is_affordable(problem) else _expand
     values: list[float] = []
-    for stage, goal in [*_easier(problem), (problem, settings)]:
+    for share, least, goal in [*_easier(problem), (LEAST_SECANT, 0.0, settings)]:
+        likelihood = Likelihood(problem.potential, Secant(problem.likelihood.reference, share))
+        stage = replace(problem, likelihood=likelihood, sample=replace(problem.sample, least=least))
         end = _maximize(problem, partial(expand, stage), start, goal)
         start, values = end.theta, [*values, *end.values]
     return Point(end.theta, end.witnesses), values
 
 
-def _easier(problem: Problem) -> Iterator[tuple[Problem, Settings]]:
-    """Problems that lead up to this one, and how far to solve each.
+def _easier(problem: Problem) -> Iterator[tuple[float, float, Settings]]:
+    """Stages that lead up to the problem: the secant's share, a row's least, and how far to solve.
 
     Far out in an exponential tail the reference has no curvature left, and Newton's step goes
-    anywhere: the first problem takes the secant's. A very light row is a weak barrier, along which
-    the steps crawl: the others give it more weight, and then less and less.
+    anywhere: the first stage takes the secant's. A very light row is a weak barrier, along which
+    the steps crawl: the stages give it more weight, and then less and less.
     """
     shares = problem.sample.pilot.whole[1] * (problem.sample.pilot.n / problem.sample.n)
     least, lightest = float(shares.mean()), shares[shares > 0].min()
-    cautious = Likelihood(problem.potential, Secant(problem.likelihood.reference))
-    yield replace(problem, likelihood=cautious, sample=replace(problem.sample, least=least)), ROUGH
+    yield 1.0, least, ROUGH
     while (least := least / 10) > max(lightest, LIGHTEST):
-        sample = replace(problem.sample, least=least)
-        yield replace(problem, sample=sample), replace(ROUGH, tol=least)
+        yield LEAST_SECANT, least, replace(ROUGH, tol=least)
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:

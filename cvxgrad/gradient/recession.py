@@ -26,6 +26,9 @@ NEARNESS = 1e-6
 # A direction of at least unit length that moves the rows by less is singular in the same sense.
 STILL = SINGULAR**0.5
 
+# Where an atom bends less, the squares of its moves may underflow, and it would seem to be still.
+UNDERFLOW = 1e-100
+
 
 def null_space(gram: Array) -> Array:
     """An orthonormal basis, as columns."""
@@ -45,7 +48,13 @@ def receding(problem: Problem) -> list[Name]:
     potential = problem.potential
     gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
     sizes = np.abs(potential.split(problem.sample.points)[0]).max(axis=1)
-    noise = SINGULAR * sizes.min(initial=1.0, where=sizes > 0)  # Small columns move by little.
+    growth[np.abs(growth) < UNDERFLOW] = 0.0
+    # An atom on small columns, or one that hardly bends, moves the rows by little.
+    noise = (
+        SINGULAR
+        * sizes.min(initial=1.0, where=sizes > 0)
+        * np.where(growth, np.abs(growth), 1.0).clip(max=1.0)
+    )
     units = np.sqrt(np.where(gram.diagonal() > noise**2, gram.diagonal(), 1.0))
     (null, root), growth = _split(gram / units / units[:, None]), growth / units
     # A steep atom outside the null space would drown the others. It can only add to the growth.

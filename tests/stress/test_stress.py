@@ -69,6 +69,8 @@ REPAIRED = {
     "a minimum in a bound, on a column of size 1e10": (233652, "certified"),
     "draws where two terms cancel to nine digits": (187544, "certified"),
     "collinear columns of size 1e-10, on which no term recedes": (109553, "certified"),
+    "an atom that hardly bends, and moves the rows as much": (247759, "certified"),
+    "light rows far out in an exponential tail": (254467, "certified"),
     "own statements on a nearly singular covariance": (19040, "certified"),
     "own statements on a covariance too nearly singular": (46741, "no maximum"),
 }

@@ -173,9 +173,7 @@ def _symmetric(theta: Array, draws: Array, level: float) -> Array:
     ordered = np.sort(draws, axis=0)
     least = np.where(ordered[1] - ordered[0] < AT_BOUND, ordered[0], -np.inf)
     most = np.where(ordered[-1] - ordered[-2] < AT_BOUND, ordered[-1], np.inf)
-    return np.clip(
-        [theta - reach, theta + reach], np.minimum(least, theta), np.maximum(most, theta)
-    )
+    return np.clip([theta - reach, theta + reach], np.fmin(least, theta), np.fmax(most, theta))
 
 
 def _weights(fit: GFit) -> Array:

@@ -86,9 +86,10 @@ class Reference:
 
 @dataclass(frozen=True)
 class Secant(Reference):
-    """`inner` with h′(y)/y for its curvature, by which a step takes y to 0 and no further."""
+    """`inner` with a `share` of its curvature from h′(y)/y, which alone would take y just to 0."""
 
     inner: Reference
+    share: float = 1.0
 
     def energy(self, y: Array) -> Array:
         return self.inner.energy(y)
@@ -97,8 +98,9 @@ class Secant(Reference):
         return self.inner.slope(y)
 
     def curvature(self, y: Array) -> Curvature:
-        own = self.inner.curvature(y).diagonal
-        return Curvature(np.maximum(own, self.slope(y) / np.where(y == 0, 1.0, y)))
+        own, secant = self.inner.curvature(y), self.slope(y) / np.where(y == 0, 1.0, y)
+        relief = None if own.relief is None else own.relief * (1 - self.share) ** 0.5
+        return Curvature(np.maximum(own.diagonal, self.share * secant), relief)
 
 
 class _Gaussian(Reference):

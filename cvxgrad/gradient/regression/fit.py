@@ -61,9 +61,8 @@ class RegressionFit(Fit, Diagnostics):
 
     def transform(self, rows: Any) -> Array:
         """g(x | z), of shape (n, m). It has the reference law, whatever z is."""
-        return map_rows(
-            lambda part: self.on_features.transform(self.expand(part)), rows, self.names
-        )
+        inner = self.on_features
+        return map_rows(lambda part: inner.transform(self.expand(part)), rows, self.names)
 
     def push(self, rows: Any) -> tuple[Array, Array]:
         """`transform`, and the log-determinant of its Jacobian in the responses."""

@@ -57,9 +57,8 @@ class Atoms:
         params = {}
         for name in parts[0].params:
             weights = [scale * part.params[name] for part in parts]
-            params[name] = (
-                np.sum(weights, axis=0) if name in ("linear", "radial") else np.hstack(weights)
-            )
+            shared = name in ("linear", "radial")
+            params[name] = np.sum(weights, axis=0) if shared else np.hstack(weights)
         axes = np.vstack([part.axes for part in parts])
         directions = np.vstack([part.directions for part in parts])
         return cls(axes, directions, np.hstack([part.offsets for part in parts]), params)

@@ -47,9 +47,8 @@ class Dual:
         lengths, stiffness = (w**2).sum(axis=1), bends * spreads
         violations = (stiffness - slopes * pulls) @ self.weights - self.roughness * lengths
         variances = slopes**2 @ self.weights - (slopes @ self.weights) ** 2
-        return violations / np.sqrt(
-            stiffness**2 @ self.weights + lengths * variances + self.roughness
-        )
+        curvatures = stiffness**2 @ self.weights + lengths * variances + self.roughness
+        return violations / np.sqrt(curvatures)
 
     def turned(self, w: Array, c: Array, angle: float) -> tuple[Array, Array]:
         """The atoms after a step of this size up the violation, each keeping its length."""

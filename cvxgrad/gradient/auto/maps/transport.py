@@ -85,9 +85,8 @@ def _grown(
         for _ in range(MAX_ROUNDS):
             budget.begin("atoms")
             parts = list(map(extended, parts, trains))
-            lead, error = mean_and_error(
-                _scores(parts, table, labels) - identity, table.frequencies
-            )
+            gains = _scores(parts, table, labels) - identity
+            lead, error = mean_and_error(gains, table.frequencies)
             waited += 1
             if lead > max(record + LEAST_GAIN, CLEAR_LEAD * error):
                 best, record, waited = list(zip(parts, trains, strict=True)), lead, 0
