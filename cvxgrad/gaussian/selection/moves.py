@@ -14,9 +14,12 @@ from cvxgrad.gaussian.selection.neighbours import MIN_GAIN, Graph, Neighbours
 from cvxgrad.gaussian.selection.newton_bounds import BATCH, NewtonBounds
 from cvxgrad.gaussian.selection.row_bounds import SweptBounds, ball_bounds, two_row_bounds
 
-# Rough costs, where Newton's factor for m edges costs m³: that of a local bound over p, and those
-# of a whole sweep and a refit over p².
-LOCAL_COST, SWEEP_COST, REFIT_COST = 40_000, 700, 10_000
+# Rough costs in microseconds, on p columns and m edges: of Newton's factor for each m³, of a bound
+# from it for each m², of a local bound in all, and of whole sweeps and a refit for each p².
+FACTOR_COST, DECREMENT_COST, LOCAL_COST, SWEEP_COST, REFIT_COST = 2e-5, 5e-5, 70, 0.01, 0.1
+
+# Above this mean Kⱼⱼ sweeps are slow, so that Newton's factor repays itself in the first refit.
+STIFF = 1e3
 
 # Newton's factor for this many edges and columns takes 0.5 GB.
 MAX_FACTORED = 8_000
@@ -32,8 +35,8 @@ DECREMENT, LOCAL, DUAL_POINT, SWEEP = STAGES = range(4)
 class Race:
     """The neighbours that may raise objective − price × edges, each with a bound on its `gain`.
 
-    Work that serves them all, on larger balls or on Newton's factor, is done once the work on
-    single ones has cost as much.
+    Work that serves them all, on larger balls or on Newton's factor, is done once it would have
+    saved its cost. So the costs decide only how soon the winner is found.
     """
 
     def __init__(self, near: Neighbours, price: float) -> None:
@@ -43,7 +46,8 @@ class Race:
         self.moves = np.flatnonzero(gain > MIN_GAIN)
         self.gain, self.cost = gain[self.moves], cost[self.moves]
         self.passed = np.zeros((len(STAGES), len(self.moves)), dtype=bool)
-        self.to_beat, self.radius, self.stepped, self.spent = MIN_GAIN, 0, 0, 0.0
+        self.to_beat, self.radius, self.tried = MIN_GAIN, 0, 0
+        self.spent = np.inf if near.K.diagonal().mean() > STIFF else 0.0
         if len(near.R) <= MAX_UNCOMPILED:
             self.passed[[LOCAL, SWEEP]], self.radius, self.spent = True, MAX_RADIUS, np.inf
 
@@ -64,12 +68,12 @@ class Race:
     @property
     def _factored(self) -> bool:
         m = len(self.newton.support[0])
-        return m**3 < self.spent and m <= MAX_FACTORED
+        return FACTOR_COST * m**3 < self.spent and m <= MAX_FACTORED
 
     def _tighten(self, k: int) -> bool:
         """Apply the next kind of bound to candidate `k`, if any is left."""
         p, move, passed = len(self.near.R), self.moves[k], self.passed
-        if self.radius < min(self.stepped // (2 * p), MAX_RADIUS):
+        if self.radius < min(2 * self.tried // p, MAX_RADIUS):
             self.radius += 1
             bounds = ball_bounds(self.near, self.moves, self.radius)
             self.gain = np.fmin(self.gain, bounds - self.cost)
@@ -77,10 +81,9 @@ class Race:
             fresh = np.flatnonzero(~passed[DECREMENT] & (self.gain > self.to_beat))
             batch = fresh[np.argpartition(-self.gain[fresh], min(BATCH, len(fresh) - 1))[:BATCH]]
             self._lower(DECREMENT, batch, self.newton.decrement_bounds(self.moves[batch]))
-            self.stepped += len(batch)
         elif not passed[LOCAL, k]:
             self._lower(LOCAL, k, self.swept.local(move))
-            self.spent += LOCAL_COST * p
+            self.spent += max(LOCAL_COST - DECREMENT_COST * len(self.newton.support[0]) ** 2, 0)
         elif self._factored and not passed[DUAL_POINT, k]:
             self._lower(DUAL_POINT, k, self.newton.dual_point_bound(move))
         elif not passed[SWEEP, k]:
@@ -92,3 +95,4 @@ class Race:
 
     def _lower(self, stage: int, at: Array | int, bounds: Array | float) -> None:
         self.gain[at], self.passed[stage, at] = np.fmin(self.gain[at], bounds - self.cost[at]), True
+        self.tried += np.size(at)

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, factor_log_det, solve_factor
+from cvxgrad.dense import cholesky, factor_log_det, solve_factor, tiles
 from cvxgrad.gaussian.linalg import among, log_det
 from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.selection.neighbours import Neighbours
 
-SWEEPS = 3  # With fewer, near ties are left to refits.
+SWEEPS = 2  # With one, near ties are left to refits.
+
+# If the balls of a larger share of the pairs touch, their boundaries are too long to be worth it.
+MAX_JOINED = 0.9
+
+STRIP = 32  # Rows to a compiled call, so that Ctrl-C is heard.
 
 
 def two_row_bounds(near: Neighbours) -> Array:
@@ -32,6 +37,8 @@ def ball_bounds(near: Neighbours, moves: Array, radius: int) -> Array:
     inner, outer, joined = (
         np.linalg.matrix_power(edges, length) > 0 for length in (radius, radius + 1, 2 * radius + 1)
     )
+    if joined[i, j].mean() > MAX_JOINED:
+        return np.full(len(moves), np.inf)
     variances = _variances_given(near, outer & ~inner)
     bounds = _additions((near.R - near.W)[i, j], variances.diagonal(), variances, i, j)
     return np.where(joined[i, j], np.inf, bounds)
@@ -74,8 +81,10 @@ class SweptBounds:
     def _ascend(self, k: int, W: Array, rows: Array) -> None:
         from cvxgrad.gaussian.selection.row_sweeps import regress_rows
 
-        pair = [self.near.i[k], self.near.j[k]]
-        regress_rows(self.near.R, self.near.mask(k), W, np.concatenate([pair, rows, pair]))
+        # W's other edges are off the data by rounding. A large K would magnify mending only some.
+        i, j = self.near.i[k], self.near.j[k]
+        W[i, j] = W[j, i] = self.near.R[i, j]
+        regress_rows(W, self.near.mask(k), np.concatenate([[i, j], rows, [i, j]]))
 
     @cached_property
     def _sparse_precision(self) -> Any:
@@ -96,7 +105,8 @@ def _variances_given(near: Neighbours, sets: Array) -> Array:
         return least
     from cvxgrad.gaussian.selection.row_sweeps import variances_given
 
-    return np.fmax(variances_given(near.W, sets), least)
+    strips = [variances_given(near.W, sets, s.start, s.stop) for s in tiles(0, len(sets), STRIP)]
+    return np.fmax(np.concatenate(strips), least)
 
 
 def _removals(K: Array, variances: Array, i: Array, j: Array) -> Array:

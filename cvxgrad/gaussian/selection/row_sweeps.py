@@ -24,8 +24,8 @@ def _factor_among(W: Array, chosen: Array, j: int, rows: Array, pivots: Array) -
 
 
 @kernel
-def regress_rows(R: Array, mask: Array, W: Array, order: Array) -> None:
-    """In turn, make each row of W in `order` the best that equals R on the graph `mask`.
+def regress_rows(W: Array, mask: Array, order: Array) -> None:
+    """In turn, make each row of W in `order` the best that keeps its entries on the graph `mask`.
 
     That is the row of its regression on its neighbours, or NaN if W is not definite on those.
     """
@@ -35,7 +35,7 @@ def regress_rows(R: Array, mask: Array, W: Array, order: Array) -> None:
     for j in order:
         F, size = _factor_among(W, mask[j], j, rows, pivots)
         for m in range(size):
-            target[m] = R[j, rows[m]]
+            target[m] = W[j, rows[m]]
         substitute(F, pivots, size, target, beta)
         combine_rows(W, rows, beta, size, row)
         row[j] = W[j, j]
@@ -44,15 +44,15 @@ def regress_rows(R: Array, mask: Array, W: Array, order: Array) -> None:
 
 
 @kernel
-def variances_given(W: Array, sets: Array) -> Array:
-    """[j, i]: the variance of i given the columns of `sets[j]` other than i and j.
+def variances_given(W: Array, sets: Array, first: int, last: int) -> Array:
+    """[j − first, i]: the variance of i given the columns of `sets[j]` other than i and j.
 
-    Row j is NaN if W is not definite on those.
+    j runs up to `last`. Its row is NaN if W is not definite on those.
     """
     p = len(W)
     rows, pivots = np.zeros(p + PADDING, np.uint32), np.zeros(p + PADDING)
-    variances, earlier = np.empty((p, p)), np.arange(p + PADDING).astype(np.uint32)
-    for j in range(p):
+    variances, earlier = np.empty((last - first, p)), np.arange(p + PADDING).astype(np.uint32)
+    for j in range(first, last):
         F, size = _factor_among(W, sets[j], j, rows, pivots)
         Z, work = np.zeros((size + PADDING, p + size)), np.zeros((2, p + size))
         row, squares = work[0], work[1]
@@ -65,7 +65,7 @@ def variances_given(W: Array, sets: Array) -> Array:
                 Z[m, i] = value = -row[i] * pivot
                 squares[i] += value * value
         for i in range(uint64(p)):
-            variances[j, i] = W[i, i] - squares[i]
+            variances[j - first, i] = W[i, i] - squares[i]
         for m in range(size):
-            variances[j, rows[m]] = 1 / squares[p + m]
+            variances[j - first, rows[m]] = 1 / squares[p + m]
     return variances

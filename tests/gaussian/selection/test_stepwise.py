@@ -96,6 +96,20 @@ def test_the_bounds_for_many_columns_give_the_same_steps(factored, request, monk
     assert not all(step.added for step in steps)
 
 
+def test_swept_bounds_hold_beside_a_near_copy():
+    rows = mixed_rows(0, 25, 7) + 30 * mixed_rows(1, 25, 1)
+    rows[:, -1] = rows[:, 0] + 0.01 * mixed_rows(2, 25, 1)[:, 0]
+    R = np.corrcoef(rows.T)
+    graph = Graph.fitted(R, cg.ChowLiu().fit(rows).precision != 0)
+    near = Neighbours(R, graph, ~graph.mask)
+    near.W[np.diag_indices(7)] += 1e-8  # As the solver's tolerance allows.
+    near.W[0, 6] = near.W[6, 0] = near.W[0, 6] + 1e-8
+    swept = row_bounds.SweptBounds(near)
+    for k in range(len(near.i)):
+        if found := near.refit(k):
+            assert min(swept.local(k), swept.whole(k)) > found.objective - graph.objective - 1e-3
+
+
 def test_the_best_move_is_found_among_nearly_collinear_columns():
     rng, at = np.random.default_rng(0), np.linspace(0, 1, 9)
     bumps = np.exp(-((at - np.linspace(0, 1, 5)[:, None]) ** 2) / 0.1)
