@@ -13,7 +13,7 @@ ARITHMETIC: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy"}
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on its first call, and keep the machine code on disk."""
-    options = ARITHMETIC | {"nogil": True}
+    options: dict[str, Any] = ARITHMETIC | {"nogil": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the installation nor the user's cache folder is writable.

@@ -50,7 +50,7 @@ def eliminate(A: Array) -> tuple[Eliminated, Array, float]:
             least = min(least, keys[i])
         if least >= p * (MAX_NEIGHBOURS + 1):
             break
-        j, degree, size = uint64(least % p), least // p, 0
+        j, degree, size = int(least) % p, int(least) // p, 0
         pivot, A[j, j] = A[j, j], 0.0
         if not pivot > 0:
             log_det = np.nan

@@ -124,7 +124,7 @@ def test_too_few_iterations_raise(one_factor, p):
 
 def test_deflation_saves_sweeps_on_spectra(monkeypatch, assert_optimal):
     rows, model = spectra(250, 400, 0.1), cg.GraphicalLasso(0.3)
-    monkeypatch.setattr(sweeps, "DEFLATION_COST", 0)
+    monkeypatch.setattr(sweeps, "DEAR_COLUMN", 0)
     deflated = model.fit(rows)
     monkeypatch.setattr(sweeps, "UNDEFLATED", np.inf)
     plain = model.fit(rows)
@@ -134,7 +134,7 @@ def test_deflation_saves_sweeps_on_spectra(monkeypatch, assert_optimal):
 
 def test_sweeps_recover_from_deflation_that_misleads(monkeypatch, assert_optimal):
     rows, solve, calls = spectra(250, 300, 0.1), deflation.Equation.solve, []
-    monkeypatch.setattr(sweeps, "DEFLATION_COST", 0)
+    monkeypatch.setattr(sweeps, "DEAR_COLUMN", 0)
     monkeypatch.setattr(deflation.Equation, "solve", lambda *a: calls.append(1) or -solve(*a))
     assert_optimal(cg.GraphicalLasso(0.3).fit(rows), rows, -0.3, 0.3)
     assert calls

@@ -46,11 +46,11 @@ CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
 SPARSE_DEGREE, FOREST_DEGREE = 16, 3
 
 
-# Deflation starts after so many sweeps, and takes about so many more. It needs this many columns.
-UNDEFLATED, DEFLATED, LEAST_DEFLATED = 4, 30, 256
+# Deflation starts after so many sweeps, if so many more seem to be needed.
+UNDEFLATED, WORTH_DEFLATING = 4, 30
 
-# What it costs for each column, in the entries of W that sweeps read in the same time.
-DEFLATION_COST = 2e6
+# It costs more than it saves unless a column's update reads this many entries of W.
+DEAR_COLUMN = 100_000
 
 # If it fails, it is tried again once the steps are this many times smaller.
 RETRY = 5
@@ -72,7 +72,7 @@ class Sweeps:
         self.mixing = Mixing(W) if exact else None
         self.unmixed_step = np.inf
         self.deflation: Deflation | None = None
-        self.deflate_below, self.restart = 0.0 if exact or len(S) < LEAST_DEFLATED else np.inf, 0
+        self.deflate_below, self.restart = 0.0 if exact else np.inf, 0
 
     @property
     def degree(self) -> float:
@@ -139,9 +139,12 @@ class Sweeps:
         """Correct W along its slow directions, where that pays and for as long as it works."""
         steps = self.steps
         if self.deflation is None:
-            if len(steps) < UNDEFLATED or steps[-1] > self.deflate_below:
-                return False
-            if (sweeps_left(steps, goal) - DEFLATED) * self.degree * len(self.S) < DEFLATION_COST:
+            if not (
+                len(steps) >= UNDEFLATED
+                and steps[-1] < self.deflate_below
+                and sweeps_left(steps, goal) > WORTH_DEFLATING
+                and DEAR_COLUMN / len(self.S) < self.degree <= CROWDED * len(self.S)
+            ):
                 return False
             self.deflation = Deflation(self.S, self.bounds, self.W)
         if not self.deflation.correct(self.regressions, steps[-1]):
