@@ -29,9 +29,9 @@ def require_no_runaway(problem: Problem, moments: Moments, theta: Array) -> None
     This finds directions that are too thin for `require_maximum` to resolve.
     """
     if _may_recede(problem.potential, moments):
-        # A constant column has no deviation, and is measured by its value.
+        # A constant column has no deviation, and is measured by its value, or by 1 if that is 0.
         values = np.abs(moments.mean - problem.sample.center)
-        sizes = np.where(moments.scale > 0, moments.scale, values)
+        sizes = np.where(moments.scale > 0, moments.scale, np.where(values > 0, values, 1.0))
         spread = (sizes / problem.sample.scale)[problem.potential.variable_rows]
         _refuse(problem, moments, running_away(problem, theta, spread))
 

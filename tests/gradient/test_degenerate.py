@@ -80,3 +80,15 @@ def test_a_far_constant_that_swamps_a_fit_is_named():
 def test_the_misfit_of_a_vast_map_is_finite():
     model = cg.GModel(cg.Radial(1.0, power=8).at([1.0]), standardize=False)
     assert np.isfinite(model.fit(np.linspace(-9e11, 9e11, 9)[:, None]).misfit.z)
+
+
+@pytest.mark.parametrize("reach", [1e12, 1.0])
+def test_only_a_vast_weight_on_a_centred_constant_is_a_runaway(reach):
+    x = np.column_stack([np.full(4, 7.0), [0.0, 1, 0, 1]])
+    instance = cg.GModel(cg.Spline()).bind(x)
+    arguments = instance.problem, instance.moments, np.array([reach, 1.0, 1.0])
+    if reach > 1:
+        with pytest.raises(cg.NoMLEError, match="Column 0 is constant"):
+            existence.require_no_runaway(*arguments)
+    else:
+        existence.require_no_runaway(*arguments)

@@ -71,6 +71,7 @@ REPAIRED = {
     "collinear columns of size 1e-10, on which no term recedes": (109553, "certified"),
     "an atom that hardly bends, and moves the rows as much": (247759, "certified"),
     "light rows far out in an exponential tail": (254467, "certified"),
+    "a constant beside a column that varies in its last bit": (184353, "no maximum"),
     "own statements on a nearly singular covariance": (19040, "certified"),
     "own statements on a covariance too nearly singular": (46741, "no maximum"),
 }
