@@ -22,15 +22,13 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.methods.columns import Regressions
 from cvxgrad.gaussian.methods.pace import has_stalled
 
-# Columns of U. The unknowns are C's upper triangle.
-RANK = 32
-PAIRS = np.triu_indices(RANK)
+# One eigenvector is tracked for every hundred columns, within this range. The equation's cost grows
+# as the fourth power of their number. They are first found by so many products with W.
+TRACKED, POWER_STEPS = (32, 48), 4
 
-# Products with W that first find U. Its last columns stay rough, but sweeps are quick along those.
-POWER_STEPS = 4
-
-# If even the last eigenvalue is above this, too many directions are slow.
-COVERED = 8.0
+# U holds those whose eigenvalue is above the first number. If all are above the second, too many
+# directions are slow.
+SLOW, COVERED = 2.5, 8.0
 
 # The equation is set up again once W's entries have moved this far in one sweep, or a sixteenth as
 # far in so many.
@@ -52,8 +50,12 @@ STALLED = 12
 
 
 class Equation(NamedTuple):
-    """U over the residual deviations, each Mⱼ, and the left side as a matrix on `PAIRS`."""
+    """The tracked vectors and U, both over the deviations; each Mⱼ; and the left side's matrix.
 
+    Its unknowns are C's upper triangle.
+    """
+
+    tracked: Array
     basis: Array
     M: Array
     matrix: Array
@@ -61,8 +63,9 @@ class Equation(NamedTuple):
     def solve(self, misfit: Array, damping: float) -> Array:
         """The damped C, if row j of `misfit` is Uᵀ (W βⱼ − wⱼ)."""
         right = np.einsum("jab,jb->aj", self.M, misfit) @ self.basis
-        damped, C = self.matrix + damping * np.eye(len(self.matrix)), np.empty((RANK, RANK))
-        C[PAIRS] = C[PAIRS[::-1]] = np.linalg.solve(damped, (right + right.T)[PAIRS] / 2)
+        damped = self.matrix + damping * np.eye(len(self.matrix))
+        C, (i, j) = np.empty(right.shape), np.triu_indices(len(right))
+        C[i, j] = C[j, i] = np.linalg.solve(damped, (right[i, j] + right[j, i]) / 2)
         return C
 
 
@@ -111,28 +114,30 @@ class Deflation:
 
 
 def _equation(W: Array, regressions: Regressions, earlier: Equation | None) -> Equation | None:
-    """None if W has too many large eigenvalues."""
+    """None if W has no large eigenvalue, or too many."""
     p, scale = len(W), np.sqrt(regressions.variances)[:, None]
-    basis = earlier.basis if earlier else np.random.default_rng(0).standard_normal((p, RANK))
+    shape = p, int(np.clip(p // 100, *TRACKED))
+    tracked = earlier.tracked if earlier else np.random.default_rng(0).normal(size=shape)
     for _ in range(1 if earlier else POWER_STEPS):
-        basis = np.linalg.qr(W @ basis / scale)[0] / scale
-    eigenvalues, turn = np.linalg.eigh(basis.T @ (W @ basis))
-    if not 0 < eigenvalues[0] < COVERED:
+        tracked = np.linalg.qr(W @ tracked / scale)[0] / scale
+    eigenvalues, turn = np.linalg.eigh(tracked.T @ (W @ tracked))
+    if not (0 < eigenvalues[0] < COVERED and eigenvalues[-1] > SLOW):
         return None
-    basis = basis @ turn
-    U, loadings = basis * scale, (eigenvalues[:, None] - 1).clip(0)
+    basis, eigenvalues = tracked @ turn[:, eigenvalues > SLOW], eigenvalues[eigenvalues > SLOW]
+    rank = len(eigenvalues)
+    U, loadings = basis * scale, eigenvalues[:, None] - 1
     pulls = regressions.matrix() @ (U * scale)
-    M, total = np.empty((p, RANK, RANK), np.float32), np.zeros((RANK**2, RANK**2))
+    M, total = np.empty((p, rank, rank), np.float32), np.zeros((rank**2, rank**2))
     for some in tiles(0, p):
         sizes = regressions.sizes[some]
         seen = U[regressions.supports[some, : sizes.max()]]
         seen[np.arange(sizes.max()) >= sizes[:, None]] = 0.0
-        M[some] = left = np.linalg.inv(np.eye(RANK) + loadings * (seen.swapaxes(1, 2) @ seen))
+        M[some] = left = np.linalg.inv(np.eye(rank) + loadings * (seen.swapaxes(1, 2) @ seen))
         right = pulls[some, :, None] * basis[some, None, :]
         total += left.reshape(len(left), -1).T @ right.reshape(len(left), -1)
-    T, (i, j) = total.reshape(4 * [RANK]).transpose(0, 3, 1, 2), PAIRS
+    T, (i, j) = total.reshape(4 * [rank]).transpose(0, 3, 1, 2), np.triu_indices(rank)
     T = (T[i, j] + T[j, i]) / 2
-    return Equation(basis, M, np.eye(len(i)) - T[:, i, j] - T[:, j, i] * (i != j))
+    return Equation(tracked, basis, M, np.eye(len(i)) - T[:, i, j] - T[:, j, i] * (i != j))
 
 
 def _typical(entries: Array) -> float:

@@ -21,6 +21,8 @@ RIDGE = 1e-6
 # A move of W that is this small beside 1 / ‖K‖ cannot cost it its definiteness.
 SAFE = 0.1
 
+Within = tuple[Bounds, Array] | None
+
 
 class Mixing:
     """The history of a map W → sweeps(W), as packed triangles. `W` is where it starts."""
@@ -32,7 +34,7 @@ class Mixing:
         self.gram, self.count = np.zeros((depth, depth)), 0
         self.last: tuple[Array, Array] | None = None
 
-    def mix(self, W: Array, variance: float, within: tuple[Bounds, Array] | None) -> None:
+    def mix(self, W: Array, variance: float, within: Within) -> None:
         """Move the map's latest result W in place, unless it would not stay positive definite.
 
         `variance` is the least 1 / Kⱼⱼ. With `within`, W is also kept in those bounds around S.
@@ -46,15 +48,10 @@ class Mixing:
         gram = self.gram[:kept, :kept] + RIDGE * np.eye(kept)
         weights = np.linalg.solve(gram, self.step_changes[:kept] @ step).astype(np.float32)
         move = weights @ self.end_changes[:kept]
-        is_safe = np.linalg.norm(move) < SAFE * variance
-        _unpack(end, move, W)
-        if within is not None:
-            within[0].clipped(W, within[1])
-        if not is_safe and cholesky(W) is None:
-            _unpack(end, np.zeros_like(move), W)
-            self.count = 0
-        else:
-            self.start = end - move if within is None else _packed(W)
+        if not (np.linalg.norm(move) < SAFE * variance or _is_definite(end, move, W, within)):
+            move[:], within, self.count = 0.0, None, 0
+        _put(end, move, W, within)
+        self.start = end - move if within is None else _packed(W)
 
     def _remember(self, step: Array, end: Array) -> None:
         """Put the changes since the last call in place of the oldest, scaled to length 1."""
@@ -70,6 +67,21 @@ class Mixing:
         self.count += 1
         products = self.step_changes[: self.count] @ change
         self.gram[k, : len(products)] = self.gram[: len(products), k] = products
+
+
+def _is_definite(end: Array, move: Array, W: Array, within: Within) -> bool:
+    """Whether the moved W is. Only W's diagonal survives, since a copy would take room."""
+    diagonal = W.diagonal().copy()
+    _put(end, move, W, within)
+    factor = cholesky(W, overwrite=True)
+    np.fill_diagonal(W, diagonal)
+    return factor is not None
+
+
+def _put(end: Array, move: Array, W: Array, within: Within) -> None:
+    _unpack(end, move, W)
+    if within is not None:
+        within[0].clipped(W, within[1])
 
 
 def _packed(W: Array) -> Array:

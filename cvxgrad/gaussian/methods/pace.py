@@ -23,8 +23,8 @@ STALLED = 8
 class Relaxation:
     """The factor ω. It rises toward its best value, and falls for good if the steps grow."""
 
-    def __init__(self) -> None:
-        self.factor, self.ceiling = 1.0, LARGEST_RELAXATION
+    def __init__(self, factor: float = 1.0) -> None:
+        self.factor, self.ceiling = factor, LARGEST_RELAXATION
         self.steps: list[float] = []
 
     def observe(self, step: float) -> float:

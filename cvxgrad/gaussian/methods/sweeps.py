@@ -14,7 +14,13 @@ from cvxgrad.gaussian.methods.columns import FIRST_ROOM, FULL, Regressions, prec
 from cvxgrad.gaussian.methods.deflation import Deflation
 from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
 from cvxgrad.gaussian.methods.mixing import Mixing
-from cvxgrad.gaussian.methods.pace import STALLED, Relaxation, has_stalled, sweeps_left
+from cvxgrad.gaussian.methods.pace import (
+    LARGEST_RELAXATION,
+    STALLED,
+    Relaxation,
+    has_stalled,
+    sweeps_left,
+)
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.refinement import LARGE
 
@@ -150,7 +156,7 @@ class Sweeps:
         if not self.deflation.correct(self.regressions, steps[-1]):
             if len(self.deflation.steps) > 1:
                 self.mixing, self.restart = None, len(steps)
-                self.relaxation.steps.clear()
+                self.relaxation = Relaxation(LARGEST_RELAXATION)
             self.deflation, self.deflate_below = None, min(steps) / RETRY
             return False
         self.factor = 1.0
