@@ -72,6 +72,10 @@ def spectra(rng, p):
     return curves + 0.05 * rng.normal(size=(ROWS, p))
 
 
+def random_walk(rng, p):
+    return rng.normal(size=(ROWS, p)).cumsum(axis=1)
+
+
 def inputs(data):
     """Name → correlation matrix."""
     rng = np.random.default_rng(0)
@@ -150,7 +154,8 @@ def small():
 def large(p=5_000):
     matrix = np.eye(p) + 0.5
     yardstick, _ = best_time(lambda: np.linalg.inv(matrix), most=1)
-    for kind, model in product((one_factor, spectra), (cg.MTP2(), cg.GraphicalLasso(0.3))):
+    usual = product((one_factor, spectra, random_walk), (cg.MTP2(), cg.GraphicalLasso(0.3)))
+    for kind, model in (*usual, (spectra, cg.GraphicalLasso(0.1))):
         fit, timed = partial(model.fit, kind(np.random.default_rng(0), p)), []
         peak = peak_memory(lambda fit=fit, timed=timed: timed.append(best_time(fit)[0]))
         label = f"{kind.__name__.replace('_', ' ')}: {model.title}"

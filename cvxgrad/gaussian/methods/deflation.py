@@ -42,6 +42,9 @@ DAMPING = 3.0
 # at most the second share of the sweep's step, in so many sampled rows.
 LARGEST_CHANGE, OVERSHOOT, SAMPLED = 0.5, 0.5, 64
 
+# Nor may it undo more than this share of a large last correction: they can bounce off a bound.
+UNDONE = 0.5
+
 # About the least eigenvalue of the equation: less damping than this hardly matters.
 SLIGHT = 1e-3
 
@@ -76,6 +79,7 @@ class Deflation:
         self.S, self.bounds, self.W = S, bounds, W
         self.equation: Equation | None = None
         self.steps: list[float] = []
+        self.last: Array | float = 0.0
         self.age, self.moved, self.damping, self.is_steady = 0, np.inf, 0.0, False
 
     def correct(self, regressions: Regressions, step: float) -> bool:
@@ -98,10 +102,15 @@ class Deflation:
         while self.damping < 1:
             C = self.equation.solve(misfit, self.damping)
             change, size = U[sample] @ C @ U.T, np.abs(eigvalsh(C, gram)).max()
-            if size < LARGEST_CHANGE and self._outside(sample, change) <= allowed:
+            if (
+                size < LARGEST_CHANGE
+                and self._outside(sample, change) <= allowed
+                and np.sum(self.last * (change + UNDONE * self.last)) >= 0
+            ):
                 for rows in tiles(0, len(U), 64):
                     self.W[rows] += U[rows] @ C @ U.T
                 self.moved += _typical(change)
+                self.last = change if _typical(change) > SLIGHT else 0.0
                 self.is_steady = self.age > 0 and self.damping < SLIGHT
                 return True
             self.damping = max(DAMPING * self.damping, SLIGHT)
