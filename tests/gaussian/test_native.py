@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.methods import deflation, sweeps
+from cvxgrad.gaussian.methods.curvature import ImplicitCurvature
 from cvxgrad.gaussian.native import solve
 
 
@@ -138,6 +139,22 @@ def test_sweeps_recover_from_deflation_that_misleads(monkeypatch, assert_optimal
     monkeypatch.setattr(deflation.Equation, "solve", lambda *a: calls.append(1) or -solve(*a))
     assert_optimal(cg.GraphicalLasso(0.3).fit(rows), rows, -0.3, 0.3)
     assert calls
+
+
+@given(seed=st.integers(0, 10**6), p=st.integers(2, 20))
+def test_the_hessian_product_matches_its_definition(seed, p):
+    rng, eye = np.random.default_rng(seed), np.eye(p)
+    W, pairs = np.cov(noise(p, 3 * p, seed)), np.triu(rng.random((p, p)) < 0.4, 1).nonzero()
+    i, j = (np.r_[np.arange(p), side] for side in pairs)
+    sign, step = np.r_[np.zeros(p), rng.choice([-1.0, 1.0], len(i) - p)], rng.normal(size=len(i))
+    A = eye[i] - sign[:, None] * eye[j]
+    image = ImplicitCurvature(W, i, j, sign).times(step)
+    np.testing.assert_allclose(image, (A @ W @ A.T) ** 2 @ step, atol=1e-10)
+
+
+def test_a_long_random_walk(assert_optimal):
+    rows = noise(250, 600).cumsum(axis=1)
+    assert_optimal(cg.MTP2().fit(rows), rows, 0.0, np.inf)
 
 
 def test_a_fit_beyond_double_precision_says_why():

@@ -5,6 +5,8 @@ equal columns make one row of H small, which is harmless, where the entries of K
 would make three rows nearly dependent. On sparse graphs H is close to its own diagonal.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -67,17 +69,14 @@ class ImplicitCurvature:
     """
 
     def __init__(self, W: Array, i: Array, j: Array, sign: Array) -> None:
+        from cvxgrad.gaussian.methods.edge_products import Ends, hessian_product
+
         self.W, self.edges = W, (i, j, sign)
         self.diagonal = (W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j]) ** 2
         self.block = cholesky(W * W, overwrite=True)
         self.goal = 0.0
-        self.scratch = np.empty_like(W)
+        self.times = partial(hessian_product, W, Ends.of(i, j, sign, len(W)), np.empty_like(W))
         self.factorized: FactorizedCurvature | None = None
-
-    def times(self, step: Array) -> Array:
-        from cvxgrad.gaussian.methods.subsystems import hessian_product
-
-        return hessian_product(self.W, *self.edges, step, self.scratch)
 
     def _preconditioned(self, residual: Array) -> Array:
         p, result = len(self.W), residual / self.diagonal

@@ -11,11 +11,16 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import bands
-from cvxgrad.gaussian.methods.curvature import Curvature, curvature
+from cvxgrad.gaussian.methods.curvature import MAX_FACTORIZED_COLUMNS, Curvature, curvature
 from cvxgrad.gaussian.refinement import EPS
 
 # Pairs that may join in one step, for each column.
 JOINERS = 2
+
+# Below this many entries to a column of K, pairs leave their bounds in clusters whose members are
+# nearly the same coordinate, and that stalls conjugate gradients. So a pair then joins only if it
+# is the worst of both its columns.
+THIN = 7
 
 # Solves in one pass toward the bounds, and passes in one step.
 MAX_SOLVES, MAX_PASSES = 20, 4
@@ -57,8 +62,12 @@ def coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
     present = K != 0
     lower, upper = bounds.rows(slice(None))
     joining = ((lower > G) | (upper < G)) > present
-    if np.count_nonzero(joining) > 2 * JOINERS * p:
-        joining = _worst_in_each_row(G, bounds, W, joining)
+    if p > MAX_FACTORIZED_COLUMNS and np.count_nonzero(present) < THIN * p:
+        joining = _worst_in_each_row(G, bounds, W, joining, 1)
+        joining = joining & joining.T
+    elif np.count_nonzero(joining) > 2 * JOINERS * p:
+        joining = _worst_in_each_row(G, bounds, W, joining, JOINERS)
+        joining = joining | joining.T
     diagonal = np.arange(p)
     i, j = np.divmod(((present | joining) & (diagonal[:, None] < diagonal)).ravel().nonzero()[0], p)
 
@@ -77,8 +86,8 @@ def coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
     )
 
 
-def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array) -> Array:
-    """A symmetric mask of those `joining` pairs that would gain most as edges."""
+def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array, count: int) -> Array:
+    """A mask of the `count` joining pairs in each row that would gain most as edges."""
     deviation = np.sqrt(W.diagonal())
     chosen = np.zeros(W.shape, dtype=bool)
     for band in bands(len(W)):
@@ -86,11 +95,10 @@ def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array) -> Ar
         excess = np.where(joining[band], np.maximum(lower - G[band], G[band] - upper), 0.0)
         excess /= np.maximum(deviation[band, None] * deviation - np.abs(W[band]), EPS)
         rows = np.arange(len(excess))
-        for _ in range(JOINERS):
+        for _ in range(count):
             worst = excess.argmax(axis=1)
             joins = excess[rows, worst] > 0
-            i, j = band.start + rows[joins], worst[joins]
-            chosen[i, j] = chosen[j, i] = True
+            chosen[band.start + rows[joins], worst[joins]] = True
             excess[rows, worst] = 0.0
     return chosen
 

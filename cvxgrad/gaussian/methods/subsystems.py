@@ -8,7 +8,7 @@ import numpy as np
 from numpy import uint64
 
 from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel, subroutine
+from cvxgrad.compiled import subroutine
 
 PADDING = 4
 
@@ -113,32 +113,3 @@ def conjugate_gradients(
         for i in range(k):
             direction[i] = residual[i] + norm / previous * direction[i]
     return norm <= goal
-
-
-@kernel
-def hessian_product(W: Array, i: Array, j: Array, sign: Array, step: Array, T: Array) -> Array:
-    """aₑᵀ W Δ W aₑ for each e, where aₑ = e[i] − sign e[j] and Δ = Σₑ step[e] aₑ aₑᵀ.
-
-    The first p coordinates are the diagonal. T is (p, p) scratch, for ΔW and then its transpose.
-    """
-    p = len(W)
-    for a in range(p):
-        for m in range(uint64(p)):
-            T[a, m] = step[a] * W[a, m]
-    for e in range(p, len(step)):
-        here, there, into, back, s, weight = W[i[e]], W[j[e]], T[i[e]], T[j[e]], sign[e], step[e]
-        for m in range(uint64(p)):
-            flow = weight * (here[m] - s * there[m])
-            into[m] += flow
-            back[m] -= s * flow
-    for first in range(0, p, 8):
-        for b in range(first, p):
-            for a in range(first, min(first + 8, b)):
-                T[a, b], T[b, a] = T[b, a], T[a, b]
-    image = np.empty(len(step))
-    for e in range(len(step)):
-        a, b, s, total = i[e], j[e], sign[e], 0.0
-        for m in range(uint64(p)):
-            total += (W[a, m] - s * W[b, m]) * (T[a, m] - s * T[b, m])
-        image[e] = total
-    return image
