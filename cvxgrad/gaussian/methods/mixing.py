@@ -32,37 +32,42 @@ class Mixing:
         depth = min(max(HISTORY_ENTRIES // W.size, FEWEST_STEPS), MAX_STEPS)
         self.step_changes, self.end_changes = np.empty((2, depth, len(self.start)), np.float32)
         self.gram, self.count = np.zeros((depth, depth)), 0
-        self.last: tuple[Array, Array] | None = None
+        self.last_step: Array | None = None
+        self.last_move = np.zeros(len(self.start), np.float32)
 
     def mix(self, W: Array, variance: float, within: Within) -> None:
         """Move the map's latest result W in place, unless it would not stay positive definite.
 
         `variance` is the least 1 / Kⱼⱼ. With `within`, W is also kept in those bounds around S.
         """
-        end = _packed(W)
+        end, move = _packed(W), self.last_move
         step = np.subtract(end, self.start, out=np.empty(len(end), np.float32))
         self.start = end
-        self._remember(step, end)
+        self._remember(step)
         if not (kept := min(self.count, len(self.gram))):
             return
         gram = self.gram[:kept, :kept] + RIDGE * np.eye(kept)
         weights = np.linalg.solve(gram, self.step_changes[:kept] @ step).astype(np.float32)
-        move = weights @ self.end_changes[:kept]
+        np.matmul(weights, self.end_changes[:kept], out=move)
         if not (np.linalg.norm(move) < SAFE * variance or _is_definite(end, move, W, within)):
             move[:], within, self.count = 0.0, None, 0
         _put(end, move, W, within)
-        self.start = end - move if within is None else _packed(W)
+        if within is None:
+            self.start -= move
+        else:
+            self.start = _packed(W)
+            np.subtract(end, self.start, out=move)
 
-    def _remember(self, step: Array, end: Array) -> None:
+    def _remember(self, step: Array) -> None:
         """Put the changes since the last call in place of the oldest, scaled to length 1."""
-        last, self.last = self.last, (step, end)
+        last, self.last_step = self.last_step, step
         if last is None:
             return
         k = self.count % len(self.gram)
-        change = np.subtract(step, last[0], out=self.step_changes[k])
+        change = np.subtract(step, last, out=self.step_changes[k])
         size = max(np.linalg.norm(change), np.finfo(np.float32).tiny)
         change /= size
-        np.subtract(end, last[1], out=self.end_changes[k])
+        np.subtract(step, self.last_move, out=self.end_changes[k])
         self.end_changes[k] /= size
         self.count += 1
         products = self.step_changes[: self.count] @ change
