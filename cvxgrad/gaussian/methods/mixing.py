@@ -6,6 +6,7 @@ acceleration for fixed-point iterations".
 """
 
 import numpy as np
+from numpy import uint64
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
@@ -21,6 +22,8 @@ RIDGE = 1e-6
 # A move of W that is this small beside 1 / ‖K‖ cannot cost it its definiteness.
 SAFE = 0.1
 
+PANEL = 64
+
 Within = tuple[Bounds, Array] | None
 
 
@@ -28,21 +31,22 @@ class Mixing:
     """The history of a map W → sweeps(W), as packed triangles. `W` is where it starts."""
 
     def __init__(self, W: Array) -> None:
-        self.start = _packed(W)
+        size = len(W) * (len(W) - 1) // 2
+        self.start, self.last_move = np.zeros(size), np.zeros(size, np.float32)
+        _repack(W, self.start, self.last_move)
+        self.last_move[:] = 0.0
         depth = min(max(HISTORY_ENTRIES // W.size, FEWEST_STEPS), MAX_STEPS)
-        self.step_changes, self.end_changes = np.empty((2, depth, len(self.start)), np.float32)
+        self.step_changes, self.end_changes = np.empty((2, depth, size), np.float32)
         self.gram, self.count = np.zeros((depth, depth)), 0
         self.last_step: Array | None = None
-        self.last_move = np.zeros(len(self.start), np.float32)
 
     def mix(self, W: Array, variance: float, within: Within) -> None:
         """Move the map's latest result W in place, unless it would not stay positive definite.
 
-        `variance` is the least 1 / Kⱼⱼ. With `within`, W is also kept in those bounds around S.
+        A move well below `variance` is safe. `within` keeps W in those bounds around S.
         """
-        end, move = _packed(W), self.last_move
-        step = np.subtract(end, self.start, out=np.empty(len(end), np.float32))
-        self.start = end
+        end, move, step = self.start, self.last_move, np.empty(len(self.start), np.float32)
+        _repack(W, end, step)
         self._remember(step)
         if not (kept := min(self.count, len(self.gram))):
             return
@@ -55,8 +59,8 @@ class Mixing:
         if within is None:
             self.start -= move
         else:
-            self.start = _packed(W)
-            np.subtract(end, self.start, out=move)
+            _repack(W, self.start, move)
+            move *= -1
 
     def _remember(self, step: Array) -> None:
         """Put the changes since the last call in place of the oldest, scaled to length 1."""
@@ -89,16 +93,25 @@ def _put(end: Array, move: Array, W: Array, within: Within) -> None:
         within[0].clipped(W, within[1])
 
 
-def _packed(W: Array) -> Array:
-    return np.concatenate([row[:i] for i, row in enumerate(W)])
+@kernel
+def _repack(W: Array, entries: Array, changes: Array) -> None:
+    """Overwrite `entries` by W's triangle, and note their `changes`."""
+    for i in range(len(W)):
+        place = uint64(i * (i - 1) // 2)
+        for j in range(uint64(i)):
+            changes[place + j] = W[i, j] - entries[place + j]
+            entries[place + j] = W[i, j]
 
 
 @kernel
 def _unpack(entries: Array, less: Array, W: Array) -> None:
-    """Write both triangles of W, eight rows at a time for the sake of the cache."""
-    for first in range(0, len(W), 8):
-        last = min(first + 8, len(W))
-        for j in range(last):
-            for i in range(max(first, j + 1), last):
-                place = i * (i - 1) // 2 + j
-                W[i, j] = W[j, i] = entries[place] - less[place]
+    """Write both triangles of W, a panel of rows at a time for the sake of the cache."""
+    for first in range(0, len(W), PANEL):
+        last = min(first + PANEL, len(W))
+        for i in range(first, last):
+            place = uint64(i * (i - 1) // 2)
+            for j in range(uint64(i)):
+                W[i, j] = entries[place + j] - less[place + j]
+        for j in range(uint64(last)):
+            for i in range(uint64(max(first, int(j) + 1)), uint64(last)):
+                W[j, i] = W[i, j]

@@ -164,8 +164,8 @@ class Sweeps:
             self.mixing = None
         elif self.mixing is None:
             self.mixing = Mixing(self.W)
-        else:
-            self.mixing.mix(self.W, self.variance, None)
+        else:  # Moves lie along large eigenvalues, or are spread over about p directions.
+            self.mixing.mix(self.W, self.variance * len(self.S) ** 0.5, None)
         return True
 
     def finish(self, tol: float) -> Progress:
