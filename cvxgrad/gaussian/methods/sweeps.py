@@ -182,7 +182,9 @@ class Sweeps:
         corrected = fine.corrected()
         worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
         K = precision(corrected if worked else self.regressions)
-        return Progress(K, len(self.steps) + len(steps), worked)
+        # If they stalled on a sparse graph, Newton's method can still finish.
+        stalled = steps[-1] > goal and self.degree <= SPARSE_DEGREE
+        return Progress(K, len(self.steps) + len(steps), worked and not stalled)
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         """The first and last columns of each compiled call, as the supports grow."""
