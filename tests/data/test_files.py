@@ -251,7 +251,7 @@ def test_a_matrix_is_not_mistaken_for_rows(read, text):
         ("", "no rows"),
         (b"PK\x03\x04 cut short", "as a workbook"),
         (b"PAR1 cut short", "as Parquet"),
-        (gzip.compress(b"a,b\n1,2\n" * 9)[:20], "Cannot read"),
+        (gzip.compress(b"a,b\n1,2\n" * 9, mtime=0)[:20], "Cannot read"),
         (bytes(range(256)) * 4, "text"),
     ],
 )
