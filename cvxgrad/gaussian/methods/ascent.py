@@ -53,15 +53,12 @@ def ascend(
             K = precision(sweeps.regressions)
             needed = accuracy_needed(K, settings.tol)
             is_dear = sweeps.mixing and sweeps.degree > DEAR_DEGREE and sweeps.variance > TAME
-            if is_dear:
-                shortfall = _largest_difference(W, K) / needed
-                del K  # It was overwritten.
-                K = precision(sweeps.regressions)
-            else:
-                shortfall = _longest_difference(W, K) / needed
-            if shortfall <= 1:
+            shortfall = (_largest_difference if is_dear else _longest_difference)(W, K) / needed
+            if shortfall <= 1 and not is_dear:
                 return Progress(K, len(steps), True)
-            del K  # It takes room.
+            del K  # It takes room, and the dear test has overwritten it.
+            if shortfall <= 1:
+                return Progress(precision(sweeps.regressions), len(steps), True)
             goal = 0.7 * step / shortfall
         if (at_rounding := sweeps.is_at_rounding()) and len(S) <= MAX_REFINED:
             return sweeps.finish(settings.tol)

@@ -6,11 +6,10 @@ lies between the two elsewhere. An active-set method solves it from its last sup
 only those rows of W. What is left of the variance, Sⱼⱼ − βᵀw, is 1 / Kⱼⱼ.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
-from scipy.sparse import csr_array
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel, subroutine
@@ -72,8 +71,10 @@ class Regressions(NamedTuple):
         supports[j, place], betas[j, place] = i, -K[j, i] / K[j, j]
         return cls(supports, betas, sizes, 1 / K.diagonal())
 
-    def matrix(self) -> csr_array:
+    def matrix(self) -> Any:
         """The sparse matrix whose row j is column j's β."""
+        from scipy.sparse import csr_array
+
         used = np.arange(self.betas.shape[1]) < self.sizes[:, None]
         packed = self.betas[used], self.supports[used], np.append(0, self.sizes.cumsum())
         return csr_array(packed, shape=(len(used), len(used)))
