@@ -11,6 +11,8 @@ from cvxgrad.display import Displayed, Grid, Report
 # Well above the rounding error of the checks, and far below any statistical error.
 DEFAULT_TOL = 1e-7
 
+RELATIVE_GAP = "(dual − primal) / max(1, |primal|)"
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -39,8 +41,8 @@ class Rule:
         """This rule with the largest of `residuals` (k,), at the place that `where` names."""
         if not len(residuals):
             return self.measured(0.0)
-        worst = int(residuals.argmax())
-        return self.measured(residuals[worst], where(worst))
+        largest = residuals.item(worst := int(residuals.argmax()))
+        return self.measured(largest, where(worst) if largest else "")
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,9 +80,9 @@ class Certificate(Displayed):
     @property
     def rows(self) -> tuple[Condition, ...]:
         """All that `tol` applies to: the conditions, and then the relative duality gap."""
-        relative = self.gap / max(1.0, abs(self.primal)) if math.isfinite(self.gap) else math.inf
-        gap = Condition("duality gap", "(dual − primal) / max(1, |primal|)", relative)
-        return (*self.conditions, gap)
+        gap = self.gap
+        relative = gap / max(1.0, abs(self.primal)) if math.isfinite(gap) else math.inf
+        return (*self.conditions, Condition("duality gap", RELATIVE_GAP, relative))
 
     def report(self) -> Report:
         verdict = f"passed: {self.claim}" if self.ok else "FAILED"

@@ -21,6 +21,7 @@ from cvxgrad.data.rows import Rows, whole
 from cvxgrad.data.table import Table, as_rows, as_table
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.strips import by_strips
 
 MAX_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
 RANK_METHODS = {
@@ -139,7 +140,7 @@ class Covariance:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
         n = self.n
-        scatter = matrices.by_strips(self.p, lambda rows: n * self.matrix[rows])
+        scatter = by_strips(self.p, lambda rows: n * self.matrix[rows])
         return Moments(n, self.mean, remainder, scatter, self.scale > 0)
 
     def select(self, names: Iterable[Name]) -> "Covariance":
@@ -165,7 +166,10 @@ class Covariance:
     @property
     def constant(self) -> tuple[Name, ...]:
         """The names of the columns with no variance."""
-        return tuple(self.names[j] for j in (self.matrix.diagonal() == 0).nonzero()[0])
+        variances = self.matrix.diagonal()
+        if np.count_nonzero(variances) == len(variances):
+            return ()
+        return tuple(self.names[j] for j in np.flatnonzero(variances == 0))
 
     def correlation(self) -> Array:
         """The correlations, as a new array. The row and column of a constant are zero."""
@@ -213,7 +217,7 @@ def _about(given: Covariance, mean: Any) -> Covariance:
     S = given.matrix
     if given.mean is not None:
         shift = given.mean - known + (0 if given.mean_remainder is None else given.mean_remainder)
-        S = matrices.by_strips(len(S), lambda i: given.matrix[i] + shift[i, None] * shift)
+        S = by_strips(len(S), lambda i: given.matrix[i] + shift[i, None] * shift)
     return Covariance.unchecked(S, given.n, given.names, known, given.notices)
 
 

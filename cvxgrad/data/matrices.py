@@ -1,13 +1,14 @@
 """Covariance matrices as people print them: in one triangle, rounded, or not quite definite."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
+from cvxgrad.strips import by_strips, copied
 
 # On the correlation scale. Single precision, or inverting a matrix, leaves this much asymmetry.
 ASYMMETRY = 1e-6
@@ -17,17 +18,6 @@ MAX_PRINTED_DIGITS = 8
 # A printed matrix may differ from its transpose in the last digit, but not by more than this
 # correlation: whole numbers that differ by 1 are different numbers.
 MAX_ROUNDING = 0.011
-STRIP = 512  # Rows.
-
-
-def by_strips(p: int, strip: Callable[[slice], Array]) -> Array:
-    """The matrix (p, p) with these rows. Merely filling a large one at once holds off Ctrl-C."""
-    if p <= STRIP:
-        return strip(slice(None))
-    matrix = np.empty((p, p))
-    for first in range(0, p, STRIP):
-        matrix[first : first + STRIP] = strip(slice(first, first + STRIP))
-    return matrix
 
 
 def looks_like_covariance(values: Array) -> bool:
@@ -65,10 +55,8 @@ def padded(matrix: Any) -> Any:
 
 def checked(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
     """A symmetric, semidefinite copy of the square `S`, and notices of what that took."""
-    from scipy.linalg import issymmetric
-
-    own = copied(S)
-    if issymmetric(own) and _factorises(own):
+    own = copied(S.T)
+    if not np.count_nonzero(own != S) and _factorises(own):
         own[:] = S
         return own, ()
     del own
@@ -133,11 +121,6 @@ def correlation(S: Array) -> Array:
     R = by_strips(len(S), lambda rows: inverse[rows, None] * inverse * S[rows])
     R.flat[:: len(R) + 1] = varies
     return R
-
-
-def copied(S: Array) -> Array:
-    """A copy of a square matrix, made `by_strips`."""
-    return by_strips(len(S), lambda rows: S[rows].copy())
 
 
 def _factorises(S: Array) -> bool:

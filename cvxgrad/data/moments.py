@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.data.matrices import by_strips
+from cvxgrad.strips import by_strips
 
 # A spread of a few units in the last place of the mean is what rounding leaves of a constant.
 ROUNDING_NOISE = 4 * np.finfo(float).eps

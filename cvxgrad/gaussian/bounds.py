@@ -43,7 +43,7 @@ class Bounds:
     @property
     def is_penalty(self) -> bool:
         """Whether the bounds are uniform and neither is 0, so that a maximum always exists."""
-        return self.is_uniform and bool(self.lower[0, 0] < 0 < self.upper[0, 0])
+        return self.is_uniform and self.lower.item(0) < 0 < self.upper.item(0)
 
     def full(self) -> tuple[Array, Array]:
         """L and U as (p, p) matrices with zero diagonals."""
@@ -88,6 +88,24 @@ class Bounds:
             return self.lower[0][j], self.upper[0][j]
         return self.lower[i, j], self.upper[i, j]
 
+    def met(self, i: Array, j: Array, entries: Array) -> Array:
+        """The bound that Wᵢⱼ − Sᵢⱼ must meet where K has these entries: infinite if forbidden."""
+        if self.is_uniform:
+            return np.where(entries < 0, self.lower[0, 0], self.upper[0, 0])
+        return np.where(entries < 0, self.lower[i, j], self.upper[i, j])
+
+    def furthest(self, excess: Array, rows: slice) -> list[tuple[float, int]]:
+        """How far these rows of W − S are above U and below L at most, with the flat indices."""
+        if self.is_uniform:
+            high, low = int(excess.argmax()), int(excess.argmin())
+            above, below = (
+                excess.item(high) - self.upper.item(0),
+                self.lower.item(0) - excess.item(low),
+            )
+            return [(above, high), (below, low)]
+        sides = excess - self.upper[rows], self.lower[rows] - excess
+        return [(side.item(k := int(side.argmax())), k) for side in sides]
+
     def exclude_zero(self, S: Array) -> Array:
         """The (p, p) mask of the pairs for which Wᵢⱼ = 0 is outside the bounds."""
         lower, upper = self.rows(slice(None))
@@ -107,5 +125,5 @@ class Bounds:
             return 0.0
         i, j = edges_of(K)
         entries = K[i, j]
-        price = np.where(entries < 0, *self.at(i, j))
+        price = self.met(i, j, entries)
         return float(np.where(np.isinf(price), 0.0, price) @ entries)

@@ -5,6 +5,7 @@ units do not matter. The upper bound comes from K⁻¹ moved into its bounds: an
 within them proves that no K does better than −log det W − p.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +21,7 @@ from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, refined_log_det, refined_trace
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
-NEGLIGIBLE = 1e-4
+NEGLIGIBLE = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +54,10 @@ class Answer:
         return is_delicate(self.K)
 
     @cached_property
-    def edges(self) -> tuple[Array, Array]:
-        return edges_of(self.K)
-
-    @cached_property
-    def entries(self) -> Array:
-        """K on its `edges`."""
-        return self.K[self.edges]
+    def edges(self) -> tuple[Array, Array, Array]:
+        """The rows, columns and values of K's nonzero entries off the diagonal."""
+        i, j = edges_of(self.K)
+        return i, j, self.K[i, j]
 
 
 def check(
@@ -79,62 +77,59 @@ def check(
     if W is None:
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
 
-    i, j = answer.edges
-    entries, observed, diagonal = answer.entries, S[i, j], K.diagonal()
-    sizes = np.abs(entries)
-    partial = sizes / np.sqrt(diagonal[i] * diagonal[j])
-    lower, upper = bounds.at(i, j)
-    bound = np.where(entries < 0, lower, upper)
-    allowed = np.isfinite(bound)
-    bound[~allowed] = 0.0
-    excess = W[i, j] - observed
-    slack = np.abs(excess - bound)
-    outside, worst, squares = _outside(W, S, bounds)
+    (i, j, entries), diagonal = answer.edges, K.diagonal()
+    observed, sizes, root = S[i, j], np.abs(entries), np.sqrt(diagonal)
+    partial = sizes / (root[i] * root[j])
+    bound = bounds.met(i, j, entries)
+    forbidden = np.isinf(bound)
+    bound[forbidden] = 0.0
+    fitted = observed + bound
+    slack = np.abs(W[i, j] - fitted)
+    outside, worst = _outside(W, S, bounds)
+    wrong = partial * forbidden
 
     def edge(k: int) -> str:
-        return _place(names, i[k], j[k])
+        return _place(names, i.item(k), j.item(k))
 
     conditions = (
         DEFINITE.measured(answer.asymmetry),
-        rules[0].at_worst(partial * ~allowed, edge),
+        rules[0].at_worst(wrong, edge),
         rules[1].measured(outside, _place(names, *worst)),
-        rules[2].at_worst(partial * slack * allowed, edge),
+        rules[2].at_worst((partial - wrong) * slack, edge),
     )
-    delicate = answer.delicate
-    trace = refined_trace(S, K) if delicate else float(diagonal @ S.diagonal() + entries @ observed)
-    primal = log_det_K - trace - float(bound @ entries)
+    if answer.delicate:
+        primal = log_det_K - refined_trace(S, K) - float(bound.dot(entries))
+    else:
+        primal = log_det_K - float(diagonal.dot(S.diagonal()) + entries.dot(fitted))
 
     # The dual point V is W moved into its bounds. On its edges the optimal W is at the bound, and
     # putting V there makes the gap of second order.
-    tight = allowed & (partial > slack)
-    if not delicate and dual_guess is None:
+    if not answer.delicate and dual_guess is None:
         # The eigenvalues of KV are 1 + x with Σ x² ≤ ‖K‖² ‖V − W‖², and a row sum bounds ‖K‖.
-        # If that is small, then V is positive definite and log(1 + x) ≥ x − x².
-        norm = (diagonal + np.bincount(i, sizes, len(K))).max()
-        squares = norm**2 * (squares + slack @ (slack * tight))
+        # If that is small, V is positive definite, log(1 + x) ≥ x − x², and the gap is below Σ x².
+        sums = diagonal + np.bincount(i, sizes, len(K))
+        norm, moves = sums.item(sums.argmax()), len(K) * outside
+        squares = norm * norm * (moves * moves + float(slack.dot(slack)))
         if squares <= NEGLIGIBLE * tol:
-            moves = np.where(tight, bound, np.minimum(np.maximum(excess, lower), upper))
-            dual = log_det_K - trace - float(entries @ moves - squares)
-            return Certificate(conditions, primal, dual, tol)
+            return Certificate(conditions, primal, primal + squares, tol)
     V = bounds.clipped((W if dual_guess is None else dual_guess).copy(), S)
-    V[i[tight], j[tight]] = (observed + bound)[tight]
-    log_det_V = refined_log_det(V) if delicate else log_det(V, overwrite=True)
+    tight = partial - wrong > slack
+    V[i[tight], j[tight]] = fitted[tight]
+    log_det_V = refined_log_det(V) if answer.delicate else log_det(V, overwrite=True)
     return Certificate(conditions, primal, -log_det_V - len(S), tol)
 
 
-def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int], float]:
-    """How far W is outside its bounds: at most, where that is, and as a sum of squares."""
-    p, largest, place, squares = len(S), 0.0, 0, 0.0
+def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int]]:
+    """How far W is outside its bounds at most, and where. An entry that is NaN is the furthest."""
+    p, misses = len(S), np.abs(W.diagonal() - S.diagonal())
+    k = int(misses.argmax())
+    largest, place = misses.item(k), k * (p + 1)
     for band in bands(p):
         excess = W[band] - S[band]
-        nearest = excess.clip(*bounds.rows(band))
-        nearest.ravel()[band.start :: p + 1] = 0.0
-        excess -= nearest
-        moves = np.abs(excess, out=excess).ravel()
-        k, squares = int(moves.argmax()), squares + moves @ moves
-        if not moves[k] <= largest:
-            largest, place = moves[k], band.start * p + k
-    return largest, divmod(place, p), squares
+        for miss, k in bounds.furthest(excess, band):
+            if miss > largest or math.isnan(miss):
+                largest, place = miss, band.start * p + k
+    return largest, divmod(place, p)
 
 
 def _place(names: Sequence[Name], i: int, j: int) -> str:

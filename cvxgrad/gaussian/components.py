@@ -22,11 +22,12 @@ VISITED = -(2**30)
 class Components(NamedTuple):
     """Component k is `order[starts[k]:starts[k + 1]]`.
 
-    If the graph is chordal, the earlier neighbours of each column in `order` are a clique.
+    Column j has `earlier[j]` neighbours before it in `order`: a clique, if the graph is chordal.
     """
 
     order: Array
     starts: Array
+    earlier: Array
 
     def blocks(self, chosen: Iterable[int]) -> list[Array]:
         """The columns of these components, in sets worth working on alone."""
@@ -54,7 +55,7 @@ def components(linked: Array) -> Components:
     """
     p = len(linked)
     order, starts, count = np.empty(p, np.int64), np.empty(p + 1, np.int64), 0
-    keys, best = np.empty(p, int32), int32(p - 1)
+    keys, best, earlier = np.empty(p, int32), int32(p - 1), np.empty(p, np.int64)
     for i in range(p):
         keys[i] = p - 1 - i
     for turn in range(p):
@@ -62,9 +63,9 @@ def components(linked: Array) -> Components:
             starts[count] = turn
             count += 1
         j = order[turn] = p - 1 - best % p
-        keys[j], best = VISITED, int32(VISITED)
+        earlier[j], keys[j], best = best // p, VISITED, int32(VISITED)
         for i in range(uint64(p)):
             keys[i] += int32(p) * linked[j, i]
             best = max(best, keys[i])
     starts[count] = p
-    return Components(order, starts[: count + 1])
+    return Components(order, starts[: count + 1], earlier)

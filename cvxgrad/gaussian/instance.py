@@ -15,7 +15,6 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.matrices import by_strips
 from cvxgrad.data.names import positions
 from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
@@ -31,6 +30,7 @@ from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
+from cvxgrad.strips import by_strips
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -171,10 +171,10 @@ class GaussianInstance:
 
         They arise where Kᵢⱼ = 0 and Wᵢⱼ is at its bound, as when S is exactly of the model's form.
         """
-        faint = np.abs(answer.entries) < FAINT * tol
+        i, j, entries = answer.edges
+        faint = np.abs(entries) < FAINT * tol
         if not np.count_nonzero(faint):
             return answer
-        i, j = answer.edges
         faint &= np.less(*self.bounds.at(i, j))
         if not faint.any():  # The model states these edges, so they stay.
             return answer
@@ -241,7 +241,7 @@ class GaussianInstance:
     def _free_entries(self, point: Answer) -> int:
         """How many entries of K's upper triangle are not held at a bound."""
         p, lower, upper = len(point.K), self.bounds.lower, self.bounds.upper
-        if self.bounds.is_uniform and lower[0, 0] < upper[0, 0]:
+        if self.bounds.is_uniform and lower.item(0) < upper.item(0):
             return p + len(point.edges[0]) // 2
         return (int(np.count_nonzero((point.K != 0) | (lower == upper))) + p) // 2
 

@@ -1,10 +1,12 @@
 """Symmetric matrices: their entries, their blocks, and their inverses block by block."""
 
+import math
+
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.data.matrices import by_strips, copied
 from cvxgrad.dense import cholesky, eigh, factor_inverse, factor_log_det, tiles
+from cvxgrad.strips import by_strips, copied
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
@@ -37,15 +39,16 @@ def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
     """A⁻¹ and log det A for a symmetric A; None and −∞ if it is not positive definite."""
     if len(A) < LEAST_SPARSE:
         return _dense_inverse(A)
-    from cvxgrad.gaussian.components import components
     from cvxgrad.gaussian.elimination import eliminate, restore
 
     W = copied(A)
     steps, core, total = eliminate(W)
-    if not np.isfinite(total):
+    if not math.isfinite(total):
         return None, -np.inf
     parts = [core] if len(core) else []
     if len(core) >= 2 * LEAST_SPARSE:
+        from cvxgrad.gaussian.components import components
+
         graph = components((W if len(core) == len(W) else among(W, core)) != 0)
         parts = [core[part] for part in graph.blocks(range(len(graph.starts) - 1))]
     for part in parts:

@@ -7,7 +7,6 @@ import numpy as np
 
 from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import DEFAULT_TOL
-from cvxgrad.data.matrices import by_strips
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import among, log_det, set_among
@@ -17,6 +16,7 @@ from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
+from cvxgrad.strips import by_strips
 
 # The solvers aim this far inside the certificate's tolerance, which they only estimate.
 MARGIN = 0.3
@@ -65,10 +65,10 @@ def maximize(
 
     K, linked = by_strips(p, lambda rows: np.zeros(S[rows].shape)), bounds.exclude_zero(S)
     graph = components(linked)
-    unsolved = list(range(len(graph.starts) - 1))
+    unsolved: Sequence[int] = range(len(graph.starts) - 1)
     if np.count_nonzero(linked) <= MAX_NEIGHBOURS * p:  # Dense problems need not compile this.
         unsolved = solve_chordal(S, bounds.lower, bounds.upper, linked, graph, K).tolist()
-    parts = graph.blocks(unsolved)
+    parts = graph.blocks(unsolved) if unsolved else []
     if parts and len(parts[0]) == p:
         del K, linked
         return _block(S, bounds, start, settings, compiled=True)

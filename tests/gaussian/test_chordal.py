@@ -15,9 +15,11 @@ from cvxgrad.gaussian.native import solve
 @given(seed=st.integers(0, 10**6), p=st.integers(1, 40), degree=st.floats(0, 4))
 def test_the_components_are_those_of_networkx(seed, p, degree):
     graph = nx.gnp_random_graph(p, degree / p, seed)
-    order, starts = components(nx.to_numpy_array(graph) != 0)
+    order, starts, earlier = components(nx.to_numpy_array(graph) != 0)
     found = [frozenset(part.tolist()) for part in np.split(order, starts[1:-1])]
     assert len(order) == p and set(found) == set(map(frozenset, nx.connected_components(graph)))
+    for place, j in enumerate(order):
+        assert earlier[j] == len(set(graph[j]) & set(order[:place]))
 
 
 @pytest.mark.parametrize("seed", range(3))

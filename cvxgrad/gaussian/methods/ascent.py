@@ -24,6 +24,10 @@ TRIAL = 0.2
 # above this degree find that entry instead, unless a variance is so small that the gap would tell.
 DEAR_DEGREE, TAME = 40, 1e-2
 
+# Where each step is a tiny share of the last, K is tested once this many times the next step would
+# be within the goal.
+SUDDEN = 10
+
 # Enough to underestimate a length threefold in only one case of 2,000.
 PROBES = 8
 
@@ -49,7 +53,7 @@ def ascend(
     sweeps, goal = Sweeps(S, bounds, W, start, exact), settings.tol / 10
     steps = sweeps.steps
     while not math.isnan(step := sweeps.advance()):
-        if step <= goal:
+        if step <= goal or (len(steps) > 1 and SUDDEN * step * step <= goal * steps[-2]):
             K = precision(sweeps.regressions)
             needed = accuracy_needed(K, settings.tol)
             is_dear = sweeps.mixing and sweeps.degree > DEAR_DEGREE and sweeps.variance > TAME

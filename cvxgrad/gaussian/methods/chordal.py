@@ -29,42 +29,63 @@ def solve_chordal(
     S: Array, L: Array, U: Array, linked: Array, graph: Components, K: Array
 ) -> Array:
     """Write into the zero K each component that has the closed form. Returns the others."""
-    order, starts = graph
-    width = 0
+    order, starts, earlier = graph
+    width, room = 0, MAX_NEIGHBOURS + PADDING
     for k in range(len(starts) - 1):
         width = max(width, starts[k + 1] - starts[k])
-    W, unsolved, count = np.empty((width, width)), np.empty(len(starts), np.int64), 0
+    near, W = np.zeros((width, room), np.uint32), np.empty((width, width))
+    work, unsolved, count = np.empty((room + 3, room)), np.empty(len(starts), np.int64), 0
     for k in range(len(starts) - 1):
         members = order[starts[k] : starts[k + 1]]
         if len(members) == 1:
             K[members[0], members[0]] = 1.0
         elif not (
-            _regress(S, L, U, linked, members, W, K)
-            and _has_guessed_signs(S, L, U, linked, members, K)
+            _find_cliques(linked, members, earlier, near)
+            and _regress(S, L, U, linked, members, earlier, near, W, work, K)
+            and _has_guessed_signs(S, L, U, members, earlier, near, K)
         ):
             unsolved[count] = k
             count += 1
     return unsolved[:count]
 
 
-@kernel
-def _regress(
-    S: Array, L: Array, U: Array, linked: Array, members: Array, W: Array, K: Array
-) -> bool:
-    """Fill in a component's K, unless it is not chordal or W leaves its bounds. W is scratch."""
-    room = MAX_NEIGHBOURS + PADDING
-    rows, F, work = np.zeros(room, np.uint32), np.empty((room, room)), np.empty((3, room))
-    target, beta, pivots = work[0], work[1], work[2]
+@subroutine
+def _find_cliques(linked: Array, members: Array, earlier: Array, near: Array) -> bool:
+    """List in `near` the places of each member's earlier neighbours, if they are small cliques."""
     for a in range(len(members)):
-        j = uint64(members[a])
-        s, lower, upper = S[j], L[j % uint64(len(L))], U[j % uint64(len(U))]
-        size: int | np.int64 = np.int64(0)
-        for b in range(uint64(a)):
-            if linked[j, uint64(members[b])]:
-                rows[size] = b
-                size += 1
-                if size == MAX_NEIGHBOURS:
+        j, b = uint64(members[a]), a - 1
+        if earlier[j] >= MAX_NEIGHBOURS:
+            return False
+        for m in range(earlier[j]):
+            while not linked[j, uint64(members[b])]:
+                b -= 1
+            near[a, m] = b
+            for n in range(m):
+                if not linked[members[b], members[near[a, n]]]:
                     return False
+            b -= 1
+    return True
+
+
+@subroutine
+def _regress(
+    S: Array,
+    L: Array,
+    U: Array,
+    linked: Array,
+    members: Array,
+    earlier: Array,
+    near: Array,
+    W: Array,
+    work: Array,
+    K: Array,
+) -> bool:
+    """Fill in a component's K, unless its W leaves the bounds. `W` and `work` are scratch."""
+    target, beta, pivots, F = work[0], work[1], work[2], work[3:]
+    for a in range(len(members)):
+        j = members[a]
+        s, lower, upper = S[j], L[min(j, len(L) - 1)], U[min(j, len(U) - 1)]
+        rows, size = near[a], earlier[j]
         for m in range(size):
             i = uint64(members[rows[m]])
             target[m] = s[i] + (lower[i] if s[i] > 0 else upper[i])
@@ -77,11 +98,13 @@ def _regress(
             return False
 
         combine_rows(W, rows, beta, size, W[a, :a])
+        inside = True
         for b in range(uint64(a)):
             i = uint64(members[b])
             W[b, a] = w = W[a, b]
-            if not (lower[i] <= w - s[i] <= upper[i] or linked[j, i]):
-                return False
+            inside &= (lower[i] <= w - s[i]) & (w - s[i] <= upper[i]) | linked[j, i]
+        if not inside:
+            return False
 
         K[j, j] = 1 / variance
         for m in range(size):
@@ -89,22 +112,22 @@ def _regress(
             K[j, u] = K[u, j] = -beta[m] / variance
             for n in range(m + 1):
                 v = members[rows[n]]
-                if u != v and not linked[u, v]:
-                    return False
                 K[u, v] = K[v, u] = K[u, v] + beta[m] * beta[n] / variance
     return True
 
 
 @subroutine
 def _has_guessed_signs(
-    S: Array, L: Array, U: Array, linked: Array, members: Array, K: Array
+    S: Array, L: Array, U: Array, members: Array, earlier: Array, near: Array, K: Array
 ) -> bool:
     """Whether each edge of the component clearly has the sign of its bound, and K is moderate."""
-    wrong = False
-    for j in members:
-        s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]
-        for i in range(uint64(len(S))):
-            signed = linked[j, i] & (lower[i] < upper[i]) & (i != j)
-            wrong |= signed & (K[j, i] * s[i] > -LEAST_ENTRY * abs(s[i]))
-        wrong |= K[j, j] * LEAST_VARIANCE > 1
-    return not wrong
+    for a in range(len(members)):
+        j = members[a]
+        s, lower, upper = S[j], L[min(j, len(L) - 1)], U[min(j, len(U) - 1)]
+        for m in range(earlier[j]):
+            i = members[near[a, m]]
+            if lower[i] < upper[i] and K[j, i] * s[i] > -LEAST_ENTRY * abs(s[i]):
+                return False
+        if K[j, j] * LEAST_VARIANCE > 1:
+            return False
+    return True

@@ -158,7 +158,11 @@ def mirror(W: Array, j: int, first: int, last: int) -> None:
     """Copy row j to column j within its panel, and all the panel's rows once it is complete."""
     for m in range(first, last):
         W[m, j] = W[j, m]
-    if j + 1 == last:
+    if j + 1 == first + PANEL:  # With a constant width, the compiler unrolls this.
+        for i in range(uint64(len(W))):
+            for m in range(PANEL):
+                W[i, uint64(first + m)] = W[uint64(first + m), i]
+    elif j + 1 == last:
         for i in range(uint64(len(W))):
             for m in range(first, last):
                 W[i, uint64(m)] = W[uint64(m), i]
@@ -187,7 +191,7 @@ def sweep(
     w, excess, target, trial, pivots = work[3, :p], work[4, :p], work[5], work[6], work[7]
     moved = 0.0
     for j in range(first, last):
-        s, lower, upper = S[j], L[j % len(L)], U[j % len(U)]
+        s, lower, upper = S[j], L[min(j, len(L) - 1)], U[min(j, len(U) - 1)]
         rows, beta, size, variance = supports[j], betas[j], sizes[j], variances[j]
         known: int | np.int64 = np.int64(0)  # A literal 0 would compile `factorize` twice.
         panel = j - (j - first) % PANEL

@@ -88,7 +88,7 @@ def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
     with W at its bounds on the edges.
     """
     i, j = edges_of(K)
-    fitted = S[i, j] + np.where(K[i, j] < 0, *bounds.at(i, j))
+    fitted = S[i, j] + bounds.met(i, j, K[i, j])
     np.fill_diagonal(K, 1 - np.bincount(i, K[i, j] * fitted, len(K)))
     point = _Point(K)
     for _ in range(MAX_DIAGONAL_STEPS):

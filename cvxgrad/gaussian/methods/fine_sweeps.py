@@ -21,7 +21,7 @@ class FineSweeps:
     def __init__(self, S: Array, bounds: Bounds, W: Array, regressions: Regressions) -> None:
         used = np.arange(regressions.betas.shape[1]) < regressions.sizes[:, None]
         j, i, beta = used.nonzero()[0], regressions.supports[used], regressions.betas[used]
-        W[i, j] = W[j, i] = S[i, j] + np.where(beta > 0, *bounds.at(i, j))
+        W[i, j] = W[j, i] = S[i, j] + bounds.met(i, j, -beta)
         betas, variances = np.where(used, regressions.betas, 0.0), np.empty(len(W))
         self.W, self.regressions = W, regressions._replace(betas=betas, variances=variances)
         B = np.zeros(W.shape)

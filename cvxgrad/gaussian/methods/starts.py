@@ -29,9 +29,9 @@ def shrinkage(S: Array, bounds: Bounds) -> float:
 
 def open_signs(bounds: Bounds) -> Array | None:
     """Signs d for which no dᵢ dⱼ Wᵢⱼ is bounded above, as in a signed MTP2 model, or None."""
-    signs = np.where(bounds.upper[0] == np.inf, 1.0, -1.0)
     if bounds.is_uniform:
-        return signs if signs[0] > 0 else None
+        return np.ones(bounds.upper.size) if bounds.upper[0, 0] == np.inf else None
+    signs = np.where(bounds.upper[0] == np.inf, 1.0, -1.0)
     signs[0] = 1.0
     return signs if (off_diagonal(bounds.flipped(signs).upper) == np.inf).all() else None
 
@@ -81,7 +81,7 @@ def covariance_near(K: Array, S: Array, bounds: Bounds) -> Array | None:
 def allowed_precision(K: Array, S: Array, bounds: Bounds) -> Array:
     """K without its entries of a forbidden sign. It may no longer be positive definite."""
     i, j = edges_of(K)
-    forbidden = np.isinf(np.where(K[i, j] < 0, *bounds.at(i, j)))
+    forbidden = np.isinf(bounds.met(i, j, K[i, j]))
     return without(K, i[forbidden], j[forbidden], S)
 
 

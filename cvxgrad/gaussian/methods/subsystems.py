@@ -38,7 +38,7 @@ def factorize(W: Array, rows: Array, known: int, size: int, F: Array, pivots: Ar
     for first in range(known - known % 4, size, 4):
         a, b, c, d = uint64(first), uint64(first + 1), uint64(first + 2), uint64(first + 3)
         ra, rb, rc, rd = rows[a], rows[b], rows[c], rows[d]
-        for left in range(0, first + 4, 2):
+        for left in range(0, min(first + 4, size), 2):
             s, t = uint64(left), uint64(left + 1)
             rs, rt = rows[s], rows[t]
             sa, sb, sc, sd = W[ra, rs], W[rb, rs], W[rc, rs], W[rd, rs]
