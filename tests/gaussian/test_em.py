@@ -118,6 +118,17 @@ def test_an_outlier_with_a_missing_cell_gives_andersons_closed_form(mean):
     assert fit.solver_stats.iterations < 100
 
 
+@pytest.mark.parametrize(("far", "noise"), [(40, 2e-3), (40, 3e-3), (400, 3e-2)])
+def test_a_column_that_spreads_far_beyond_its_observed_cells_is_certified(far, noise):
+    """The last row lacks both columns, and must follow the new slope too."""
+    x = np.array([0.0, 0.3, 0.5, 1.0, far, far + 1, np.nan])
+    y = np.r_[x[:4] + noise * np.array([1, -2, 1, 0.5]), [np.nan] * 3]
+    rows = np.c_[x, y, np.arange(7) % 3]
+    fit = cg.GraphicalModel([(0, 1)]).fit(rows, missing="em")
+    slope = np.polyfit(x[:4], y[:4], 1)[0]
+    assert fit.covariance[0, :2] == pytest.approx(np.nanvar(x) * np.array([1, slope]), rel=1e-6)
+
+
 def test_a_collapse_onto_the_few_complete_rows_is_proven():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(20, 6))

@@ -90,7 +90,7 @@ def fit_em(
 def judged(problem: Completion, fit: GaussianFit, point: Array) -> GaussianFit:
     """A fit to `point`, with the observed likelihood and a certificate of stationarity."""
     following, loglik = _expect(problem, point, fit.params["scaled_precision"], fit.scale)
-    errors = _changes(problem, point, following, scaled(fit.precision, problem.scale))
+    errors = _changes(problem, point, following, fit.standardized_precision, fit.scale)
     condition = SELF_CONSISTENCY.measured(errors.max(), listing([fit.names[errors.argmax()]]))
     certificate = replace(
         fit.certificate,
@@ -110,9 +110,15 @@ def _expect(problem: Completion, point: Array, K: Array, scale: Array) -> tuple[
     return problem.expect(problem.split(point)[0], K, scale)
 
 
-def _changes(problem: Completion, old: Array, new: Array, K: Array) -> Array:
-    """How far each column's moments moved, magnified along the directions where K is large."""
+def _changes(problem: Completion, old: Array, new: Array, K: Array, scale: Array) -> Array:
+    """How far each column's moments moved, magnified along the directions where K is large.
+
+    K and the result are on the correlation scale of the completed columns, whose deviations are
+    `scale`, as the model's own conditions are. The observed cells may spread far less.
+    """
     shift, change = map(np.subtract, problem.split(new), problem.split(old))
+    units = problem.scale / scale
+    shift, change = shift * units, scaled(change, units)
     if COLLAPSING * K.trace() > 1:
         sizes, axes = np.linalg.eigh(K)
         lens = (axes * np.sqrt(np.maximum(1.0, COLLAPSING * sizes))) @ axes.T
@@ -176,7 +182,7 @@ class _Iteration:
 
     def _distance(self, old: Array, new: Array) -> float:
         """The size of a step, less the part that rounding K may account for."""
-        size = _changes(self.problem, old, new, scaled(self.answer.K, self._units)).max()
+        size = _changes(self.problem, old, new, self.answer.K, self.instance.sample.scale).max()
         return float(size) - MARGIN * rounding_error(self.answer.K)
 
     def _leap(self, mean: Array, covariance: Array, length: float) -> Leap:

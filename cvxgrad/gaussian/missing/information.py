@@ -11,7 +11,6 @@ the likelihood that is curved in K is nearly straight.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
@@ -30,8 +29,10 @@ class Information:
         self, rows: IncompleteRows, mean: Array, K: Array, slopes: Array, *, known: bool
     ) -> None:
         p = len(K)
-        self.rows, self.mean, self.L = rows, mean, np.linalg.cholesky(K)
-        self.back = solve_triangular(self.L, np.eye(p), lower=True)
+        principal, roots, _ = np.linalg.svd(np.linalg.cholesky(K))
+        self.rows, self.mean = rows, mean
+        self.L, self.back = principal * roots, (principal / roots).T
+        self.parts = roots[:, None] ** 2 / np.add.outer(roots**2, roots**2)
         completed = rows.expected(mean, K).completed @ self.L
         self.y = np.column_stack([completed, np.ones(len(completed))])
 
@@ -71,11 +72,15 @@ class Information:
         return total.reshape(p, p, p + 1, p + 1).swapaxes(1, 2).reshape(p * (p + 1), -1)
 
     def _moments(self, D: Array) -> tuple[Array, Array]:
-        """E y and E yyᵀ, with each row's conditional mean and the root of its covariance moved."""
+        """E y and E yyᵀ, with each row's conditional mean and the root of its covariance moved.
+
+        Any T with T + Tᵀ = A moves a root alike to first order. The `parts` give most of each entry
+        to the thinner of its two axes, so that a long step shears the cells, as a new slope does.
+        """
         p, shares = len(D), self.rows.shares
         y, pull, spread = self.y[:, :p].copy(), self.y @ D.T, np.zeros((p, p))
         for rows, C in self.rows.projectors(self.L):
             y[rows] -= np.einsum("rab,rb->ra", C, pull[rows])
-            root = C - C @ D[:, :p] @ C / 2
-            spread += np.tensordot(shares[rows], root @ root, 1)
+            root = C - C @ (self.parts * D[:, :p]) @ C
+            spread += np.tensordot(shares[rows], root @ root.mT, 1)
         return shares @ y, (y.T * shares) @ y + spread
