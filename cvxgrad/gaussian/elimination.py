@@ -10,7 +10,7 @@ import numpy as np
 from numpy import int32, uint64
 
 from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
+from cvxgrad.compiled import kernel, lean_kernel
 
 # Once every column that is left has more neighbours than this, LAPACK is the quicker.
 MAX_NEIGHBOURS = 16
@@ -85,7 +85,7 @@ def eliminate(A: Array) -> tuple[Eliminated, Array, float]:
     return Eliminated(order[:turns], near, betas, sizes, pivots), core, log_det
 
 
-@kernel
+@lean_kernel
 def restore(W: Array, steps: Eliminated) -> None:
     """Complete the inverse W, which holds that of the core and zeros elsewhere."""
     p, (order, near, betas, sizes, pivots) = len(W), steps

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import uint64
 
 from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel, subroutine
+from cvxgrad.compiled import kernel, lean_kernel, subroutine
 from cvxgrad.gaussian.linalg import edges_of
 from cvxgrad.gaussian.methods.subsystems import (
     PADDING,
@@ -85,6 +85,18 @@ class Regressions(NamedTuple):
         supports, betas, *_ = self.empty(p, 3 * width)
         supports[:, :width], betas[:, :width] = self.supports, self.betas
         return self._replace(supports=supports, betas=betas)
+
+
+class Scratch(NamedTuple):
+    """Room for one support's Cholesky factor, and for eight vectors."""
+
+    F: Array
+    work: Array
+
+    @classmethod
+    def of(cls, regressions: Regressions) -> "Scratch":
+        p, width = regressions.betas.shape
+        return cls(np.empty((width, width)), np.zeros((8, p + PADDING)))
 
 
 @subroutine
@@ -168,13 +180,14 @@ def mirror(W: Array, j: int, first: int, last: int) -> None:
                 W[i, uint64(m)] = W[uint64(m), i]
 
 
-@kernel
+@lean_kernel
 def sweep(
     S: Array,
     L: Array,
     U: Array,
     W: Array,
     regressions: Regressions,
+    scratch: Scratch,
     first: int,
     last: int,
     relaxation: float,
@@ -185,9 +198,7 @@ def sweep(
     A row that is less than `slack` outside its bounds waits for the next sweep. Returns the
     squared size of the steps, FULL, or NaN if W is no longer positive definite.
     """
-    p, (supports, betas, sizes, variances) = len(S), regressions
-    width = betas.shape[1]
-    F, work = np.empty((width, width)), np.zeros((8, p + PADDING))
+    p, (supports, betas, sizes, variances), (F, work) = len(S), regressions, scratch
     w, excess, target, trial, pivots = work[3, :p], work[4, :p], work[5], work[6], work[7]
     moved = 0.0
     for j in range(first, last):
@@ -229,7 +240,7 @@ def sweep(
                 variance -= beta[m] * w[rows[m]]
             if not variance > 0:
                 return np.nan
-            if min(size + intake(size), p) + PADDING > width:
+            if min(size + intake(size), p) + PADDING > len(F):
                 mirror(W, j - 1, panel, j)
                 sizes[j] = size
                 return FULL

@@ -10,7 +10,14 @@ import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.methods.columns import FIRST_ROOM, FULL, Regressions, precision, sweep
+from cvxgrad.gaussian.methods.columns import (
+    FIRST_ROOM,
+    FULL,
+    Regressions,
+    Scratch,
+    precision,
+    sweep,
+)
 from cvxgrad.gaussian.methods.deflation import Deflation
 from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
 from cvxgrad.gaussian.methods.mixing import Mixing
@@ -73,6 +80,7 @@ class Sweeps:
     ) -> None:
         self.S, self.bounds, self.W, self.exact = S, bounds, W, exact
         self.regressions = Regressions.empty(len(S)) if start is None else Regressions.of(start)
+        self.scratch = Scratch.of(self.regressions)
         self.steps: list[float] = []
         self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
         self.mixing = Mixing(W) if exact else None
@@ -95,8 +103,9 @@ class Sweeps:
         problem, moved = (self.S, self.bounds.lower, self.bounds.upper, self.W), 0.0
         for first, last in self._spans():
             call = first, last, self.factor, self.slack
-            while (more := sweep(*problem, self.regressions, *call)) == FULL:
+            while (more := sweep(*problem, self.regressions, self.scratch, *call)) == FULL:
                 self.regressions = self.regressions.widened()
+                self.scratch = Scratch.of(self.regressions)
             moved += more
         self.steps.append(moved**0.5 / len(self.S))
         return self.steps[-1]
