@@ -11,15 +11,16 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.selection.neighbours import MIN_GAIN, Graph, Neighbours
-from cvxgrad.gaussian.selection.newton_bounds import BATCH, NewtonBounds
+from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds, line_bounds
+from cvxgrad.gaussian.selection.newton_steps import BATCH
 from cvxgrad.gaussian.selection.row_bounds import SweptBounds, ball_bounds, two_row_bounds
 
 # Rough costs in microseconds, on p columns and m edges: of Newton's factor for each m³, of a bound
 # from it for each m², of a local bound in all, and of whole sweeps and a refit for each p².
 FACTOR_COST, DECREMENT_COST, LOCAL_COST, SWEEP_COST, REFIT_COST = 2e-5, 5e-5, 70, 0.01, 0.1
 
-# Above this mean Kⱼⱼ sweeps are slow, so that Newton's factor repays itself in the first refit.
-STIFF = 1e3
+# Above this mean Kⱼⱼ, moving a few rows of W bounds little.
+STIFF = 10.0
 
 # Newton's factor for this many edges and columns takes 0.5 GB.
 MAX_FACTORED = 8_000
@@ -27,29 +28,32 @@ MAX_FACTORED = 8_000
 # Larger balls seldom lie apart.
 MAX_RADIUS = 2
 
-# The bounds that a candidate gets, in this order. The first and third need Newton's factor, and
-# the others compiled code.
-DECREMENT, LOCAL, DUAL_POINT, SWEEP = STAGES = range(4)
+# Fewer rivals than this are bounded sooner one by one than from a refit's line.
+FEW = 8
+
+# The bounds that a candidate gets, in this order. The first needs Newton's factor.
+DECREMENT, LOCAL, WHOLE = STAGES = range(3)
 
 
 class Race:
     """The neighbours that may raise objective − price × edges, each with a bound on its `gain`.
 
-    Work that serves them all, on larger balls or on Newton's factor, is done once it would have
-    saved its cost. So the costs decide only how soon the winner is found.
+    Work that serves them all, such as Newton's factor, is done once it would have saved its cost.
+    So the costs decide only how soon the winner is found. Few columns get no compiled bounds.
     """
 
     def __init__(self, near: Neighbours, price: float) -> None:
-        self.near, self.swept, self.newton = near, SweptBounds(near), NewtonBounds(near)
         cost = np.where(near.adds, price, -price)
         gain = two_row_bounds(near) - cost
-        self.moves = np.flatnonzero(gain > MIN_GAIN)
-        self.gain, self.cost = gain[self.moves], cost[self.moves]
-        self.passed = np.zeros((len(STAGES), len(self.moves)), dtype=bool)
+        near.keep(hopeful := gain > MIN_GAIN)
+        self.gain, self.cost = gain[hopeful], cost[hopeful]
+        self.near, self.swept, self.newton = near, SweptBounds(near), NewtonBounds(near)
+        self.passed = np.zeros((len(STAGES), len(self.gain)), dtype=bool)
         self.to_beat, self.radius, self.tried = MIN_GAIN, 0, 0
-        self.spent = np.inf if near.K.diagonal().mean() > STIFF else 0.0
-        if len(near.R) <= MAX_UNCOMPILED:
-            self.passed[[LOCAL, SWEEP]], self.radius, self.spent = True, MAX_RADIUS, np.inf
+        self.edges = len(self.newton.support[0])
+        stiffness = near.K.diagonal().mean() if len(near.R) > MAX_UNCOMPILED else np.inf
+        self.stiff = stiffness > STIFF
+        self.spent = self.refit_cost = REFIT_COST * near.R.size * (stiffness**0.5 - 1)
 
     def winner(self) -> Graph | None:
         """The neighbour that gains most, or None if none gains."""
@@ -57,42 +61,55 @@ class Race:
         while self.gain.max(initial=0.0) > self.to_beat:
             if self._tighten(k := int(self.gain.argmax())):
                 continue
-            move, self.gain[k] = self.moves[k], -np.inf
-            found = self.near.refit(move, self.newton.direction(move) if self._factored else None)
-            self.spent += REFIT_COST * self.near.R.size
+            found, self.gain[k] = (self.newton if self._factored else self.near).refit(k), -np.inf
+            self.spent += self.refit_cost
             net = found.objective - self.near.graph.objective - self.cost[k] if found else 0.0
             if net > self.to_beat:
                 leader, self.to_beat = found, net
+            if found and self.near.adds[k] and len(rivals := self._additions()) >= FEW:
+                self._lower(rivals, line_bounds(self.near, found, rivals))
         return leader
 
     @property
     def _factored(self) -> bool:
-        m = len(self.newton.support[0])
-        return FACTOR_COST * m**3 < self.spent and m <= MAX_FACTORED
+        return FACTOR_COST * self.edges**3 < self.spent and self.edges <= MAX_FACTORED
 
     def _tighten(self, k: int) -> bool:
         """Apply the next kind of bound to candidate `k`, if any is left."""
-        p, move, passed = len(self.near.R), self.moves[k], self.passed
-        if self.radius < min(2 * self.tried // p, MAX_RADIUS):
+        p, passed, by_rows = len(self.near.R), self.passed, not (self.stiff and self._factored)
+        if by_rows and self.radius < min(2 * self.tried // p, MAX_RADIUS):
             self.radius += 1
-            bounds = ball_bounds(self.near, self.moves, self.radius)
-            self.gain = np.fmin(self.gain, bounds - self.cost)
+            self._lower(slice(None), ball_bounds(self.near, self.radius))
         elif self._factored and not passed[DECREMENT, k]:
-            fresh = np.flatnonzero(~passed[DECREMENT] & (self.gain > self.to_beat))
-            batch = fresh[np.argpartition(-self.gain[fresh], min(BATCH, len(fresh) - 1))[:BATCH]]
-            self._lower(DECREMENT, batch, self.newton.decrement_bounds(self.moves[batch]))
-        elif not passed[LOCAL, k]:
-            self._lower(LOCAL, k, self.swept.local(move))
-            self.spent += max(LOCAL_COST - DECREMENT_COST * len(self.newton.support[0]) ** 2, 0)
-        elif self._factored and not passed[DUAL_POINT, k]:
-            self._lower(DUAL_POINT, k, self.newton.dual_point_bound(move))
-        elif not passed[SWEEP, k]:
-            self._lower(SWEEP, k, self.swept.whole(move))
+            self._bound_leaders()
+        elif by_rows and not passed[LOCAL, k]:
+            self._pass(LOCAL, k, self.swept.local(k))
+            self.spent += max(LOCAL_COST - DECREMENT_COST * self.edges**2, 0)
+        elif not passed[WHOLE, k]:
+            whole = self.newton.dual_point_bound if self._factored else self.swept.whole
+            self._pass(WHOLE, k, whole(k))
             self.spent += SWEEP_COST * p**2
         else:
             return False
         return True
 
-    def _lower(self, stage: int, at: Array | int, bounds: Array | float) -> None:
-        self.gain[at], self.passed[stage, at] = np.fmin(self.gain[at], bounds - self.cost[at]), True
+    def _bound_leaders(self) -> None:
+        """Bound a batch by their decrements, and spend as long again on sharing their steps."""
+        fresh = np.flatnonzero(~self.passed[DECREMENT] & (self.gain > self.to_beat))
+        batch = fresh[np.argpartition(-self.gain[fresh], min(BATCH, len(fresh) - 1))[:BATCH]]
+        self._pass(DECREMENT, batch, self.newton.decrement_bounds(batch))
+        due = self.newton.affordable(self.tried)
+        if due > 1 and len(fresh) > 4 * BATCH and (adds := self.near.adds[batch]).any():
+            pivots, rivals = np.sort(batch[adds])[:: adds.sum() // due + 1], self._additions()
+            self._lower(rivals, self.newton.shared_bounds(pivots, rivals))
+
+    def _additions(self) -> Array:
+        return np.flatnonzero(self.near.adds & (self.gain > self.to_beat))
+
+    def _pass(self, stage: int, at: Array | int, bounds: Array | float) -> None:
+        self._lower(at, bounds)
+        self.passed[stage, at] = True
         self.tried += np.size(at)
+
+    def _lower(self, at: Array | int | slice, bounds: Array | float) -> None:
+        self.gain[at] = np.fmin(self.gain[at], bounds - self.cost[at])

@@ -7,7 +7,7 @@ import numpy as np
 from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det
+from cvxgrad.gaussian.linalg import inverse_and_log_det
 from cvxgrad.gaussian.native import solve
 
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
@@ -41,7 +41,10 @@ class Graph:
 
 
 class Neighbours:
-    """The graphs that differ from `graph` in one of the pairs where `movable` (p, p) is true."""
+    """The graphs that differ from `graph` in one of the pairs where `movable` (p, p) is true.
+
+    The `signal` of an addition is Wᵢⱼ − Rᵢⱼ, and that of a removal is Kᵢⱼ.
+    """
 
     def __init__(self, R: Array, graph: Graph, movable: Array) -> None:
         self.R, self.graph = R, graph
@@ -49,6 +52,12 @@ class Neighbours:
         self.K, self.W = graph.precision, np.asarray(W)
         self.i, self.j = np.nonzero(np.triu(movable, 1))
         self.adds = ~graph.mask[self.i, self.j]
+        self.signal = np.where(graph.mask, self.K, self.W - R)[self.i, self.j]
+
+    def keep(self, chosen: Array) -> None:
+        """Forget the other neighbours."""
+        self.i, self.j = self.i[chosen], self.j[chosen]
+        self.adds, self.signal = self.adds[chosen], self.signal[chosen]
 
     def mask(self, k: int) -> Array:
         """The graph of neighbour `k`."""
@@ -56,16 +65,10 @@ class Neighbours:
         mask[self.i[k], self.j[k]] = mask[self.j[k], self.i[k]] = self.adds[k]
         return mask
 
-    def refit(self, k: int, step: Array | None = None) -> Graph | None:
-        """Neighbour `k` with its fit, or None if it has no maximum that doubles can certify.
-
-        `step` is a guess at the change in K.
-        """
-        mask, start = self.mask(k), self.K
-        if step is not None and log_det(stepped := (self.K + step) * mask) > -np.inf:
-            start = stepped
+    def refit(self, k: int, start: Array | None = None) -> Graph | None:
+        """Neighbour `k` with its fit, or None if it has no maximum that doubles can certify."""
         try:
-            found = Graph.fitted(self.R, mask, start)
+            found = Graph.fitted(self.R, self.mask(k), self.K if start is None else start)
         except NoMLEError:
             return None
         return found if found.precision.trace() <= max(MAX_TRACE, self.K.trace()) else None

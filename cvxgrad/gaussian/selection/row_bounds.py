@@ -26,21 +26,21 @@ def two_row_bounds(near: Neighbours) -> Array:
     """For every neighbour, from moving the pair's own two rows."""
     i, j, K, drops = near.i, near.j, near.K, ~near.adds
     variances = _variances_given(near, near.graph.mask)
-    bounds = _additions((near.R - near.W)[i, j], 1 / K.diagonal(), variances, i, j)
+    bounds = _additions(near.signal, 1 / K.diagonal(), variances, i, j)
     bounds[drops] = _removals(K, variances, i[drops], j[drops])
     return bounds
 
 
-def ball_bounds(near: Neighbours, moves: Array, radius: int) -> Array:
+def ball_bounds(near: Neighbours, radius: int) -> Array:
     """From moving the rows within `radius` edges of the pair; ∞ unless the two balls lie apart."""
-    i, j, edges = near.i[moves], near.j[moves], near.graph.mask.astype(np.float32)
+    i, j, edges = near.i, near.j, near.graph.mask.astype(np.float32)
     inner, outer, joined = (
         np.linalg.matrix_power(edges, length) > 0 for length in (radius, radius + 1, 2 * radius + 1)
     )
     if joined[i, j].mean() > MAX_JOINED:
-        return np.full(len(moves), np.inf)
+        return np.full(len(i), np.inf)
     variances = _variances_given(near, outer & ~inner)
-    bounds = _additions((near.R - near.W)[i, j], variances.diagonal(), variances, i, j)
+    bounds = _additions(near.signal, variances.diagonal(), variances, i, j)
     return np.where(joined[i, j], np.inf, bounds)
 
 
@@ -95,7 +95,7 @@ class SweptBounds:
 
 def log_one_minus(x: Array) -> Array:
     """log(1 − x), or −∞."""
-    return np.log1p(-x, out=np.full(len(x), -np.inf), where=x < 1)
+    return np.log1p(-x, out=np.full(x.shape, -np.inf), where=x < 1)
 
 
 def _variances_given(near: Neighbours, sets: Array) -> Array:

@@ -7,7 +7,8 @@ import pytest
 import cvxgrad as cg
 from cvxgrad.gaussian.selection import moves, row_bounds
 from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
-from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds
+from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds, line_bounds
+from cvxgrad.gaussian.selection.newton_steps import NewtonSteps
 
 
 def mixed_rows(seed, n, p):
@@ -66,10 +67,47 @@ def test_every_bound_is_above_the_refitted_change(seed, request):
     request.getfixturevalue("compiled")
     assert (row_bounds.two_row_bounds(near) >= exact).all()
     for radius in (1, 2):
-        assert (row_bounds.ball_bounds(near, every, radius) >= exact).all()
+        assert (row_bounds.ball_bounds(near, radius) >= exact).all()
     assert (newton.decrement_bounds(every) >= exact).all()
     for bound in (newton.dual_point_bound, swept.local, swept.whole):
         assert all(bound(k) >= exact[k] for k in every)
+    adds = every[near.adds]
+    assert (newton.shared_bounds(adds[::3], adds) >= exact[adds]).all()
+    line = line_bounds(near, near.refit(adds[0]), adds)
+    assert not (line < exact[adds]).any()
+    assert line[0] == pytest.approx(exact[adds[0]], abs=1e-5)
+    refitted = [newton.refit(k).objective - graph.objective - 1e-7 for k in every]
+    assert refitted == pytest.approx(exact, abs=1e-9)
+
+
+def smooth_rows(p, noise):
+    rng, at = np.random.default_rng(0), np.linspace(0, 1, p)
+    bumps = np.exp(-((at - np.linspace(0, 1, 5)[:, None]) ** 2) / 0.1)
+    return rng.normal(size=(100, 5)) @ bumps + noise * rng.normal(size=(100, p))
+
+
+@pytest.mark.parametrize("noise", [1e-2, 3e-4])
+def test_steps_shared_by_all_pairs_and_repeated_give_each_pair_its_own_decrement(noise):
+    rows = smooth_rows(8, noise)
+    R = np.corrcoef(rows.T)
+    graph = Graph.fitted(R, cg.stepwise(rows, max_degree=3).precision != 0)
+    newton = NewtonBounds(near := Neighbours(R, graph, ~graph.mask))
+    every = np.arange(len(near.i))
+    newton.shared_bounds(np.tile(every, 2), every)
+    own = newton.variances(every)[0]
+    assert (newton.shared**2).sum(axis=0) == pytest.approx(own, rel=1e-3)
+
+
+def test_one_refit_rules_out_many_pairs_of_smooth_curves(monkeypatch):
+    refits, refit = [], NewtonSteps.refit
+    monkeypatch.setattr(NewtonSteps, "refit", lambda *args: refits.append(1) or refit(*args))
+    rows = smooth_rows(24, 0.01)
+    R = np.corrcoef(rows.T)
+    graph = Graph.fitted(R, cg.ChowLiu().fit(rows).precision != 0)
+    near = Neighbours(R, graph, ~graph.mask)
+    best = max(near.refit(k).objective for k in range(len(near.i)))
+    assert moves.Race(near, 0.0).winner().objective == pytest.approx(best, abs=1e-7)
+    assert len(refits) < 0.6 * len(near.i)
 
 
 @pytest.mark.usefixtures("compiled")
@@ -78,7 +116,7 @@ def test_row_bounds_are_exact_where_their_rows_are_all_that_move():
     mask[0, 2] = mask[2, 0] = mask[3, 5] = mask[5, 3] = False  # Two paths of three columns.
     near = Neighbours(R, Graph.fitted(R, mask), np.ones((6, 6), dtype=bool))
     bridge, closing = (np.flatnonzero((near.i == i) & (near.j == j)) for i, j in [(1, 4), (0, 2)])
-    assert row_bounds.ball_bounds(near, bridge, 1) == pytest.approx(-np.log(1 - R[1, 4] ** 2))
+    assert row_bounds.ball_bounds(near, 1)[bridge] == pytest.approx(-np.log(1 - R[1, 4] ** 2))
     partial = np.linalg.inv(R[:3, :3])
     gain = -np.log(1 - partial[0, 2] ** 2 / (partial[0, 0] * partial[2, 2]))
     assert row_bounds.two_row_bounds(near)[closing] == pytest.approx(gain)
@@ -111,9 +149,7 @@ def test_swept_bounds_hold_beside_a_near_copy():
 
 
 def test_the_best_move_is_found_among_nearly_collinear_columns():
-    rng, at = np.random.default_rng(0), np.linspace(0, 1, 9)
-    bumps = np.exp(-((at - np.linspace(0, 1, 5)[:, None]) ** 2) / 0.1)
-    rows = rng.normal(size=(100, 5)) @ bumps + 3e-4 * rng.normal(size=(100, 9))
+    rows = smooth_rows(9, 3e-4)
     fit = cg.stepwise(rows)
     graph = Graph.fitted(np.corrcoef(rows.T), fit.precision != 0)
     near, price = Neighbours(np.corrcoef(rows.T), graph, np.ones((9, 9), bool)), np.log(100) / 100
@@ -142,8 +178,8 @@ def test_an_edge_that_would_make_the_likelihood_unbounded_is_passed_over():
 
 
 def test_the_personality_traits_take_about_one_refit_a_step(shared, monkeypatch):
-    refits, refit = [], Neighbours.refit
-    monkeypatch.setattr(Neighbours, "refit", lambda *args: refits.append(1) or refit(*args))
+    refits, refit = [], NewtonSteps.refit
+    monkeypatch.setattr(NewtonSteps, "refit", lambda *args: refits.append(1) or refit(*args))
     fit = cg.stepwise(cg.read_table(shared("personality.csv")))
     assert 30 < len(fit.steps) <= len(refits) < 2 * len(fit.steps)
 
