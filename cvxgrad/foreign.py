@@ -1,9 +1,11 @@
 """Calls into solvers that run for long without returning to Python."""
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from contextlib import redirect_stdout
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -48,3 +50,22 @@ def interruptibly(solve: Callable[[], Result]) -> Result:
     while thread.is_alive():
         thread.join(POLL)
     return outcome.result()
+
+
+def silently(solve: Callable[[], Result]) -> Result:
+    """`solve()`, without what it prints to `sys.stdout`. Other threads still print."""
+    with redirect_stdout(_Muted()):
+        return solve()
+
+
+class _Muted:
+    """Standard output, but deaf to the thread that made it."""
+
+    def __init__(self) -> None:
+        self._stream, self._thread = sys.stdout, threading.current_thread()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.current_thread() is self._thread else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

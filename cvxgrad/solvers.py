@@ -12,7 +12,7 @@ from cvxgrad.arguments import require_count
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
-from cvxgrad.foreign import interruptibly, require_moderate
+from cvxgrad.foreign import interruptibly, require_moderate, silently
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -85,7 +85,9 @@ def _solve(
     data, chain, inverse = problem.get_problem_data(name, solver_opts=options)
     if name == "CLARABEL":
         require_moderate(data["A"].data, data["c"], data["b"][np.isfinite(data["b"])])
-    raw = interruptibly(partial(chain.solve_via_data, problem, data, warm_start, verbose, options))
+    solve = partial(chain.solve_via_data, problem, data, warm_start, verbose, options)
+    # Whatever its settings, SCS prints warnings, which it does through `sys.stdout`.
+    raw = interruptibly(partial(silently, solve) if name == "SCS" and not verbose else solve)
     if name == "SCS" and raw["info"]["status_val"] == SCS_INTERRUPTED:
         raise KeyboardInterrupt
     problem.unpack_results(raw, chain, inverse)
