@@ -17,8 +17,9 @@ GAP_TOL = 1e-3
 LONE_WIDTH = 0.04
 # Copies of a row count as separate draws if independent columns would give it this often.
 CHANCE_REPEATS = 0.05
-# Rows that frequencies are expanded to, at most.
-MAX_COPIES = 100_000
+# Frequencies are expanded to at most this many rows for each distinct one, but to a total that is
+# within these bounds. More copies would only trace the edges of the intervals more finely.
+COPIES_EACH, TOTAL_COPIES = 20, (3_000, 100_000)
 
 
 def untie(
@@ -40,7 +41,8 @@ def untie(
             widths[:, j] = _widths(levels, rows, masses)[index]
     # Other duplicates stay one row, or cross-validation would reward a spike on each.
     separate = widths[:, given:].all(axis=1) & (chance > CHANCE_REPEATS)
-    wanted = np.ceil(weights * min(1, MAX_COPIES / weights.sum()))
+    total = np.clip(COPIES_EACH * len(values), *TOTAL_COPIES)
+    wanted = np.ceil(weights * min(1, total / weights.sum()))
     copies = np.where(separate, wanted, 1).astype(int)
     order = rng.permutation(np.repeat(np.arange(len(values)), copies))
     rows = values[order] + widths[order] * rng.uniform(-0.5, 0.5, (len(order), values.shape[1]))

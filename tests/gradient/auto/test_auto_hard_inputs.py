@@ -68,6 +68,14 @@ def test_repeated_continuous_rows_are_neither_moved_nor_split(rng):
     assert weights == pytest.approx(1) and not widths.any()
 
 
+def test_few_distinct_rows_stay_few_whatever_their_weights(rng):
+    values, counts = np.arange(4.0)[:, None], np.array([1, 2, 3, 4.0])
+    rows, weights, _ = untie(values, 1e12 * counts, 0, rng)
+    assert len(rows) == len(untie(values, 1e3 * counts, 0, rng)[0]) < 4000
+    shares = np.bincount(rows[:, 0].round().astype(int), weights) / weights.sum()
+    assert shares == pytest.approx(counts / 10)
+
+
 @pytest.mark.parametrize("layers", [None, 1])
 def test_rows_in_a_hyperplane_have_no_density(rng, layers):
     table = pd.DataFrame(rng.integers(10, size=(50, 3)), columns=["a", "b", "c"])
