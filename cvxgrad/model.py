@@ -190,7 +190,7 @@ def certified(fit: FitType) -> FitType:  # type: ignore[misc]
         raise NotCertifiedError(
             f"The answer failed its check of {first.name}: {first.formula} is off by "
             f"{first.residual:.1e}{where}, and the tolerance is {fit.certificate.tol:g}. "
-            "The attempt is in this error's `fit`.",
+            + " ".join(("The attempt is in this error's `fit`.", *fit.notices)),
             fit,
         )
     return fit

@@ -105,20 +105,25 @@ def maximize_at_once(
     start: Array,
     settings: Settings,
     forms: Sequence[ConicForm],
+    nonnegative: Array | None = None,
 ) -> Ascent | None:
-    """`maximize` for an f that costs little beside a cone program; None if this way fails.
+    """`maximize` from inside the constraints; None if there are none, or this way gives nothing.
 
     One run of the interior-point method, which expands f anew at each of its iterations, does the
     work of all the Newton steps. It counts as one of them.
     """
     from cvxgrad.conic.step import whole_step
 
-    if not (found := whole_step(start, expand, forms, WHOLE_MARGIN * settings.tol)):
+    signs = [_orthant(nonnegative)] if nonnegative is not None and nonnegative.any() else []
+    if not (forms or signs) or not (found := whole_step(start, expand, [*forms, *signs])):
         return None
-    step, witnesses = found
+    (step, witnesses), error = found
     local = expand(end := start + step)
+    end, witnesses = _with_zeros(end, local, witnesses), witnesses[: len(forms)]
+    if signs:
+        end[nonnegative] = np.maximum(end[nonnegative], 0.0)
     value = local.value - Witnessed(end, forms, witnesses).cost
-    return Ascent(_with_zeros(end, local, witnesses), witnesses, (value,), True)
+    return Ascent(end, witnesses, (value,), error <= WHOLE_MARGIN * settings.tol)
 
 
 def newton_step(

@@ -50,11 +50,18 @@ class Quadratic:
 
 @dataclass(frozen=True)
 class Factored:
-    """An `Expansion` whose curvature is too near to singular to be used but by its `root`."""
+    """An `Expansion` whose curvature is too near to singular to be used but by its `root`.
+
+    `factor()` gives that, and is called only if it is needed.
+    """
 
     value: float
     gradient: Array
-    root: Array
+    factor: Callable[[], Array]
+
+    @cached_property
+    def root(self) -> Array:
+        return self.factor()
 
     @cached_property
     def curvature(self) -> Array:

@@ -21,7 +21,7 @@ from cvxgrad.conic.systems import Eliminated, Solver, SquareRoot
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.quadratic import Expansion, Factored, curvature_times
 
-MAX_ITERATIONS = 80
+MAX_ITERATIONS = 150
 
 # The error at which to stop. Once the gap is NEARLY closed, so many iterations that fail to halve
 # the error mean that rounding has won.
@@ -29,6 +29,10 @@ ACCURACY, NEARLY, PATIENCE = 1e-12, 1e-9, 2
 
 # The share of the way to the boundary that a step may go, and the length that counts as stuck.
 STRIDE, STUCK = 0.99, 1e-8
+
+# A path gets stuck far from the optimum if its first slacks and multipliers were too small for the
+# program. While the error is above FAR, it starts again with these multiples of them.
+FAR, BOOSTS = 1e-5, (1e5, 1e10, 1e15)
 
 # The last steps leave this share of the gap. They can then be taken in full, which cancels the
 # residuals: a duality gap multiplies those by the parameters, however large.
@@ -67,7 +71,7 @@ def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = No
 
     With `expand`, the concave function that it gives at each Δ takes the place of gᵀΔ − ½ ΔᵀHΔ.
     """
-    best, stalls = program.unsolved, 0
+    best, stalls, boosts = program.unsolved, 0, list(BOOSTS)
     with suppress(np.linalg.LinAlgError, NotCertifiedError):  # Rounding has left the cones.
         path = _Path(program, expand)
         for _ in range(MAX_ITERATIONS):
@@ -75,8 +79,12 @@ def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = No
             stalls = stalls + 1 if path.gap < NEARLY and error > best.error / 2 else 0
             if error < best.error:
                 best = Solution("Solved", path.x, path.scaling.y, error)
-            if not ACCURACY < error < math.inf or stalls == PATIENCE or not path.advance():
+            if not ACCURACY < error < math.inf or stalls == PATIENCE:
                 break
+            if not path.advance():
+                if best.error < FAR or not boosts:
+                    break
+                path = _Path(program, expand, boosts.pop(0))
     return best
 
 
@@ -97,7 +105,9 @@ class _Path:
     `local` is the function's expansion at Δ = `origin`.
     """
 
-    def __init__(self, program: ConeProgram, expand: Callable[[Array], Expansion] | None) -> None:
+    def __init__(
+        self, program: ConeProgram, expand: Callable[[Array], Expansion] | None, boost: float = 1.0
+    ) -> None:
         self.program, self.expand, self.layout = program, expand, Layout(program.cones)
         self.local, self.origin = program.local, np.zeros(program.size)
         lengths = _row_lengths(program, self.layout.first)
@@ -114,8 +124,8 @@ class _Path:
         for cone, k in blocks(program.cones):
             own = cone.kind == "nonnegative"
             shift[k] += 2 * (np.maximum(-b[k], 0.0) if own else cone.violation(b[k]))
-        s = ~self.layout.equal * b + shift * self.layout.middle
-        y = self.layout.middle / np.maximum(shift, np.abs(b))
+        s = ~self.layout.equal * b + boost * shift * self.layout.middle
+        y = boost * self.layout.middle / np.maximum(shift, np.abs(b))
         self.x, self.scaling = np.zeros(columns), Scaling(self.layout, s, y)
 
     @property

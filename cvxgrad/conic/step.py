@@ -42,14 +42,14 @@ def conic_step(theta: Array, local: Expansion, forms: Sequence[ConicForm]) -> St
 
 
 def whole_step(
-    theta: Array, expand: Callable[[Array], Expansion], forms: Sequence[ConicForm], tol: float
-) -> Step | None:
-    """`conic_step` for the function itself, and so to its optimum; None if that misses `tol`."""
+    theta: Array, expand: Callable[[Array], Expansion], forms: Sequence[ConicForm]
+) -> tuple[Step, float] | None:
+    """`conic_step` for the function itself, and so to its optimum, with its error; or None."""
     program, read = _program(theta, expand(theta), forms)
     if not interior.takes(program):
         return None
     solution = interior.solve(program, lambda step: expand(theta + step))
-    return read(solution) if solution.error <= tol else None
+    return (read(solution), solution.error) if np.isfinite(solution.error) else None
 
 
 def _program(

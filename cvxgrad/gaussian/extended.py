@@ -146,7 +146,7 @@ class ExtendedInstance(GaussianInstance):
         user = self._forms[1].among(triangle.pack(self._triangle.index))
         forms = triangle.form(self.bounds), user
         end = newton.maximize_at_once(expand, triangle.pack(K), settings, forms)
-        if end is None:
+        if end is None or not end.converged:
             if triangle.size > MAX_FACTORED:  # Newton's steps would be slow to find this out.
                 self._require_definite_point()
             end = newton.maximize(expand, triangle.pack(K), settings, forms=forms)

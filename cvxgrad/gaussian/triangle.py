@@ -76,4 +76,4 @@ class Likelihood:
         R = np.linalg.inv(np.linalg.cholesky(self.K))
         units = np.eye(size, size + 1)[:, self.triangle.index]
         root = np.linalg.qr((R @ units @ R.T).reshape(size, p * p).T, mode="r")
-        return Factored(self.value, self.gradient, np.asarray(root))
+        return Factored(self.value, self.gradient, lambda: np.asarray(root))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,15 +10,11 @@ import numpy as np
 from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.conic.form import ConicForm, Witnessed
-from cvxgrad.data.matrices import correlation
-from cvxgrad.data.moments import Moments
 from cvxgrad.data.rows import Rows, whole
-from cvxgrad.dense import eigh
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.extension import Extension
 from cvxgrad.fit import SolverStats
-from cvxgrad.gradient import check, existence, native
+from cvxgrad.gradient import check, existence, native, units
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
@@ -41,13 +36,6 @@ BINDING = 1e-7
 
 TEST_POINTS = 200
 
-# Without standardising, the terms' offsets and scales and the tolerances on constraints are in the
-# data's units, and a far centre cancels in g. Beyond these sizes, rounding swamps them.
-RAW_RANGE, RAW_OFFSET = 1e12, 1e6
-
-# A failed fit is put down to that cancelling if the rows are thinner than this share of their size.
-SWAMPED = 1e-7
-
 
 class GInstance:
     """Turns a model and rows into a `Problem`, and hands that to the solvers and the check."""
@@ -57,7 +45,7 @@ class GInstance:
         potential = Potential(model.full_terms, rows.names)
         self.moments = moments = rows.moments(full=True)
         if not model.standardize:
-            _require_usable_units(potential, moments)
+            units.require_usable(potential, moments)
         scaled = np.zeros(rows.p, dtype=bool)
         scaled[potential.variable_rows] = model.standardize
         center = np.where(scaled, moments.mean, 0.0)
@@ -113,32 +101,25 @@ class GInstance:
         return Point(theta)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
-        """Newton's method; and if that fails its check, the careful kind, from there or anew."""
+        """The first of the native attempts that passes its check, or else the last."""
         problem, given = self.problem, start.theta if start else None
         if settings.max_iter:
             return native.solve(problem, given, self.start, settings)
-        failed: list[tuple[Point, Sequence[float]]] = []
-        attempts = (
-            lambda: native.solve(problem, given, self.start, settings),
-            lambda: native.refine(problem, failed[0][0].theta if failed else self.start, settings),
-            lambda: native.refine(problem, self.start, settings),
-        )
-        for attempt in attempts:
-            try:
-                point, values = attempt()
-            except NotCertifiedError as error:
-                breakdown = error
-                continue
-            if self.check(point, settings.tol).ok:
-                return point, values
-            failed.append((point, values))
-            if attempt is not attempts[0]:
-                existence.require_no_runaway(problem, self.moments, point.theta)
+        failed = None
+        try:
+            for attempt in native.attempts(problem, given, self.start, settings):
+                if self.check(attempt[0], settings.tol).ok:
+                    return attempt
+                if failed:
+                    existence.require_no_runaway(problem, self.moments, attempt[0].theta)
+                failed = attempt
+        except NotCertifiedError as error:
+            breakdown = error
         if not self.model.standardize:
-            _require_near_origin(self.potential, self.moments, problem.sample.points)
+            units.require_near_origin(self.potential, self.moments, problem.sample.points)
         if not failed:
             raise breakdown
-        return failed[-1]
+        return failed
 
     def check(self, point: Point, tol: float) -> Certificate:
         if point not in self._findings or self._findings[point].certificate.tol != tol:
@@ -148,7 +129,10 @@ class GInstance:
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
         problem, sample, findings = self.problem, self.problem.sample, self._findings[point]
         df, redundant = count_weights(problem, point, findings.information)
-        notice = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
+        overlap = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
+        notices = [*self.rows.notices, *[overlap] * bool(redundant), *heavy_ties(problem)]
+        if not certificate.ok:
+            notices += units.beyond_doubles(problem, point.theta, certificate.tol)
         multipliers = self._multipliers(point, findings.signs)
         active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
         fit = GFit(
@@ -161,7 +145,7 @@ class GInstance:
             nobs=whole(sample.n),
             certificate=certificate,
             solver_stats=stats,
-            notices=(*self.rows.notices, *[notice] * bool(redundant), *heavy_ties(problem)),
+            notices=tuple(notices),
             terms=self.potential.terms,
             center=sample.center,
             scale=sample.scale,
@@ -184,34 +168,6 @@ class GInstance:
         if not extension:
             return None
         return extension.compile(self.potential.size, partial(view, self.potential))
-
-
-def _require_usable_units(potential: Potential, moments: Moments) -> None:
-    """Raise InputError for columns that cannot be fitted as they are."""
-    size = np.hypot(moments.mean, moments.scale)
-    extreme = (size > RAW_RANGE) | (size < 1 / RAW_RANGE) | (size > RAW_OFFSET * moments.scale)
-    if blamed := [
-        potential.names[j] for j in potential.variable_rows if extreme[j] and moments.scale[j]
-    ]:
-        raise InputError(
-            f"With standardize=False, a column's size must be within {1 / RAW_RANGE:g} to "
-            f"{RAW_RANGE:g}, and at most {RAW_OFFSET:g} times its standard deviation. That fails "
-            f"for {listing(blamed)}. Rescale and centre the data, or leave standardize at True."
-        )
-
-
-def _require_near_origin(potential: Potential, moments: Moments, block: Array) -> None:
-    """Raise InputError if the rows, or most of them, are too thin for their distance from 0."""
-    variances, axes = eigh(correlation(moments.scatter))
-    unexplained = moments.scale / np.sqrt(axes**2 @ (1 / np.maximum(variances, SWAMPED**2)))
-    low, high = np.quantile(block, [0.25, 0.75], axis=1, method="inverted_cdf")
-    widths = np.where(high > low, np.minimum(high - low, unexplained), unexplained)
-    if (far := (widths < SWAMPED * np.abs(high))[potential.variable_rows]).any():
-        raise InputError(
-            "With standardize=False, rounding swamps the fit: between its quartiles, or given the "
-            f"other columns, {listing(compress(potential.variables, far))} varies by under a "
-            "millionth of its size. Centre the data, or leave standardize at True."
-        )
 
 
 def _test_users_terms(potential: Potential, block: Array) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,12 @@ import numpy as np
 from cvxgrad import newton
 from cvxgrad.aliases import Array
 from cvxgrad.conic.form import Witness
-from cvxgrad.errors import CvxgradError, InputError
+from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
 from cvxgrad.gradient.references.base import Secant
-from cvxgrad.gradient.root import is_affordable, row_root
-from cvxgrad.quadratic import Expansion, Factored, Quadratic
+from cvxgrad.gradient.root import STIFFNESS, SUPPLE, is_affordable, row_root
+from cvxgrad.quadratic import Expansion, Factored, Quadratic, curvature_root
 from cvxgrad.solvers import Settings
 
 # A pilot fit pays when it has under a quarter of the rows.
@@ -33,11 +33,15 @@ REACH = 1e8
 # this multiple of `tol`, which leaves the last step's residual at about a tenth of `tol`.
 COSTLY, UNCHANGED = 50, 10
 
-# A row with a smaller share of the weight is lost in the rounding of the objective.
-LIGHTEST = 1e-12
+# Newton's method takes a dozen steps. After this many it is jammed, and other methods do better.
+MAX_STEPS = 50
 
-# This much of the secant's curvature keeps a step within the reach of a line search.
-LEAST_SECANT = 1e-6
+# The least share of the secant's curvature, its rise for each trial that a line search refuses,
+# and its fall after a step that is taken at once.
+LEAST_SECANT, RISE, FALL = 1e-8, 1.5, 0.1
+
+# Where damping or an exponential tail slows the steps, a residual is the root of their decrement.
+FINEST = 1e-14
 
 Expand = Callable[[Array], Expansion]
 
@@ -54,33 +58,29 @@ def solve(
     return Point(ascent.theta, ascent.witnesses), ascent.values
 
 
-def refine(problem: Problem, start: Array, settings: Settings) -> tuple[Point, Sequence[float]]:
-    """`solve` by slower steps, for a problem that is nearly degenerate.
+def attempts(
+    problem: Problem, start: Array | None, default: Array, settings: Settings
+) -> Iterator[tuple[Point, Sequence[float]]]:
+    """The answer of `solve`, and then of slower methods for a problem that is nearly degenerate.
 
-    They use the curvature's root, if that is affordable, and come by way of easier problems.
+    A very light row is a weak barrier: Newton's steps overrun it, and then crawl along the edge of
+    the domain. So the second method keeps inside, and the third polishes the last answer.
+
+    Raises:
+        NotCertifiedError: if the last method breaks down.
     """
-    expand = _factored if is_affordable(problem) else _expand
-    values: list[float] = []
-    for share, least, goal in [*_easier(problem), (LEAST_SECANT, 0.0, settings)]:
-        likelihood = Likelihood(problem.potential, Secant(problem.likelihood.reference, share))
-        stage = replace(problem, likelihood=likelihood, sample=replace(problem.sample, least=least))
-        end = _maximize(problem, partial(expand, stage), start, goal)
-        start, values = end.theta, [*values, *end.values]
-    return Point(end.theta, end.witnesses), values
-
-
-def _easier(problem: Problem) -> Iterator[tuple[float, float, Settings]]:
-    """Stages that lead up to the problem: the secant's share, a row's least, and how far to solve.
-
-    Far out in an exponential tail the reference has no curvature left, and Newton's step goes
-    anywhere: the first stage takes the secant's. A very light row is a weak barrier, along which
-    the steps crawl: the stages give it more weight, and then less and less.
-    """
-    shares = problem.sample.pilot.whole[1] * (problem.sample.pilot.n / problem.sample.n)
-    least, lightest = float(shares.mean()), shares[shares > 0].min()
-    yield 1.0, least, ROUGH
-    while (least := least / 10) > max(lightest, LIGHTEST):
-        yield LEAST_SECANT, least, replace(ROUGH, tol=least)
+    last, nonnegative = default, problem.domain.nonnegative
+    settings = replace(settings, max_iter=MAX_STEPS)
+    with suppress(NotCertifiedError):
+        yield (found := solve(problem, start, default, settings))
+        last = found[0].theta
+    with suppress(NotCertifiedError):
+        expand = _Careful(problem, STIFFNESS)
+        if end := newton.maximize_at_once(expand, default, settings, problem.forms, nonnegative):
+            yield Point(end.theta, end.witnesses), end.values
+            last = end.theta
+    end = _maximize(problem, _Careful(problem, SUPPLE), last, replace(settings, tol=FINEST))
+    yield Point(end.theta, end.witnesses), end.values
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:
@@ -143,7 +143,29 @@ def _expand(problem: Problem, theta: Array) -> Quadratic:
     return Quadratic(value - penalty.value(theta), gradient, curvature)
 
 
-def _factored(problem: Problem, theta: Array) -> Factored:
-    value, gradient = _objective(problem, theta)
-    root = row_root(problem, theta) if math.isfinite(value) else np.eye(len(theta))
-    return Factored(value, gradient, root)
+@dataclass
+class _Careful:
+    """An `Expand` that gives the curvature's root, from the rows if that is affordable.
+
+    Far out in an exponential tail the reference has no curvature left, and Newton's step goes
+    anywhere. So a `share` of the secant's is added, which adapts as Marquardt's damping does. The
+    root is read only where a line search ends, so `trials` counts that search's calls.
+    """
+
+    problem: Problem
+    stiffness: float
+    share: float = 1.0
+    trials: int = 0
+
+    def __call__(self, theta: Array) -> Factored:
+        self.trials += 1
+        return Factored(*_objective(self.problem, theta), partial(self._root, theta))
+
+    def _root(self, theta: Array) -> Array:
+        factor = min(RISE**self.trials, FALL**-2) if self.trials > 1 else FALL
+        self.share, self.trials = min(max(self.share * factor, LEAST_SECANT), 1.0), 0
+        reference = Secant(self.problem.likelihood.reference, self.share)
+        damped = replace(self.problem, likelihood=Likelihood(self.problem.potential, reference))
+        if is_affordable(damped):
+            return row_root(damped, theta, self.stiffness)
+        return curvature_root(_expand(damped, theta))

@@ -24,6 +24,10 @@ BLOCK_NUMBERS = 2**20
 # doubles to resolve the map. It gets the stiffness that keeps rounding from moving along it.
 FLAT, STIFFNESS = 1e-11, 1e-6
 
+# Where a constraint binds, a direction that the rows hardly see may lean on a flat one, and crawls
+# against its stiffness. This one frees it, but lets the weights drift.
+SUPPLE = 1e-10
+
 
 def is_affordable(problem: Problem) -> bool:
     """Whether `row_root` is quick enough to take at every step."""
@@ -32,7 +36,7 @@ def is_affordable(problem: Problem) -> bool:
     return 0 < rows * (potential.m * potential.size) ** 2 <= MAX_WORK
 
 
-def row_root(problem: Problem, theta: Array) -> Array:
+def row_root(problem: Problem, theta: Array, stiffness: float = STIFFNESS) -> Array:
     """An invertible R (P, P) for the curvature of the mean log-density less the smooth penalty."""
     potential = problem.potential
     size = max(BLOCK_NUMBERS // (potential.size * potential.m**2), 1)
@@ -41,7 +45,7 @@ def row_root(problem: Problem, theta: Array) -> Array:
     lengths = np.linalg.norm(R, axis=0)
     lengths = np.where(lengths > 0, lengths, 1 / (1 + np.abs(theta)))  # No row sees this weight.
     _, values, axes = np.linalg.svd(R / lengths)
-    return np.where(values > FLAT, values, STIFFNESS)[:, None] * axes * lengths
+    return np.where(values > FLAT, values, stiffness)[:, None] * axes * lengths
 
 
 def _block_root(likelihood: Likelihood, theta: Array, block: Array, weights: Array) -> Array:

@@ -18,23 +18,19 @@ PILOT_ROWS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows of total weight `n`, read as (row − center)/scale.
-
-    In `mean`, no row that has a weight has a share below `least`.
-    """
+    """Rows of total weight `n`, read as (row − center)/scale."""
 
     rows: Rows
     n: float
     center: Array
     scale: Array
-    least: float = 0.0
 
     def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
         """The sum of `function(block, shares)` over blocks, where the shares add up to 1.
 
         The blocks may be spread over the cores, and are merged in order.
         """
-        on_block = partial(_on_block, function, self.center, self.scale, self.n, self.least)
+        on_block = partial(_on_block, function, self.center, self.scale, self.n)
         return self.rows.reduce(on_block, merge, size, partial(map_blocks, size))
 
     @cached_property
@@ -72,11 +68,9 @@ def _on_block(
     center: Array,
     scale: Array,
     n: float,
-    least: float,
     values: Array,
     weights: Array,
 ) -> Any:
-    shares = np.maximum(weights / n, least * (weights > 0)) if least else weights / n
     # A trial step may overflow. That gives a value of −∞, which is all that needs saying.
     with np.errstate(over="ignore", invalid="ignore"):
-        return function(standardized(values, center, scale), shares)
+        return function(standardized(values, center, scale), weights / n)

@@ -9,7 +9,8 @@ from cvxgrad.gradient.problem import Problem
 from cvxgrad.newton import newton_step
 from cvxgrad.quadratic import Quadratic
 
-# The terms' own starts suit standardised columns. Values beyond this can make their maps huge.
+# The terms' own starts suit standardised columns. Values or weights beyond this can make their
+# maps huge.
 FAR = 30.0
 
 
@@ -21,8 +22,9 @@ def default_start(problem: Problem) -> Array:
     for slot in potential.slots:
         theta[slot.span] = slot.term.start(x[slot.columns])
     theta[domain.nonnegative] = np.maximum(theta[domain.nonnegative], 0.0)
-    if np.abs(x).max() > FAR:
-        theta = _tamed(problem, theta)
+    block = problem.sample.pilot.whole[0]  # Unlike the points, it holds the lightest rows too.
+    if max(np.abs(potential.split(block)[0]).max(), np.abs(theta).max(initial=0.0)) > FAR:
+        theta = _tamed(problem, theta, block)
     if domain.form is None or all(each.violation(theta) <= 0 for each in domain.binding):
         return theta
     nearest = Quadratic(0.0, np.zeros(len(theta)), np.eye(len(theta)))
@@ -38,9 +40,9 @@ def default_start(problem: Problem) -> Array:
         ) from None
 
 
-def _tamed(problem: Problem, theta: Array) -> Array:
+def _tamed(problem: Problem, theta: Array, block: Array) -> Array:
     """θ with each term shrunk, if need be, until its map has at most unit size on the rows."""
-    basis, tamed = problem.potential.basis(problem.sample.points), theta.copy()
+    basis, tamed = problem.potential.basis(block), theta.copy()
     for slot in problem.potential.slots:
         alone = np.zeros(len(theta))
         alone[slot.span] = theta[slot.span]

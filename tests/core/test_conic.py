@@ -62,7 +62,7 @@ def test_without_inequalities_it_solves_a_linear_system(rows, most, monkeypatch)
 def test_a_root_resolves_a_curvature_that_doubles_cannot_hold():
     root = np.array([[1.0, 1.0], [0.0, 2.0**-30]])
     # With Δ₀ ≥ −2²⁰ binding, Δ₁ minimises ½ (Δ₁ − 2²⁰)² + ½ (2⁻³⁰ Δ₁)² − 2⁻³⁰ Δ₁.
-    local, A = Factored(0.0, np.array([0, 2.0**-30]), root), sparse.csr_array([[-1.0, 0]])
+    local, A = Factored(0.0, np.array([0, 2.0**-30]), lambda: root), sparse.csr_array([[-1.0, 0]])
     cones, nothing = [Cone("nonnegative", 1)], sparse.csr_array((2, 2))
     found = solve.solve(ConeProgram(local, nothing, np.zeros(2), A, np.array([2.0**20]), cones))
     truth = (2**20 + Fraction(1, 2**30)) / (1 + Fraction(1, 2**60))

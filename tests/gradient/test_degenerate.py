@@ -70,11 +70,20 @@ def test_the_check_judges_without_a_curvature_that_it_can_factor(monkeypatch, tr
     assert not model.certify(triplet, quadratic=1.01 * K).ok
 
 
-def test_a_far_constant_that_swamps_a_fit_is_named():
-    terms = cg.Quadratic().at(np.eye(1)) + cg.Spline() + cg.Linear()
-    model = cg.GModel(terms, cg.Hyperbolic(), standardize=False)
-    with pytest.raises(cg.InputError, match="Centre the data"):
-        model.subject_to(lambda p: [p["linear"] >= -1e3]).fit(np.full((3, 1), 1e30))
+@pytest.mark.parametrize("value", [1e-94, 1e30, 1e158])
+def test_a_constant_is_held_to_the_range_of_unstandardised_columns(value):
+    with pytest.raises(cg.InputError, match="within 1e-12 to 1e"):
+        cg.GModel(cg.Quadratic(), standardize=False).fit(np.full((3, 1), value))
+
+
+def test_rounding_is_blamed_only_where_the_terms_are_large():
+    model = cg.GModel(cg.Quadratic().at(np.eye(1)) + cg.Linear(), standardize=False)
+    with pytest.raises(cg.NotCertifiedError, match="too large for double precision"):
+        model.fit(np.array([[1e11], [2e11], [4e11]]))
+    with pytest.raises(cg.NotCertifiedError, match=r"in this error's `fit`\.$"):
+        cg.GModel(cg.Quadratic(), cg.Logistic()).fit(
+            [[1], [2], [9]], solver_options={"max_iter": 1}
+        )
 
 
 def test_the_misfit_of_a_vast_map_is_finite():

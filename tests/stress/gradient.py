@@ -16,6 +16,7 @@ from scipy.stats import norm, rankdata
 
 import cvxgrad as cg
 
+from .doubles import is_too_coarse
 from .judge import Case, require
 from .rows import Rows, chance, pick, power, real_rows, row_count
 
@@ -91,9 +92,16 @@ class GradientCase(Case):
         if "standardize=False" in str(error):
             columns = [self.rows.among([j]) for j in range(self.rows.p)]
             sizes = [(each.deviations(0.0)[0], each.deviations()[0]) for each in columns]
-            extreme = any(not 1e-12 <= size <= 1e12 or size > 1e6 * sd for size, sd in sizes if sd)
+            extreme = any(
+                not 1e-12 <= size <= 1e12 or size > 1e6 * sd > 0 for size, sd in sizes if size
+            )
             return extreme and not self.model.standardize
         return super().is_bad_input(error)
+
+    def is_beyond_doubles(self, error):
+        plain = isinstance(self.model, cg.GModel) and not self.model.extension
+        named = "too large for double precision" in str(error)
+        return plain and named and is_too_coarse(self.call(self.model.bind))
 
     def is_tame(self, fit):
         rows = self.rows.among(range(self.rows.p))

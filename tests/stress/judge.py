@@ -26,6 +26,9 @@ AGREEMENT = 1e-4
 # Rounding a parameter this large moves its conditions by a fifth of the tolerance, 1e-7.
 TOO_LARGE = 1e8
 
+# Correlations printed to two decimals may differ from their mirror images by this.
+TWO_DECIMALS = 0.011
+
 
 class Fault(Exception):
     """The package did something wrong."""
@@ -88,6 +91,12 @@ class Case:
             return seen.sum() <= 1
         if empty := re.search(r"(\d+) has only missing values", str(error)):
             return not len(self.rows.among([int(empty[1])]).values)
+        if "looks like a covariance" in str(error):
+            x = self.rows.values
+            if len(x) != self.rows.p or not (x.diagonal() > 0).all():
+                return False
+            R = x / np.sqrt(x.diagonal()) / np.sqrt(x.diagonal())[:, None]
+            return np.nanmax(np.abs(R - R.T)) < TWO_DECIMALS and np.nanmax(np.abs(R)) < 1.001
         if "too extreme to square" in str(error):
             columns = (self.rows.among([j]) for j in range(self.rows.p))
             sizes = [column.deviations()[0] for column in columns if len(column.values)]
@@ -99,7 +108,7 @@ class Case:
         return False
 
     def is_beyond_doubles(self, error):
-        """Whether the optimum provably has a parameter above `TOO_LARGE`."""
+        """Whether the optimum is provably too large for doubles to meet the tolerance."""
         return False
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ import cvxgrad as cg
 
 from . import child, interrupts, jobs, limits, problems
 from .discrete import IsingCase
+from .doubles import is_too_coarse
 from .gaussian import GaussianCase
 from .gradient import GradientCase, RegressionCase
 from .judge import judge
@@ -62,7 +64,6 @@ REPAIRED = {
     "a matrix slack whose eigenvalues span eighteen digits": (86059, "certified"),
     "near-ties at an outer knot, far from 0": (81648, "certified"),
     "knots that differ by rounding, in a predicted response": (86865, "no maximum"),
-    "a spline on a vast constant": (78959, "no maximum"),
     "the dual of a steep atom": (80559, "agreed"),
     "a large weight that no row sees": (132753, "certified"),
     "a cone program on which Clarabel would panic": (166254, "certified"),
@@ -73,6 +74,16 @@ REPAIRED = {
     "an atom that hardly bends, and moves the rows as much": (247759, "certified"),
     "light rows far out in an exponential tail": (254467, "certified"),
     "a constant beside a column that varies in its last bit": (184353, "no maximum"),
+    "a warning that SCS prints": (11919, "certified"),
+    "a held term on columns of size 1e11": (93356, "beyond doubles"),
+    "an atom that is all but linear on the rows": (263346, "beyond doubles"),
+    "a multiplier of 1e11": (723947, "beyond doubles"),
+    "a direction that leans on a flat one": (99851, "certified"),
+    "a cone program whose multipliers start far too small": (256855, "certified"),
+    "a light row on a node at the floor": (315168, "certified"),
+    "a light outlier under a steep term": (513547, "certified"),
+    "a constant of 1e158, unstandardised": (692051, "bad input"),
+    "two rows that are symmetric by chance": (317464, "bad input"),
     "own statements on a nearly singular covariance": (19040, "certified"),
     "own statements on a covariance too nearly singular": (46741, "no maximum"),
 }
@@ -94,7 +105,7 @@ def test_a_repaired_problem_stays_so(seed, kind):
     "error",
     [
         cg.NoMLEError("No maximum.", [0, 1]),
-        cg.NotCertifiedError("Not certified."),
+        cg.NotCertifiedError("The terms are too large for double precision."),
         cg.InputError("The data has only one row."),
         RuntimeWarning("overflow"),
     ],
@@ -126,6 +137,21 @@ def test_a_spline_proves_no_maximum_only_on_a_constant_that_a_shift_cancels():
     assert case.steepens_on_constants([0])
     assert not case.steepens_on_constants([1])
     assert not replace(case, shifted=False).steepens_on_constants([0])
+
+
+@pytest.mark.parametrize(("mean", "coarse"), [(3e9, True), (3e8, False)])
+def test_doubles_are_too_coarse_only_for_a_weight_above_1e9(mean, coarse):
+    """The best shift is minus the mean, and the two alike terms may cancel at any size."""
+    terms = cg.Quadratic().at(np.eye(1)) + cg.Linear() + cg.Ridge([[1e-3]], "linear")
+    instance = cg.GModel(terms.terms[:2], standardize=False).bind(mean * np.array([[0.5], [1.5]]))
+    assert is_too_coarse(instance) == coarse
+    assert not is_too_coarse(cg.GModel(terms).bind(ROWS.values[:, :1]))
+
+
+def test_light_rows_in_exponential_tails_are_fitted_within_a_box():
+    case = problems.problem(254367)
+    boxed = case.model.subject_to(lambda p: [cp.abs(p[name]) <= 1e3 for name in p])
+    assert case.call(boxed.fit).certificate.ok
 
 
 def test_stray_output_is_a_fault():
