@@ -68,3 +68,23 @@ def test_the_gap_sees_an_error_between_nearly_equal_columns():
 def test_an_unusable_answer_is_refused(grades, answer):
     with pytest.raises(cg.InputError):
         cg.MTP2().certify(grades, **answer)
+
+
+@given(seed=st.integers(0, 10**6), exponent=st.floats(-6, -2), lasso=st.booleans())
+def test_the_bound_that_needs_no_factorisation_holds_too(grades, seed, exponent, lasso):
+    model = cg.GraphicalLasso(0.3) if lasso else cg.MTP2()
+    fit = model.fit(grades, tol=1e-12)
+    K, noise = fit.standardized_precision, np.random.default_rng(seed).normal(size=(5, 5))
+    moved = K + 10**exponent * (noise + noise.T) * (K != 0)
+    found = model.certify(grades, scaled_precision=moved, tol=0.9)
+    assert found.primal < fit.objective < found.dual
+
+
+@pytest.mark.parametrize("alpha", [0.3, np.full((200, 200), 0.3)], ids=["number", "matrix"])
+@pytest.mark.parametrize("r", [0.31, -0.31])
+def test_a_missing_edge_is_found_among_many_columns(alpha, r):
+    S = np.eye(200)
+    S[150, 199] = S[199, 150] = r
+    found = cg.GraphicalLasso(alpha).certify(cg.Covariance(S), precision=np.eye(200))
+    assert found.failures[0].where == "150, 199"
+    assert found.failures[0].residual == pytest.approx(0.01)

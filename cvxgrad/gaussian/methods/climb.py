@@ -8,14 +8,14 @@ from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
-from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
+from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED, is_factorizable
 from cvxgrad.gaussian.methods.edge_newton import (
     corrected_inverses,
     make_definite,
     newton,
     with_matched_variances,
 )
-from cvxgrad.gaussian.methods.opening import Opening, rules_out, swept_opening
+from cvxgrad.gaussian.methods.opening import Opening, margin_bound, swept_opening
 from cvxgrad.gaussian.methods.plain_steps import MAX_PLAIN, plain_steps
 from cvxgrad.gaussian.methods.progress import Progress
 from cvxgrad.gaussian.refinement import is_delicate
@@ -30,8 +30,15 @@ LAST_PATIENCE = 1_000
 DENSE = 1 / 6
 
 # Below the last ridge the Hessian, whose condition is the square of K's, is lost in rounding.
-RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
+RIDGES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 ROUGH = Settings(tol=1e-2)
+
+# With no maximum, the bound on the margin falls as the ridge does. If it falls by less than this
+# factor, it is levelling off, and a smaller ridge may yet find a W.
+FALLING = 5
+
+# Once a ridge has taken so many sweeps, the next would take thousands, or jam them.
+MAX_RIDGE_SWEEPS = 40
 
 
 def climb(
@@ -49,6 +56,8 @@ def climb(
         progress = _newton(S, bounds, start, settings)
     elif _is_over(swept, settings):
         return swept
+    elif not swept.iterations:
+        progress = newton(S, bounds, swept.K, settings)
     elif _is_dense(swept.K) and is_delicate(swept.K):
         make_definite(swept.K)
         return swept
@@ -105,8 +114,10 @@ def _sweeps(
 
     for exact in (False, True):
         W, nearest = _opening(S, bounds, start)
+        if nearest is not None:
+            return Progress(nearest, 0, False)
         if W is None:
-            return None if nearest is None else Progress(nearest, 0, False)
+            return None
         end = ascend(S, bounds, W, start, settings, patience=patience, exact=exact)
         if end and (exact or _is_over(end, settings) or not _is_dense(end.K)):
             return end
@@ -127,18 +138,23 @@ def completion(S: Array, bounds: Bounds, margin: float, *, compiled: bool) -> Op
 
     The problem for S + ridge I is always feasible. The ridge shrinks until the fit is definite
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
-    and the search ends once K `rules_out` the `margin`. Sweeps are used if `compiled`.
+    and the search ends once K rules out the `margin`. If `compiled`, sweeps are used for as
+    long as they are quick. A W that took Newton's method comes with its K, to go on from.
     """
     if compiled and (found := swept_opening(S, bounds, margin)):
         return found
-    K = None
+    K, bound = None, np.inf
     for ridge in RIDGES:
-        K = climb(*_with_ridge(S, bounds, ridge), K, ROUGH, compiled).K
+        K, iterations, *_ = climb(*_with_ridge(S, bounds, ridge), K, ROUGH, compiled)
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
-            return Opening(W)
-        if rules_out(S, bounds, K, margin):
+            return Opening(W, None if compiled else K)
+        make_definite(K)
+        earlier, bound = bound, margin_bound(S, bounds, K)
+        if bound < min(margin, earlier / FALLING):
             break
+        if iterations > MAX_RIDGE_SWEEPS and is_factorizable(len(K), np.count_nonzero(K) // 2):
+            compiled = False
     return Opening(None, K)
 
 

@@ -71,11 +71,15 @@ class Regressions(NamedTuple):
         supports[j, place], betas[j, place] = i, -K[j, i] / K[j, j]
         return cls(supports, betas, sizes, 1 / K.diagonal())
 
+    def used(self) -> Array:
+        """The mask of the places in `betas` that hold a coefficient."""
+        return np.arange(self.betas.shape[1]) < self.sizes[:, None]
+
     def matrix(self) -> Any:
         """The sparse matrix whose row j is column j's β."""
         from scipy.sparse import csr_array
 
-        used = np.arange(self.betas.shape[1]) < self.sizes[:, None]
+        used = self.used()
         packed = self.betas[used], self.supports[used], np.append(0, self.sizes.cumsum())
         return csr_array(packed, shape=(len(used), len(used)))
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky
+from cvxgrad.dense import cholesky, solve_factor
 
 # Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
 MAX_UNCOMPILED = 40
@@ -26,6 +26,11 @@ MAX_PRODUCTS = 150
 
 # Later solves with one H only amend the first, and stop at its goal, but gain at least this much.
 LEAST_GAIN = 0.5
+
+
+def is_factorizable(p: int, coordinates: int) -> bool:
+    """Whether H may be held as a matrix."""
+    return coordinates <= MAX_FACTORIZED and p <= MAX_FACTORIZED_COLUMNS
 
 
 class FactorizedCurvature:
@@ -45,20 +50,43 @@ class FactorizedCurvature:
     def solve(self, residual: Array, free: Array | None) -> Array:
         """The step on the `free` coordinates (None for all) that H maps to `residual` there."""
         if free is None:
-            return _solve_semidefinite(self.H, residual)
+            return _solve_semidefinite(self.H, residual)[1]
         step = np.zeros(len(residual))
-        step[free] = _solve_semidefinite(self.H.take(free, 0).take(free, 1), residual[free])
+        step[free] = _solve_semidefinite(self.H.take(free, 0).take(free, 1), residual[free])[1]
         return step
 
 
-def _solve_semidefinite(H: Array, target: Array) -> Array:
-    """H⁻¹ target, with the least ridge that rounding makes necessary."""
-    _, solution, info = lapack.dposv(H.T, target, lower=True)
+def _solve_semidefinite(H: Array, target: Array) -> tuple[Array, Array]:
+    """H's lower factor and H⁻¹ target, with the least ridge that rounding makes necessary."""
+    factor, solution, info = lapack.dposv(H.T, target, lower=True)
     ridge = 1e-14
     while info != 0 and ridge < 1:
-        _, solution, info = lapack.dposv(H + ridge * np.diag(H.diagonal()), target, lower=True)
+        factor, solution, info = lapack.dposv(H + ridge * np.diag(H.diagonal()), target, lower=True)
         ridge *= 100
-    return solution
+    return factor, solution
+
+
+class _OneFactor:
+    """Solves with a large H = LLᵀ, which is factorised once whichever coordinates are held.
+
+    The step is L⁻ᵀy, where y is L⁻¹ residual less its projection on L⁻¹eₕ for the held h.
+    """
+
+    def __init__(self, H: Array) -> None:
+        self.L = _solve_semidefinite(H, H[0])[0]
+        self.normals: dict[int, Array] = {}
+
+    def solve(self, residual: Array, mask: Array) -> Array:
+        """As `FactorizedCurvature.solve`, where `mask` is 1 for the free coordinates, or 0."""
+        y = blas.dtrsv(self.L, mask * residual, lower=True)
+        held = np.flatnonzero(mask == 0).tolist()
+        if new := [h for h in held if h not in self.normals]:
+            units = np.equal.outer(new, range(len(y))).T.astype(float)
+            self.normals.update(zip(new, solve_factor(self.L, units).T, strict=True))
+        if held:
+            Z = np.array([self.normals[h] for h in held])
+            y -= _solve_semidefinite(Z @ Z.T, Z @ y)[1] @ Z
+        return mask * blas.dtrsv(self.L, y, lower=True, trans=True)
 
 
 class ImplicitCurvature:
@@ -76,7 +104,7 @@ class ImplicitCurvature:
         self.block = cholesky(W * W, overwrite=True)
         self.goal = 0.0
         self.times = partial(hessian_product, W, Ends.of(i, j, sign, len(W)), np.empty_like(W))
-        self.factorized: FactorizedCurvature | None = None
+        self.factorized: _OneFactor | None = None
 
     def _preconditioned(self, residual: Array) -> Array:
         p, result = len(self.W), residual / self.diagonal
@@ -86,15 +114,15 @@ class ImplicitCurvature:
         return result
 
     def solve(self, residual: Array, free: Array | None) -> Array:
-        """As `FactorizedCurvature.solve`, which takes over if it must and can.
+        """As `FactorizedCurvature.solve`, by a factorisation if it must and can.
 
         scipy's `cg` will not do: it stops on the plain norm of the residual, which does not see
         the edges between nearly equal columns.
         """
-        if self.factorized is not None:
-            return self.factorized.solve(residual, free)
         mask = np.zeros(len(residual))
         mask[slice(None) if free is None else free] = 1.0
+        if self.factorized is not None:
+            return self.factorized.solve(residual, mask)
         step, left = np.zeros(len(mask)), mask * residual
         direction = self._preconditioned(left)
         norm = float(left @ direction)
@@ -111,10 +139,10 @@ class ImplicitCurvature:
             easier = self._preconditioned(left)
             previous, norm = norm, float(left @ easier)
             direction = easier + norm / previous * direction
-        if len(mask) > MAX_FACTORIZED or len(self.W) > MAX_FACTORIZED_COLUMNS:
+        if not is_factorizable(len(self.W), len(mask)):
             return step
-        self.factorized = FactorizedCurvature(self.W, *self.edges)
-        return self.factorized.solve(residual, free)
+        self.factorized = _OneFactor(FactorizedCurvature(self.W, *self.edges).H)
+        return self.factorized.solve(residual, mask)
 
 
 Curvature = FactorizedCurvature | ImplicitCurvature

@@ -19,14 +19,12 @@ class FineSweeps:
     """The corrections to W and to its regressions. W's edges are put exactly at their bounds."""
 
     def __init__(self, S: Array, bounds: Bounds, W: Array, regressions: Regressions) -> None:
-        used = np.arange(regressions.betas.shape[1]) < regressions.sizes[:, None]
-        j, i, beta = used.nonzero()[0], regressions.supports[used], regressions.betas[used]
-        W[i, j] = W[j, i] = S[i, j] + bounds.met(i, j, -beta)
+        B, used = regressions.matrix().tocoo(), regressions.used()
+        i, j = B.col, B.row
+        W[i, j] = W[j, i] = S[i, j] + bounds.met(i, j, -B.data)
         betas, variances = np.where(used, regressions.betas, 0.0), np.empty(len(W))
         self.W, self.regressions = W, regressions._replace(betas=betas, variances=variances)
-        B = np.zeros(W.shape)
-        B[j, i] = beta
-        self.mismatch = residual(W, B, W)
+        self.mismatch = residual(W, B.toarray(), W)
         self.change, self.corrections = np.zeros(W.shape), np.zeros(used.shape)
 
     def sweep(self, first: int, last: int) -> float:

@@ -10,8 +10,8 @@ from numpy import uint64
 
 from cvxgrad.aliases import Array
 from cvxgrad.compiled import kernel
-from cvxgrad.dense import cholesky
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import log_det
 
 # Each step that is remembered takes half a matrix. The fewest keep a large fit within 8 of them.
 FEWEST_STEPS, MAX_STEPS, HISTORY_ENTRIES = 4, 20, 5_000_000
@@ -21,6 +21,9 @@ RIDGE = 1e-6
 
 # A move of W that is this small beside 1 / ‖K‖ cannot cost it its definiteness.
 SAFE = 0.1
+
+# Steps vanish at a singular W too. Moves that cost log det W more than this are heading for one.
+MAX_LOSS = 0.1
 
 PANEL = 64
 
@@ -39,11 +42,12 @@ class Mixing:
         self.step_changes, self.end_changes = np.empty((2, depth, size), np.float32)
         self.gram, self.count = np.zeros((depth, depth)), 0
         self.last_step: Array | None = None
+        self.best = -np.inf
 
-    def mix(self, W: Array, variance: float, within: Within) -> None:
-        """Move the map's latest result W in place, unless it would not stay positive definite.
+    def mix(self, W: Array, within: Within = None, *, room: float) -> None:
+        """Move the map's latest result W in place, unless log det W would fall behind its best.
 
-        A move well below `variance` is safe. `within` keeps W in those bounds around S.
+        A move well below `room` is not tested. `within` keeps W in those bounds around S.
         """
         end, move, step = self.start, self.last_move, np.empty(len(self.start), np.float32)
         _repack(W, end, step)
@@ -53,8 +57,12 @@ class Mixing:
         gram = self.gram[:kept, :kept] + RIDGE * np.eye(kept)
         weights = np.linalg.solve(gram, self.step_changes[:kept] @ step).astype(np.float32)
         np.matmul(weights, self.end_changes[:kept], out=move)
-        if not (np.linalg.norm(move) < SAFE * variance or _is_definite(end, move, W, within)):
-            move[:], within, self.count = 0.0, None, 0
+        if not np.linalg.norm(move) < SAFE * room:
+            if (value := _moved_log_det(end, move, W, within)) > self.best - MAX_LOSS:
+                self.best = max(self.best, value)
+            else:
+                move[:], within, self.count = 0.0, None, 0
+                self.best = _moved_log_det(end, move, W, within)
         _put(end, move, W, within)
         if within is None:
             self.start -= move
@@ -78,13 +86,13 @@ class Mixing:
         self.gram[k, : len(products)] = self.gram[: len(products), k] = products
 
 
-def _is_definite(end: Array, move: Array, W: Array, within: Within) -> bool:
-    """Whether the moved W is. Only W's diagonal survives, since a copy would take room."""
+def _moved_log_det(end: Array, move: Array, W: Array, within: Within) -> float:
+    """log det of the moved W, or −∞. Only W's diagonal survives, since a copy would take room."""
     diagonal = W.diagonal().copy()
     _put(end, move, W, within)
-    factor = cholesky(W, overwrite=True)
+    value = log_det(W, overwrite=True)
     np.fill_diagonal(W, diagonal)
-    return factor is not None
+    return value
 
 
 def _put(end: Array, move: Array, W: Array, within: Within) -> None:

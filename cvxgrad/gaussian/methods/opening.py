@@ -24,7 +24,10 @@ CENTRED = 0.3
 
 
 class Opening(NamedTuple):
-    """A definite W within the bounds. If none was found, the fit K to S with a tiny ridge."""
+    """A definite W within the bounds, if one was found.
+
+    K is the fit to S with a tiny ridge, if there is no W or sweeps would not get far from it.
+    """
 
     W: Array | None
     K: Array | None = None
@@ -36,12 +39,6 @@ def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
     That is since λmin(W) tr K ≤ tr(WK) ≤ tr(SK) + penalty.
     """
     return (float(np.vdot(S, K)) + bounds.penalty(K)) / float(K.trace())
-
-
-def rules_out(S: Array, bounds: Bounds, K: Array, margin: float) -> bool:
-    """Whether K, which is first made definite, proves that no W has so large a margin."""
-    make_definite(K)
-    return margin_bound(S, bounds, K) < margin
 
 
 def swept_opening(S: Array, bounds: Bounds, margin: float) -> Opening | None:
@@ -71,7 +68,8 @@ def _follow(S: Array, bounds: Bounds, margin: float, ridge: float) -> Opening | 
             break
         if is_open():
             return Opening(W - ridge * identity)
-        if rules_out(S, bounds, K := end.K, margin):
+        make_definite(K := end.K)
+        if margin_bound(S, bounds, K) < margin:
             return Opening(None, K)
         least = eigh(W)[0][0]
         W, ridge = W - SHARE * least * identity, ridge - SHARE * least

@@ -139,7 +139,7 @@ class Sweeps:
         elif self.mixing is not None:
             if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
                 within = (self.bounds, self.S) if self.factor == 1 else None
-                self.mixing.mix(self.W, self.variance, within)
+                self.mixing.mix(self.W, within, room=self.variance)
         elif (
             since >= UNMIXED_IF_CROWDED
             and sweeps_left(steps, goal) > WORTH_MIXING
@@ -174,7 +174,7 @@ class Sweeps:
         elif self.mixing is None:
             self.mixing = Mixing(self.W)
         else:  # Moves lie along large eigenvalues, or are spread over about p directions.
-            self.mixing.mix(self.W, self.variance * len(self.S) ** 0.5, None)
+            self.mixing.mix(self.W, room=self.variance * len(self.S) ** 0.5)
         return True
 
     def finish(self, tol: float) -> Progress:
@@ -187,7 +187,7 @@ class Sweeps:
             steps.append(sum(fine.sweep(*span) for span in self._spans()) ** 0.5 / p)
             if not steps[-1] > goal or has_stalled(steps):
                 break
-            self.mixing.mix(fine.change, np.inf, None)
+            self.mixing.mix(fine.change, room=np.inf)
         corrected = fine.corrected()
         worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
         K = precision(corrected if worked else self.regressions)
