@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cvxgrad.aliases import Array
-from cvxgrad.dense import tiles
+from cvxgrad.dense import cholesky, tiles
 
 # The shifts tried for cones that have no formula for the distance to them.
 SHIFTS = np.concatenate([[0.0], np.logspace(-16, 16, 129)])
@@ -77,7 +77,10 @@ class Cone:
             case "second_order":
                 return max(0.0, float(np.linalg.norm(s[1:]) - s[0]))
             case "psd":
-                return max(0.0, -float(np.linalg.eigvalsh(unpack(s))[0]))
+                # Cholesky's method errs in proportion to each row, and eigenvalues to the largest.
+                if cholesky(matrix := unpack(s)) is not None:
+                    return 0.0
+                return max(0.0, -float(np.linalg.eigvalsh(matrix)[0]))
         with np.errstate(all="ignore"):
             if self.kind == "exponential":
                 x, y, z = s[0] - SHIFTS, s[1] + SHIFTS, s[2] + SHIFTS

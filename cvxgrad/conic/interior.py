@@ -78,7 +78,7 @@ def solve(program: ConeProgram, expand: Callable[[Array], Expansion] | None = No
             error = path.measure()
             stalls = stalls + 1 if path.gap < NEARLY and error > best.error / 2 else 0
             if error < best.error:
-                best = Solution("Solved", path.x, path.scaling.y, error)
+                best = Solution("Solved", path.x, path.multipliers, error)
             if not ACCURACY < error < math.inf or stalls == PATIENCE:
                 break
             if not path.advance():
@@ -132,6 +132,11 @@ class _Path:
     def gap(self) -> float:
         """sᵀy."""
         return float(self.scaling.point @ self.scaling.point)
+
+    @property
+    def multipliers(self) -> Array:
+        """y, moved inward by its own rounding, which can leave a singular matrix indefinite."""
+        return self.scaling.y * (1 + NOISE * self.layout.middle)
 
     def measure(self) -> float:
         """Update the residuals `slope` and `excess`, and return the error.

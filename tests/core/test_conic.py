@@ -127,3 +127,11 @@ def test_extreme_programs_make_clarabel_print_nothing(units, capfd):
         except cg.NotCertifiedError as error:
             assert "broke down" in str(error)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("excess", [1e-13, -1e-9])
+def test_a_matrix_with_rows_of_unlike_sizes_is_judged_by_each(excess):
+    """vvᵀ + ε diag(v²) is definite exactly if ε > 0."""
+    v = np.array([6e3, 21, 7e3, 5.5e5])
+    violation = Cone("psd", 10).violation(pack(np.outer(v, v) + excess * np.diag(v**2)))
+    assert violation == 0 if excess > 0 else violation > 1e-3
