@@ -89,6 +89,8 @@ class Case:
             seen &= ~np.isnan(self.rows.values).all(axis=1)
         if re.search("one row|no rows|weights? .*(zero|0)", str(error)):
             return seen.sum() <= 1
+        if "needs the number of rows, at least 2" in str(error):
+            return self.rows.frequencies[seen].sum() < 2
         if empty := re.search(r"(\d+) has only missing values", str(error)):
             return not len(self.rows.among([int(empty[1])]).values)
         if "looks like a covariance" in str(error):
