@@ -48,13 +48,15 @@ def expectation_maximisation(
     distance: Callable[[Array, Array], float] = lambda old, new: np.abs(new - old).max(),
     extrapolate: Callable[[Array, Array, Array, float], Leap] = squarem,
     may_fall: bool = True,
+    drift: Callable[[], float] = float,
 ) -> tuple[Array, list[float]]:
     """Iterate `step` until it moves a `distance` of at most `tol`, or `max_steps` are spent.
 
     `step(point)` returns the next point and the objective at `point`. Each pair of steps is
     extrapolated. The leap is dropped if its objective is lower, or if `step` raises there, so the
-    objective never falls. The exception is a penalty whose scale follows the point. Plain steps
-    then `may_fall`, and a leap may lose as much as the steps that it stands for.
+    objective never falls, but for two things. Where a penalty's scale follows the point, a leap may
+    lose the `drift` that this alone has just cost. Where the objective leaves out a penalty, plain
+    steps `may_fall`, and a leap may lose as much as the steps that it stands for.
 
     Returns the last point and the objective by iteration. The caller checks convergence.
     """
@@ -68,7 +70,7 @@ def expectation_maximisation(
         point, length, rounding = extrapolate(point, first, second, reach)
         fall = may_fall * max(values[-1] - value - rounding, 0.0)
         first, leap_value = _attempt(step, point)
-        if leap_value >= value - rounding - 2 * length * fall:
+        if leap_value + drift() >= value - rounding - 2 * length * fall:
             reach = max(reach, length * REACH_FACTOR)
         else:
             point, reach = second, max(length / REACH_FACTOR, 1.0)

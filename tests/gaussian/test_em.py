@@ -129,6 +129,15 @@ def test_a_column_that_spreads_far_beyond_its_observed_cells_is_certified(far, n
     assert fit.covariance[0, :2] == pytest.approx(np.nanvar(x) * np.array([1, slope]), rel=1e-6)
 
 
+def test_a_penalty_whose_scale_follows_the_completed_data_settles():
+    """The fit is also the one for that penalty held fixed, in the data's units."""
+    rows = np.r_[FULL[:, :3] / [1, 10, 0.1], [[np.nan, 1e3, -1e3]]]
+    fit = cg.GraphicalLasso(2e-4).fit(rows, missing="em")
+    held = cg.GraphicalLasso(2e-4 * np.outer(fit.scale, fit.scale), standardize=False)
+    assert held.fit(rows, missing="em").precision == pytest.approx(fit.precision, rel=1e-3)
+    assert fit.solver_stats.iterations < 100
+
+
 def test_a_collapse_onto_the_few_complete_rows_is_proven():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(20, 6))

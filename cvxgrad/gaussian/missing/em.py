@@ -127,12 +127,13 @@ def _changes(problem: Completion, old: Array, new: Array, K: Array, scale: Array
 
 
 class _Iteration:
-    """EM's steps and leaps. `instance` and `answer` are those of the last M step."""
+    """EM's steps and leaps. The last M step has `instance` and `answer`, and follows `earlier`."""
 
     def __init__(self, problem: Completion, first: GaussianFit, tol: float) -> None:
         self.problem, self.model, self.tol = problem, problem.model, tol
         self.instance = self.model.bind(problem.covariance(problem.first_moments()))
         self.answer = self.instance.resume(first)
+        self.earlier = self.instance, self.answer
 
     def run(self, point: Array) -> tuple[Array, list[float]]:
         """Run EM until its steps, magnified as the latest fit requires, are below `tol`."""
@@ -147,7 +148,8 @@ class _Iteration:
                     max_steps=steps,
                     distance=self._distance,
                     extrapolate=self._newton if newton else self._squarem,
-                    may_fall=not newton,
+                    may_fall=bool(self.model.extension),
+                    drift=self._drift,
                 )
                 values += more
                 if len(more) <= steps // 2 or rounding_error(self.answer.K) > roughest * self.tol:
@@ -171,6 +173,7 @@ class _Iteration:
         """An M step, then an E step. The value is on the scale of half the model's objective."""
         instance = self.model.bind(self.problem.covariance(point))
         instance.require_maximum()
+        self.earlier = self.instance, self.answer
         self.answer = instance.solve(self.answer, Settings(MARGIN * self.tol))[0]
         self.instance, K, scale = instance, self.answer.K, instance.sample.scale
         if (K.diagonal() * self._units**2).max() > 1 / COLLAPSING:
@@ -184,6 +187,14 @@ class _Iteration:
         """The size of a step, less the part that rounding K may account for."""
         size = _changes(self.problem, old, new, self.answer.K, self.instance.sample.scale).max()
         return float(size) - MARGIN * rounding_error(self.answer.K)
+
+    def _drift(self) -> float:
+        """What the last step lost because the penalty's scale moved, by the trapezoid rule."""
+        (old, before), new, K = self.earlier, self.instance, self.answer.K
+        ratio = new.sample.scale / old.sample.scale
+        at_new = new.bounds.penalty(K) + new.bounds.penalty(scaled(before.K, ratio))
+        at_old = old.bounds.penalty(before.K) + old.bounds.penalty(scaled(K, 1 / ratio))
+        return (at_new - at_old) / 4
 
     def _leap(self, mean: Array, covariance: Array, length: float) -> Leap:
         rounding = ROUNDING + rounding_error(self.answer.K)
@@ -201,9 +212,8 @@ class _Iteration:
         return self._leap(end[0], end[1:] @ end[1:].T - RIDGE * np.eye(len(end) - 1), length)
 
     def _suits_newton(self) -> bool:
-        """Whether the problem is small, with an objective that stays put and has no other parts."""
-        drifts = self.model.standardize and self.instance.bounds.penalty(self.answer.K) > 0
-        return len(self.answer.K) <= MAX_NEWTON_COLUMNS and not (drifts or self.model.extension)
+        """Whether the problem is small, and has no parts of the user's own."""
+        return len(self.answer.K) <= MAX_NEWTON_COLUMNS and not self.model.extension
 
     def _newton(self, a: Array, b: Array, c: Array, reach: float) -> Leap:
         """From the last M step, which was taken at `b`."""
@@ -215,5 +225,6 @@ class _Iteration:
             scaled(K, units),
             scaled(np.where(np.isinf(slopes), 0.0, slopes), 1 / units),
             known=self.model.mean is not None,
+            drifts=self.model.standardize,
         )
         return self._leap(*local.moments_after(2 * reach), min(reach, LONGEST_REACH))

@@ -64,7 +64,8 @@ class NewtonSteps:
         near, mask, (unit, variance) = self.near, self.near.mask(k), self.toward(k)
         at = np.append(self.support[0], near.i[k]), np.append(self.support[1], near.j[k])
         border = unit / (variance if near.adds[k] else -variance)
-        start, before, secants = near.K, None, []
+        secants: list[tuple[Array, Array]] = []
+        start, before = near.K, None
         position, step = np.zeros(len(unit)), near.signal[k] / variance * unit
         for _ in range(MAX_STEPS if 2 * near.signal[k] ** 2 < FAR * variance else 0):
             K = (near.K + self.matrix(k, position + step)) * mask
