@@ -64,7 +64,7 @@ def attempts(
     """The answer of `solve`, and then of slower methods for a problem that is nearly degenerate.
 
     A very light row is a weak barrier: Newton's steps overrun it, and then crawl along the edge of
-    the domain. So the second method keeps inside, and the third polishes the last answer.
+    the domain. So the second method keeps inside, and the third polishes the last answer twice.
 
     Raises:
         NotCertifiedError: if the last method breaks down.
@@ -79,8 +79,11 @@ def attempts(
         if end := newton.maximize_at_once(expand, default, settings, problem.forms, nonnegative):
             yield Point(end.theta, end.witnesses), end.values
             last = end.theta
-    end = _maximize(problem, _Careful(problem, SUPPLE), last, replace(settings, tol=FINEST))
-    yield Point(end.theta, end.witnesses), end.values
+    expand = _Careful(problem, SUPPLE)
+    for tol in (settings.tol, FINEST):
+        end = _maximize(problem, expand, last, replace(settings, tol=tol))
+        yield Point(end.theta, end.witnesses), end.values
+        last = end.theta
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:
