@@ -84,7 +84,7 @@ def glasso(
 
 
 @click.command()
-@click.option("--criterion", type=choice("bic", "aic"), default="bic", show_default=True)
+@click.option("--criterion", type=choice("bic", "aic", "ebic"), default="bic", show_default=True)
 @correlation
 @writes(save=True, graph=True)
 @options.solving

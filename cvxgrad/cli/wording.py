@@ -12,12 +12,13 @@ TRANSLATIONS = [
     (r"\bSigned(?:MTP2|Ising)\b(?:\(\))?", "--signed"),
     (r"\bDiscreteMTP2\b(?:\(\))?", "`cvxgrad ising --table`"),
     (r"(?<=use )Ising\b(?:\(\))?|(?<=need )Ising\b", "`cvxgrad ising`"),
+    (r"or max_degree=\d+, |penalty_path with ", ""),
     (r"\bMTP2\(alpha=\.\.\.\)", "`cvxgrad mtp2 --alpha`"),
     (r"\bMTP2\(\)", "`cvxgrad mtp2`"),
     (rf"\bGraphicalLasso\b(?:{CALL})?", "`cvxgrad glasso`"),
     (r"\blevels=\{(.*?): \[lowest, \.\.\., highest\]\}", r"--levels \1=lowest,...,highest"),
     (r"\bheader=True\b", "--header"),
-    (r"\b(missing|solver|method|decimal)=['\"]([^'\"]+)['\"]", r"--\1 \2"),
+    (r"\b(missing|solver|method|decimal|criterion)=['\"]([^'\"]+)['\"]", r"--\1 \2"),
     (r"(?<=with )(columns|encoding|solver)=", r"--\1"),
 ]
 

@@ -24,7 +24,7 @@ JOBS = {
     "gaussian own": lambda: fit(SPECTRUM, markov(500, 50)),
     "gaussian em": lambda: fit(cg.MTP2(), with_gaps(factor(5000, 200), 0.3), missing="em"),
     "signs": lambda: fit(cg.SignedMTP2(budget=10**6), normal(100, 60)),
-    "stepwise": lambda: fit(cg.Stepwise("aic"), factor(500, 200)),
+    "stepwise": lambda: fit(cg.Stepwise("aic"), factor(500, 160)),
     "path": lambda: partial(cg.penalty_path, cg.GraphicalLasso(), factor(300, 500)),
     "bootstrap": lambda: partial(cg.bootstrap, cg.MTP2(), factor(99, 20), draws=10**5),
     "clarabel": lambda: fit(cg.MTP2(), markov(500, 50), solver="CLARABEL"),

@@ -23,6 +23,7 @@ QUICKLY = 3.0
 LONG = dict.fromkeys(
     (
         "stepwise columns",
+        "stepwise chance edges",
         "scan columns",
         "pseudo items",
         "pseudo work",
@@ -142,6 +143,7 @@ LIMITS = {
     "gaussian program columns": (lambda p: partial(cg.MTP2().dual, markov(99, p)), 500, 501),
     "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 50, 51),
     "stepwise columns": (lambda p: fit(cg.Stepwise(), factor(1000, p)), 500, 501),
+    "stepwise chance edges": (lambda p: fit(cg.Stepwise("aic"), normal(1000, p)), 191, 192),
     "stepwise first graph": (_first_graph, 5000, 5001),
     "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),
     "g-model program rows": (lambda n: partial(QUADRATIC.primal, normal(n, 1)), 20_000, 20_001),

@@ -12,7 +12,7 @@ from cvxgrad.data.covariance import Covariance
 from cvxgrad.display import Block
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.models import GraphicalModel
-from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
+from cvxgrad.gaussian.selection.criteria import CRITERIA, chance_edges, edge_price, require_gamma
 from cvxgrad.gaussian.selection.moves import Race
 from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
 from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
@@ -23,6 +23,7 @@ from cvxgrad.parallel import progress_bar
 # Each step refits a graph, and there are about as many steps as edges.
 MAX_COLUMNS = 500
 MAX_INITIAL_EDGES = 5_000
+MAX_CHANCE_EDGES = 3_000
 
 MOVES = {"both": "Adding or dropping", "forward": "Adding", "backward": "Dropping"}
 
@@ -92,10 +93,10 @@ class Stepwise(GaussianSearch[StepwiseFit]):
     def _choose(self, sample: Covariance) -> Choice:
         price = edge_price(self.criterion, sample.n, sample.p, self.gamma)
         n, R, names = float(sample.n or 0), sample.correlation(), sample.names
-        graph = Graph.fitted(R, self._first_mask(sample), names=names)
-        rank = int(np.linalg.matrix_rank(R, hermitian=True))
+        mask, rank = self._first_mask(sample), int(np.linalg.matrix_rank(R, hermitian=True))
         most = self.max_degree or (sample.p if rank == sample.p else max(rank // 2, 1))
-        steps = []
+        self._require_few(chance_edges(price, n, sample.p, most), sample.p)
+        graph, steps = Graph.fitted(R, mask, names=names), []
         with progress_bar(None, "Stepwise selection", self.progress) as bar:
             while better := Race(
                 Neighbours(R, graph, self._movable(graph.mask, most)), price / n
@@ -116,7 +117,7 @@ class Stepwise(GaussianSearch[StepwiseFit]):
         if p > MAX_COLUMNS:
             raise InputError(
                 f"The data has {p:,} columns; the limit for stepwise selection is {MAX_COLUMNS}. "
-                "Use penalty_path with GraphicalLasso, or MTP2."
+                "Use penalty_path with GraphicalLasso, or MTP2()."
             )
         if self.initial is None and self.direction == "backward":
             mask = ~np.eye(p, dtype=bool)
@@ -130,6 +131,15 @@ class Stepwise(GaussianSearch[StepwiseFit]):
                 f"{MAX_INITIAL_EDGES:,}. Use direction='both', or pass a sparser initial=."
             )
         return mask | np.eye(p, dtype=bool)
+
+    def _require_few(self, edges: int, p: int) -> None:
+        if edges > MAX_CHANCE_EDGES and self.direction != "backward":
+            raise InputError(
+                f"Among these {p} columns, the {CRITERIA[self.criterion]} would keep about "
+                f"{edges:,} edges by chance alone; the limit for stepwise selection is "
+                f"{MAX_CHANCE_EDGES:,}. Use criterion='ebic', or "
+                f"max_degree={2 * MAX_CHANCE_EDGES // p}, or penalty_path with GraphicalLasso."
+            )
 
     def _movable(self, mask: Array, max_degree: int) -> Array:
         room = mask.sum(axis=1) <= max_degree

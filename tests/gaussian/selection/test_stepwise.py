@@ -6,6 +6,7 @@ import pytest
 
 import cvxgrad as cg
 from cvxgrad.gaussian.selection import moves, row_bounds
+from cvxgrad.gaussian.selection.criteria import chance_edges
 from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
 from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds, line_bounds
 from cvxgrad.gaussian.selection.newton_steps import NewtonSteps
@@ -171,6 +172,12 @@ def test_few_rows_limit_the_degree_and_the_summary_says_so():
     assert "at most 4" in " ".join(fit.summary().split())
 
 
+def test_the_edges_that_chance_gives_are_foreseen():
+    found = len(cg.stepwise(np.random.default_rng(0).normal(size=(60, 36)), "aic").edges)
+    assert chance_edges(2.0, 60, 36, 36) == pytest.approx(found, rel=0.25)
+    assert chance_edges(2.0, 60, 500, 12) == 3000
+
+
 def test_an_edge_that_would_make_the_likelihood_unbounded_is_passed_over():
     rows = mixed_rows(0, 50, 7)
     rows[:, 2] = rows[:, 0] + rows[:, 1]
@@ -221,6 +228,8 @@ def test_searches_take_one_column_and_weights_and_save_their_fits(search, tmp_pa
         (cg.Covariance(np.eye(3), n=9), {"criterion": "cp"}, "'aic', 'bic'"),
         (cg.Covariance(np.eye(3), n=9), {"initial": [(0, "z")]}, "no column 'z'"),
         (cg.Covariance(np.eye(501), n=9), {}, "limit"),
+        (cg.Covariance(np.eye(200), n=900), {"criterion": "aic"}, "by chance.*max_degree=30"),
+        (mixed_rows(0, 60, 300), {}, "by chance"),
         (cg.Covariance(np.eye(110), n=900), {"direction": "backward"}, "limit"),
     ],
 )
