@@ -90,7 +90,8 @@ class AutoDensity(Search):
         arranged = table.select([table.names[j] for j in order])
         _require_density(arranged)
         rng = as_generator(self.rng)
-        rows, shares, widths = untie(arranged.values, arranged.frequencies, given, rng)
+        values, few = arranged.values, self.layers is not None
+        rows, shares, widths = untie(values, arranged.frequencies, given, rng, few=few)
         scaling = Affine(np.median(rows, axis=0), np.diag(1 / arranged.scale))
         start = Draft(rows, shares, arranged.names, given).then(scaling)
         with progress_bar(None if self.layers else STAGES, "AutoDensity", self.progress) as bar:

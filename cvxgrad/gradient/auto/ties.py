@@ -17,19 +17,20 @@ GAP_TOL = 1e-3
 LONE_WIDTH = 0.04
 # Copies of a row count as separate draws if independent columns would give it this often.
 CHANCE_REPEATS = 0.05
-# Frequencies are expanded to at most this many rows for each distinct one, but to a total that is
-# within these bounds. More copies would only trace the edges of the intervals more finely.
-COPIES_EACH, TOTAL_COPIES = 20, (3_000, 100_000)
+# Rows that frequencies are expanded to, at most. A mixture is quick, and gains from them all.
+MAX_COPIES = 100_000
+# For a dearer fit: so many for each distinct row, or in all if that is more.
+FEW_EACH, FEW_IN_ALL = 20, 3_000
 
 
 def untie(
-    values: Array, weights: Array, given: int, rng: np.random.Generator
+    values: Array, weights: Array, given: int, rng: np.random.Generator, *, few: bool = False
 ) -> tuple[Array, Array, Array]:
     """Rows in random order, their weights, and for each column the typical width of its ties.
 
     The first `given` columns are covariates, and stay as they are. The weights sum to Kish's
     effective number of rows. Neither the order of the rows matters, nor whether a row comes twice
-    or with the weight 2.
+    or with the weight 2. With `few`, large weights make no more rows than moderate ones.
     """
     values, weights = _distinct(values, weights)
     widths, chance = np.zeros_like(values), np.full(len(values), weights.sum())
@@ -41,7 +42,7 @@ def untie(
             widths[:, j] = _widths(levels, rows, masses)[index]
     # Other duplicates stay one row, or cross-validation would reward a spike on each.
     separate = widths[:, given:].all(axis=1) & (chance > CHANCE_REPEATS)
-    total = np.clip(COPIES_EACH * len(values), *TOTAL_COPIES)
+    total = np.clip(FEW_EACH * len(values), FEW_IN_ALL, MAX_COPIES) if few else MAX_COPIES
     wanted = np.ceil(weights * min(1, total / weights.sum()))
     copies = np.where(separate, wanted, 1).astype(int)
     order = rng.permutation(np.repeat(np.arange(len(values)), copies))

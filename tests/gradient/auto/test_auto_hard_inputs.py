@@ -70,8 +70,8 @@ def test_repeated_continuous_rows_are_neither_moved_nor_split(rng):
 
 def test_few_distinct_rows_stay_few_whatever_their_weights(rng):
     values, counts = np.arange(4.0)[:, None], np.array([1, 2, 3, 4.0])
-    rows, weights, _ = untie(values, 1e12 * counts, 0, rng)
-    assert len(rows) == len(untie(values, 1e3 * counts, 0, rng)[0]) < 4000
+    rows, weights, _ = untie(values, 1e12 * counts, 0, rng, few=True)
+    assert len(rows) == len(untie(values, 1e3 * counts, 0, rng, few=True)[0]) < 4000
     shares = np.bincount(rows[:, 0].round().astype(int), weights) / weights.sum()
     assert shares == pytest.approx(counts / 10)
 
