@@ -23,6 +23,7 @@ QUICKLY = 3.0
 LONG = dict.fromkeys(
     (
         "stepwise columns",
+        "stepwise alike columns",
         "stepwise chance edges",
         "scan columns",
         "pseudo items",
@@ -37,6 +38,13 @@ LONG = dict.fromkeys(
 def _first_graph(edges):
     graph = list(islice(combinations(range(101), 2), edges))
     return fit(cg.Stepwise(direction="forward", initial=graph), factor(1000, 101))
+
+
+def _curves(p):
+    """Mixtures of a dozen smooth peaks, with a little noise."""
+    peaks = np.exp(-((np.linspace(0, 1, p) - np.linspace(0, 1, 12)[:, None]) ** 2) / 0.02)
+    draws = normal(250, 12 + p)
+    return draws[:, :12] @ peaks + 0.1 * draws[:, 12:]
 
 
 def _many_ways(rows):
@@ -144,6 +152,7 @@ LIMITS = {
     "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 50, 51),
     "stepwise columns": (lambda p: fit(cg.Stepwise(), factor(1000, p)), 500, 501),
     "stepwise chance edges": (lambda p: fit(cg.Stepwise("aic"), normal(1000, p)), 191, 192),
+    "stepwise alike columns": (lambda p: fit(cg.Stepwise(), _curves(p)), 250, 251),
     "stepwise first graph": (_first_graph, 5000, 5001),
     "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),
     "g-model program rows": (lambda n: partial(QUADRATIC.primal, normal(n, 1)), 20_000, 20_001),

@@ -16,10 +16,11 @@ from cvxgrad.gaussian.selection.newton_steps import BATCH
 from cvxgrad.gaussian.selection.row_bounds import SweptBounds, ball_bounds, two_row_bounds
 
 # Rough costs in microseconds, on p columns and m edges: of Newton's factor for each m³, of a bound
-# from it for each m², of a local bound in all, and of whole sweeps and a refit for each p².
+# from it for each m², of a local bound in all, and of whole sweeps and a refit for each p². Sweeps
+# take about √Kⱼⱼ times as long to refit as they would on independent columns.
 FACTOR_COST, DECREMENT_COST, LOCAL_COST, SWEEP_COST, REFIT_COST = 2e-5, 5e-5, 70, 0.01, 0.1
 
-# Above this mean Kⱼⱼ, moving a few rows of W bounds little.
+# If most Kⱼⱼ are above this, moving a few rows of W bounds little.
 STIFF = 10.0
 
 # Newton's factor for this many edges and columns takes 0.5 GB.
@@ -51,9 +52,9 @@ class Race:
         self.passed = np.zeros((len(STAGES), len(self.gain)), dtype=bool)
         self.to_beat, self.radius, self.tried = MIN_GAIN, 0, 0
         self.edges = len(self.newton.support[0])
-        stiffness = near.K.diagonal().mean() if len(near.R) > MAX_UNCOMPILED else np.inf
-        self.stiff = stiffness > STIFF
-        self.spent = self.refit_cost = REFIT_COST * near.R.size * (stiffness**0.5 - 1)
+        sizes = near.K.diagonal() if len(near.R) > MAX_UNCOMPILED else np.array([np.inf])
+        self.stiff = np.mean(sizes > STIFF) > 0.5
+        self.spent = self.refit_cost = REFIT_COST * near.R.size * (sizes.mean() ** 0.5 - 1)
 
     def winner(self) -> Graph | None:
         """The neighbour that gains most, or None if none gains."""

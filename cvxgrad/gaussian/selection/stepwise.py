@@ -25,6 +25,9 @@ MAX_COLUMNS = 500
 MAX_INITIAL_EDGES = 5_000
 MAX_CHANCE_EDGES = 3_000
 
+# Columns that correlate so closely with another, as in spectra, leave far more pairs to be bounded.
+MAX_ALIKE, ALIKE = 250, 0.95
+
 MOVES = {"both": "Adding or dropping", "forward": "Adding", "backward": "Dropping"}
 
 
@@ -93,6 +96,7 @@ class Stepwise(GaussianSearch[StepwiseFit]):
     def _choose(self, sample: Covariance) -> Choice:
         price = edge_price(self.criterion, sample.n, sample.p, self.gamma)
         n, R, names = float(sample.n or 0), sample.correlation(), sample.names
+        _require_narrow(R)
         mask, rank = self._first_mask(sample), int(np.linalg.matrix_rank(R, hermitian=True))
         most = self.max_degree or (sample.p if rank == sample.p else max(rank // 2, 1))
         self._require_few(chance_edges(price, n, sample.p, most), sample.p)
@@ -114,11 +118,6 @@ class Stepwise(GaussianSearch[StepwiseFit]):
 
     def _first_mask(self, sample: Covariance) -> Array:
         p = sample.p
-        if p > MAX_COLUMNS:
-            raise InputError(
-                f"The data has {p:,} columns; the limit for stepwise selection is {MAX_COLUMNS}. "
-                "Use penalty_path with GraphicalLasso, or MTP2()."
-            )
         if self.initial is None and self.direction == "backward":
             mask = ~np.eye(p, dtype=bool)
         else:
@@ -150,6 +149,22 @@ class Stepwise(GaussianSearch[StepwiseFit]):
         if completed:
             parts["notices"] += ("The steps were scored on the completed data.",)
         return StepwiseFit(**parts)
+
+
+def _require_narrow(R: Array) -> None:
+    p = len(R)
+    if p > MAX_COLUMNS:
+        raise InputError(
+            f"The data has {p:,} columns; the limit for stepwise selection is {MAX_COLUMNS}. "
+            "Use penalty_path with GraphicalLasso, or MTP2()."
+        )
+    alike = np.count_nonzero((np.abs(R) > ALIKE).sum(axis=1) > 1)
+    if alike > MAX_ALIKE:
+        raise InputError(
+            f"{alike} columns have a correlation above {ALIKE} with another; the limit for "
+            f"stepwise selection is {MAX_ALIKE}. Average neighbouring columns, or use "
+            "penalty_path with GraphicalLasso, or MTP2()."
+        )
 
 
 def stepwise(
