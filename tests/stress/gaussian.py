@@ -133,7 +133,7 @@ class GaussianCase(Case):
         return any(1 - abs(S[pair]) < 1 / TOO_LARGE for pair in combinations(range(len(S)), 2))
 
     def is_bad_input(self, error):
-        if "Covariance" in str(error):
+        if "looks like a covariance" in str(error):
             x = self.rows.values
             if x.shape != x.T.shape or not (x.diagonal() > 0).all():
                 return False

@@ -54,8 +54,9 @@ COLLAPSING = 1e-3
 RIDGE = 1e-12
 
 # EM runs for so many steps in turn. After the first stage it leaps by Newton's method, which costs
-# more. It goes on only while K's rounding error is below that multiple of the tolerance.
-STAGES = ((40, 100.0), (200, 1.0), (300, 1.0), (1500, 0.0))
+# more. It goes on only while K's rounding error is below that multiple of the tolerance: by
+# default, 3 stands for a trace just above 1e8.
+STAGES = ((40, 100.0), (500, 3.0), (1500, 0.0))
 
 # Shares of missing information that are nearer 1 than its inverse are lost in rounding.
 LONGEST_REACH = 1e12
