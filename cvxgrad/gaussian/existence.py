@@ -128,8 +128,7 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Decide by solving, and blame the columns along which K grew, as few as still prove it."""
     least = len(S) * NO_COMPLETION
-    W, K = completion(S, bounds, least, compiled=len(S) > MAX_UNCOMPILED)
-    if W is not None or K is None:
+    if (K := completion(S, bounds, least, compiled=len(S) > MAX_UNCOMPILED).K) is None:
         return
     K = allowed_precision(K, S, bounds)  # The proof needs these two, whatever the solver did.
     make_definite(K)

@@ -37,8 +37,11 @@ ROUGH = Settings(tol=1e-2)
 # factor, it is levelling off, and a smaller ridge may yet find a W.
 FALLING = 5
 
-# Once a ridge has taken so many sweeps, the next would take thousands, or jam them.
-MAX_RIDGE_SWEEPS = 40
+# If a ridge takes more sweeps than this, Newton's method is the quicker from the last fit.
+BRIEF = Settings(ROUGH.tol, max_iter=1_500)
+
+# Where no W has a margin, Newton's method finishes only if a column has at most so many entries.
+MAX_DEGREE_WITHOUT_MARGIN = 16
 
 
 def climb(
@@ -56,9 +59,7 @@ def climb(
         progress = _newton(S, bounds, start, settings)
     elif _is_over(swept, settings):
         return swept
-    elif not swept.iterations:
-        progress = newton(S, bounds, swept.K, settings)
-    elif _is_dense(swept.K) and is_delicate(swept.K):
+    elif _is_beyond_newton(swept):
         make_definite(swept.K)
         return swept
     else:
@@ -106,6 +107,20 @@ def _is_dense(K: Array) -> bool:
     return int(np.count_nonzero(K)) > max(MAX_UNCOMPILED**2, DENSE * K.size)
 
 
+def _is_factorizable(K: Array) -> bool:
+    return is_factorizable(len(K), (int(np.count_nonzero(K)) + len(K)) // 2)
+
+
+def _is_beyond_newton(swept: Progress) -> bool:
+    """Whether K is too large, on too many edges, for Newton's method to finish these sweeps."""
+    K = swept.K
+    if not is_delicate(K):
+        return False
+    if not swept.iterations:
+        return np.count_nonzero(K) > max(MAX_UNCOMPILED**2, MAX_DEGREE_WITHOUT_MARGIN * len(K))
+    return _is_dense(K) and not _is_factorizable(K)
+
+
 def _sweeps(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, patience: int
 ) -> Progress | None:
@@ -114,10 +129,8 @@ def _sweeps(
 
     for exact in (False, True):
         W, nearest = _opening(S, bounds, start)
-        if nearest is not None:
-            return Progress(nearest, 0, False)
         if W is None:
-            return None
+            return None if nearest is None else Progress(nearest, 0, False)
         end = ascend(S, bounds, W, start, settings, patience=patience, exact=exact)
         if end and (exact or _is_over(end, settings) or not _is_dense(end.K)):
             return end
@@ -139,22 +152,24 @@ def completion(S: Array, bounds: Bounds, margin: float, *, compiled: bool) -> Op
     The problem for S + ridge I is always feasible. The ridge shrinks until the fit is definite
     without it. If it never is, K grows along a direction in which the likelihood is unbounded,
     and the search ends once K rules out the `margin`. If `compiled`, sweeps are used for as
-    long as they are quick. A W that took Newton's method comes with its K, to go on from.
+    long as they are quick.
     """
     if compiled and (found := swept_opening(S, bounds, margin)):
         return found
     K, bound = None, np.inf
     for ridge in RIDGES:
-        K, iterations, *_ = climb(*_with_ridge(S, bounds, ridge), K, ROUGH, compiled)
+        problem, swept = _with_ridge(S, bounds, ridge), None
+        if compiled and K is not None and _is_factorizable(K):
+            swept = _sweeps(*problem, K, BRIEF, LAST_PATIENCE)
+            compiled = swept is not None and swept.converged
+        K = (swept if swept and compiled else climb(*problem, K, ROUGH, compiled)).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
-            return Opening(W, None if compiled else K)
+            return Opening(W)
         make_definite(K)
         earlier, bound = bound, margin_bound(S, bounds, K)
         if bound < min(margin, earlier / FALLING):
             break
-        if iterations > MAX_RIDGE_SWEEPS and is_factorizable(len(K), np.count_nonzero(K) // 2):
-            compiled = False
     return Opening(None, K)
 
 

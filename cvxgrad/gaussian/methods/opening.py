@@ -24,10 +24,7 @@ CENTRED = 0.3
 
 
 class Opening(NamedTuple):
-    """A definite W within the bounds, if one was found.
-
-    K is the fit to S with a tiny ridge, if there is no W or sweeps would not get far from it.
-    """
+    """A definite W within the bounds. If none was found, the fit K to S with a tiny ridge."""
 
     W: Array | None
     K: Array | None = None

@@ -18,6 +18,7 @@ from cvxgrad.gaussian.methods.columns import (
     precision,
     sweep,
 )
+from cvxgrad.gaussian.methods.curvature import is_factorizable
 from cvxgrad.gaussian.methods.deflation import Deflation
 from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
 from cvxgrad.gaussian.methods.mixing import Mixing
@@ -191,8 +192,9 @@ class Sweeps:
         corrected = fine.corrected()
         worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
         K = precision(corrected if worked else self.regressions)
-        # If they stalled on a sparse graph, Newton's method can still finish.
-        stalled = steps[-1] > goal and self.degree <= SPARSE_DEGREE
+        # If they stalled on a sparse or small graph, Newton's method can still finish.
+        is_small = is_factorizable(p, p + int(p * self.degree / 2))
+        stalled = steps[-1] > goal and (self.degree <= SPARSE_DEGREE or is_small)
         return Progress(K, len(self.steps) + len(steps), worked and not stalled)
 
     def _spans(self) -> Iterator[tuple[int, int]]:
