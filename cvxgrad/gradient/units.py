@@ -59,6 +59,6 @@ def beyond_doubles(problem: Problem, theta: Array, tol: float) -> list[str]:
         return []
     return [
         f"The terms of the map reach {size:.0e} on these rows, which is too large for double "
-        "precision at this tolerance. Leave standardize at True, drop a term that nearly repeats "
-        "the others on these rows, or pass a larger tol."
+        "precision at this tolerance. Leave standardize at True, drop a column or a term that "
+        "nearly repeats the others on these rows, or pass a larger tol."
     ]

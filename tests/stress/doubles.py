@@ -5,13 +5,14 @@ Measure each weight by the root mean square of what it adds to the map, and let 
     f(θ) + μ Σ log det (each row's G, and each constraint's slack) − μ ‖θ‖²/RADIUS².
 
 The barrier has a duality gap of μν, where ν is the matrices' summed order. So every maximiser of f
-has ‖θ‖² ≥ ‖θ(μ)‖² − ν RADIUS². Only the terms and the domain are taken from the package, and the
+has ‖θ‖² ≥ ‖θ(μ)‖² − ν RADIUS². Only the terms and the constraints are taken from the package, and the
 sums that cancel are in extended precision.
 """
 
 import numpy as np
 from scipy.linalg import null_space, solve_triangular
 from scipy.optimize import brentq
+from scipy.sparse import csr_array
 
 from cvxgrad.conic.cones import unpack
 
@@ -32,6 +33,9 @@ CENTRED, MAX_STEPS = 1e-2, 200
 
 def is_too_coarse(instance):
     """Whether the weights' last bits, at the maximum, move the map or the slackness too far."""
+    user = instance.problem.user
+    if instance.model.extension.penalties or (user and not _is_linear(user)):
+        return False
     path = _Path(instance.problem, instance.start)
     z, barrier = path.start, max(1.0, np.abs(path.map(path.start)).max())
     while barrier >= LEAST_BARRIER * max(1.0, np.abs(path.slope(z)).max()):
@@ -44,6 +48,10 @@ def is_too_coarse(instance):
             return True
         barrier /= 10
     return False
+
+
+def _is_linear(form):
+    return not form.auxiliary_count and {c.kind for c in form.cones} <= {"zero", "nonnegative"}
 
 
 class _Path:
@@ -64,15 +72,17 @@ class _Path:
         self.matrices = [(basis.hessian(0 * theta).T, bends, self.shares)]
         signed = np.flatnonzero(problem.domain.nonnegative)
         self._constrain(0.0 * signed, np.eye(size)[:, signed] * np.maximum(self.sizes[signed], 1))
-        sums = [np.zeros(size)]
-        for cone, rows in form.blocks() if form else ():
-            b, B = form.b[rows], -form.A[rows].T
-            if cone.kind == "zero":
-                sums.append(B[:, 0])
-                self.start -= B[:, 0] * (b[0] + self.start @ B[:, 0]) / (B[:, 0] @ B[:, 0])
-            else:
-                self._constrain(*((unpack(b), unpack(B)) if cone.kind == "psd" else (b, B)))
-        self.free = null_space(np.array(sums)) if len(sums) > 1 else np.eye(size)
+        self.free = np.eye(size)
+        for each in problem.forms:
+            for cone, rows in each.blocks():
+                b, B = each.b[rows], -csr_array(each.A)[rows].toarray().T
+                B = np.pad(B, [(0, size - len(B)), (0, 0)])
+                if cone.kind == "zero":
+                    miss = (b + self.start @ B).astype(float)
+                    self.start -= self.free @ np.linalg.lstsq(B.T @ self.free, miss)[0]
+                    self.free = self.free @ null_space(B.T @ self.free)
+                else:
+                    self._constrain(*((unpack(b), unpack(B)) if cone.kind == "psd" else (b, B)))
         self.order = sum(C.shape[0] * C.shape[1] for C, _, _ in self.matrices)
 
     def _constrain(self, C, B):

@@ -99,7 +99,7 @@ class GradientCase(Case):
         return super().is_bad_input(error)
 
     def is_beyond_doubles(self, error):
-        plain = isinstance(self.model, cg.GModel) and not self.model.extension
+        plain = isinstance(self.model, cg.GModel)
         named = "too large for double precision" in str(error)
         return plain and named and is_too_coarse(self.call(self.model.bind))
 
