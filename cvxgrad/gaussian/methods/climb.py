@@ -8,7 +8,7 @@ from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import is_definite
 from cvxgrad.gaussian.methods import starts
-from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED, is_factorizable
+from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED, SPARSE_DEGREE, is_factorizable
 from cvxgrad.gaussian.methods.edge_newton import (
     corrected_inverses,
     make_definite,
@@ -39,9 +39,6 @@ FALLING = 5
 
 # If a ridge takes more sweeps than this, Newton's method is the quicker from the last fit.
 BRIEF = Settings(ROUGH.tol, max_iter=1_500)
-
-# Where no W has a margin, Newton's method finishes only if a column has at most so many entries.
-MAX_DEGREE_WITHOUT_MARGIN = 16
 
 
 def climb(
@@ -89,18 +86,24 @@ def dual_guesses(S: Array, bounds: Bounds, K: Array, W: Array, tol: float) -> It
 
     Exact sweeps keep digits that are lost in inverting a large K.
     """
-    if not _is_dense(K):
-        yield from corrected_inverses(S, bounds, K, W)
+    corrected = iter(()) if _is_dense(K) else corrected_inverses(S, bounds, K, W)
+    if _is_sparse(K):
+        yield from corrected
     from cvxgrad.gaussian.methods.ascent import ascend
 
     K = starts.allowed_precision(K, S, bounds)
     if (swept := _opening(S, bounds, K).W) is not None:
         ascend(S, bounds, swept, K, Settings(tol), patience=PATIENCE, exact=True)
         yield swept
+    yield from corrected
 
 
 def _is_over(progress: Progress, settings: Settings) -> bool:
     return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
+
+
+def _is_sparse(K: Array) -> bool:
+    return int(np.count_nonzero(K)) <= max(MAX_UNCOMPILED**2, SPARSE_DEGREE * len(K))
 
 
 def _is_dense(K: Array) -> bool:
@@ -116,8 +119,8 @@ def _is_beyond_newton(swept: Progress) -> bool:
     K = swept.K
     if not is_delicate(K):
         return False
-    if not swept.iterations:
-        return np.count_nonzero(K) > max(MAX_UNCOMPILED**2, MAX_DEGREE_WITHOUT_MARGIN * len(K))
+    if not swept.iterations:  # No W has a margin.
+        return not _is_sparse(K)
     return _is_dense(K) and not _is_factorizable(K)
 
 

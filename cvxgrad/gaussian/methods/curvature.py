@@ -20,6 +20,10 @@ MAX_UNCOMPILED = 40
 # the graph must then be nearly a forest, and more Newton steps with rough solves cost less.
 MAX_FACTORIZED, MAX_FACTORIZED_COLUMNS = 4_000, 500
 
+# Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
+# its conjugate gradients are quick only on what is nearly a forest.
+SPARSE_DEGREE, FOREST_DEGREE = 16, 3
+
 # Conjugate gradients stop at this relative residual, or after this many products.
 CG_ACCURACY = 0.03
 MAX_PRODUCTS = 150

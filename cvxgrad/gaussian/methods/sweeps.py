@@ -18,7 +18,7 @@ from cvxgrad.gaussian.methods.columns import (
     precision,
     sweep,
 )
-from cvxgrad.gaussian.methods.curvature import is_factorizable
+from cvxgrad.gaussian.methods.curvature import FOREST_DEGREE, SPARSE_DEGREE, is_factorizable
 from cvxgrad.gaussian.methods.deflation import Deflation
 from cvxgrad.gaussian.methods.fine_sweeps import FineSweeps
 from cvxgrad.gaussian.methods.mixing import Mixing
@@ -54,11 +54,6 @@ GROWTH = 3
 # With edges to this share of the columns, few directions are slow, and over-relaxation would slow
 # the others. Mixing then starts sooner, in its place.
 CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
-
-# Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
-# its conjugate gradients are quick only on what is nearly a forest.
-SPARSE_DEGREE, FOREST_DEGREE = 16, 3
-
 
 # Deflation starts after so many sweeps, if so many more seem to be needed.
 UNDEFLATED, WORTH_DEFLATING = 4, 30
