@@ -56,6 +56,7 @@ PARALLEL = [
 ]
 SINGLE = [
     (1000, 1200, "cg.MTP2().fit(rows)"),
+    (3000, 250, "cg.MTP2().fit(rows)"),
     (30, 1000, "cg.stepwise(rows)"),
     (8, 10_000, "cg.GModel(cg.Quadratic() + cg.Spline()).fit(skewed)"),
     (12, 100_000, "cg.GModel(cg.Quadratic(), cg.Logistic()).fit(skewed)"),

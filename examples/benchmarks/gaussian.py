@@ -3,14 +3,14 @@
 Every tool is given the same correlation matrix. Our time includes the certificate, and checking
 that matrix, which the peers do not do. Our tolerance is the default, or the peer's residual
 wherever that is the smaller. "Matched" is the ratio with the peer's residual as our tolerance.
-The parts mtp2 and lasso need Rscript with the package glassoFast.
+The parts mtp2, lasso and survey need Rscript with the package glassoFast.
 """
 
 import subprocess
 import tempfile
 import warnings
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 from harness import arguments, best_time, geometric_mean, peak_memory, show
@@ -21,6 +21,9 @@ import numpy as np
 import cvxgrad as cg
 
 ROWS = 250
+
+# A peer that takes less than this many seconds is timed in turn with us, this many times.
+QUICK, ROUNDS = 0.02, 3
 
 # Arguments: the folder, and alpha. Alpha 0 stands for MTP2, which is a lasso on (R + 1) / 2.
 GLASSOFAST = """
@@ -125,22 +128,63 @@ def ours(model, R, tol):
     return best_time(lambda: model.fit(cg.Covariance(R), tol=tol), budget=0.3, most=500)
 
 
+def timed(peer, R, alpha):
+    """The seconds of both, ours at the peer's residual, and both residuals. None if it fails."""
+    if (answer := peer(R, alpha)) is None:
+        return None
+    model = cg.GraphicalLasso(alpha) if alpha else cg.MTP2()
+    theirs = residual(model.certify(cg.Covariance(R), precision=answer[1]))
+    tol = float(np.clip(theirs, 1e-12, 1e-7))
+    their_time, (seconds, fit) = answer[0], ours(model, R, tol)
+    for _ in range(ROUNDS - 1 if their_time < QUICK else 0):
+        their_time, seconds = (
+            min(their_time, peer(R, alpha)[0]),
+            min(seconds, ours(model, R, tol)[0]),
+        )
+    matched = ours(model, R, theirs)[0] if theirs > 1e-7 else seconds
+    return their_time, seconds, matched, theirs, residual(fit.certificate)
+
+
 def side_by_side(peer, alphas, matrices):
     ratios, matched = [], []
     for name, R in matrices.items():
         for alpha in alphas:
             label = f"{name}, alpha = {alpha}" if alpha else name
-            if (answer := peer(R, alpha)) is None:
+            if (found := timed(peer, R, alpha)) is None:
                 yield label, "no convergence", "", "", "", "", ""
                 continue
-            model = cg.GraphicalLasso(alpha) if alpha else cg.MTP2()
-            theirs = residual(model.certify(cg.Covariance(R), precision=answer[1]))
-            seconds, fit = ours(model, R, float(np.clip(theirs, 1e-12, 1e-7)))
-            ratios.append(answer[0] / seconds)
-            matched.append(answer[0] / ours(model, R, theirs)[0] if theirs > 1e-7 else ratios[-1])
-            own = residual(fit.certificate)
-            yield label, answer[0], seconds, ratios[-1], matched[-1], theirs, own
+            their_time, seconds, at_theirs, *residuals = found
+            ratios.append(their_time / seconds)
+            matched.append(their_time / at_theirs)
+            yield label, their_time, seconds, ratios[-1], matched[-1], *residuals
     yield "geometric mean", "", "", geometric_mean(ratios), geometric_mean(matched), "", ""
+
+
+def survey():
+    """Sixty small lassos, from dense to empty, grouped by how long the peer takes."""
+    rng, groups = np.random.default_rng(7), {top: [] for top in (0.5, 1, 3, 10, np.inf)}
+    kinds = (
+        lambda p: rng.normal(size=(ROWS, p)),
+        lambda p: chain(rng, p, 0.5),
+        lambda p: chain(rng, p, 0.7),
+        lambda p: hubs(rng, p),
+        lambda p: grid(rng, int(p**0.5)),
+        lambda p: one_factor(rng, p),
+    )
+    for kind, p, alpha in product(kinds, (100, 225), (0.15, 0.25, 0.35, 0.5, 0.7)):
+        R = cg.Covariance.from_rows(kind(p)).correlation()
+        their_time, seconds, *_ = timed(glassofast, R, alpha)
+        groups[min(top for top in groups if 1000 * their_time < top)].append(their_time / seconds)
+    for (bottom, top), ratios in zip(pairwise([0, *groups]), groups.values(), strict=True):
+        if ratios:
+            label = f"{bottom} to {top}" if top < np.inf else f"over {bottom}"
+            yield (
+                label,
+                len(ratios),
+                sum(r < 2 for r in ratios),
+                min(ratios),
+                geometric_mean(ratios),
+            )
 
 
 def small():
@@ -163,7 +207,7 @@ def large(p=5_000):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, ["mtp2", "lasso", "sklearn", "small", "large"])
+    options = arguments(__doc__, ["mtp2", "lasso", "survey", "sklearn", "small", "large"])
     cg.MTP2().fit(spectra(np.random.default_rng(0), 300))  # These two compile the kernels.
     cg.GraphicalLasso(0.4).fit(chain(np.random.default_rng(0), 100, 0.5))
     matrices = inputs(options.data)
@@ -181,6 +225,9 @@ if __name__ == "__main__":
     if "lasso" in options.parts:
         rows = side_by_side(glassofast, [0.1, 0.4], matrices)
         show("Graphical lasso beside glassoFast", header, rows)
+    if "survey" in options.parts:
+        columns = ["peer, ms", "inputs", "ratios under 2", "least", "geometric mean"]
+        show("Small lassos beside glassoFast", columns, survey())
     if "sklearn" in options.parts:
         # On the larger inputs it takes many seconds to fail to converge.
         smaller = {name: R for name, R in matrices.items() if len(R) <= 400}
