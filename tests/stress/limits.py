@@ -152,7 +152,7 @@ LIMITS = {
     "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 50, 51),
     "stepwise columns": (lambda p: fit(cg.Stepwise(), factor(1000, p)), 500, 501),
     "stepwise chance edges": (lambda p: fit(cg.Stepwise("aic"), normal(1000, p)), 191, 192),
-    "stepwise alike columns": (lambda p: fit(cg.Stepwise(), _curves(p)), 250, 251),
+    "stepwise alike columns": (lambda p: fit(cg.Stepwise(), _curves(p)), 200, 201),
     "stepwise first graph": (_first_graph, 5000, 5001),
     "g-model weights": (lambda m: fit(QUADRATIC, factor(300, m)), 76, 77),
     "g-model program rows": (lambda n: partial(QUADRATIC.primal, normal(n, 1)), 20_000, 20_001),

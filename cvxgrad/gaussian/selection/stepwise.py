@@ -26,7 +26,7 @@ MAX_INITIAL_EDGES = 5_000
 MAX_CHANCE_EDGES = 3_000
 
 # Columns that correlate so closely with another, as in spectra, leave far more pairs to be bounded.
-MAX_ALIKE, ALIKE = 250, 0.95
+MAX_ALIKE, ALIKE = 200, 0.95
 
 MOVES = {"both": "Adding or dropping", "forward": "Adding", "backward": "Dropping"}
 

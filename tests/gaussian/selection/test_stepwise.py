@@ -229,7 +229,7 @@ def test_searches_take_one_column_and_weights_and_save_their_fits(search, tmp_pa
         (cg.Covariance(np.eye(3), n=9), {"initial": [(0, "z")]}, "no column 'z'"),
         (cg.Covariance(np.eye(501), n=9), {}, "limit"),
         (cg.Covariance(np.eye(200), n=900), {"criterion": "aic"}, "by chance.*max_degree=30"),
-        (smooth_rows(251, 0.01), {"criterion": "ebic"}, "251 columns have a correlation above"),
+        (smooth_rows(201, 0.01), {"criterion": "ebic"}, "201 columns have a correlation above"),
         (mixed_rows(0, 60, 300), {}, "by chance"),
         (cg.Covariance(np.eye(110), n=900), {"direction": "backward"}, "limit"),
     ],
