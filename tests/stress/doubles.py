@@ -5,8 +5,8 @@ Measure each weight by the root mean square of what it adds to the map, and let 
     f(θ) + μ Σ log det (each row's G, and each constraint's slack) − μ ‖θ‖²/RADIUS².
 
 The barrier has a duality gap of μν, where ν is the matrices' summed order. So every maximiser of f
-has ‖θ‖² ≥ ‖θ(μ)‖² − ν RADIUS². Only the terms and the constraints are taken from the package, and the
-sums that cancel are in extended precision.
+has ‖θ‖² ≥ ‖θ(μ)‖² − ν RADIUS². Only the terms and the constraints are taken from the package,
+and the sums that cancel are in extended precision.
 """
 
 import numpy as np
