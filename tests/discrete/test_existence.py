@@ -104,3 +104,11 @@ def test_three_items_that_never_all_agree_are_found_among_many(truth):
     with pytest.raises(cg.NoMLEError) as error:
         cg.Ising(ferromagnetic=False, method="pseudo").fit(rows)
     assert error.value.columns == (0, 1, 2)
+
+
+def test_capped_couplings_have_a_maximum_however_rare_some_patterns_are():
+    rows = np.array([[0, 1, 1, 0], [1, 0, 0, 0], [1, 0, 0, 1], [1, 1, 0, 0]])
+    free = cg.Ising(ferromagnetic=False, method="pseudo")
+    capped = free.subject_to(lambda p: [p["coupling"] <= 1.68, p["coupling"] >= -1.68])
+    fit = capped.fit(rows, weights=[15, 5, 71_809, 928_463])
+    assert np.abs(fit.params["coupling"]).max() == pytest.approx(1.68)

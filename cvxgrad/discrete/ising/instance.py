@@ -91,7 +91,16 @@ class IsingInstance:
         except NoMLEError:
             if not self.forms:
                 raise
-            existence.require_no_runaway(self.likelihood, self.counts.names, self.forms)
+            try:
+                existence.require_no_runaway(self.likelihood, self.counts.names, self.forms)
+            except NoMLEError:
+                # A maximum that rests on rare patterns looks the same. Directions of recession do
+                # not depend on the weights, unless a user's term rewards them, so even ones tell.
+                existence.require_no_runaway(self._even(), self.counts.names, self.forms)
+
+    def _even(self) -> ExactLikelihood | PseudoLikelihood:
+        """The likelihood that gives the same weight to each pattern that occurs."""
+        return self._weighted(np.full(len(self.counts.patterns), 1 / len(self.counts.patterns)))
 
     @cached_property
     def _first_guess(self) -> Array | None:
@@ -104,7 +113,7 @@ class IsingInstance:
             or existence.spans(self._on_all_patterns(ones), self.couplings)
         ):
             return None
-        return existence.require_no_runaway(self._weighted(ones / len(ones)), self.counts.names)
+        return existence.require_no_runaway(self._even(), self.counts.names)
 
     def primal(self) -> "cp.Problem":
         from cvxgrad.discrete.program import ising_primal
