@@ -38,7 +38,7 @@ def log_det(A: Array, *, overwrite: bool = False) -> float:
 def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
     """A⁻¹ and log det A for a symmetric A; None and −∞ if it is not positive definite."""
     if len(A) < LEAST_SPARSE:
-        return _dense_inverse(A)
+        return dense_inverse(A)
     from cvxgrad.gaussian.elimination import eliminate, restore
 
     W = copied(A)
@@ -53,8 +53,8 @@ def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
         parts = [core[part] for part in graph.blocks(range(len(graph.starts) - 1))]
     for part in parts:
         if len(part) == len(W):
-            return _dense_inverse(W, overwrite=True)
-        block, value = _dense_inverse(among(W, part), overwrite=True)
+            return dense_inverse(W, overwrite=True)
+        block, value = dense_inverse(among(W, part), overwrite=True)
         if block is None:
             return None, -np.inf
         set_among(W, part, block)
@@ -63,7 +63,8 @@ def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
     return W, total
 
 
-def _dense_inverse(A: Array, *, overwrite: bool = False) -> tuple[Array | None, float]:
+def dense_inverse(A: Array, *, overwrite: bool = False) -> tuple[Array | None, float]:
+    """As `inverse_and_log_det`, with no search for zeros."""
     factor = cholesky(A, overwrite=overwrite)
     if factor is None:
         return None, -np.inf

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
-
-import numpy as np
 
 from cvxgrad.aliases import Array
 from cvxgrad.dense import cholesky, factor_inverse
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.methods.columns import precision
 from cvxgrad.gaussian.methods.pace import sweeps_left
-from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed
+from cvxgrad.gaussian.methods.progress import Progress, accuracy_needed, longest_difference
 from cvxgrad.gaussian.methods.sweeps import Sweeps
 from cvxgrad.gaussian.refinement import MAX_REFINED
 from cvxgrad.solvers import Settings
@@ -27,9 +24,6 @@ DEAR_DEGREE, TAME = 40, 1e-2
 # Where each step is a tiny share of the last, K is tested once this many times the next step would
 # be within the goal.
 SUDDEN = 10
-
-# Enough to underestimate a length threefold in only one case of 2,000.
-PROBES = 8
 
 
 def ascend(
@@ -57,7 +51,7 @@ def ascend(
             K = precision(sweeps.regressions)
             needed = accuracy_needed(K, settings.tol)
             is_dear = sweeps.mixing and sweeps.degree > DEAR_DEGREE and sweeps.variance > TAME
-            shortfall = (_largest_difference if is_dear else _longest_difference)(W, K) / needed
+            shortfall = (_largest_difference if is_dear else longest_difference)(W, K) / needed
             if shortfall <= 1 and not is_dear:
                 return Progress(K, len(steps), True)
             del K  # It takes room, and the dear test has overwritten it.
@@ -81,11 +75,6 @@ def _is_slow(sweeps: Sweeps, goal: float, patience: int) -> bool:
     return len(sweeps.steps) >= TRIAL * allowed and sweeps_left(sweeps.steps, goal) > allowed
 
 
-@lru_cache(maxsize=16)
-def _probes(p: int) -> Array:
-    return np.random.default_rng(0).standard_normal((p, PROBES))
-
-
 def _largest_difference(W: Array, K: Array) -> float:
     """The largest entry of K⁻¹ − W, or 1 if K is not definite. K is overwritten."""
     if (factor := cholesky(K, overwrite=True)) is None:
@@ -93,10 +82,3 @@ def _largest_difference(W: Array, K: Array) -> float:
     difference = factor_inverse(factor)
     difference -= W
     return float(max(difference.max(), -difference.min()))
-
-
-def _longest_difference(W: Array, K: Array) -> float:
-    """The longest row of K⁻¹ − W ≈ W − W K W, estimated from a few random combinations of them."""
-    probes = W @ _probes(len(W))
-    errors = probes - W @ (K @ probes)
-    return math.sqrt(np.vecdot(errors, errors).max() / PROBES)

@@ -18,6 +18,7 @@ from cvxgrad.gaussian.methods.edge_newton import (
 from cvxgrad.gaussian.methods.opening import Opening, margin_bound, swept_opening
 from cvxgrad.gaussian.methods.plain_steps import MAX_PLAIN, plain_steps
 from cvxgrad.gaussian.methods.progress import Progress
+from cvxgrad.gaussian.methods.projection import is_narrow, project
 from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.solvers import Settings
 
@@ -46,11 +47,25 @@ def climb(
 ) -> Progress:
     """The best K that was reached from `start`, which may be any symmetric matrix.
 
-    Sweeps are quickest on most large problems. Newton's method is not slowed by correlations near
-    1, and sweeps lose fewer digits on dense graphs, so each finishes what the other cannot.
+    Projected steps are quickest where most pairs are edges, and sweeps on other large problems.
+    Newton's method is not slowed by correlations near 1, and sweeps lose fewer digits on dense
+    graphs, so each finishes what the other cannot.
     """
     if start is not None:
         start = starts.allowed_precision(start, S, bounds)
+    may_project = len(S) > MAX_PLAIN and is_narrow(bounds, compiled)
+    W = _simple_opening(S, bounds, start) if may_project else None
+    if W is None or (first := project(S, bounds, W, settings, compiled)) is None:
+        del W
+        return _sweeps_and_newton(S, bounds, start, settings, compiled)
+    if _is_over(first, settings):
+        return first
+    return _sweeps_and_newton(S, bounds, first.K, _left(settings, first), compiled).after(first)
+
+
+def _sweeps_and_newton(
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
+) -> Progress:
     swept = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
     if swept is None:
         progress = _newton(S, bounds, start, settings)
@@ -76,8 +91,7 @@ def _newton(S: Array, bounds: Bounds, start: Array | None, settings: Settings) -
         return newton(S, bounds, guess, settings)
     if _is_over(plain, settings):
         return plain
-    left = settings.max_iter and settings.max_iter - plain.iterations
-    end = newton(S, bounds, plain.K, Settings(settings.tol, left)).after(plain)
+    end = newton(S, bounds, plain.K, _left(settings, plain)).after(plain)
     return end._replace(values=plain.values + end.values[1:])
 
 
@@ -100,6 +114,10 @@ def dual_guesses(S: Array, bounds: Bounds, K: Array, W: Array, tol: float) -> It
 
 def _is_over(progress: Progress, settings: Settings) -> bool:
     return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
+
+
+def _left(settings: Settings, progress: Progress) -> Settings:
+    return Settings(settings.tol, settings.max_iter and settings.max_iter - progress.iterations)
 
 
 def _is_sparse(K: Array) -> bool:
@@ -141,11 +159,15 @@ def _sweeps(
     return None
 
 
-def _opening(S: Array, bounds: Bounds, start: Array | None) -> Opening:
-    """Where sweeps start: near the inverse of `start` if possible."""
+def _simple_opening(S: Array, bounds: Bounds, start: Array | None) -> Array | None:
+    """A feasible W that takes no search: near the inverse of `start` if possible."""
     W = None if start is None else starts.covariance_near(start, S, bounds)
-    if W is None:
-        W = starts.feasible_covariance(S, bounds)
+    return starts.feasible_covariance(S, bounds) if W is None else W
+
+
+def _opening(S: Array, bounds: Bounds, start: Array | None) -> Opening:
+    """Where sweeps start."""
+    W = _simple_opening(S, bounds, start)
     return completion(S, bounds, RIDGES[-1], compiled=True) if W is None else Opening(W)
 
 
