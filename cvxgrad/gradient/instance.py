@@ -57,6 +57,7 @@ class GInstance:
         self.potential = potential = potential.adapted(sample.points)
         _test_users_terms(potential, sample.points)
         spread = (np.hypot(moments.mean - center, moments.scale) / scale)[potential.variable_rows]
+        self._spread = spread
         domain = model.domain(potential, np.where(spread > 0, spread, 1.0))
         smooth, conic = split_smooth(model.extension, potential.terms)
         penalty = SmoothPenalty.of(smooth, potential)
@@ -66,7 +67,7 @@ class GInstance:
 
     @cached_property
     def start(self) -> Array:
-        return default_start(self.problem)
+        return default_start(self.problem, self._spread)
 
     def require_maximum(self) -> None:
         _ = self.start  # This raises if the domain is empty.

@@ -14,10 +14,13 @@ from cvxgrad.quadratic import Quadratic
 FAR = 30.0
 
 
-def default_start(problem: Problem) -> Array:
-    """The terms' own starting weights, moved into the domain. Raises InputError if it is empty."""
+def default_start(problem: Problem, spread: Array) -> Array:
+    """The terms' own starting weights, moved into the domain. Raises InputError if it is empty.
+
+    A variable whose `spread` about 0 is none holds only rounding errors, which set no scale.
+    """
     potential, domain = problem.potential, problem.domain
-    x = potential.split(problem.sample.points)[0]
+    x = potential.split(problem.sample.points)[0] * (spread > 0)[:, None]
     theta = np.zeros(potential.size)
     for slot in potential.slots:
         theta[slot.span] = slot.term.start(x[slot.columns])
