@@ -9,8 +9,10 @@ The parts mtp2, lasso and survey need Rscript with the package glassoFast.
 import subprocess
 import tempfile
 import warnings
+from bisect import bisect
+from collections import defaultdict
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 
 from harness import arguments, best_time, geometric_mean, peak_memory, show
@@ -161,8 +163,8 @@ def side_by_side(peer, alphas, matrices):
 
 
 def survey():
-    """Sixty small lassos, from dense to empty, grouped by how long the peer takes."""
-    rng, groups = np.random.default_rng(7), {top: [] for top in (0.5, 1, 3, 10, np.inf)}
+    """Ninety small lassos, from dense to empty, grouped by size and by how long the peer takes."""
+    rng, groups = np.random.default_rng(7), defaultdict(list)
     kinds = (
         lambda p: rng.normal(size=(ROWS, p)),
         lambda p: chain(rng, p, 0.5),
@@ -171,20 +173,13 @@ def survey():
         lambda p: grid(rng, int(p**0.5)),
         lambda p: one_factor(rng, p),
     )
-    for kind, p, alpha in product(kinds, (100, 225), (0.15, 0.25, 0.35, 0.5, 0.7)):
+    for p, kind, alpha in product((100, 225, 25), kinds, (0.15, 0.25, 0.35, 0.5, 0.7)):
         R = cg.Covariance.from_rows(kind(p)).correlation()
         their_time, seconds, *_ = timed(glassofast, R, alpha)
-        groups[min(top for top in groups if 1000 * their_time < top)].append(their_time / seconds)
-    for (bottom, top), ratios in zip(pairwise([0, *groups]), groups.values(), strict=True):
-        if ratios:
-            label = f"{bottom} to {top}" if top < np.inf else f"over {bottom}"
-            yield (
-                label,
-                len(ratios),
-                sum(r < 2 for r in ratios),
-                min(ratios),
-                geometric_mean(ratios),
-            )
+        groups[p, bisect((0.5, 2), 1000 * their_time)].append(their_time / seconds)
+    for (p, band), ratios in sorted(groups.items()):
+        label, short = ("under 0.5", "0.5 to 2", "over 2")[band], sum(r < 2 for r in ratios)
+        yield p, label, len(ratios), short, min(ratios), geometric_mean(ratios)
 
 
 def small():
@@ -226,7 +221,7 @@ if __name__ == "__main__":
         rows = side_by_side(glassofast, [0.1, 0.4], matrices)
         show("Graphical lasso beside glassoFast", header, rows)
     if "survey" in options.parts:
-        columns = ["peer, ms", "inputs", "ratios under 2", "least", "geometric mean"]
+        columns = ["columns", "peer, ms", "inputs", "ratios under 2", "least", "geometric mean"]
         show("Small lassos beside glassoFast", columns, survey())
     if "sklearn" in options.parts:
         # On the larger inputs it takes many seconds to fail to converge.
