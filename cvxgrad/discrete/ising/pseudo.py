@@ -4,10 +4,10 @@ With the local field ηᵢ = hᵢ + Σⱼ Jᵢⱼsⱼ each term is −log(1 + ex
 of one item on the others. The regressions share J, and no normalising constant appears.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import entr
@@ -34,6 +34,9 @@ UNLIKELY = 0.499
 
 # Answers in a block of rows, whose temporaries then stay in the cache.
 BLOCK = 2**15
+
+# With fewer items a block takes so little time that threads would wait on each other.
+SHARED_ITEMS = 150
 
 Terms: TypeAlias = Callable[[slice], Array]
 """A number for each answer, given a block of rows at a time."""
@@ -63,6 +66,10 @@ class PseudoLikelihood:
     def blocks(self) -> list[slice]:
         return tiles(0, len(self.spins), max(TILE, BLOCK // self.couplings.p))
 
+    def by_block(self, function: Callable[[slice], Any]) -> Iterator[Any]:
+        """`function` of each block of rows, on several cores if that pays."""
+        return (spread if self.couplings.p >= SHARED_ITEMS else map)(function, self.blocks)
+
     def local_fields(self, theta: Array) -> Terms:
         """η. It is linear in θ."""
         field, coupling = self.couplings.unpack(theta)
@@ -75,7 +82,7 @@ class PseudoLikelihood:
             block = terms(rows)
             return block.sum(axis=0), block.T @ self.spins[rows]
 
-        parts = spread(of_block, self.blocks)
+        parts = self.by_block(of_block)
         totals, products = next(parts)
         for more_totals, more_products in parts:
             totals += more_totals
@@ -103,7 +110,7 @@ class PseudoExpansion:
                 (likelihood.shares[rows] @ (np.log1p(odds) - np.minimum(margins, 0))).sum()
             )
 
-        self.value = -sum(spread(loss, likelihood.blocks))
+        self.value = -sum(likelihood.by_block(loss))
 
     @property
     def predicts_all(self) -> bool:
@@ -191,5 +198,5 @@ class PseudoExpansion:
             moved[rows] = block = np.clip(self._opposite[rows] * (1 - taken), 0, 1)
             return (likelihood.shares[rows] @ (entr(block) + entr(1 - block))).sum(), taken.max()
 
-        entropies, taken = np.transpose(list(spread(move, likelihood.blocks)))
+        entropies, taken = np.transpose(list(likelihood.by_block(move)))
         return DualPoint(float(entropies.sum()), self._shortfall(moved), float(taken.max()))

@@ -13,10 +13,13 @@ from scipy.linalg import blas, lapack
 from cvxgrad.aliases import Array
 from cvxgrad.dense import tiles
 from cvxgrad.discrete.table.diamonds import Diamonds, Gram
-from cvxgrad.threads import for_each
+from cvxgrad.threads import spread
 
 # Wide enough for matrix products to run at full speed, narrow enough to follow the envelope.
 PANEL = 192
+
+# An update of fewer rows is done before a second thread would help.
+SHARED_ROWS = 1_200
 
 # Entries stored at once. The first touch of so much memory is slow, and must let Ctrl-C in.
 ENTRIES = 2**16
@@ -102,5 +105,5 @@ def _eliminate(blocks: list[Array], start: int, negligible: float) -> Panel | No
         rest, later = below[first:], blocks[1 + first // PANEL]
         later[: len(rest), : len(rest)] -= rest @ rest[:PANEL].T
 
-    for_each(update, range(0, len(below), PANEL))
+    list((spread if len(below) >= SHARED_ROWS else map)(update, range(0, len(below), PANEL)))
     return Panel(start + kept, slice(start + width, start + len(block)), pivots, below)
