@@ -144,7 +144,8 @@ def show_pairs(title, headings, cases, first, second):
 def cores(title, cases):
     """One process on one thread, beside two workers with no limit set on their threads."""
     free = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
-    times = in_a_process(cases, os.environ), in_a_process(cases, free, jobs=2)
+    turns = [(in_a_process(cases, os.environ), in_a_process(cases, free, jobs=2)) for _ in range(2)]
+    times = calls.np.min(turns, axis=0).tolist()
     show_pairs(title, ("one core, s", "two, s"), cases, *times)
 
 
