@@ -48,7 +48,7 @@ def expectation_maximisation(
     distance: Callable[[Array, Array], float] = lambda old, new: np.abs(new - old).max(),
     extrapolate: Callable[[Array, Array, Array, float], Leap] = squarem,
     may_fall: bool = True,
-    drift: Callable[[], float] = float,
+    drift: Callable[[], float] = lambda: 0.0,
 ) -> tuple[Array, list[float]]:
     """Iterate `step` until it moves a `distance` of at most `tol`, or `max_steps` are spent.
 

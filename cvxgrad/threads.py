@@ -67,13 +67,19 @@ def one_thread() -> Iterator[int]:
                 limit.held.close()
 
 
-def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def spread(
+    function: Callable[[Item], Result], items: Iterable[Item], *, pays: bool = True
+) -> Iterator[Result]:
     """`function` of each item, in order, on as many threads as BLAS would have used.
 
     So `OMP_NUM_THREADS`, threadpoolctl and joblib's workers all limit it. Outside the main thread
     someone else is sharing out the cores, and it starts none. Each call should take between a
-    millisecond and half a second, mostly in code that releases the GIL.
+    millisecond and half a second, mostly in code that releases the GIL. Where the calls are too
+    short for that, pass `pays=False`, and this is a plain `map`.
     """
+    if not pays:
+        yield from map(function, items)
+        return
     with one_thread() as allowed:
         width = min(allowed, length_hint(items, allowed))
         if width < 2 or threading.current_thread() is not threading.main_thread():
@@ -90,6 +96,8 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
                 yield running.popleft().result()
 
 
-def for_each(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+def for_each(
+    function: Callable[[Item], object], items: Sequence[Item], *, pays: bool = True
+) -> None:
     """`spread` a function that works in place."""
-    deque(spread(function, items), maxlen=0)
+    deque(spread(function, items, pays=pays), maxlen=0)

@@ -68,7 +68,7 @@ class PseudoLikelihood:
 
     def by_block(self, function: Callable[[slice], Any]) -> Iterator[Any]:
         """`function` of each block of rows, on several cores if that pays."""
-        return (spread if self.couplings.p >= SHARED_ITEMS else map)(function, self.blocks)
+        return spread(function, self.blocks, pays=self.couplings.p >= SHARED_ITEMS)
 
     def local_fields(self, theta: Array) -> Terms:
         """η. It is linear in θ."""

@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 from cvxgrad.aliases import Array
 from cvxgrad.dense import tiles
 from cvxgrad.discrete.table.diamonds import Diamonds, Gram
-from cvxgrad.threads import spread
+from cvxgrad.threads import for_each
 
 # Wide enough for matrix products to run at full speed, narrow enough to follow the envelope.
 PANEL = 192
@@ -105,5 +105,5 @@ def _eliminate(blocks: list[Array], start: int, negligible: float) -> Panel | No
         rest, later = below[first:], blocks[1 + first // PANEL]
         later[: len(rest), : len(rest)] -= rest @ rest[:PANEL].T
 
-    list((spread if len(below) >= SHARED_ROWS else map)(update, range(0, len(below), PANEL)))
+    for_each(update, range(0, len(below), PANEL), pays=len(below) >= SHARED_ROWS)
     return Panel(start + kept, slice(start + width, start + len(block)), pivots, below)

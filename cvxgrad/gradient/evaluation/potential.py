@@ -170,4 +170,4 @@ def map_blocks(
 
     A narrow one has long blocks and such short calls to numpy that threads would wait on the GIL.
     """
-    return (spread if block_rows <= BLOCK_ROWS[0] else map)(function, items)
+    return spread(function, items, pays=block_rows <= BLOCK_ROWS[0])
