@@ -21,9 +21,6 @@ from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_ga
 # The documented margins that count as none: of a pair, of a clique, and for each column of a graph.
 IDENTICAL, NO_MARGIN, NO_COMPLETION = 1.1e-14, 1.1e-11, 1e-8
 
-# Two copies of a correlation that is printed to two digits may differ by this.
-PRINTED = 0.011
-
 
 @dataclass
 class GaussianCase(Case):
@@ -131,15 +128,6 @@ class GaussianCase(Case):
     def _has_close_pair(self):
         S = self.rows.correlation(self.model.mean)
         return any(1 - abs(S[pair]) < 1 / TOO_LARGE for pair in combinations(range(len(S)), 2))
-
-    def is_bad_input(self, error):
-        if "looks like a covariance" in str(error):
-            x = self.rows.values
-            if x.shape != x.T.shape or not (x.diagonal() > 0).all():
-                return False
-            R = x / np.sqrt(x.diagonal()) / np.sqrt(x.diagonal())[:, None]
-            return np.abs(R - R.T).max() <= PRINTED and np.abs(R).max() <= 1 + PRINTED
-        return super().is_bad_input(error)
 
     def is_tame(self, fit):
         scaled = self.model.standardize or np.abs(np.log10(fit.scale)).max() < 1.5

@@ -98,7 +98,7 @@ class Case:
             if len(x) != self.rows.p or not (x.diagonal() > 0).all():
                 return False
             R = x / np.sqrt(x.diagonal()) / np.sqrt(x.diagonal())[:, None]
-            return np.nanmax(np.abs(R - R.T)) < TWO_DECIMALS and np.nanmax(np.abs(R)) < 1.001
+            return np.abs(R - R.T).max() < TWO_DECIMALS and np.abs(R).max() < 1.001
         if "too extreme to square" in str(error):
             columns = (self.rows.among([j]) for j in range(self.rows.p))
             sizes = [column.deviations()[0] for column in columns if len(column.values)]
