@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from cvxgrad.aliases import Array
-from cvxgrad.display import Displayed, Grid, Report
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.results import Displayed
+from cvxgrad.util.aliases import Array
 
 # Well above the rounding error of the checks, and far below any statistical error.
 DEFAULT_TOL = 1e-7

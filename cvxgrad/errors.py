@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cvxgrad.aliases import Name
-
 
 class CvxgradError(Exception):
     """The base of every error that cvxgrad raises."""
@@ -17,7 +15,7 @@ class InputError(CvxgradError, ValueError):
 class NoMLEError(CvxgradError):
     """The likelihood has no maximum. `columns` holds the columns to blame."""
 
-    def __init__(self, message: str, columns: Iterable[Name] = ()) -> None:
+    def __init__(self, message: str, columns: Iterable[str | int] = ()) -> None:
         super().__init__(message)
         self.columns = tuple(columns)
 

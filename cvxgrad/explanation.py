@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from cvxgrad.certificate import Rule
-from cvxgrad.display import Displayed, Grid, Report
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.results import Displayed
 
 # LaTeX calls these letters what Unicode does, but for its spelling of lambda.
 _WORDS = {

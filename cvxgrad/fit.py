@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.certificate import Certificate
-from cvxgrad.display import Block, Grid, Report, Tabular
-from cvxgrad.frozen import field_values, freeze_fields
+from cvxgrad.report.blocks import Block, Grid, Report
+from cvxgrad.report.results import Tabular
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.frozen import field_values, freeze_fields
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
-from cvxgrad.arguments import require_fraction
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
+from cvxgrad.convex.extension import Extension, Statement
+from cvxgrad.convex.solver.choice import Settings, solve_program
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
-from cvxgrad.extension import Extension, Statement
 from cvxgrad.fit import Fit, SolverStats
-from cvxgrad.solvers import Settings, solve_program
-from cvxgrad.threads import one_thread
+from cvxgrad.util.arguments import require_fraction
+from cvxgrad.util.threads import one_thread
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import require_choice, require_positive
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.table import Table
+from cvxgrad.density.model import AutoDensity
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian import models
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gradient.auto.model import AutoDensity
 from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import require_choice, require_positive
 
 try:
     from sklearn import covariance

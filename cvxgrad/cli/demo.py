@@ -5,7 +5,7 @@ import click
 import cvxgrad as cg
 from cvxgrad.cli.documents import document
 from cvxgrad.cli.outputs import JSON, print_json
-from cvxgrad.display import Grid, Report
+from cvxgrad.report.blocks import Grid, Report
 
 DRAWS = 20_000
 

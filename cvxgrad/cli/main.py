@@ -9,8 +9,8 @@ import click
 
 from cvxgrad.cli import checks, demo, densities, graphs, saved
 from cvxgrad.cli.wording import in_options
-from cvxgrad.display import printable
 from cvxgrad.errors import CvxgradError
+from cvxgrad.report.text import printable
 
 
 class Refusal(click.ClickException):

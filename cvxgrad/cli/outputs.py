@@ -11,11 +11,12 @@ from typing import Any
 
 import click
 
-from cvxgrad.atomic import replacing
 from cvxgrad.cli.documents import document, plain
 from cvxgrad.cli.options import Decorator, Destination, bundled
 from cvxgrad.cli.wording import in_options
-from cvxgrad.display import Report, printable
+from cvxgrad.report.blocks import Report
+from cvxgrad.report.text import printable
+from cvxgrad.util.atomic import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 PLOT_DPI = 150

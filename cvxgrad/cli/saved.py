@@ -13,7 +13,8 @@ from cvxgrad.cli.options import Destination, Names
 from cvxgrad.cli.outputs import JSON, notify, print_json, require_distinct, write_csv
 from cvxgrad.data.cleaning import prepare
 from cvxgrad.data.names import is_unnamed
-from cvxgrad.display import Grid, Report, listing
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.text import listing
 
 MAX_DRAWN_CELLS = 10**8  # 0.8 GB of floats, and 2 GB of text.
 MAX_ROWS_SHOWN = 10

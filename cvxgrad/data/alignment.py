@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cells import code_items
 from cvxgrad.data.cleaning import without_gaps
 from cvxgrad.data.convert import column_names, convert, is_dask
@@ -15,9 +14,10 @@ from cvxgrad.data.levels import Levels
 from cvxgrad.data.names import matches_by_name
 from cvxgrad.data.rows import BLOCK_ROWS
 from cvxgrad.data.table import Table, is_lazy
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.threads import one_thread
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.threads import one_thread
 
 
 def aligned_table(

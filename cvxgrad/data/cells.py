@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.convert import as_levels
 from cvxgrad.data.levels import Label, Levels, level_codes
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array, Name
 
 MAX_LEVELS = 1000  # A column with more distinct values is a measurement, not an item.
 MAX_TOTAL = 2.0**62  # Below this, no sum of int64 counts overflows.

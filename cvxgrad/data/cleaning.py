@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     from cvxgrad.data.table import Table

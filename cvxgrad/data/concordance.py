@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
-from cvxgrad.dense import tiles
-from cvxgrad.threads import for_each
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.compiled import kernel
+from cvxgrad.util.dense import tiles
+from cvxgrad.util.threads import for_each
 
 # Comparing all pairs of rows, 64 to a word, beats n log n steps up to this many rows; and up to
 # this many for each column, since the bits of a column must first be made.

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.levels import Label, Levels, level_codes, require_order
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array, Name
 
 
 class Converted(NamedTuple):

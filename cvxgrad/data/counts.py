@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cells import as_cells, code_items, code_type, distinct, recode
 from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
 from cvxgrad.data.convert import as_levels, column_names
@@ -18,8 +17,9 @@ from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, is_lazy, to_table
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 MAX_CELLS = 2**26  # Half a gigabyte of counts.
 

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import require_choice, require_no_em
 from cvxgrad.data import matrices, ranks
 from cvxgrad.data.alignment import align
 from cvxgrad.data.convert import column_names, convert
@@ -19,9 +17,11 @@ from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.data.table import Table, as_rows, as_table
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.strips import by_strips
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import require_choice, require_no_em
+from cvxgrad.util.strips import by_strips
 
 MAX_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
 RANK_METHODS = {

@@ -9,13 +9,13 @@ import dask
 import dask.array as da
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.convert import column_names, is_dask
 from cvxgrad.data.lazy import Weighted
 from cvxgrad.data.names import matches_by_name, positions
 from cvxgrad.data.rows import T
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 FAN_IN = 8  # Results are merged on the workers, this many at a time.
 

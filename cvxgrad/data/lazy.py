@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from cvxgrad.aliases import Name
 from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
 from cvxgrad.data.levels import Label
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows, T
 from cvxgrad.data.table import Table, to_table
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Name
 
 
 class Source(Protocol):

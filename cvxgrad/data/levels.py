@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 Label: TypeAlias = str | bool | int | float
 Levels: TypeAlias = tuple[Label, ...]

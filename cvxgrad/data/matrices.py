@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
-from cvxgrad.strips import by_strips, copied
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.strips import by_strips, copied
 
 # On the correlation scale. Single precision, or inverting a matrix, leaves this much asymmetry.
 ASYMMETRY = 1e-6
@@ -129,7 +129,7 @@ def _factorises(S: Array) -> bool:
     Cholesky's method ignores the columns' units, so raising each variance by a share shifts the
     eigenvalues of the correlations. Any NaN or infinity reaches the factor's diagonal.
     """
-    from cvxgrad.dense import cholesky
+    from cvxgrad.util.dense import cholesky
 
     diagonal = S.ravel()[:: len(S) + 1]
     diagonal *= 1 + NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
@@ -149,7 +149,7 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
     np.fill_diagonal(R, 1.0)
     if _factorises(R):
         return S, ()
-    from cvxgrad import dense
+    from cvxgrad.util import dense
 
     eigenvalues, vectors = dense.eigh(correlation(S))
     if not repair:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.strips import by_strips
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.strips import by_strips
 
 # A spread of a few units in the last place of the mean is what rounding leaves of a constant.
 ROUNDING_NOISE = 4 * np.finfo(float).eps
@@ -76,6 +76,6 @@ class Moments:
 def _gram(X: Array) -> Array:
     if X.shape[1] < FEW_COLUMNS:
         return X.T.dot(X)
-    from cvxgrad.dense import gram  # It loads scipy.
+    from cvxgrad.util.dense import gram  # It loads scipy.
 
     return gram(X)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Name
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Name
 
 
 def as_names(names: Iterable[Any] | None, p: int) -> tuple[Name, ...]:

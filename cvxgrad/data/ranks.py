@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cvxgrad import dense
-from cvxgrad.aliases import Array
 from cvxgrad.data.matrices import correlation
 from cvxgrad.data.table import Table
+from cvxgrad.util import dense
+from cvxgrad.util.aliases import Array
 
 
 def spearman(table: Table) -> Array:

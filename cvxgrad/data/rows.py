@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 if TYPE_CHECKING:
     from cvxgrad.data.table import Table

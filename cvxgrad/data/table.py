@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.cleaning import prepare, require_size
 from cvxgrad.data.convert import column_names, convert, is_dask
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.matrices import looks_like_covariance
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows, T, whole
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False)

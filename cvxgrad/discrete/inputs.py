@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import as_generator, require_count
 
 
 def shares_of(counts: Counts) -> Array:

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import notation
 from cvxgrad.discrete.ising.check import IsingRules, ising_rules
@@ -18,12 +16,14 @@ from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.instance import TableInstance, sample_lattice
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
-from cvxgrad.graphs import Edges, adjacency, as_edges
+from cvxgrad.graphs.edges import Edges, adjacency, as_edges
+from cvxgrad.graphs.signs import Signs, as_signs, signs_of
 from cvxgrad.model import Model
-from cvxgrad.signs import Signs, as_signs, signs_of
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import as_flag, require_choice
 
 # The pseudo-likelihood holds about five arrays with a float for each answer of each distinct row,
 # and twenty with one for each pair. These limits keep either under 2 GB.

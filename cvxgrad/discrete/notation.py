@@ -1,7 +1,7 @@
 """The programs of the discrete models in words and symbols, for `model.explain()`."""
 
 from cvxgrad.certificate import Rule
-from cvxgrad.conic.form import LETTERS, rules
+from cvxgrad.convex.conic.form import LETTERS, rules
 from cvxgrad.discrete.ising.check import IsingRules
 from cvxgrad.discrete.table.check import BALANCE, DIAMONDS, MASSES, TABLE_RULES
 from cvxgrad.explanation import Explanation, subject_to

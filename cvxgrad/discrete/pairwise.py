@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.data.alignment import map_codes
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.data.names import position
 from cvxgrad.discrete.inputs import draw, number_array
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze
-from cvxgrad.graphs import as_edges
+from cvxgrad.graphs.edges import as_edges
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.frozen import freeze
 
 # The table is enumerated for probabilities and draws: 128 MB of them.
 MAX_CELLS = 2**24

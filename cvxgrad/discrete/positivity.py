@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inequalities.density import check_density
 from cvxgrad.discrete.inequalities.minors import FLOAT_TIE, Products
@@ -19,9 +18,10 @@ from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.pairwise import PairwiseModel
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.verdict import Verdict
+from cvxgrad.graphs.verdict import Verdict
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 # 24 binary items, whose covers take about two gigabytes.
 MAX_CELLS = 2**24

@@ -6,16 +6,16 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.conic.form import ConicForm
-from cvxgrad.conic.program import dual_terms
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.conic.program import dual_terms
+from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.errors import InputError
-from cvxgrad.extension import Extension, Parameters
+from cvxgrad.util.aliases import Array, Name
 
 
 def ising_primal(

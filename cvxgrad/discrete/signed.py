@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from cvxgrad.aliases import Array
+from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence, native
@@ -16,14 +16,20 @@ from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.models import Ising
-from cvxgrad.display import Block
-from cvxgrad.frozen import field_values
-from cvxgrad.graphs import Edges
+from cvxgrad.graphs.edges import Edges
+from cvxgrad.graphs.sign_search import (
+    Bound,
+    default_budget,
+    describe_proof,
+    require_options,
+    search_signs,
+)
+from cvxgrad.graphs.signs import tree_signs
 from cvxgrad.model import Search
-from cvxgrad.sign_search import Bound, default_budget, describe_proof, require_options, search_signs
-from cvxgrad.signs import tree_signs
-from cvxgrad.solvers import Settings
-from cvxgrad.threads import one_thread
+from cvxgrad.report.blocks import Block
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.frozen import field_values
+from cvxgrad.util.threads import one_thread
 
 # Beyond 12 items the search gets about this much arithmetic, some seconds of it.
 WORK = 2e8

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.models import DiscreteMTP2
 from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
-from cvxgrad.ratio_test import Null, clear_margin
-from cvxgrad.redraw import MAX_ROWS
-from cvxgrad.signs import describe_signs, tree_signs
+from cvxgrad.graphs.signs import describe_signs, tree_signs
+from cvxgrad.inference.ratio_test import Null, clear_margin
+from cvxgrad.inference.redraw import MAX_ROWS
+from cvxgrad.util.aliases import Array
 
 # Charged on a diamond's log odds ratio, this is more than any mass that could hold it open.
 CLOSING_PENALTY = 1.0

@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Name
-from cvxgrad.arguments import as_flag, require_choice
 from cvxgrad.certificate import Rule
 from cvxgrad.data.covariance import Covariance, as_covariance, covariance_of, is_covariance
 from cvxgrad.data.names import as_names
 from cvxgrad.data.table import as_rows
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.gaussian import notation
@@ -22,6 +19,9 @@ from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.model import Model
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Name
+from cvxgrad.util.arguments import as_flag, require_choice
 
 # A fit holds about six (p, p) matrices at once, which is 5 GB at the limit.
 MAX_COLUMNS = 10_000

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gaussian.linalg import edges_of
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True, eq=False)

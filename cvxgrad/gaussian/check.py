@@ -12,13 +12,13 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Rule
-from cvxgrad.conic.form import Witness
+from cvxgrad.convex.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import bands, edges_of, inverse_and_log_det, log_det
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, refined_log_det, refined_trace
+from cvxgrad.util.aliases import Array, Name
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
 NEGLIGIBLE = 1e-2

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32, uint64
 
-from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.compiled import kernel
 
 # Below this many columns, a matrix is worked on whole in less time than it takes to split it.
 SMALLEST_BLOCK = 64

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.dense import cholesky, factor_log_det, gram, product, solve_factor, tiles
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze, freeze_fields
 from cvxgrad.gaussian.linalg import inverse, partial_correlations
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator, require_count
+from cvxgrad.util.dense import cholesky, factor_log_det, gram, product, solve_factor, tiles
+from cvxgrad.util.frozen import freeze, freeze_fields
 
 # A sum that is this much smaller than its terms is a zero, left inexact by rounding.
 CANCELLED = 1e-13

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32, uint64
 
-from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel, lean_kernel
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.compiled import kernel, lean_kernel
 
 # Once every column that is left has more neighbours than this, LAPACK is the quicker.
 MAX_NEIGHBOURS = 16

@@ -10,16 +10,16 @@ from typing import NoReturn
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.display import listing, opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, among, dependent_columns, is_definite
-from cvxgrad.gaussian.methods.climb import completion
-from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
-from cvxgrad.gaussian.methods.edge_newton import make_definite
-from cvxgrad.gaussian.methods.opening import margin_bound
-from cvxgrad.gaussian.methods.starts import allowed_precision, open_signs
+from cvxgrad.gaussian.solver.climb import completion
+from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
+from cvxgrad.gaussian.solver.edge_newton import make_definite
+from cvxgrad.gaussian.solver.opening import margin_bound
+from cvxgrad.gaussian.solver.starts import allowed_precision, open_signs
+from cvxgrad.report.text import listing, opening
+from cvxgrad.util.aliases import Array, Name
 
 # A pair within `SINGULAR` of correlation 1 is a copy, perhaps rounded to single precision. But in a
 # plane chance brings columns that close, and only a pair within this cannot be told from a copy.

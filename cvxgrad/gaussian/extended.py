@@ -13,19 +13,20 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad import newton
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
-from cvxgrad.conic.form import ConicForm, Witnessed, degrees_of_freedom
-from cvxgrad.conic.program import dual_terms
+from cvxgrad.convex.conic.form import ConicForm, Witnessed, degrees_of_freedom
+from cvxgrad.convex.conic.program import dual_terms
+from cvxgrad.convex.extension import Parameters
+from cvxgrad.convex.solver import newton
+from cvxgrad.convex.solver.choice import Settings, solve_program
+from cvxgrad.convex.solver.quadratic import Expansion
 from cvxgrad.errors import CvxgradError, InputError, NoMLEError, NotCertifiedError
-from cvxgrad.extension import Parameters
-from cvxgrad.gaussian import native, program
+from cvxgrad.gaussian import program
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.instance import GaussianInstance
+from cvxgrad.gaussian.solver import native
 from cvxgrad.gaussian.triangle import Likelihood, Triangle
-from cvxgrad.quadratic import Expansion
-from cvxgrad.solvers import Settings, solve_program
+from cvxgrad.util.aliases import Array
 
 # No entry of K may pass this. If tr(SK) is then above its root, a penalty is paying for the growth;
 # otherwise S is singular in that direction, or too nearly so for doubles.

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.display import Block, listing
 from cvxgrad.gaussian.distribution import Columns, Gaussian
 from cvxgrad.gaussian.linalg import is_definite, log_det, scaled
-from cvxgrad.graphs import GraphFit
+from cvxgrad.graphs.edges import GraphFit
+from cvxgrad.report.blocks import Block
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name, Seed
 
 # What scikit-learn, statsmodels and R's packages call things, and what we do.
 OTHER_NAMES = {

@@ -12,25 +12,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate
+from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.names import positions
-from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.fit import SolverStats
-from cvxgrad.gaussian import existence, native
+from cvxgrad.gaussian import existence
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import inverse, scaled
-from cvxgrad.gaussian.methods import starts
-from cvxgrad.gaussian.methods.climb import dual_guesses
-from cvxgrad.gaussian.methods.rounding import well_rounded
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.refinement import is_delicate
-from cvxgrad.solvers import Settings
-from cvxgrad.strips import by_strips
+from cvxgrad.gaussian.solver import native, starts
+from cvxgrad.gaussian.solver.climb import dual_guesses
+from cvxgrad.gaussian.solver.rounding import well_rounded
+from cvxgrad.report.text import listing, opening
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.strips import by_strips
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, eigh, factor_inverse, factor_log_det, tiles
-from cvxgrad.strips import by_strips, copied
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import cholesky, eigh, factor_inverse, factor_log_det, tiles
+from cvxgrad.util.strips import by_strips, copied
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Name
 from cvxgrad.certificate import Rule
 from cvxgrad.gaussian import notation
 from cvxgrad.gaussian.base import GaussianModel
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import Pairwise, as_pairwise, between, negative
-from cvxgrad.graphs import Edges, adjacency, as_edges
-from cvxgrad.signs import Signs, as_signs, signs_of
+from cvxgrad.graphs.edges import Edges, adjacency, as_edges
+from cvxgrad.graphs.signs import Signs, as_signs, signs_of
+from cvxgrad.util.aliases import Name
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cvxgrad.certificate import Rule
-from cvxgrad.conic import form
+from cvxgrad.convex.conic import form
 from cvxgrad.explanation import Explanation, in_words
 
 DEFINITE = Rule("definiteness", "K = Kᵀ ≻ 0", r"K = K^\top \succ 0")

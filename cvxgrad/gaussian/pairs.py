@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import as_names, is_unnamed, positions
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.frozen import freeze
 
 Pairwise: TypeAlias = float | Array | dict[Name, Array]
 """One number for all pairs, a (p, p) matrix, or the rows of a labelled matrix by name."""

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.linalg import (
@@ -13,8 +11,10 @@ from cvxgrad.gaussian.linalg import (
     is_definite,
     partial_correlations,
 )
-from cvxgrad.signs import two_colour
-from cvxgrad.verdict import MAX_WITNESSES, Verdict, Violation
+from cvxgrad.graphs.signs import two_colour
+from cvxgrad.graphs.verdict import MAX_WITNESSES, Verdict, Violation
+from cvxgrad.report.text import listing, opening
+from cvxgrad.util.aliases import Array, Name
 
 
 def check_mtp2(x: Covariance | Gaussian, *, signed: bool = False) -> Verdict:

@@ -9,8 +9,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.util.aliases import Array
 
 PRECISION = "scaled_precision"
 COVARIANCE = "scaled_covariance"

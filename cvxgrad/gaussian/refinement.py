@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, factor_inverse, factor_log_det
 from cvxgrad.gaussian.linalg import scaled
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import cholesky, factor_inverse, factor_log_det
 
 # From this diagonal entry of K, on the correlation scale, the loss can reach the default tolerance.
 LARGE = 1e5

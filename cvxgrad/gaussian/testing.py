@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_rows
 from cvxgrad.data.covariance import Covariance, as_covariance
 from cvxgrad.data.matrices import correlation
-from cvxgrad.dense import cholesky, solve_factor
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import log_det, partial_correlations
 from cvxgrad.gaussian.models import MTP2
-from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.positivity import definite_correlation
 from cvxgrad.gaussian.selection.signed import SignedMTP2, best_signs
-from cvxgrad.ratio_test import Null, clear_margin
-from cvxgrad.redraw import scatter
-from cvxgrad.signs import describe_signs
+from cvxgrad.gaussian.solver.native import solve
+from cvxgrad.graphs.signs import describe_signs
+from cvxgrad.inference.ratio_test import Null, clear_margin
+from cvxgrad.inference.redraw import scatter
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_rows
+from cvxgrad.util.dense import cholesky, solve_factor
 
 NORMAL_NOTE = "The test assumes independent normal rows. Heavy tails make it reject too often."
 

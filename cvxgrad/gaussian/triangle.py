@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone, congruence
-from cvxgrad.conic.form import ConicForm
+from cvxgrad.convex.conic.cones import Cone, congruence
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.solver.quadratic import Factored
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import inverse_and_log_det
-from cvxgrad.quadratic import Factored
+from cvxgrad.util.aliases import Array
 
 
 class Triangle:

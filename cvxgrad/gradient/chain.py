@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count, require_no_em
 from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table, narrowed
-from cvxgrad.display import Block, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.compound import CompoundFit, Part, starting_parts
 from cvxgrad.gradient.distribution import align_covariates
-from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.model import Regression
 from cvxgrad.model import Search
+from cvxgrad.report.blocks import Block
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator, require_count, require_no_em
 
 CLAIM = "each layer is the maximum given those before it"
 

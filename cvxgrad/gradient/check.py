@@ -16,17 +16,17 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate, Condition, Rule
-from cvxgrad.conic.form import NOTE, Witnessed
-from cvxgrad.display import listing
+from cvxgrad.convex.conic.form import NOTE, Witnessed
+from cvxgrad.convex.solver.quadratic import bounded_step, root_step
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.domain import MARGIN
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
 from cvxgrad.gradient.root import is_affordable, row_root
-from cvxgrad.quadratic import bounded_step, root_step
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 CONVEXITY = Rule("convexity", "M(θ) ⪰ floor · I", r"M(\theta) \succeq \mathrm{floor} \cdot I")
 WEIGHTS = Rule("weights", "θ in its terms' domains", r"\theta \in \Theta")

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from cvxgrad.certificate import Certificate
-from cvxgrad.display import Block, Grid
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit, SolverStats
 from cvxgrad.gradient.check import TRUE_DENSITY
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.regression.fit import RegressionFit
+from cvxgrad.report.blocks import Block, Grid
 
 Part = GFit | RegressionFit
 

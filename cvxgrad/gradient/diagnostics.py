@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count, require_level
 from cvxgrad.data.alignment import align
 from cvxgrad.data.table import Table
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator, require_count, require_level
 
 if TYPE_CHECKING:
     from cvxgrad.gradient.quantiles import QuantileQuantile

@@ -7,12 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import align, map_rows
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze_fields
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
@@ -20,6 +16,10 @@ from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.sample import standardized
 from cvxgrad.gradient.sampler import invert
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator, require_count
+from cvxgrad.util.frozen import freeze_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone, pack, unpack
-from cvxgrad.conic.form import ConicForm, Witness
+from cvxgrad.convex.conic.cones import Cone, pack, unpack
+from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.evaluation.slots import Slot
 from cvxgrad.gradient.terms.bound import Bound
+from cvxgrad.util.aliases import Array
 
 # The floor where the likelihood itself keeps the tails in place. It equals the default tolerance,
 # so that a potential that passes the check is convex outright.

@@ -7,14 +7,14 @@ its Hessian there annihilates their differences: without covariates, the rows li
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.moments import Moments
-from cvxgrad.display import opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.recession import INVOLVED, STILL, null_space, receding, running_away
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+from cvxgrad.report.text import opening
+from cvxgrad.util.aliases import Array, Name
 
 
 def require_maximum(problem: Problem, moments: Moments) -> None:

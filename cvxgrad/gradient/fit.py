@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.rows import Rows
-from cvxgrad.display import Block, Grid, listing
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.mapped import MappedFit
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.report.blocks import Block, Grid
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     from cvxgrad.gradient.inference.uncertainty import Uncertainty

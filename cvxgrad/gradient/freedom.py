@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone
-from cvxgrad.conic.form import ConicForm, Witness, degrees_of_freedom
-from cvxgrad.dense import cholesky, eigh
+from cvxgrad.convex.conic.cones import Cone
+from cvxgrad.convex.conic.form import ConicForm, Witness, degrees_of_freedom
+from cvxgrad.convex.solver.quadratic import unit_diagonal
 from cvxgrad.gradient.problem import Point, Problem
-from cvxgrad.quadratic import unit_diagonal
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import cholesky, eigh
 
 # Rounding leaves about 1e-16 of an eigenvalue that is really 0, relative to the largest.
 REDUNDANT = 1e-14

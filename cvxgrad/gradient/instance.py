@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm, Witnessed
+from cvxgrad.convex.conic.form import ConicForm, Witnessed
+from cvxgrad.convex.extension import Extension
+from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.errors import InputError, NotCertifiedError
-from cvxgrad.extension import Extension
 from cvxgrad.fit import SolverStats
-from cvxgrad.gradient import check, existence, native, units
+from cvxgrad.gradient import check, existence, units
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
@@ -23,13 +23,14 @@ from cvxgrad.gradient.misfit import heavy_ties, worst_misfit
 from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
 from cvxgrad.gradient.problem import Point, Problem, view
 from cvxgrad.gradient.sample import Sample
-from cvxgrad.gradient.start import default_start
-from cvxgrad.solvers import Settings
+from cvxgrad.gradient.solver import native
+from cvxgrad.gradient.solver.start import default_start
+from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-    from cvxgrad.gradient.model import GModel
+    from cvxgrad.gradient.models import GModel
 
 # An interior-point solver leaves about a hundredth of this on a constraint that does not bind.
 BINDING = 1e-7

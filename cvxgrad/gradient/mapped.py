@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cvxgrad.aliases import Array, Name, Seed
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.util.aliases import Array, Name, Seed
 
 
 class MappedFit(Fit, Diagnostics):

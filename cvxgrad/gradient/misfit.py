@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.display import opening
 from cvxgrad.gradient.problem import Problem
+from cvxgrad.report.text import opening
+from cvxgrad.util.aliases import Array
 
 # Ties are heavy when one value is in this share of a column's rows, and in this many.
 TIED_SHARE, TIED_ROWS = 0.2, 10

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from cvxgrad.certificate import Rule
-from cvxgrad.conic import form
+from cvxgrad.convex.conic import form
+from cvxgrad.convex.extension import Extension
 from cvxgrad.explanation import Explanation, in_words, latex_text, subject_to
-from cvxgrad.extension import Extension
 from cvxgrad.gradient import check
 from cvxgrad.gradient.penalties import split_smooth
 from cvxgrad.gradient.references.base import Reference

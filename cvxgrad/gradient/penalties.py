@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.display import listing
+from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.errors import InputError
-from cvxgrad.extension import Extension, Parameters
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.form import ConicForm, Witness
-from cvxgrad.extension import Parameters
+from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.convex.extension import Parameters
 from cvxgrad.gradient.domain import Domain
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.penalties import SmoothPenalty
 from cvxgrad.gradient.sample import Sample
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True, eq=False)

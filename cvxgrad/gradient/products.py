@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 # A smaller matrix is multiplied sooner than it is converted, and scipy.sparse need not be loaded.
 SPARSE_FROM = 100_000

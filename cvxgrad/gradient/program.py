@@ -5,15 +5,15 @@ import warnings
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.form import ConicForm
-from cvxgrad.conic.program import dual_terms
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.conic.program import dual_terms
+from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
-from cvxgrad.extension import Extension, Parameters
 from cvxgrad.gradient.domain import Domain, Inequality
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.terms.quadratic import upper_triangle
+from cvxgrad.util.aliases import Array
 
 # A program has a semidefinite cone for each row, and holds each Gₐ(xᵢ). At either limit CVXPY needs
 # several minutes and gigabytes.

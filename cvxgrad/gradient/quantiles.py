@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator
 from cvxgrad.data.alignment import align
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import Grid, Report, Tabular
 from cvxgrad.errors import InputError
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.results import Tabular
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator
 
 # The assignment takes about n³ steps: under a second at this size.
 MAX_POINTS = 1000

@@ -5,14 +5,14 @@ from itertools import compress
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.dense import eigh
+from cvxgrad.convex.solver.choice import solve_program
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.evaluation.information import information
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.references.base import Curvature
-from cvxgrad.solvers import solve_program
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.dense import eigh
 
 # Rounding leaves about 1e-15 of an eigenvalue that is really 0, relative to the largest.
 SINGULAR = 1e-13
@@ -93,7 +93,7 @@ def _direction(
     """
     import cvxpy as cp
 
-    from cvxgrad.conic.program import membership
+    from cvxgrad.convex.conic.program import membership
 
     scaled, penalty = cp.Variable(len(units)), problem.penalty
     direction = scaled / units

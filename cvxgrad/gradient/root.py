@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Problem
+from cvxgrad.util.aliases import Array
 
 # Multiplications in one pass. This many take about a second.
 MAX_WORK = 1e10

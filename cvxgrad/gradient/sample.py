@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.rows import Rows, add
 from cvxgrad.data.table import Table
 from cvxgrad.gradient.evaluation.potential import map_blocks
+from cvxgrad.util.aliases import Array
 
 # Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
 PILOT_ROWS = 10_000

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.potential import Potential, map_blocks
+from cvxgrad.util.aliases import Array
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
 # residual or Newton's step is lost in the rounding of x, as where the map is very steep, or in

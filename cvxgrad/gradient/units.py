@@ -4,14 +4,14 @@ from itertools import compress
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.matrices import correlation
 from cvxgrad.data.moments import Moments
-from cvxgrad.dense import eigh
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import eigh
 
 # Without standardising, the terms' offsets and scales and the tolerances on constraints are in the
 # data's units, and a far centre cancels in g. Beyond these sizes, rounding swamps them.

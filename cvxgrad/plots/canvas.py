@@ -13,8 +13,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cvxgrad.display import printable
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import printable
 
 # Blue against orange survives colour blindness. Blue is positive, and the model.
 BLUE, ORANGE, INK, GREY, PALE = "#2166ac", "#d95f02", "#22262b", "#8a9099", "#e3e6ea"

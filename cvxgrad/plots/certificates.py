@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.errors import InputError
@@ -17,6 +16,7 @@ from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
+from cvxgrad.util.aliases import Array
 
 # The most columns whose cells hold numbers, whose cells are ruled, and that all have names.
 MAX_NUMBERED, MAX_RULED, MAX_NAMED = 8, 40, 50

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.compound import CompoundFit
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import GREY, SERIES
+from cvxgrad.util.aliases import Array
 
 # Smaller gaps are rounding error, and are drawn here.
 FLOOR = 1e-16

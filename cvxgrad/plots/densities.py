@@ -12,12 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter, map_coordinates
 
-from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_level
 from cvxgrad.errors import InputError
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE
 from cvxgrad.plots.law import Law
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_level
 
 LEVELS = (0.5, 0.8, 0.95, 0.99)
 

@@ -15,11 +15,11 @@ from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Annotation
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
 from cvxgrad.plots.network import Network
 from cvxgrad.plots.placement import MAX_NAMED, boxes, font_size, node_labels, side
+from cvxgrad.util.aliases import Array, Name
 
 # Further edges are too faint to see, and slow to draw.
 MAX_EDGES = 10_000

@@ -7,14 +7,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cvxgrad.comparison import HEADINGS, Comparison
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.inference.uncertainty import Uncertainty
+from cvxgrad.inference.comparison import HEADINGS, Comparison
+from cvxgrad.inference.resampling import Bootstrap
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK
 from cvxgrad.plots.densities import scatter_rows
-from cvxgrad.resampling import Bootstrap
 
 MAX_ROWS = 32
 

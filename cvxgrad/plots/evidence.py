@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtrc, chdtri
 
+from cvxgrad.graphs.verdict import Verdict
+from cvxgrad.inference.ratio_test import RatioTest
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, INK, ORANGE
-from cvxgrad.ratio_test import RatioTest
-from cvxgrad.verdict import Verdict
 
 MAX_ROWS = 20
 

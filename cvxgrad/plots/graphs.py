@@ -6,15 +6,15 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cvxgrad.aliases import Name
 from cvxgrad.data.names import positions as columns_at
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import SERIES
 from cvxgrad.plots.drawing import Drawing
 from cvxgrad.plots.network import Network
 from cvxgrad.plots.placement import place, side
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Name
 
 Positions = Mapping[Name, Sequence[float]]
 Labels = bool | Iterable[Name] | None

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_rows, is_lazy
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.plots import canvas
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 # More points than this hide each other.
 MAX_ROWS = 4000

@@ -8,8 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_choice
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
@@ -20,6 +18,8 @@ from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, ORANGE
 from cvxgrad.plots.densities import scatter_rows
 from cvxgrad.plots.law import Law
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_choice
 
 # The reference's grid fills a disc of this many normal deviations, which holds 99% of the mass.
 REACH = 3.035

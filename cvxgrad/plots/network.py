@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.regression.dag import DAGFit
-from cvxgrad.graphs import GraphFit
-from cvxgrad.resampling import Bootstrap
+from cvxgrad.graphs.edges import GraphFit
+from cvxgrad.inference.resampling import Bootstrap
+from cvxgrad.util.aliases import Array, Name
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from cvxgrad.aliases import Array
 from cvxgrad.gaussian.selection.path import NAMES, PenaltyPath
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE, SERIES
+from cvxgrad.util.aliases import Array
 
 # The strongest edges get a colour and a name. Beyond the second count, lines only add ink.
 MAX_NAMED, MAX_LINES = 6, 400

@@ -14,11 +14,11 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 
-from cvxgrad import dense
-from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
 from cvxgrad.plots.canvas import LETTER, MAX_COLUMNS, labelled, shortened
 from cvxgrad.plots.network import Network
+from cvxgrad.util import dense
+from cvxgrad.util.aliases import Array, Name
 
 # Up to this many nodes, each is a box with its name in it.
 MAX_NAMED = 60

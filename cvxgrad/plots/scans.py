@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.special import betaincinv
 
-from cvxgrad.arguments import require_count
 from cvxgrad.gradient.scan.result import LEVEL, Scan, Triplet
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, ORANGE, PALE
 from cvxgrad.plots.densities import scatter_rows
 from cvxgrad.plots.law import MAX_ROWS
+from cvxgrad.util.arguments import require_count
 
 # The smallest p-values are all drawn. The others lie on a line, and are thinned.
 MAX_POINTS = 2000

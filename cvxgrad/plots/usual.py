@@ -6,11 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from cvxgrad.arguments import require_choice
 from cvxgrad.certificate import Certificate
-from cvxgrad.comparison import Comparison
 from cvxgrad.discrete.table.fit import TableFit
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
@@ -20,7 +17,11 @@ from cvxgrad.gradient.inference.uncertainty import Uncertainty
 from cvxgrad.gradient.quantiles import QuantileQuantile
 from cvxgrad.gradient.regression.dag import DAGFit
 from cvxgrad.gradient.scan.result import Scan, Triplet
-from cvxgrad.graphs import GraphFit
+from cvxgrad.graphs.edges import GraphFit
+from cvxgrad.graphs.verdict import Verdict
+from cvxgrad.inference.comparison import Comparison
+from cvxgrad.inference.ratio_test import RatioTest
+from cvxgrad.inference.resampling import Bootstrap
 from cvxgrad.plots.certificates import certificate, residuals
 from cvxgrad.plots.convergence import gap
 from cvxgrad.plots.densities import density, pairs
@@ -30,9 +31,8 @@ from cvxgrad.plots.graphs import graph, side_by_side
 from cvxgrad.plots.maps import qq, warp
 from cvxgrad.plots.paths import path
 from cvxgrad.plots.scans import scan, triplet
-from cvxgrad.ratio_test import RatioTest
-from cvxgrad.resampling import Bootstrap
-from cvxgrad.verdict import Verdict
+from cvxgrad.report.text import listing
+from cvxgrad.util.arguments import require_choice
 
 Plot = Callable[..., Figure]
 

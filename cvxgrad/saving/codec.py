@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.convex.extension import Extension
 from cvxgrad.errors import InputError
-from cvxgrad.extension import Extension
 from cvxgrad.saving.catalogue import find, is_listed
+from cvxgrad.util.aliases import Array
 
 # Arrays up to this size are written as numbers that people can read; larger ones as bytes.
 READABLE_SIZE = 10_000

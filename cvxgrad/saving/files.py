@@ -7,9 +7,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from cvxgrad.atomic import replacing
 from cvxgrad.errors import CvxgradError, InputError
 from cvxgrad.saving.codec import decode, encode
+from cvxgrad.util.atomic import replacing
 
 FORMAT = "cvxgrad"
 VERSION = 1

@@ -8,9 +8,9 @@ import numpy as np
 
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.selection.neighbours import Graph
-from cvxgrad.graphs import adjacency
+from cvxgrad.gaussian.solver.native import solve
+from cvxgrad.graphs.edges import adjacency
 
 
 def factor_rows(n, p, factors):

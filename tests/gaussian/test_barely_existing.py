@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.gaussian.methods import curvature
+from cvxgrad.gaussian.solver import curvature
 
 ROWS, COLUMNS = 10, 60
 

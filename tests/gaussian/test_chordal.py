@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.components import components
-from cvxgrad.gaussian.native import solve
+from cvxgrad.gaussian.solver.native import solve
 
 
 @given(seed=st.integers(0, 10**6), p=st.integers(1, 40), degree=st.floats(0, 4))

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.methods import deflation, sweeps
-from cvxgrad.gaussian.methods.curvature import ImplicitCurvature
-from cvxgrad.gaussian.native import solve
+from cvxgrad.gaussian.solver import deflation, sweeps
+from cvxgrad.gaussian.solver.curvature import ImplicitCurvature
+from cvxgrad.gaussian.solver.native import solve
 
 
 def symmetric(A):

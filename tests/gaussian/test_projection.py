@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxgrad as cg
-from cvxgrad.gaussian.methods import climb, projection
+from cvxgrad.gaussian.solver import climb, projection
 
 
 def refuse(*arguments):

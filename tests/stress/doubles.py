@@ -14,7 +14,7 @@ from scipy.linalg import null_space, solve_triangular
 from scipy.optimize import brentq
 from scipy.sparse import csr_array
 
-from cvxgrad.conic.cones import unpack
+from cvxgrad.convex.conic.cones import unpack
 
 # The last bit of a number this large is worth more than the tolerance, 1e-7.
 COARSE = 1e9

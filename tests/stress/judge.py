@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 import cvxgrad as cg
-from cvxgrad.solvers import solve_program
+from cvxgrad.convex.solver.choice import solve_program
 
 from .rows import Rows
 

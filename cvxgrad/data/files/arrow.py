@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.files.batch import Batch, Body, batch_rows
 from cvxgrad.data.files.cells import Cells, cell_text
 from cvxgrad.data.files.numerals import MISSING
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array
 
 GAPS = sorted({spell(mark) for mark in MISSING for spell in (str, str.upper)})
 TO_FLOATS = pc.CastOptions(pa.float64())

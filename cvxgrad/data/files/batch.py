@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.files.cells import Cells
 from cvxgrad.data.levels import Levels
+from cvxgrad.util.aliases import Array
 
 BATCH_CELLS = 100_000  # Bounds the memory of a streamed file, at about 10 MB of Python strings.
 MARGIN_LINES = 60  # The most lines that a title, or the notes below a table, may take.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True)

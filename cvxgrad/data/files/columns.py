@@ -9,12 +9,12 @@ from typing import Literal, NoReturn, TypeAlias
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.files.cells import Cells
 from cvxgrad.data.files.numerals import MISSING, decimal_votes, is_missing, is_number, parse
 from cvxgrad.data.items import MAX_ANSWERS
 from cvxgrad.data.levels import RANKS, Levels, level_codes, natural_order, plain, require_order
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array, Name
 
 Kind: TypeAlias = Literal["numbers", "answers", "text", "row names", "empty"]
 

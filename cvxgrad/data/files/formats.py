@@ -12,8 +12,8 @@ import numpy as np
 from cvxgrad.data.files.batch import Batch, Record
 from cvxgrad.data.files.cells import cell_text
 from cvxgrad.data.files.text import text_batches
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
 
 SAMPLE_BYTES = 1 << 16
 # Text that is mostly digits cannot tell one legacy code page from another, so only the commonest is

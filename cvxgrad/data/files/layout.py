@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Name
 from cvxgrad.data.convert import as_levels
 from cvxgrad.data.files.batch import Batch, Body
 from cvxgrad.data.files.body import later_body
@@ -15,8 +14,9 @@ from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.names import as_names, loose_positions
 from cvxgrad.data.table import Table
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Name
 
 ASIDE = {"text": "the text in", "row names": "the row names in", "empty": "the empty column"}
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvxgrad.aliases import Name
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.cells import Cells
 from cvxgrad.data.files.columns import Column, decimal_marks
@@ -13,8 +12,9 @@ from cvxgrad.data.files.numerals import is_missing, is_number
 from cvxgrad.data.matrices import looks_like_covariance
 from cvxgrad.data.names import loose_key
 from cvxgrad.data.table import Table
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Name
 
 
 def square_table(sheet: Sheet, decimal: str | None, required: bool) -> Table | None:

@@ -13,7 +13,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Name
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.batch import Batch
 from cvxgrad.data.files.body import header_and_body
@@ -26,7 +25,8 @@ from cvxgrad.data.names import loose_positions
 from cvxgrad.data.rows import T
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
-from cvxgrad.threads import spread
+from cvxgrad.util.aliases import Name
+from cvxgrad.util.threads import spread
 
 FilePath = str | os.PathLike[str]
 

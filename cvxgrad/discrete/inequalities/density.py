@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import positions
 from cvxgrad.discrete.inequalities.witnesses import Entries, Tally
 from cvxgrad.discrete.inputs import number_array
 from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.errors import InputError
-from cvxgrad.signs import two_colour
-from cvxgrad.verdict import Verdict
+from cvxgrad.graphs.signs import two_colour
+from cvxgrad.graphs.verdict import Verdict
+from cvxgrad.util.aliases import Array, Name
 
 MAX_POINTS = 2**22
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 # Products of floats that agree to this are a tie: it covers the rounding in a computed table.
 FLOAT_TIE = 1e-10

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.levels import Levels
 from cvxgrad.discrete.inequalities.minors import Products
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.verdict import Verdict, Violation
+from cvxgrad.graphs.verdict import Verdict, Violation
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 # About a gigabyte of ties: two variables of 80 levels each, or 100 variables of 10 levels.
 MAX_MINORS = 10_100_000

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.verdict import MAX_WITNESSES, Verdict, Violation
+from cvxgrad.graphs.verdict import MAX_WITNESSES, Verdict, Violation
+from cvxgrad.util.aliases import Array, Name
 
 
 @dataclass(frozen=True)

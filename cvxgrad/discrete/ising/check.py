@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import Certificate, Rule
-from cvxgrad.conic.form import ConicForm, Witness, Witnessed
+from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.display import listing
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 
 class IsingRules(NamedTuple):

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.discrete.ising import walsh
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,20 @@ from typing import NoReturn
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import Witnessed
+from cvxgrad.convex.conic.form import Witnessed
+from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence, native, walsh
 from cvxgrad.discrete.ising.check import IsingPoint
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
-from cvxgrad.display import listing
-from cvxgrad.em import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
-from cvxgrad.solvers import Settings
+from cvxgrad.inference.em import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 # A row with m answers missing has 2ᵐ completions. All rows together may have this many, which
 # take about a gigabyte.

@@ -10,19 +10,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.conic.form import ConicForm
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.newton import newton_step
+from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.data.counts import Counts
-from cvxgrad.dense import gram
 from cvxgrad.discrete.ising import native, walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoExpansion
-from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
-from cvxgrad.newton import newton_step
-from cvxgrad.quadratic import Quadratic
-from cvxgrad.solvers import Settings
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.dense import gram
 
 # Patterns compared in one matrix product.
 CHUNK = 2**12

@@ -6,8 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import as_generator, require_count
 from cvxgrad.data.alignment import map_codes
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
@@ -17,10 +15,13 @@ from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS, distribution
 from cvxgrad.discrete.ising.sampler import coupled_draws
 from cvxgrad.discrete.pairwise import PairwiseModel
-from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
-from cvxgrad.graphs import GraphFit
-from cvxgrad.signs import describe_signs, signs_of
+from cvxgrad.graphs.edges import GraphFit
+from cvxgrad.graphs.signs import describe_signs, signs_of
+from cvxgrad.report.blocks import Block, Grid
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import as_generator, require_count
 
 # The sample mean of sᵢsⱼ has a standard error of at most 1/√n. This many of them are no accident.
 CLEAR_MISFIT = 4.0

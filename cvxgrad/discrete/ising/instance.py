@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm, Witnessed, degrees_of_freedom
+from cvxgrad.convex.conic.form import ConicForm, Witnessed, degrees_of_freedom
+from cvxgrad.convex.extension import View
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import number_array, shares_of
 from cvxgrad.discrete.ising import existence, native, walsh
@@ -18,12 +20,10 @@ from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.extension import View
 from cvxgrad.fit import SolverStats
-from cvxgrad.newton import witnesses_at
-from cvxgrad.solvers import Settings
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     import cvxpy as cp

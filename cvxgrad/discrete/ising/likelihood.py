@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from scipy.special import entr
 
-from cvxgrad.aliases import Array
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
+from cvxgrad.util.aliases import Array
 
 # Each array over the patterns then takes 128 MB, and a fit holds about five.
 MAX_EXACT_ITEMS = 24

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.form import ConicForm
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.newton import MAX_STEPS, ROUNDING, Ascent, maximize
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.newton import MAX_STEPS, ROUNDING, Ascent, maximize
-from cvxgrad.solvers import Settings
+from cvxgrad.util.aliases import Array
 
 # The starting field of an item that is all but constant is kept finite.
 LARGEST_MEAN = 1 - 1e-12

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import entr
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import TILE, tiles
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import RIDGE, DualPoint, dense_step
-from cvxgrad.threads import spread
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import TILE, tiles
+from cvxgrad.util.threads import spread
 
 # Up to this many parameters the curvature is formed; beyond, conjugate gradients are quicker.
 MAX_DENSE = 500

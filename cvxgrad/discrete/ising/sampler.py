@@ -7,8 +7,8 @@ pattern at time zero is an exact draw. The bound holds for couplings of either s
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array
 
 # Weak couplings need tens of sweeps. A model that needs more than this has two modes, and the
 # time to cross between them grows exponentially with the number of items.

@@ -9,7 +9,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 # Items transformed in one matrix product: more cost arithmetic, fewer cost passes over memory.
 ITEMS_PER_PASS = 4

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, log_softmax
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate, Rule
-from cvxgrad.conic.form import ConicForm, Witness, Witnessed
+from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice
+from cvxgrad.util.aliases import Array
 
 MASS = Rule("total mass", "Σ p = 1 on the lattice", r"\textstyle\sum_{x \in L} p_x = 1")
 DIAMONDS = Rule("primal feasibility", "Aθ ≥ 0", r"A\theta \ge 0")

@@ -8,9 +8,9 @@ just the two triangular solves (Eisenstat's trick).
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
 from cvxgrad.discrete.table.diamonds import Gram, Pattern
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.compiled import kernel
 
 # The residual falls by this factor. The interior-point method corrects what is left at each step.
 REDUCTION = 1e-2

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 # The six ways to choose two of a diamond's corners.
 FIRST, SECOND = np.triu_indices(4, k=1)

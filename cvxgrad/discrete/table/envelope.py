@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import tiles
 from cvxgrad.discrete.table.diamonds import Diamonds, Gram
-from cvxgrad.threads import for_each
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
+from cvxgrad.util.threads import for_each
 
 # Wide enough for matrix products to run at full speed, narrow enough to follow the envelope.
 PANEL = 192

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax, rel_entr
 
-from cvxgrad.aliases import Array, Seed
 from cvxgrad.data.alignment import map_codes
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import cell_label, draw
 from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
-from cvxgrad.display import Block, Grid
 from cvxgrad.fit import Fit
+from cvxgrad.report.blocks import Block, Grid
+from cvxgrad.util.aliases import Array, Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

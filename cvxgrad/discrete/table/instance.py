@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import log_softmax
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import Certificate
-from cvxgrad.conic.form import ConicForm, Witness, Witnessed, degrees_of_freedom
+from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed, degrees_of_freedom
+from cvxgrad.convex.extension import Parameters
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
@@ -20,12 +22,10 @@ from cvxgrad.discrete.table.check import TablePoint, check_table
 from cvxgrad.discrete.table.envelope import Envelope
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Lattice
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
-from cvxgrad.extension import Parameters
 from cvxgrad.fit import SolverStats
-from cvxgrad.newton import witnesses_at
-from cvxgrad.solvers import Settings
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import exprel
 
-from cvxgrad.aliases import Array
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Generators, Lattice
 from cvxgrad.discrete.table.systems import Systems
+from cvxgrad.util.aliases import Array
 
 MAX_STEPS = 250
 

@@ -16,8 +16,8 @@ from itertools import combinations
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.discrete.table.diamonds import Diamonds
+from cvxgrad.util.aliases import Array
 
 # Cells are found by their flat index while that fits an int64, and by their bytes beyond.
 MAX_FLAT_INDEX = 2**62

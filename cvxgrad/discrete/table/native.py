@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.conic.cones import Cone
-from cvxgrad.conic.form import ConicForm
+from cvxgrad.convex.conic.cones import Cone
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.newton import maximize
+from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.check import TablePoint
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice
-from cvxgrad.newton import maximize
-from cvxgrad.quadratic import Quadratic
-from cvxgrad.solvers import Settings
+from cvxgrad.util.aliases import Array
 
 
 def solve(

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from cvxgrad.aliases import Array
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.envelope import Envelope
+from cvxgrad.util.aliases import Array
 
 # Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
 # rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass. Conjugate

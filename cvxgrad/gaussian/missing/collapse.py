@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
 
 # The entries of K's leading eigenvector that are above each of these are tried as v's support.
 SUPPORTS = (1e-1, 1e-2, 1e-3)

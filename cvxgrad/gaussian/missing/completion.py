@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import listing
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     from cvxgrad.gaussian.base import GaussianModel

@@ -11,17 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.certificate import DEFAULT_TOL, Rule
-from cvxgrad.display import listing
-from cvxgrad.em import (
-    ROUNDING,
-    STATIONARY_CLAIM,
-    STATIONARY_NOTE,
-    Leap,
-    expectation_maximisation,
-    squarem,
-)
+from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.fit import GaussianFit
@@ -30,9 +21,18 @@ from cvxgrad.gaussian.missing.collapse import require_no_collapse
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.gaussian.refinement import rounding_error
+from cvxgrad.inference.em import (
+    ROUNDING,
+    STATIONARY_CLAIM,
+    STATIONARY_NOTE,
+    Leap,
+    expectation_maximisation,
+    squarem,
+)
 from cvxgrad.model import certified
-from cvxgrad.solvers import Settings
-from cvxgrad.threads import one_thread
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.threads import one_thread
 
 if TYPE_CHECKING:
     from cvxgrad.gaussian.base import GaussianModel

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gaussian.linalg import log_det
 from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, residual
+from cvxgrad.util.aliases import Array
 
 # Rows are taken in batches whose conditional covariances hold about this many numbers.
 BATCH_ENTRIES = 2**20

@@ -12,8 +12,8 @@ the likelihood that is curved in K is nearly straight.
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
+from cvxgrad.util.aliases import Array
 
 # The missing information has p⁴ entries, and each row adds to all of them.
 MAX_NEWTON_COLUMNS = 40

@@ -3,8 +3,8 @@
 import math
 import numbers
 
-from cvxgrad.arguments import require_rows
 from cvxgrad.errors import InputError
+from cvxgrad.util.arguments import require_rows
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "ebic": "extended BIC"}
 

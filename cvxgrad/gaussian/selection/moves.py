@@ -8,12 +8,12 @@ candidate is highest, it is the move that refitting them all would have chosen.
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.selection.neighbours import MIN_GAIN, Graph, Neighbours
 from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds, line_bounds
 from cvxgrad.gaussian.selection.newton_steps import BATCH
 from cvxgrad.gaussian.selection.row_bounds import SweptBounds, ball_bounds, two_row_bounds
+from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
+from cvxgrad.util.aliases import Array
 
 # Rough costs in microseconds, on p columns and m edges: of Newton's factor for each m³, of a bound
 # from it for each m², of a local bound in all, and of whole sweeps and a refit for each p². Sweeps

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import inverse_and_log_det
-from cvxgrad.gaussian.native import solve
+from cvxgrad.gaussian.solver.native import solve
+from cvxgrad.util.aliases import Array, Name
 
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
 MIN_GAIN = 1e-9

@@ -9,12 +9,12 @@ one pair's D also serves the others, and serves them well if columns are alike.
 import numpy as np
 from scipy.linalg import eigh
 
-from cvxgrad.aliases import Array
 from cvxgrad.gaussian.linalg import inverse, log_det
 from cvxgrad.gaussian.refinement import EPS
 from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
 from cvxgrad.gaussian.selection.newton_steps import NewtonSteps
 from cvxgrad.gaussian.selection.row_bounds import log_one_minus
+from cvxgrad.util.aliases import Array
 
 # Times ‖Δ‖², this exceeds the rounding of WΔW, which must not pass for a new direction.
 RIDGE = 1e-13

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, tiles
 from cvxgrad.gaussian.linalg import inverse_and_log_det
 from cvxgrad.gaussian.refinement import EPS
 from cvxgrad.gaussian.selection.neighbours import MAX_TRACE, Graph, Neighbours
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import cholesky, tiles
 
 # Steps are computed for this many neighbours at a time, as one matrix product.
 BATCH = 64

@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import as_generator, require_choice, require_count
 from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import Block, Grid, Report, Tabular
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
@@ -19,8 +16,12 @@ from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
 from cvxgrad.gaussian.selection.penalties import penalties, with_penalty
-from cvxgrad.parallel import parallel_map, progress_bar
-from cvxgrad.threads import one_thread
+from cvxgrad.report.blocks import Block, Grid, Report
+from cvxgrad.report.results import Tabular
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import as_generator, require_choice, require_count
+from cvxgrad.util.parallel import parallel_map, progress_bar
+from cvxgrad.util.threads import one_thread
 
 NAMES = CRITERIA | {"cv": "cross-validation"}
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_count
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_count
 
 # The default penalties span this ratio, or the second if the rows do not outnumber the columns.
 SPAN, WIDE_SPAN = 0.01, 0.1

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import cholesky, factor_log_det, solve_factor, tiles
 from cvxgrad.gaussian.linalg import among, log_det
-from cvxgrad.gaussian.methods.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.selection.neighbours import Neighbours
+from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import cholesky, factor_log_det, solve_factor, tiles
 
 SWEEPS = 2  # With one, near ties are left to refits.
 

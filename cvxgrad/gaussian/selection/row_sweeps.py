@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
-from cvxgrad.gaussian.methods.subsystems import PADDING, combine_rows, factorize, substitute
+from cvxgrad.gaussian.solver.subsystems import PADDING, combine_rows, factorize, substitute
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.compiled import kernel
 
 
 @kernel

@@ -6,13 +6,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
 
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.frozen import field_values
 from cvxgrad.gaussian.base import ByColumn, GaussianModel
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
-from cvxgrad.threads import one_thread
+from cvxgrad.util.frozen import field_values
+from cvxgrad.util.threads import one_thread
 
 # With missing cells, choosing and completing alternate. The choice nearly always repeats at once.
 MAX_ROUNDS = 10

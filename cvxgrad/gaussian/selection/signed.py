@@ -7,19 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.display import Block, opening
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.models import MTP2
-from cvxgrad.gaussian.native import solve
 from cvxgrad.gaussian.pairs import Pairwise
 from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
-from cvxgrad.graphs import Edges
-from cvxgrad.sign_search import (
+from cvxgrad.gaussian.solver.native import solve
+from cvxgrad.graphs.edges import Edges
+from cvxgrad.graphs.sign_search import (
     ALWAYS_PROVEN,
     TIE,
     Bound,
@@ -29,7 +27,10 @@ from cvxgrad.sign_search import (
     require_options,
     search_signs,
 )
-from cvxgrad.signs import describe_signs, tree_signs
+from cvxgrad.graphs.signs import describe_signs, tree_signs
+from cvxgrad.report.blocks import Block
+from cvxgrad.report.text import opening
+from cvxgrad.util.aliases import Array
 
 # A fit costs about p², so WORK / p² of them take some seconds at any size.
 WORK = 1e7

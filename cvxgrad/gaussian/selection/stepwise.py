@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import require_choice, require_count
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.display import Block
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.models import GraphicalModel
 from cvxgrad.gaussian.selection.criteria import CRITERIA, chance_edges, edge_price, require_gamma
@@ -17,8 +14,11 @@ from cvxgrad.gaussian.selection.moves import Race
 from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
 from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
 from cvxgrad.gaussian.selection.tree import tree_edges
-from cvxgrad.graphs import Edges, adjacency, as_edges
-from cvxgrad.parallel import progress_bar
+from cvxgrad.graphs.edges import Edges, adjacency, as_edges
+from cvxgrad.report.blocks import Block
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import require_choice, require_count
+from cvxgrad.util.parallel import progress_bar
 
 # Each step refits a graph, and there are about as many steps as edges.
 MAX_COLUMNS = 500

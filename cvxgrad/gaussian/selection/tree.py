@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.display import Block
 from cvxgrad.gaussian.models import GraphicalModel
 from cvxgrad.gaussian.selection.search import Choice, GaussianSearch, SearchFit
-from cvxgrad.graphs import Edges
-from cvxgrad.signs import spanning_tree
+from cvxgrad.graphs.edges import Edges
+from cvxgrad.graphs.signs import spanning_tree
+from cvxgrad.report.blocks import Block
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

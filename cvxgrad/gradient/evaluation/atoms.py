@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.evaluation.slots import Slot
 from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.terms.ridge import RidgeTerm
+from cvxgrad.util.aliases import Array
 
 VARYING, CONSTANT, FLAT, DENSE = range(4)
 

@@ -4,10 +4,10 @@ from typing import cast
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.atoms import Atoms, Run
 from cvxgrad.gradient.terms.ridge import RidgeTerm
+from cvxgrad.util.aliases import Array
 
 
 class Basis:

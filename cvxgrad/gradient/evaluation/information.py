@@ -7,11 +7,11 @@ For two ridge atoms the summand is fᵣ′fₛ′ wᵣᵀ∇²h wₛ + fᵣ″f�
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.references.base import Curvature
+from cvxgrad.util.aliases import Array
 
 # Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a compiled product
 # for each row over the m entries of v. The second wins from this m on, and is worth loading when

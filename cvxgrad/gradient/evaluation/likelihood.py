@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.information import information
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.references.base import Reference
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True)

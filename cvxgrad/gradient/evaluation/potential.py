@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.atoms import Atoms
 from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.evaluation.slots import Slot, place
 from cvxgrad.gradient.terms.base import Term
-from cvxgrad.threads import spread
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.threads import spread
 
 # A block's arrays hold about this many numbers each, so that they stay in the processor's cache.
 # The limits keep numpy's overhead, during which no other thread runs, small beside its work.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.quadratic import upper_triangle
+from cvxgrad.util.aliases import Array, Name
 
 # A matrix printed to six digits, or computed as an inverse, still counts as symmetric.
 SYMMETRY_TOLERANCE = 1e-6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.compiled import kernel
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.compiled import kernel
 
 # The vectors of this many rows stay in the cache.
 BATCH = 8

@@ -6,7 +6,7 @@ each. A matrix that is not positive definite gives NaN, and leaves the others al
 
 import numpy as np
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 
 def cholesky(G: Array) -> Array:

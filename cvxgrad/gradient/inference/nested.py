@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import require_choice
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.fit import GFit
@@ -16,8 +14,10 @@ from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.gradient.repeated import row_by_row
 from cvxgrad.gradient.sample import standardized
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
-from cvxgrad.ratio_test import Null, RatioTest
-from cvxgrad.threads import one_thread
+from cvxgrad.inference.ratio_test import Null, RatioTest
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import require_choice
+from cvxgrad.util.threads import one_thread
 
 # Relative. Least squares leaves about 1e-13 of a map that the larger model's terms do span.
 SPANNED = 1e-6

@@ -13,12 +13,12 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.dense import eigh
+from cvxgrad.convex.solver.quadratic import unit_diagonal
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.sample import Sample
-from cvxgrad.quadratic import unit_diagonal
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import eigh
 
 # With a unit diagonal, rounding leaves about 1e-15 of an eigenvalue of H that is really 0.
 UNIDENTIFIED = 1e-13

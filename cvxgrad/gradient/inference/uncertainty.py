@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import require_choice, require_level
 from cvxgrad.data.alignment import align
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_rows
-from cvxgrad.display import Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
-from cvxgrad.frozen import freeze
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.inference.sandwich import sandwich
 from cvxgrad.gradient.sample import Sample
-from cvxgrad.resampling import replicates
-from cvxgrad.threads import one_thread
+from cvxgrad.inference.resampling import replicates
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.results import Tabular
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import require_choice, require_level
+from cvxgrad.util.frozen import freeze
+from cvxgrad.util.threads import one_thread
 
 # Relative. Other rows would change the log-likelihood by far more, and another order by far less.
 SAME_LOGLIK = 1e-8

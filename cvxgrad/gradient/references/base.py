@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array
 
 # The radii on which the law of ‖Y‖ is tabulated, evenly in log r. The interpolation is good to
 # about 1e-6, and no double-precision tail probability of a log-concave law lies outside.

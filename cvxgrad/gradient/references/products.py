@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.references.base import Curvature, Reference
+from cvxgrad.util.aliases import Array
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 

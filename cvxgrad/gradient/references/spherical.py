@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_positive
 from cvxgrad.gradient.references.base import Curvature, Reference
 from cvxgrad.gradient.references.products import SLOPE_ROUNDING
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_positive
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_count, require_no_em
 from cvxgrad.certificate import Certificate
 from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import narrowed
-from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation, in_words
 from cvxgrad.fit import Fit
@@ -21,6 +18,9 @@ from cvxgrad.gradient.compound import CompoundFit, starting_parts
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.regression.model import Regression, as_block
 from cvxgrad.gradient.terms.quadratic import Quadratic
+from cvxgrad.report.text import listing, opening
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator, require_count, require_no_em
 
 if TYPE_CHECKING:
     import cvxpy as cp

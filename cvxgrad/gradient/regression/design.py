@@ -8,11 +8,11 @@ from itertools import product
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
-from cvxgrad.display import listing, opening
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing, opening
+from cvxgrad.util.aliases import Array, Name
 
 # Each node has its own copy of the terms, and needs rows of its own.
 MAX_NODES = 81

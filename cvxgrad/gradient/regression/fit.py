@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import require_level
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.display import Block, Grid, listing
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.diagnostics import Diagnostics
@@ -20,6 +17,10 @@ from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.design import Design
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.report.blocks import Block, Grid
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import require_level
 
 if TYPE_CHECKING:
     from cvxgrad.gradient.inference.uncertainty import Uncertainty

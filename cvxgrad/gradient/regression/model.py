@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Name
-from cvxgrad.arguments import require_count, require_no_em
 from cvxgrad.certificate import Certificate
+from cvxgrad.convex.extension import Extension
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.table import narrowed
-from cvxgrad.display import opening
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
-from cvxgrad.extension import Extension
 from cvxgrad.fit import Fit, SolverStats
-from cvxgrad.frozen import field_values
 from cvxgrad.gradient.instance import GInstance
-from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.problem import Point
 from cvxgrad.gradient.regression.design import Design
 from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.model import Model
+from cvxgrad.report.text import opening
+from cvxgrad.util.aliases import Name
+from cvxgrad.util.arguments import require_count, require_no_em
+from cvxgrad.util.frozen import field_values
 
 
 @dataclass(frozen=True, eq=False)

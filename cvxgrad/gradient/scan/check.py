@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.domain import MARGIN
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.terms.profiles import ARCTAN_BEND, PROFILES
 from cvxgrad.gradient.terms.three_way import TETRAHEDRON
+from cvxgrad.util.aliases import Array
 
 OUTER = np.einsum("rj,rk->jkr", TETRAHEDRON, TETRAHEDRON).reshape(9, 4)
 # The entries of K and θ as weights: an entry off the diagonal appears twice in K.

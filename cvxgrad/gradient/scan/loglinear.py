@@ -7,8 +7,8 @@ by √(n / (n + k)) for the k parameters fitted, which matters in a sparse table
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.scan.scores import Scores
+from cvxgrad.util.aliases import Array
 
 # In rows. The statistic's error is the product of the errors of the two fits below.
 MARGIN_TOLERANCE = 1e-2

@@ -22,8 +22,8 @@ from itertools import product
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.scan.scores import Scores
+from cvxgrad.util.aliases import Array
 
 # τ. More gains power against interactions near the centre, and loses it against a plain product.
 TAPER = 0.25

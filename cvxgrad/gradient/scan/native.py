@@ -13,9 +13,9 @@ from itertools import permutations
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.terms.profiles import PROFILES
 from cvxgrad.gradient.terms.three_way import TETRAHEDRON
+from cvxgrad.util.aliases import Array
 
 # From the normal model's maximum, three or four steps do. The slow cases are on the boundary.
 MAX_STEPS = 10

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import ndtr
 
-from cvxgrad.aliases import Array
 from cvxgrad.gradient.scan.loglinear import loglinear_statistics
 from cvxgrad.gradient.scan.matching import matching_statistics
 from cvxgrad.gradient.scan.scores import Scores
+from cvxgrad.util.aliases import Array
 
 
 def pairwise_null_statistics(scores: Scores, first: int, second: int, thirds: Array) -> Array:

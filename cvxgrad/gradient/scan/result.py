@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
-from cvxgrad.arguments import require_level
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import Table
-from cvxgrad.display import Block, Displayed, Grid, Report, Tabular, listing
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.scan.triplets import SEI
+from cvxgrad.report.blocks import Block, Grid, Report
+from cvxgrad.report.results import Displayed, Tabular
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import require_level
 
 SHOWN = 10
 LEVEL = 0.05

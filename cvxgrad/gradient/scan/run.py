@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name, Seed
-from cvxgrad.arguments import as_generator, require_choice
 from cvxgrad.data.table import Table, as_table
-from cvxgrad.display import listing
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.gradient.repeated import row_by_row
 from cvxgrad.gradient.scan.pairwise import holm, pairwise_null_statistics, two_sided
 from cvxgrad.gradient.scan.result import Scan
 from cvxgrad.gradient.scan.scores import Scores, normal_scores
 from cvxgrad.gradient.scan.triplets import descriptions, fits
-from cvxgrad.parallel import parallel_map
-from cvxgrad.threads import one_thread
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.arguments import as_generator, require_choice
+from cvxgrad.util.parallel import parallel_map
+from cvxgrad.util.threads import one_thread
 
 # 300 columns have 4.5 million triplets.
 MAX_COLUMNS = 300

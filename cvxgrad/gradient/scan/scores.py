@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from cvxgrad.aliases import Array
+from cvxgrad.util.aliases import Array
 
 # Up to here a polynomial in the levels, or a table of them, describes a column better than a
 # smooth density does.

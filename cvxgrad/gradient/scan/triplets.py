@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.table import Table
 from cvxgrad.errors import NoMLEError
-from cvxgrad.gradient.model import GModel
+from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.scan.check import check
 from cvxgrad.gradient.scan.native import solve
 from cvxgrad.gradient.terms.quadratic import Quadratic
 from cvxgrad.gradient.terms.three_way import ThreeWay
+from cvxgrad.util.aliases import Array, Name
 
 SEI = GModel((Quadratic(), ThreeWay()))
 

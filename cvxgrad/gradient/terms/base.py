@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.bound import Bound
+from cvxgrad.util.aliases import Array, Name
 
 DOMAINS = ("free", "nonnegative", "simplex", "psd")
 

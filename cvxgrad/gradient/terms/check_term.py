@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Seed
-from cvxgrad.arguments import as_generator
 from cvxgrad.certificate import Condition
-from cvxgrad.display import Displayed, Grid, Report
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.base import Term, as_matrices
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.results import Displayed
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import as_generator
 
 # Points come from normal laws of these spreads: the bulk of standardised data, and its far tails.
 SPREADS = (0.1, 0.5, 1.0, 3.0, 30.0, 1000.0)

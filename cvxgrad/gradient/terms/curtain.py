@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
-from cvxgrad.arguments import require_positive
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_positive
 
 # The Hessian depends on u/v in [0, 1] alone, and its logarithmic derivatives there are of order 1
 # for every t. So its extremes on this grid are within the margin of the true ones.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.terms.base import Sum, Term, as_terms
+from cvxgrad.util.aliases import Array
 
 NO_WEIGHTS = np.zeros(0)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True)

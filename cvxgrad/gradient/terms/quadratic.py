@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.gradient.terms.profiles import PROFILES, Profile
 from cvxgrad.gradient.terms.ridge import RidgeTerm
+from cvxgrad.util.aliases import Array, Name
 
 # A sample may be singular where the table is not, so the start does not trust smaller eigenvalues
 # than this share of the largest.

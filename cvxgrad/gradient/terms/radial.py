@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.util.aliases import Array
 
 # The map grows as r^(power − 1). Beyond this it overflows on rows that are merely far out.
 MAX_POWER = 8

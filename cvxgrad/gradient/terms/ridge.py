@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.profiles import Profile, as_profile
+from cvxgrad.util.aliases import Array
 
 
 @dataclass(frozen=True, eq=False)

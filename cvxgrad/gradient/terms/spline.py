@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgrad.aliases import Array, Name
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.bound import Bound
 from cvxgrad.gradient.terms.ridge import RidgeTerm
+from cvxgrad.util.aliases import Array, Name
 
 # Rows left beyond each outer knot, so that the slope of a tail never rests on a single one.
 TAIL_ROWS = 3

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxgrad.aliases import Array
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.terms.profiles import Profile, as_profile
 from cvxgrad.gradient.terms.ridge import RidgeTerm
+from cvxgrad.util.aliases import Array
 
 TETRAHEDRON = np.array([[1.0, 1, 1], [-1, 1, -1], [-1, -1, 1], [1, -1, -1]])
 

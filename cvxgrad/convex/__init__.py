@@ -1,0 +1,1 @@
+"""Any CVXPY problem: its terms, its dual, its check and the general solvers."""

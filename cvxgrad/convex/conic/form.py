@@ -1,0 +1,224 @@
+"""A convex function of the parameters θ as conic data, and its check in numpy.
+
+With z = (θ, t), where t are auxiliary variables, the function is
+
+    r(θ) = min over t of   ½ zᵀPz + cᵀz + d   subject to   b − Az ∈ K,
+
+and is infinite where no t will do: so it holds constraints and penalties alike. Multipliers y in
+the dual cone, and a point a at which Pa + c + Aᵀy vanishes on t, prove that for every θ
+
+    r(θ) ≥ tiltᵀθ − offset,     tilt = (Pa + c + Aᵀy) on θ,     offset = bᵀy + ½ aᵀPa − d.
+
+So max f − r ≤ offset + max (f(θ) − tiltᵀθ): to a family's dual, r is a linear tilt and a constant.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.certificate import Certificate, Condition, Rule
+from cvxgrad.convex.conic.cones import Cone, blocks
+from cvxgrad.util.aliases import Array
+
+FEASIBILITY = Rule("feasibility", "b − Az ∈ cone", r"b - Az \in \mathcal{K}")
+MULTIPLIERS = Rule("multipliers", "y ∈ dual cone", r"y \in \mathcal{K}^*")
+BALANCE = Rule("auxiliaries", "Pz + c + Aᵀy = 0 on t", r"(Pz + c + A^\top y)_t = 0")
+SLACKNESS = Rule("slackness", "yᵀ(b − Az) = 0", r"y^\top (b - Az) = 0")
+
+LETTERS = Rule(
+    "user rows",
+    "your terms as: minimise ½zᵀPz + cᵀz, b − Az ∈ cone; z = (parameters, t); multipliers y",
+    r"\min \frac{1}{2} z^\top P z + c^\top z,\ b - Az \in \mathcal{K},\ "
+    r"z = (\text{parameters}, t),\ \text{multipliers } y",
+)
+
+NOTE = (
+    "Your constraints and penalties are covered. CVXPY wrote them as a cost ½zᵀPz + cᵀz with "
+    "b − Az in a cone, where z holds the parameters and auxiliary variables t. The rows above "
+    "check that data and its multipliers y in numpy, and both enter the duality gap."
+)
+
+
+@dataclass(frozen=True)
+class Witness:
+    """What proves a form's part of an answer: t, y and a of the module's docstring."""
+
+    auxiliaries: Array
+    multipliers: Array
+    anchor: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ConicForm:
+    """The data of r. `A` and `P` are dense or scipy sparse; None stands for zeros.
+
+    Attributes:
+        size: the length of θ.
+        name: how its conditions start in a certificate.
+        lift: optionally θ → a t that is feasible if any is, which lets Newton's method try the
+            plain step first. Only for a form without costs.
+        labelled: optionally a witness → the multipliers of the user's constraints, by label and
+            in CVXPY's convention.
+    """
+
+    size: int
+    A: Any
+    b: Array
+    cones: tuple[Cone, ...]
+    c: Array | None = None
+    P: Any = None
+    d: float = 0.0
+    name: str = "user"
+    lift: Callable[[Array], Array] | None = None
+    labelled: Callable[[Witness], dict[str, Any]] | None = None
+
+    @property
+    def auxiliary_count(self) -> int:
+        return self.A.shape[1] - self.size
+
+    @property
+    def has_cost(self) -> bool:
+        return self.c is not None or self.P is not None
+
+    def blocks(self) -> Iterator[tuple[Cone, slice]]:
+        """Each cone with its rows."""
+        return blocks(self.cones)
+
+    def involved(self) -> Array:
+        """A mask of the coordinates of θ that r depends on."""
+        parts = (self.A, self.P, None if self.c is None else self.c[None])
+        sizes = [abs(part).sum(axis=0)[: self.size] for part in parts if part is not None]
+        return np.sum(sizes, axis=0) > 0
+
+    def among(self, kept: Array) -> "ConicForm":
+        """The form over θ[kept], with the other coordinates at 0. It has no `lift`."""
+        z = np.concatenate([kept, self.size + np.arange(self.auxiliary_count)])
+        c = None if self.c is None else self.c[z]
+        P = None if self.P is None else self.P[z][:, z]
+        return ConicForm(len(kept), self.A[:, z], self.b, self.cones, c, P, self.d, self.name)
+
+    def slack(self, theta: Array, auxiliaries: Array) -> Array:
+        return self.b - self.A @ np.concatenate([theta, auxiliaries])
+
+    def violation(self, theta: Array, auxiliaries: Array) -> float:
+        s = self.slack(theta, auxiliaries)
+        return max((cone.violation(s[rows]) for cone, rows in self.blocks()), default=0.0)
+
+    def idle_witness(self, theta: Array) -> Witness | None:
+        """The witness with no multipliers, if θ is plainly feasible and costs nothing."""
+        if self.has_cost or (self.auxiliary_count and self.lift is None):
+            return None
+        t = np.empty(0) if self.lift is None else self.lift(theta)
+        if self.violation(theta, t) > 0:
+            return None
+        return Witness(t, np.zeros(len(self.b)), np.concatenate([theta, t]))
+
+    def cost_gradient(self, z: Array) -> Array:
+        linear = np.zeros(len(z)) if self.c is None else self.c
+        return linear if self.P is None else linear + self.P @ z
+
+    def cost(self, theta: Array, witness: Witness) -> float:
+        """The penalty at θ, to be taken off the primal objective."""
+        z = np.concatenate([theta, witness.auxiliaries])
+        return self._curved(z) + (0.0 if self.c is None else float(self.c @ z)) + self.d
+
+    def tilt(self, witness: Witness) -> Array:
+        """At the optimum, the gradient of the rest of the objective equals this."""
+        return self._pull(witness)[: self.size]
+
+    def offset(self, witness: Witness) -> float:
+        """What to add to the dual objective."""
+        return float(self.b @ witness.multipliers) + self._curved(witness.anchor) - self.d
+
+    def conditions(self, theta: Array, witness: Witness) -> tuple[Condition, ...]:
+        """The residuals of `rules`. Stationarity in θ, with the tilt, is the family's to check."""
+        s, y = self.slack(theta, witness.auxiliaries), witness.multipliers
+        residuals = (
+            self.violation(theta, witness.auxiliaries),
+            max((cone.dual_violation(y[rows]) for cone, rows in self.blocks()), default=0.0),
+            np.abs(self._pull(witness)[self.size :]).max(initial=0.0),
+            abs(float(y @ s)),
+        )
+        return tuple(rule.measured(r) for rule, r in zip(rules(self.name), residuals, strict=True))
+
+    def _curved(self, z: Array) -> float:
+        return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2
+
+    def _pull(self, witness: Witness) -> Array:
+        return self.cost_gradient(witness.anchor) + self.A.T @ witness.multipliers
+
+
+@dataclass(frozen=True)
+class Witnessed:
+    """Some forms at θ, each with its witness: all that a family's check needs of them."""
+
+    theta: Array
+    forms: Sequence[ConicForm]
+    witnesses: Sequence[Witness]
+
+    def __iter__(self) -> Iterator[tuple[ConicForm, Witness]]:
+        return zip(self.forms, self.witnesses, strict=True)
+
+    @property
+    def tilt(self) -> Array:
+        return sum((form.tilt(w) for form, w in self), np.zeros(len(self.theta)))
+
+    @property
+    def cost(self) -> float:
+        return sum(form.cost(self.theta, w) for form, w in self)
+
+    @property
+    def offset(self) -> float:
+        return sum(form.offset(w) for form, w in self)
+
+    @property
+    def labelled(self) -> dict[str, Any]:
+        """The multipliers of the user's constraints, by label."""
+        return {k: y for form, w in self if form.labelled for k, y in form.labelled(w).items()}
+
+    def added_to(self, own: Certificate) -> Certificate:
+        """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
+        if not self.forms:
+            return own
+        each = [form.conditions(self.theta, w) for form, w in self]
+        proven = all(
+            max(cone.residual, balance.residual) <= own.tol for _, cone, balance, _ in each
+        )
+        return replace(
+            own,
+            conditions=sum(each, own.conditions),
+            primal=own.primal - self.cost,
+            dual=own.dual + self.offset if proven else np.inf,
+            notes=(NOTE, *own.notes),
+        )
+
+
+def rules(name: str = "user") -> tuple[Rule, ...]:
+    """The optimality conditions of a form called `name`."""
+    generic = (FEASIBILITY, MULTIPLIERS, BALANCE, SLACKNESS)
+    return tuple(Rule(f"{name} {rule.name}", rule.formula, rule.latex) for rule in generic)
+
+
+def degrees_of_freedom(
+    theta: Array,
+    forms: Sequence[ConicForm],
+    witnesses: Sequence[Witness],
+    held: Array | None = None,
+) -> int:
+    """In how many directions θ can move while every binding constraint stays binding.
+
+    `held` masks coordinates that the family itself holds at a bound.
+    """
+    free = np.ones(len(theta), dtype=bool) if held is None else ~held
+    binding = [
+        (form, witness)
+        for form, witness in zip(forms, witnesses, strict=True)
+        if witness.multipliers.any() or any(cone.kind == "zero" for cone in form.cones)
+    ]
+    if not binding:
+        return int(free.sum())
+    from cvxgrad.convex.conic.normals import held_directions
+
+    return int(free.sum()) - held_directions(theta, binding, free)

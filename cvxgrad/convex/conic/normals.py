@@ -1,0 +1,77 @@
+"""The directions in which binding constraints and kinks of penalties hold the parameters."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.convex.conic.cones import Cone, pack, unpack
+from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.convex.solver.systems import elimination_rounds
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import TILE, product
+from cvxgrad.util.foreign import interruptibly
+
+# A constraint's normal counts as new when this much of it is independent of the others.
+RANK_TOLERANCE = 1e-6
+
+# Interior-point answers reach about 1e-12 in the product of a slack and its multiplier.
+NEGLIGIBLE = 1e-6
+
+
+def held_directions(theta: Array, binding: Sequence[tuple[ConicForm, Witness]], free: Array) -> int:
+    """The rank of the forms' normals on θ[free]."""
+    N = np.vstack([_on_parameters(form, theta, witness)[:, free] for form, witness in binding])
+    # Most normals hold a single coordinate, which needs no factorisation.
+    large = np.abs(N) > RANK_TOLERANCE
+    single = (np.count_nonzero(N, axis=1) == 1) & large.any(axis=1)
+    pinned = large[single].any(axis=0)
+    rest = N[np.ix_(large[:, ~pinned].any(axis=1), ~pinned)]
+    return int(pinned.sum() + (_svd(rest, compute_uv=False) > RANK_TOLERANCE).sum())
+
+
+def _on_parameters(form: ConicForm, theta: Array, witness: Witness) -> Array:
+    """The form's unit normals, less whatever its auxiliaries can absorb."""
+    s, y = form.slack(theta, witness.auxiliaries), witness.multipliers
+    choice = sparse.block_diag([_normals(cone, s[k], y[k]) for cone, k in form.blocks()], "csr")
+    N = sparse.csr_array(choice @ form.A)
+    N = sparse.csc_array(N * _inverse(np.sqrt(N.power(2).sum(axis=1)), 0.0)[:, None])
+    rounds, _ = elimination_rounds(abs(N).T @ abs(N), np.arange(N.shape[1]) < form.size)
+    for gone in rounds:  # These columns share no row, so they are orthogonal.
+        C, N = N[:, gone], N[:, ~gone]
+        N = N - (C * _inverse(C.power(2).sum(axis=0), RANK_TOLERANCE**2)) @ (C.T @ N)
+    on_theta, on_auxiliaries = np.hsplit(N.toarray(), [form.size])
+    U, values, _ = _svd(on_auxiliaries, full_matrices=False)
+    U = U[:, values > RANK_TOLERANCE]
+    return on_theta - product(U, product(U.T, on_theta))
+
+
+def _normals(cone: Cone, s: Array, y: Array) -> Any:
+    """Rows that span the directions in which the multiplier y holds the slack s in place.
+
+    At an optimum one of a slack and its multiplier vanishes, so the larger tells which.
+    """
+    if cone.kind in ("zero", "nonnegative"):
+        return sparse.eye_array(cone.size, format="csr")[(y > s) | (cone.kind == "zero")]
+    if cone.kind == "psd":
+        values, vectors = np.linalg.eigh(unpack(y - s))
+        U = vectors[:, values > 0].T
+        i, j = np.tril_indices(len(U))
+        products = U[i, :, None] * U[j, None, :]
+        return pack(products + products.transpose(0, 2, 1))
+    slack, pull = np.linalg.norm(s), np.linalg.norm(y)
+    if pull <= NEGLIGIBLE * slack:
+        return np.empty((0, cone.size))
+    return sparse.eye_array(cone.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull
+
+
+def _svd(matrix: Array, **options: Any) -> Any:
+    decompose = partial(np.linalg.svd, matrix, **options)
+    return interruptibly(decompose) if min(matrix.shape) > TILE else decompose()
+
+
+def _inverse(sizes: Array, least: float) -> Array:
+    """1/sizes, or 0 where they are at most `least`."""
+    return 1 / np.where(sizes > least, sizes, np.inf)

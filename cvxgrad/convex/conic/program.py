@@ -1,0 +1,118 @@
+"""From CVXPY expressions to a conic form, and from a conic form to terms of a CVXPY program."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.convex.conic.cones import Cone, unpack
+from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.errors import InputError
+
+# CVXPY does not say where it puts a variable. Equating θ to this number marks a row for each of
+# its entries, and those rows show the columns.
+MARK = 1.2345678901234567e17
+
+
+def compile_form(
+    theta: cp.Variable, constraints: list[cp.Constraint], penalty: cp.Expression
+) -> ConicForm:
+    """The conic data of `penalty` on `constraints`, with θ's columns first."""
+    problem = cp.Problem(cp.Minimize(penalty), [theta == MARK, *constraints])
+    try:
+        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+    except (cp.SolverError, cp.error.ParameterError, ValueError) as error:
+        raise InputError(f"CVXPY cannot compile your constraints and penalties: {error}") from error
+    A, size = sparse.csr_array(data["A"]), theta.size
+    A.eliminate_zeros()
+    marked = np.abs(data["b"]) == MARK
+    own = A[marked].indices
+    order = np.concatenate([own, np.setdiff1d(np.arange(A.shape[1]), own)])
+    P = sparse.csr_array(data["P"])[order][:, order] if "P" in data else None
+    b = data["b"][~marked]
+    if not np.isfinite(b).all():
+        raise InputError("A constraint has an infinite bound. Leave such entries out of it.")
+
+    def labelled(witness: Witness) -> dict[str, Any]:
+        """CVXPY undoes its own reductions, given the witness in the shape of Clarabel's answer."""
+        x, z = np.empty(len(order)), np.zeros(len(marked))
+        x[order], z[~marked] = witness.anchor, witness.multipliers
+        answer = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0, solve_time=0, iterations=0)
+        with np.errstate(all="ignore"):  # It evaluates the penalty, perhaps at its domain's edge.
+            problem.unpack_results(answer, chain, inverse)
+        return {c.label: _plain(c.dual_value) for c in constraints if c.dual_value is not None}
+
+    return ConicForm(
+        size=size,
+        A=A[~marked][:, order],
+        b=b,
+        cones=_cones(data["dims"], size),
+        c=data["c"][order] if data["c"].any() else None,
+        P=P if P is not None and P.count_nonzero() else None,
+        d=float(inverse[-1][cp.settings.OFFSET]),
+        labelled=labelled,
+    )
+
+
+def _plain(dual: Any) -> Any:
+    if isinstance(dual, list):  # A cone with several arguments has a multiplier for each.
+        return np.concatenate([np.ravel(part) for part in dual])
+    return float(dual) if np.ndim(dual) == 0 else np.array(dual)
+
+
+def _cones(dims: Any, marker_rows: int) -> tuple[Cone, ...]:
+    exponents = [(alpha, 1 - alpha) for alpha in dims.p3d] + [tuple(each) for each in dims.pnd]
+    cones = [
+        Cone("zero", dims.zero - marker_rows),
+        Cone("nonnegative", dims.nonneg),
+        *(Cone("second_order", size) for size in dims.soc),
+        *(Cone("psd", order * (order + 1) // 2) for order in dims.psd),
+        *[Cone("exponential", 3)] * dims.exp,
+        *(Cone("power", len(each) + 1, each) for each in exponents),
+    ]
+    return tuple(cone for cone in cones if cone.size)
+
+
+def membership(cone: Cone, s: cp.Expression) -> cp.Constraint:
+    """The CVXPY constraint that `s` is in `cone`."""
+    match cone.kind:
+        case "zero":
+            return s == 0
+        case "nonnegative":
+            return s >= 0
+        case "second_order":
+            return cp.SOC(s[0], s[1:])
+        case "psd":
+            scale = unpack(np.ones(cone.size))
+            entry = np.rint(unpack(np.arange(cone.size)) / scale).astype(int)
+            return cp.multiply(scale, s[entry.ravel()].reshape(scale.shape, order="C")) >> 0
+        case "exponential":
+            return cp.ExpCone(s[0], s[1], s[2])
+    if cone.size == 3:
+        return cp.PowCone3D(s[0], s[1], s[2], cone.exponents[0])
+    return cp.PowConeND(s[:-1], s[-1], np.array(cone.exponents))
+
+
+def dual_terms(form: ConicForm) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
+    """The form's part in a dual program: its tilt, its offset, and their constraints.
+
+    The new variables are called `<name>_multipliers` (y) and `<name>_anchor` (a).
+    """
+    pull = cp.Constant(np.zeros(form.A.shape[1]) if form.c is None else form.c)
+    offset, constraints = cp.Constant(-form.d), []
+    if len(form.b):
+        y = cp.Variable(len(form.b), name=f"{form.name}_multipliers")
+        pull, offset = pull + form.A.T @ y, offset + form.b @ y
+        for cone, rows in form.blocks():
+            if cone.kind != "zero":
+                constraints.append(membership(cone, cone.from_dual(y[rows])))
+    if form.P is not None:
+        a = cp.Variable(form.A.shape[1], name=f"{form.name}_anchor")
+        pull, offset = pull + form.P @ a, offset + cp.quad_form(a, form.P, assume_PSD=True) / 2
+    if form.auxiliary_count:
+        constraints.append(pull[form.size :] == 0)
+    for k, constraint in enumerate(constraints):
+        constraint.label = f"{form.name}_dual_{k}"
+    return pull[: form.size], offset, constraints

@@ -1,0 +1,1 @@
+"""The general solvers. No check imports this package."""

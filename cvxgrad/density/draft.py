@@ -1,0 +1,140 @@
+"""A chain of layers under construction, together with the rows that it has mapped."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from cvxgrad.data.moments import Moments
+from cvxgrad.data.table import Table
+from cvxgrad.density.layers import Affine, Claim, Layer, Proof
+from cvxgrad.gradient.models import GModel
+from cvxgrad.gradient.terms.quadratic import Linear
+from cvxgrad.gradient.terms.ridge import Ridge
+from cvxgrad.util.aliases import Array, Name
+
+# Beyond this ratio of the rows' largest variance to the residuals' least, rounding would hide
+# whether a whitening is optimal. Such rows are whitened twice, and the second one is certified.
+WELL_CONDITIONED = 1e6
+# Smaller variances, relative to the largest, are rounding noise.
+LEAST_VARIANCE = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The `rows` that come out of the `layers`, and the sum of those layers' `log_dets`.
+
+    The first `given` columns are covariates. `optimism` is the log-likelihood that the layers are
+    expected to have gained by fitting noise.
+    """
+
+    rows: Array
+    weights: Array
+    names: tuple[Name, ...]
+    given: int
+    log_dets: Array | float = 0.0
+    optimism: float = 0.0
+    layers: tuple[Layer, ...] = ()
+    claims: tuple[Claim | Proof, ...] = ()
+
+    def then(
+        self, *layers: Layer, claims: tuple[Claim | Proof, ...] = (), optimism: float = 0.0
+    ) -> Self:
+        """This draft with more layers."""
+        rows = self.rows.copy(order="F")
+        log_dets = sum((layer.push(rows, self.given) for layer in layers), self.log_dets)
+        return replace(
+            self,
+            rows=rows,
+            log_dets=log_dets,
+            optimism=self.optimism + optimism,
+            layers=self.layers + layers,
+            claims=self.claims + claims,
+        )
+
+    def head(self, count: int) -> Self:
+        """This draft on its first rows only."""
+        log_dets = np.broadcast_to(self.log_dets, len(self.rows))[:count]
+        return replace(
+            self, rows=self.rows[:count], weights=self.weights[:count], log_dets=log_dets
+        )
+
+    def table(self, columns: Array) -> Table:
+        """These values, one for each of the rows, as a g-model's data."""
+        return Table(columns, weights=self.weights)
+
+    @property
+    def n(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def credits(self) -> Array:
+        """What the layers add to each row's log-density, less their optimism."""
+        return np.broadcast_to(self.log_dets - self.optimism / self.n, len(self.rows))
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.rows, self.weights, full=True)
+
+    @cached_property
+    def whitening(self) -> Affine:
+        """The regression on the covariates, then the symmetric inverse root of what is left."""
+        moments, q = self.moments, self.given
+        S = moments.scatter / moments.n
+        matrix = np.eye(len(S))
+        matrix[:q, :q] = _inverse_root(S[:q, :q])
+        matrix[q:, :q] = -S[q:, :q] @ matrix[:q, :q] @ matrix[:q, :q]
+        matrix[q:] = _inverse_root(matrix[q:] @ S @ matrix[q:].T) @ matrix[q:]
+        return Affine(moments.mean, matrix)
+
+    @cached_property
+    def normal_score(self) -> float:
+        """The mean log-density if the normal model ended the chain here, without its constant."""
+        own = self.whitening.matrix[self.given :, self.given :]
+        return float(self.weights @ self.credits / self.n + np.linalg.slogdet(own)[1])
+
+    def whitened(self) -> Self:
+        """This draft with its whitening, certified as the normal g-model of the residuals.
+
+        Its terms are squares along the principal axes. Their likelihood depends on the rows only
+        through the mean and covariance, so it is checked on 2m points that have the same.
+        """
+        q, m = self.given, len(self.names) - self.given
+        slopes, axes = np.linalg.eigh(self.whitening.matrix[q:, q:])
+        draft = self.then(self.whitening)
+        widest = np.linalg.norm(self.moments.scatter, 2) / self.n
+        if widest * np.linalg.norm(self.whitening.matrix[q:], 2) ** 2 > WELL_CONDITIONED:
+            return draft.whitened()
+        moments = Moments.of(draft.rows[:, q:], self.weights, full=True)
+        arms = np.linalg.cholesky(moments.scatter * m / moments.n).T
+        points = (moments.mean + np.vstack([arms, -arms])) @ (axes / slopes @ axes.T)
+        model = GModel((Ridge(axes.T, "square", name="squares"), Linear()), standardize=False)
+        params: dict[str, Any] = {"squares": slopes, "linear": np.zeros(m)}
+        df = m * (m + 3 + 2 * q) // 2
+        return draft.claiming(Claim("whitening", model, params, df, Table(points)))
+
+    def claiming(self, claim: Claim | Proof) -> Self:
+        return replace(self, claims=(*self.claims, claim))
+
+    @property
+    def proofs(self) -> tuple[Proof, ...]:
+        return tuple(each.proof if isinstance(each, Claim) else each for each in self.claims)
+
+    @property
+    def holds(self) -> bool:
+        """Whether every claim passes its check."""
+        return all(proof.certificate.ok for proof in self.proofs)
+
+
+def mean_and_error(leads: Array, weights: Array) -> tuple[float, float]:
+    """The weighted mean of one density's leads over another, and its standard error."""
+    mean = weights @ leads / weights.sum()
+    return float(mean), float(np.linalg.norm(weights * (leads - mean)) / weights.sum())
+
+
+def _inverse_root(S: Array) -> Array:
+    variances, axes = np.linalg.eigh(S)
+    # A subsample may miss a rare covariate.
+    least = LEAST_VARIANCE * variances.max(initial=0) or 1.0
+    return axes / np.sqrt(np.maximum(variances, least)) @ axes.T

@@ -1,0 +1,158 @@
+"""The Hessian of −log det K in the coordinates K = Σₑ wₑ aₑ aₑᵀ, where aₑ = e[i] − sign e[j].
+
+It is Hₑf = (aₑᵀ W a_f)². An edge has sign ±1, and a diagonal entry has i = j and sign 0. Two nearly
+equal columns make one row of H small, which is harmless, where the entries of K as coordinates
+would make three rows nearly dependent. On sparse graphs H is close to its own diagonal.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import cholesky, solve_factor
+
+# Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
+MAX_UNCOMPILED = 40
+
+# With this many coordinates H takes 130 MB, and half a second to factorise. With this many columns
+# the graph must then be nearly a forest, and more Newton steps with rough solves cost less.
+MAX_FACTORIZED, MAX_FACTORIZED_COLUMNS = 4_000, 500
+
+# Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
+# its conjugate gradients are quick only on what is nearly a forest.
+SPARSE_DEGREE, FOREST_DEGREE = 16, 3
+
+# Conjugate gradients stop at this relative residual, or after this many products.
+CG_ACCURACY = 0.03
+MAX_PRODUCTS = 150
+
+# Later solves with one H only amend the first, and stop at its goal, but gain at least this much.
+LEAST_GAIN = 0.5
+
+
+def is_factorizable(p: int, coordinates: int) -> bool:
+    """Whether H may be held as a matrix."""
+    return coordinates <= MAX_FACTORIZED and p <= MAX_FACTORIZED_COLUMNS
+
+
+class FactorizedCurvature:
+    """H as a matrix."""
+
+    def __init__(self, W: Array, i: Array, j: Array, sign: Array) -> None:
+        column = sign[:, None]
+        half = (W.take(i, 0) - column * W.take(j, 0)).T
+        self.H = half.take(i, 0)
+        self.H -= column * half.take(j, 0)
+        self.H *= self.H
+        self.diagonal = self.H.diagonal()
+
+    def times(self, step: Array) -> Array:
+        return self.H @ step
+
+    def solve(self, residual: Array, free: Array | None) -> Array:
+        """The step on the `free` coordinates (None for all) that H maps to `residual` there."""
+        if free is None:
+            return _solve_semidefinite(self.H, residual)[1]
+        step = np.zeros(len(residual))
+        step[free] = _solve_semidefinite(self.H.take(free, 0).take(free, 1), residual[free])[1]
+        return step
+
+
+def _solve_semidefinite(H: Array, target: Array) -> tuple[Array, Array]:
+    """H's lower factor and H⁻¹ target, with the least ridge that rounding makes necessary."""
+    factor, solution, info = lapack.dposv(H.T, target, lower=True)
+    ridge = 1e-14
+    while info != 0 and ridge < 1:
+        factor, solution, info = lapack.dposv(H + ridge * np.diag(H.diagonal()), target, lower=True)
+        ridge *= 100
+    return factor, solution
+
+
+class _OneFactor:
+    """Solves with a large H = LLᵀ, which is factorised once whichever coordinates are held.
+
+    The step is L⁻ᵀy, where y is L⁻¹ residual less its projection on L⁻¹eₕ for the held h.
+    """
+
+    def __init__(self, H: Array) -> None:
+        self.L = _solve_semidefinite(H, H[0])[0]
+        self.normals: dict[int, Array] = {}
+
+    def solve(self, residual: Array, mask: Array) -> Array:
+        """As `FactorizedCurvature.solve`, where `mask` is 1 for the free coordinates, or 0."""
+        y = blas.dtrsv(self.L, mask * residual, lower=True)
+        held = np.flatnonzero(mask == 0).tolist()
+        if new := [h for h in held if h not in self.normals]:
+            units = np.equal.outer(new, range(len(y))).T.astype(float)
+            self.normals.update(zip(new, solve_factor(self.L, units).T, strict=True))
+        if held:
+            Z = np.array([self.normals[h] for h in held])
+            y -= _solve_semidefinite(Z @ Z.T, Z @ y)[1] @ Z
+        return mask * blas.dtrsv(self.L, y, lower=True, trans=True)
+
+
+class ImplicitCurvature:
+    """H as a product, which costs O(p) for each coordinate. The first p are the diagonal.
+
+    Conjugate gradients are preconditioned by H's block on the diagonal coordinates, W ∘ W, which
+    holds nearly all its ill-conditioning, and by H's diagonal on the edges.
+    """
+
+    def __init__(self, W: Array, i: Array, j: Array, sign: Array) -> None:
+        from cvxgrad.gaussian.solver.edge_products import Ends, hessian_product
+
+        self.W, self.edges = W, (i, j, sign)
+        self.diagonal = (W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j]) ** 2
+        self.block = cholesky(W * W, overwrite=True)
+        self.goal = 0.0
+        self.times = partial(hessian_product, W, Ends.of(i, j, sign, len(W)), np.empty_like(W))
+        self.factorized: _OneFactor | None = None
+
+    def _preconditioned(self, residual: Array) -> Array:
+        p, result = len(self.W), residual / self.diagonal
+        if self.block is not None:
+            half = blas.dtrsv(self.block, residual[:p], lower=True)
+            result[:p] = blas.dtrsv(self.block, half, lower=True, trans=True)
+        return result
+
+    def solve(self, residual: Array, free: Array | None) -> Array:
+        """As `FactorizedCurvature.solve`, by a factorisation if it must and can.
+
+        scipy's `cg` will not do: it stops on the plain norm of the residual, which does not see
+        the edges between nearly equal columns.
+        """
+        mask = np.zeros(len(residual))
+        mask[slice(None) if free is None else free] = 1.0
+        if self.factorized is not None:
+            return self.factorized.solve(residual, mask)
+        step, left = np.zeros(len(mask)), mask * residual
+        direction = self._preconditioned(left)
+        norm = float(left @ direction)
+        goal = min(self.goal, LEAST_GAIN**2 * norm) if self.goal else CG_ACCURACY**2 * norm
+        self.goal = self.goal or goal
+        for _ in range(MAX_PRODUCTS):
+            if norm <= goal:
+                return step
+            image = mask * self.times(direction)
+            if not (bend := direction @ image) > 0:
+                return step
+            step += norm / bend * direction
+            left -= norm / bend * image
+            easier = self._preconditioned(left)
+            previous, norm = norm, float(left @ easier)
+            direction = easier + norm / previous * direction
+        if not is_factorizable(len(self.W), len(mask)):
+            return step
+        self.factorized = _OneFactor(FactorizedCurvature(self.W, *self.edges).H)
+        return self.factorized.solve(residual, mask)
+
+
+Curvature = FactorizedCurvature | ImplicitCurvature
+
+
+def curvature(W: Array, i: Array, j: Array, sign: Array) -> Curvature:
+    """H in whichever form is cheaper at this size."""
+    small = len(W) <= MAX_UNCOMPILED or len(i) <= 10 * MAX_UNCOMPILED
+    return (FactorizedCurvature if small else ImplicitCurvature)(W, i, j, sign)

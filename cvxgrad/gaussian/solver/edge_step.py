@@ -1,0 +1,151 @@
+"""One Newton step in the coordinates of `curvature`: which of them move, and how far.
+
+A step works on the diagonal, the present edges, and the pairs whose Wᵢⱼ is furthest outside its
+bounds. There the penalty is linear, and the sign of Kᵢⱼ is the constraint wₑ ≥ 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import bands
+from cvxgrad.gaussian.refinement import EPS
+from cvxgrad.gaussian.solver.curvature import MAX_FACTORIZED_COLUMNS, Curvature, curvature
+from cvxgrad.util.aliases import Array
+
+# Pairs that may join in one step, for each column.
+JOINERS = 2
+
+# Below this many entries to a column of K, pairs leave their bounds in clusters whose members are
+# nearly the same coordinate, and that stalls conjugate gradients. So a pair then joins only if it
+# is the worst of both its columns.
+THIN = 7
+
+# Solves in one pass toward the bounds, and passes in one step.
+MAX_SOLVES, MAX_PASSES = 20, 4
+
+# Another pass is made if releasing coordinates from their bounds promises this share of the gain.
+WORTH_RELEASING = 0.1
+
+# A step with gᵀd below this share of dᵀHd goes too far for a line search to accept it whole.
+LEAST_SLOPE = 0.55
+
+
+class Coordinates(NamedTuple):
+    """The p diagonal entries, then the edges. `room` is how far each wₑ may fall."""
+
+    i: Array
+    j: Array
+    sign: Array
+    room: Array
+    gradient: Array
+    residual: float
+
+    def allowed(self) -> "Coordinates":
+        """Without the entries of a forbidden sign, which a K from elsewhere may have."""
+        kept = np.isfinite(self.gradient)
+        i, j, sign, room, gradient = (values[kept] for values in self[:-1])
+        return Coordinates(i, j, sign, room, gradient, self.residual)
+
+    def entries(self, step: Array, p: int) -> Array:
+        """Σₑ step[e] aₑ aₑᵀ, at the places (i, j)."""
+        change = -self.sign * step
+        change[:p] = np.bincount(self.i, step) + np.bincount(self.j[p:], step[p:], p)
+        return change
+
+
+def coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
+    """The coordinates that the next step may move, and the gradient along each."""
+    p = len(S)
+    G = W - S
+    present = K != 0
+    lower, upper = bounds.rows(slice(None))
+    joining = ((lower > G) | (upper < G)) > present
+    if p > MAX_FACTORIZED_COLUMNS and np.count_nonzero(present) < THIN * p:
+        joining = _worst_in_each_row(G, bounds, W, joining, 1)
+        joining = joining & joining.T
+    elif np.count_nonzero(joining) > 2 * JOINERS * p:
+        joining = _worst_in_each_row(G, bounds, W, joining, JOINERS)
+        joining = joining | joining.T
+    diagonal = np.arange(p)
+    i, j = np.divmod(((present | joining) & (diagonal[:, None] < diagonal)).ravel().nonzero()[0], p)
+
+    entries, slack, variance_slack = K[i, j], G[i, j], G.diagonal()
+    sign = np.copysign(1.0, -np.where(entries, entries, slack))
+    if not bounds.is_uniform:
+        lower, upper = bounds.at(i, j)
+    slack -= np.where(sign > 0, lower, upper)
+    return Coordinates(
+        np.concatenate((diagonal, i)),
+        np.concatenate((diagonal, j)),
+        np.concatenate((np.zeros(p), sign)),
+        np.concatenate((np.full(p, np.inf), np.where(lower < upper, np.abs(entries), np.inf))),
+        np.concatenate((variance_slack, variance_slack[i] + variance_slack[j] - 2 * sign * slack)),
+        np.abs(np.concatenate((variance_slack, slack))).max(),
+    )
+
+
+def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array, count: int) -> Array:
+    """A mask of the `count` joining pairs in each row that would gain most as edges."""
+    deviation = np.sqrt(W.diagonal())
+    chosen = np.zeros(W.shape, dtype=bool)
+    for band in bands(len(W)):
+        lower, upper = bounds.rows(band)
+        excess = np.where(joining[band], np.maximum(lower - G[band], G[band] - upper), 0.0)
+        excess /= np.maximum(deviation[band, None] * deviation - np.abs(W[band]), EPS)
+        rows = np.arange(len(excess))
+        for _ in range(count):
+            worst = excess.argmax(axis=1)
+            joins = excess[rows, worst] > 0
+            chosen[band.start + rows[joins], worst[joins]] = True
+            excess[rows, worst] = 0.0
+    return chosen
+
+
+def bounded_step(W: Array, at: Coordinates) -> Array:
+    """A step d ≥ −room that raises gᵀd − dᵀHd / 2, and maximises it if no bound is met.
+
+    Unlike `quadratic.bounded_step` it needs H only as a product, and stops short of the exact
+    answer. Each pass frees the coordinates that want to leave their bounds, and then holds those
+    that would cross them: all at once, or if that does not climb, one after another.
+    """
+    H, g, room = curvature(W, at.i, at.j, at.sign), at.gradient, at.room
+    step, residual, gain = np.zeros(len(g)), g, 0.0
+    for _ in range(MAX_PASSES):
+        for greedy in (True, False):
+            trial, is_interior = _pass(H, at, step, residual, greedy)
+            if is_interior:
+                return trial
+            image = H.times(trial)
+            slope, bend = trial @ g, trial @ image
+            if slope - bend / 2 > gain and slope > LEAST_SLOPE * bend:
+                break
+        else:
+            break
+        step, residual, gain = trial, g - image, slope - bend / 2
+        wanting = (step <= -room) & (residual > 0)
+        if residual[wanting] @ (residual / H.diagonal)[wanting] < WORTH_RELEASING * gain:
+            break
+    return step
+
+
+def _pass(
+    H: Curvature, at: Coordinates, step: Array, residual: Array, greedy: bool
+) -> tuple[Array, bool]:
+    """A step at which the free coordinates are optimal, and whether all of them are free."""
+    floor = -at.room
+    held = (step <= floor) & (residual <= 0)
+    for _ in range(MAX_SOLVES):
+        free = (~held).nonzero()[0] if np.count_nonzero(held) else None
+        ahead = H.solve(residual, free)
+        blocked = ((end := step + ahead) < floor).nonzero()[0]
+        if not len(blocked):
+            return end, free is None
+        if not greedy:
+            reach = (floor - step)[blocked] / ahead[blocked]
+            blocked, ahead = blocked[reach <= reach.min()], reach.min() * ahead
+        held[blocked] = True
+        step = np.where(held, floor, np.maximum(step + ahead, floor))
+        residual = at.gradient - H.times(step)
+    return step, False

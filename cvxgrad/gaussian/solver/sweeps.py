@@ -1,0 +1,201 @@
+"""Sweeps of `columns`, and what speeds them up.
+
+They are over-relaxed at first, deflated or mixed if that is still slow, and finished in twice the
+precision if W runs out of digits before K is right.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.refinement import LARGE
+from cvxgrad.gaussian.solver.columns import (
+    FIRST_ROOM,
+    FULL,
+    Regressions,
+    Scratch,
+    precision,
+    sweep,
+)
+from cvxgrad.gaussian.solver.curvature import FOREST_DEGREE, SPARSE_DEGREE, is_factorizable
+from cvxgrad.gaussian.solver.deflation import Deflation
+from cvxgrad.gaussian.solver.fine_sweeps import FineSweeps
+from cvxgrad.gaussian.solver.mixing import Mixing
+from cvxgrad.gaussian.solver.pace import (
+    LARGEST_RELAXATION,
+    STALLED,
+    Relaxation,
+    has_stalled,
+    sweeps_left,
+)
+from cvxgrad.gaussian.solver.progress import Progress
+from cvxgrad.util.aliases import Array
+
+# The root mean square of steps that are rounding errors: surely, and if they have stalled.
+ROUNDING, NOISE = 3e-16, 1e-12
+
+# Where a column has the variance v left, steps below this over v may be rounding errors too.
+FINEST = 1e-18
+
+# So that Ctrl-C is heard, one compiled call updates at most so many entries of W, and its
+# regressions have at most this sum of their cubed sizes.
+CALL_ENTRIES, CALL_CUBES = 100_000, 2 * 10**9
+
+# Mixing starts after so many sweeps, if so many more seem to be needed.
+UNMIXED, WORTH_MIXING = 16, 20
+
+# Columns that are mixed are solved to this share of the last step.
+MIXED_SLACK = 0.1
+
+# Steps that grow this many times while they are mixed are no longer over-relaxed.
+GROWTH = 3
+
+# With edges to this share of the columns, few directions are slow, and over-relaxation would slow
+# the others. Mixing then starts sooner, in its place.
+CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
+
+# Deflation starts after so many sweeps, if so many more seem to be needed.
+UNDEFLATED, WORTH_DEFLATING = 4, 30
+
+# It costs more than it saves unless a column's update reads this many entries of W.
+DEAR_COLUMN = 100_000
+
+# If it fails, it is tried again once the steps are this many times smaller.
+RETRY = 5
+
+# Deflated sweeps are mixed too, once their steps are below this.
+SETTLED = 1e-4
+
+
+class Sweeps:
+    """W with its regressions, and the size of each sweep's step."""
+
+    def __init__(
+        self, S: Array, bounds: Bounds, W: Array, start: Array | None, exact: bool
+    ) -> None:
+        self.S, self.bounds, self.W, self.exact = S, bounds, W, exact
+        self.regressions = Regressions.empty(len(S)) if start is None else Regressions.of(start)
+        self.scratch = Scratch.of(self.regressions)
+        self.steps: list[float] = []
+        self.relaxation, self.factor, self.slack = Relaxation(), 1.0, 0.0 if exact else 1e-2
+        self.mixing = Mixing(W) if exact else None
+        self.unmixed_step = np.inf
+        self.deflation: Deflation | None = None
+        self.deflate_below, self.restart = 0.0 if exact else np.inf, 0
+
+    @property
+    def degree(self) -> float:
+        """The mean size of a support."""
+        return self.regressions.sizes.sum() / len(self.S)
+
+    @property
+    def variance(self) -> float:
+        """The least that a regression leaves."""
+        return self.regressions.variances.min()
+
+    def advance(self) -> float:
+        """One pass over the columns. Returns the size of its steps, or NaN."""
+        problem, moved = (self.S, self.bounds.lower, self.bounds.upper, self.W), 0.0
+        for first, last in self._spans():
+            call = first, last, self.factor, self.slack
+            while (more := sweep(*problem, self.regressions, self.scratch, *call)) == FULL:
+                self.regressions = self.regressions.widened()
+                self.scratch = Scratch.of(self.regressions)
+            moved += more
+        self.steps.append(moved**0.5 / len(self.S))
+        return self.steps[-1]
+
+    def is_at_rounding(self) -> bool:
+        """Whether W has no more digits to gain."""
+        step = self.steps[-1]
+        return (
+            step <= ROUNDING
+            or (step < NOISE and has_stalled(self.steps))
+            or (has_stalled(self.steps, 4 * STALLED) and step * self.variance < FINEST)
+        )
+
+    def newton_cost(self) -> float:
+        """How many times dearer Newton's method is, beside sweeps, than on a sparse graph."""
+        sparse = SPARSE_DEGREE if self.variance * LARGE > 1 else FOREST_DEGREE
+        return max(1.0, self.degree / sparse) ** 2
+
+    def accelerate(self, goal: float) -> None:
+        """Move W ahead, and choose how the next sweep is to be taken."""
+        if not self._deflate(goal):
+            self._relax_and_mix(goal)
+        if not self.exact:  # Over-relaxation and mixing magnify the errors of inexact steps.
+            is_plain = self.mixing is None and self.deflation is None
+            self.slack = ((2 - self.factor) ** 3 if is_plain else MIXED_SLACK) * self.steps[-1]
+
+    def _relax_and_mix(self, goal: float) -> None:
+        steps, since = self.steps, len(self.steps) - self.restart
+        if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * self.unmixed_step:
+            self.mixing, self.factor = Mixing(self.W), 1.0
+        elif self.mixing is not None:
+            if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
+                within = (self.bounds, self.S) if self.factor == 1 else None
+                self.mixing.mix(self.W, within, room=self.variance)
+        elif (
+            since >= UNMIXED_IF_CROWDED
+            and sweeps_left(steps, goal) > WORTH_MIXING
+            and ((crowded := self.degree > CROWDED * len(self.S)) or since >= UNMIXED)
+        ):
+            self.mixing, self.unmixed_step = Mixing(self.W), steps[-1]
+            self.factor = 1.0 if crowded else self.factor
+        else:
+            self.factor = self.relaxation.observe(steps[-1])
+
+    def _deflate(self, goal: float) -> bool:
+        """Correct W along its slow directions, where that pays and for as long as it works."""
+        steps = self.steps
+        if self.deflation is None:
+            if not (
+                len(steps) >= UNDEFLATED
+                and steps[-1] < self.deflate_below
+                and sweeps_left(steps, goal) > WORTH_DEFLATING
+                and DEAR_COLUMN / len(self.S) < self.degree <= CROWDED * len(self.S)
+            ):
+                return False
+            self.deflation = Deflation(self.S, self.bounds, self.W)
+        if not self.deflation.correct(self.regressions, steps[-1]):
+            if len(self.deflation.steps) > 1:
+                self.mixing, self.restart = None, len(steps)
+                self.relaxation = Relaxation(LARGEST_RELAXATION)
+            self.deflation, self.deflate_below = None, min(steps) / RETRY
+            return False
+        self.factor = 1.0
+        if not self.deflation.is_steady or steps[-1] > SETTLED:
+            self.mixing = None
+        elif self.mixing is None:
+            self.mixing = Mixing(self.W)
+        else:  # Moves lie along large eigenvalues, or are spread over about p directions.
+            self.mixing.mix(self.W, room=self.variance * len(self.S) ** 0.5)
+        return True
+
+    def finish(self, tol: float) -> Progress:
+        """K from a W that is right to rounding, by fine sweeps."""
+        p, fine = len(self.S), FineSweeps(self.S, self.bounds, self.W, self.regressions)
+        self.mixing, steps = Mixing(fine.change), []
+        # The first keeps K⁻¹ within `tol` of W, and the second the duality gap.
+        goal = self.variance * min(tol / p**2, (tol * self.variance) ** 0.5 / p)
+        for _ in range(len(self.steps) + STALLED):
+            steps.append(sum(fine.sweep(*span) for span in self._spans()) ** 0.5 / p)
+            if not steps[-1] > goal or has_stalled(steps):
+                break
+            self.mixing.mix(fine.change, room=np.inf)
+        corrected = fine.corrected()
+        worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
+        K = precision(corrected if worked else self.regressions)
+        # If they stalled on a sparse or small graph, Newton's method can still finish.
+        is_small = is_factorizable(p, p + int(p * self.degree / 2))
+        stalled = steps[-1] > goal and (self.degree <= SPARSE_DEGREE or is_small)
+        return Progress(K, len(self.steps) + len(steps), worked and not stalled)
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """The first and last columns of each compiled call, as the supports grow."""
+        p, last = len(self.S), 0
+        while (first := last) < p:
+            size = p if p**4 <= CALL_CUBES else FIRST_ROOM + int(self.regressions.sizes.max())
+            last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // size**3)), p)
+            yield first, last

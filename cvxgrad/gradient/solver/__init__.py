@@ -1,0 +1,1 @@
+"""The native solver of g-models."""

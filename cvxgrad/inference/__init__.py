@@ -1,0 +1,1 @@
+"""What serves any model: resampling, tests and comparisons."""

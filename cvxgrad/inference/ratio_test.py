@@ -1,0 +1,103 @@
+"""Likelihood-ratio tests, calibrated by a parametric bootstrap or by the χ² law."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.report.blocks import Grid, Report
+from cvxgrad.report.results import Tabular
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import require_count
+from cvxgrad.util.parallel import parallel_map, spawn
+
+# Statistics this close are the same up to the solver's error: tables tie often, and all tie at 0.
+SAME_STATISTIC = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RatioTest(Tabular):
+    """A test of `hypothesis` against a larger model.
+
+    Attributes:
+        statistic: twice the gain in log-likelihood.
+        simulated: its values on data drawn under the hypothesis; None if the χ² law is used.
+        df: the gain in free parameters; None for a hypothesis of inequalities.
+    """
+
+    statistic: float
+    simulated: Array | None
+    hypothesis: str
+    notes: tuple[str, ...] = ()
+    df: int | None = None
+
+    @property
+    def method(self) -> str:
+        """Where the p-value comes from: "bootstrap" or "chi-square"."""
+        return "chi-square" if self.simulated is None else "bootstrap"
+
+    @property
+    def pvalue(self) -> float:
+        """The chance of a statistic at least as large. The data count as one of the draws."""
+        if self.simulated is None:
+            from scipy.special import chdtrc
+
+            return float(chdtrc(self.df, self.statistic)) if (self.df or 0) > 0 else 1.0
+        as_large = np.count_nonzero(self.simulated >= self.statistic - SAME_STATISTIC)
+        return float(1 + as_large) / (1 + len(self.simulated))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The statistic, any degrees of freedom and the p-value, as one row."""
+        figures = {"statistic": self.statistic, "df": self.df, "pvalue": self.pvalue}
+        return {name: [value] for name, value in figures.items() if value is not None}
+
+    def report(self) -> Report:
+        columns, method = self.to_dict(), "the χ² law"
+        columns["p-value"] = columns.pop("pvalue")
+        if self.simulated is not None:
+            columns["draws"], method = [len(self.simulated)], "parametric bootstrap"
+        verdict = (
+            f"The data speak against {self.hypothesis} at the 5% level."
+            if self.pvalue <= 0.05
+            else f"The data do not contradict {self.hypothesis} at the 5% level. "
+            "That is no proof of it."
+        )
+        title = f"Likelihood-ratio test of {self.hypothesis}, by {method}"
+        return Report(title, [Grid.of(columns), verdict, *self.notes])
+
+
+@dataclass(frozen=True)
+class Null:
+    """The data's `statistic`, and `simulate`, which draws another under the hypothesis."""
+
+    statistic: float
+    simulate: Callable[[np.random.Generator], float]
+    notes: tuple[str, ...] = ()
+    df: int | None = None
+
+    def test(
+        self, hypothesis: str, *, draws: int, rng: Seed, n_jobs: int | None, progress: bool
+    ) -> RatioTest:
+        """Compare the statistic with `draws` simulated ones."""
+        require_count("draws", draws)
+        simulated = parallel_map(
+            lambda seed: self.simulate(np.random.default_rng(seed)),
+            spawn(rng, draws),
+            description=f"Testing {hypothesis}",
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        statistic = max(float(self.statistic), 0.0)
+        return RatioTest(statistic, np.maximum(simulated, 0.0), hypothesis, self.notes, self.df)
+
+
+def clear_margin(nobs: float) -> float:
+    """The standard errors by which an inequality must hold to count as slack: √(log n).
+
+    The constrained fit leaves about half of the truly tight inequalities slack, so statistics
+    simulated from it are too small and the test rejects too often. Simulate instead from a law
+    in which all but the clearly slack ones are tight, as in Andrews and Soares's moment selection.
+    """
+    return math.sqrt(math.log(max(nobs, 1.0)))
