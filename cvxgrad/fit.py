@@ -1,4 +1,4 @@
-"""What every fit holds and does."""
+"""What every fit holds and does, and the capabilities that some fits have."""
 
 import math
 import os
@@ -36,6 +36,7 @@ class SolverStats:
 class Fit(Tabular, ABC):
     """A model fitted to data. It is immutable, and its arrays are read-only.
 
+    Only some fits have a `Density`, a `Sampler` or a graph (`cvxgrad.graphs.edges.GraphFit`).
     Subclasses are declared with the same `dataclass` options as this class.
 
     Attributes:
@@ -61,14 +62,6 @@ class Fit(Tabular, ABC):
 
     def __post_init__(self) -> None:
         freeze_fields(self)
-
-    @abstractmethod
-    def logpdf(self, rows: Any) -> Array:
-        """The log-density at each row, in the data's units. Frames match by column name."""
-
-    @abstractmethod
-    def sample(self, n: int, rng: Seed = None) -> Array:
-        """`n` exact, independent draws, in the data's units."""
 
     @property
     @abstractmethod
@@ -137,3 +130,19 @@ class Fit(Tabular, ABC):
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(pickle.loads(state))
         freeze_fields(self)
+
+
+class Density(ABC):
+    """The capability of scoring rows."""
+
+    @abstractmethod
+    def logpdf(self, rows: Any) -> Array:
+        """The log-density at each row, in the data's units. Frames match by column name."""
+
+
+class Sampler(ABC):
+    """The capability of drawing rows."""
+
+    @abstractmethod
+    def sample(self, n: int, rng: Seed = None) -> Array:
+        """`n` exact, independent draws, in the data's units."""

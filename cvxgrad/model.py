@@ -165,11 +165,22 @@ class Model(ABC, Generic[FitType]):
         return certified(instance.report(point, certificate, stats))
 
 
-class Search:
-    """What fits by way of convex models, but is none itself, and so lacks their methods."""
+class Search(ABC):
+    """An immutable description of a choice among convex models. It holds no data.
+
+    A search is no convex program, so it has no `primal`, `dual` or `certify`. It promises that:
+
+    - `fit` takes the data, `missing` and `weights` as `Model.fit` does, and returns a `Fit`;
+    - each convex model in that fit is certified, or else `fit` raises;
+    - the fit's summary says what the certificate proves, and what was only searched for.
+    """
 
     convex_part: ClassVar[str] = "fit.model"
     """Where its fit keeps a convex model."""
+
+    @abstractmethod
+    def fit(self, data: Any, *, missing: str = "raise", weights: Any = None) -> Fit:
+        """Choose convex models for the data, and fit them."""
 
     if not TYPE_CHECKING:  # Type checkers would take any attribute to exist.
 

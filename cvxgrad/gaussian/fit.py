@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from cvxgrad.fit import Density, Sampler
 from cvxgrad.gaussian.distribution import Columns, Gaussian
 from cvxgrad.gaussian.linalg import is_definite, log_det, scaled
 from cvxgrad.graphs.edges import GraphFit
@@ -37,7 +38,7 @@ LARGE_MISFIT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GaussianFit(GraphFit):
+class GaussianFit(GraphFit, Density, Sampler):
     """The result of any Gaussian model. Its matrices are in the data's units, with exact zeros.
 
     `params["scaled_precision"]` is K, and `multipliers["bounds"]` is W − S, on the model's scale.

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.errors import InputError
-from cvxgrad.fit import Fit, SolverStats
+from cvxgrad.fit import Density, Fit, Sampler, SolverStats
 from cvxgrad.gradient.check import TRUE_DENSITY
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.fit import GFit
@@ -19,7 +19,7 @@ Part = GFit | RegressionFit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CompoundFit(Fit, Diagnostics):
+class CompoundFit(Fit, Density, Sampler, Diagnostics):
     """`parts` are the fits by label. Their parameters appear in `params` as "label.name"."""
 
     parts: Mapping[str, Part]

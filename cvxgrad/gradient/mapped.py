@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from cvxgrad.fit import Fit
+from cvxgrad.fit import Density, Fit, Sampler
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.util.aliases import Array, Name, Seed
 
 
-class MappedFit(Fit, Diagnostics):
+class MappedFit(Fit, Density, Sampler, Diagnostics):
     """A fit whose density, map and draws are those of its `distribution`."""
 
     distribution: Any

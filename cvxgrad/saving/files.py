@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cvxgrad.errors import CvxgradError, InputError
+from cvxgrad.fit import Fit
 from cvxgrad.saving.codec import decode, encode
 from cvxgrad.util.atomic import replacing
 
@@ -60,7 +61,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if version != VERSION or document["sha256"] != checksum(document["fit"]):
             raise ValueError("it has changed since it was saved")
         fit = decode(document["fit"])
-        if not hasattr(fit, "logpdf"):
+        if not isinstance(fit, Fit):
             raise ValueError("it holds no fit")
     except (CvxgradError, *_MALFORMED) as error:
         raise InputError(f"{name} is damaged: {error}. Restore it, or fit again.") from error

@@ -16,6 +16,7 @@ from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS, distribution
 from cvxgrad.discrete.ising.sampler import coupled_draws
 from cvxgrad.discrete.pairwise import PairwiseModel
 from cvxgrad.errors import InputError
+from cvxgrad.fit import Density, Sampler
 from cvxgrad.graphs.edges import GraphFit
 from cvxgrad.graphs.signs import describe_signs, signs_of
 from cvxgrad.report.blocks import Block, Grid
@@ -33,7 +34,7 @@ PSEUDO_NOTE = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class IsingFit(GraphFit):
+class IsingFit(GraphFit, Density, Sampler):
     """p(s) ∝ exp(Σᵢ hᵢsᵢ + Σᵢ<ⱼ Jᵢⱼsᵢsⱼ), where an item's low level is s = −1 and its high +1.
 
     `params` holds the `field` h and the symmetric `coupling` J. `multipliers["coupling"]` is

@@ -12,13 +12,13 @@ from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import cell_label, draw
 from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
-from cvxgrad.fit import Fit
+from cvxgrad.fit import Density, Fit, Sampler
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.util.aliases import Array, Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TableFit(Fit):
+class TableFit(Fit, Density, Sampler):
     """The MTP2 table of maximum likelihood. It is exactly zero off `cells`.
 
     `params["log_ratios"]` is log p(x) − log p(lowest cell), for each of `cells`.

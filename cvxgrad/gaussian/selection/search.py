@@ -1,6 +1,6 @@
 """What the Gaussian searches share: each chooses a convex model, which is then fitted as usual."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
@@ -40,7 +40,7 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianSearch(Search, ABC, Generic[FitType]):
+class GaussianSearch(Search, Generic[FitType]):
     """A search among convex models. `mean` and `standardize` are passed to the one it chooses."""
 
     _: KW_ONLY

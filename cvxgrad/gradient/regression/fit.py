@@ -9,7 +9,7 @@ import numpy as np
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError
-from cvxgrad.fit import Fit
+from cvxgrad.fit import Density, Fit, Sampler
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.distribution import GDistribution, align_covariates
 from cvxgrad.gradient.fit import GFit
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RegressionFit(Fit, Diagnostics):
+class RegressionFit(Fit, Density, Sampler, Diagnostics):
     """The conditional density of the responses, `variables`, given the `covariates`.
 
     Rows hold all of `names`. An argument `covariates` is a frame, a dictionary or an array that
