@@ -1,24 +1,33 @@
-"""Products, Cholesky factors and inverses, of any size.
+"""Products, Cholesky factors and inverses.
 
-Small matrices go to LAPACK directly, since scipy's wrappers cost more than a small solve. Large
-ones are worked in tiles, which share the cores and let Ctrl-C in: see `threads`.
+They call LAPACK directly, since scipy's wrappers cost more than a small solve. Inside a fit BLAS
+keeps to one thread, so these lift that limit for a large call: see `threads`.
 """
 
 import math
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from cvxgrad.errors import NotCertifiedError
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.foreign import interruptibly
-from cvxgrad.util.threads import for_each, one_thread
+from cvxgrad.util.threads import all_threads
 
 # Products of this width run at BLAS's full speed.
 TILE = 256
 
-# Up to this many columns, one call to LAPACK takes a few hundredths of a second.
-WHOLE = 4 * TILE
+WHOLE = 1024
+
+# A call of this many multiplications takes some hundredths of a second, which repays threads.
+LARGE_CALL = 10**9
+
+# The multiples of its diagonal that are added in turn to a matrix that may be singular.
+RIDGES = (0.0, 1e-13, 1e-11, 1e-9, 1e-6, 1e-3)
+
+# A squared pivot below this share of its diagonal entry is rounding error.
+SMALLEST_PIVOT = 1e-14
 
 
 def tiles(first: int, last: int, width: int = TILE) -> list[slice]:
@@ -26,60 +35,40 @@ def tiles(first: int, last: int, width: int = TILE) -> list[slice]:
     return [slice(start, min(start + width, last)) for start in range(first, last, width)]
 
 
+def threads_for(multiplications: float) -> AbstractContextManager[Any]:
+    """A block around one call to BLAS, which may use every core if the call is large."""
+    return all_threads() if multiplications > LARGE_CALL else nullcontext()
+
+
 def product(A: Array, B: Array) -> Array:
     """A @ B, for matrices."""
-    if A.size * B.shape[1] <= WHOLE**3:
+    with threads_for(A.size * B.shape[1]):
         return A @ B
-    result = np.empty((len(A), B.shape[1]))
-    places = [(i, j) for i in tiles(0, len(A), 2 * TILE) for j in tiles(0, B.shape[1], WHOLE)]
-    for_each(lambda at: np.matmul(A[at[0]], B[:, at[1]], out=result[at]), places)
-    return result
 
 
 def gram(X: Array) -> Array:
     """XᵀX, exactly symmetric."""
-    n, p = X.shape
-    if n * p * p <= WHOLE**3:
-        return X.T @ X
-    result, strips = np.zeros((p, p)), tiles(0, p, 2 * TILE)
-
-    def add(rows: Array, at: tuple[slice, slice]) -> None:
-        i, j = at
-        result[i, j] += rows[:, i].T @ rows[:, j]
-        result[j, i] = result[i, j].T
-
-    places = [(i, j) for k, i in enumerate(strips) for j in strips[: k + 1]]
-    for rows in tiles(0, n, 16 * WHOLE):
-        for_each(partial(add, X[rows]), places)
-    return result
+    return product(X.T, X)
 
 
 def cholesky(A: Array, *, overwrite: bool = False) -> Array | None:
     """The lower Cholesky factor of a symmetric matrix, or None if it is not positive definite."""
-    if len(A) > WHOLE:
-        return _tiled_cholesky((A if overwrite else A.copy()).T)
-    factor, info = lapack.dpotrf(A.T, lower=True, overwrite_a=overwrite)
+    with threads_for(len(A) ** 3):
+        factor, info = lapack.dpotrf(A.T, lower=True, overwrite_a=overwrite)
     return factor if info == 0 and factor[-1, -1] > 0 else None  # LAPACK may let NaN through.
 
 
-@one_thread()
-def _tiled_cholesky(L: Array) -> Array | None:
-    """A strip of columns at a time, less what the earlier columns explain."""
+def ridged_cholesky(H: Array) -> Array:
+    """The lower factor of H + r diag(H), for a semidefinite H and the least of `RIDGES` that works.
 
-    def eliminate(strip: slice, rows: slice) -> None:
-        left = L[rows, strip].T - L[strip, : strip.start] @ L[rows, : strip.start].T
-        L[rows, strip] = blas.dtrsm(
-            1.0, corner, left.T, side=1, lower=True, trans_a=True, overwrite_b=True
-        )
-
-    with np.errstate(all="ignore"):
-        for strip in tiles(0, len(L)):
-            earlier = L[strip, : strip.start]
-            if (corner := cholesky(L[strip, strip].T - earlier @ earlier.T)) is None:
-                return None
-            L[strip, strip], L[: strip.start, strip] = corner, 0.0
-            for_each(partial(eliminate, strip), tiles(strip.stop, len(L), 2 * TILE))
-    return L
+    A zero on the diagonal counts as 1. Raises NotCertifiedError if no ridge is enough.
+    """
+    diagonal = np.where(H.diagonal() > 0, H.diagonal(), 1.0)
+    for ridge in RIDGES:
+        factor = cholesky(H + np.diag(ridge * diagonal) if ridge else H)
+        if factor is not None and np.all(factor.diagonal() ** 2 > SMALLEST_PIVOT * diagonal):
+            return factor
+    raise NotCertifiedError("The objective's curvature overflowed, so no step can be taken.")
 
 
 def factor_log_det(factor: Array) -> float:
@@ -89,43 +78,22 @@ def factor_log_det(factor: Array) -> float:
 
 def solve_factor(factor: Array, B: Array, *, transposed: bool = False) -> Array:
     """L⁻¹B, or L⁻ᵀB, for a lower Cholesky factor L. B may be overwritten."""
-    solve = partial(blas.dtrsm, 1.0, factor, lower=True, trans_a=transposed, overwrite_b=True)
-    width = max(TILE, WHOLE**3 // factor.size)
-    if B.shape[1] <= width:
-        return solve(B)
-    for columns in tiles(0, B.shape[1], width):
-        B[:, columns] = solve(B[:, columns])
-    return B
+    with threads_for(factor.size * B.shape[1]):
+        return blas.dtrsm(1.0, factor, B, lower=True, trans_a=transposed, overwrite_b=True)
 
 
 def eigh(A: Array) -> tuple[Array, Array]:
-    """`numpy.linalg.eigh`, which cannot be tiled, and so is left to finish alone after Ctrl-C."""
-    return interruptibly(partial(np.linalg.eigh, A)) if len(A) > WHOLE else np.linalg.eigh(A)
+    """The eigenvalues of a symmetric matrix, in increasing order, and its eigenvectors."""
+    with threads_for(len(A) ** 3):
+        return np.linalg.eigh(A)
 
 
 def factor_inverse(factor: Array) -> Array:
     """The exactly symmetric inverse of the matrix with this Cholesky factor, in its place."""
-    if len(factor) > WHOLE:
-        return _tiled_inverse(factor.T)
-    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    whole = triangle.T
-    whole += triangle
-    whole.ravel()[:: len(whole) + 1] *= 0.5
-    return whole
-
-
-@one_thread()
-def _tiled_inverse(Z: Array) -> Array:
-    """From the upper factor, last strip first. As variables, each regresses on the later ones."""
-
-    def covary(strip: slice, later: slice, rows: slice) -> None:
-        Z[strip, rows] = block = slopes @ Z[later, rows]
-        Z[rows, strip] = block.T
-
-    for strip in reversed(tiles(0, len(Z))):
-        later, corner = slice(strip.stop, None), Z[strip, strip].T.copy(order="F")
-        slopes = blas.dtrsm(-1.0, corner, Z[strip, later].T, side=1, lower=True).T
-        for_each(partial(covary, strip, later), tiles(strip.stop, len(Z), 2 * TILE))
-        explained = Z[strip, later] @ slopes.T
-        Z[strip, strip] = factor_inverse(corner) + (explained + explained.T) / 2
-    return Z
+    with threads_for(len(factor) ** 3):
+        inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    # The upper triangle is mirrored by strips, as numpy would otherwise copy the whole matrix.
+    for rows in tiles(0, len(inverse)):
+        inverse[rows, : rows.stop] += inverse[: rows.stop, rows].T
+    inverse.ravel()[:: len(inverse) + 1] *= 0.5
+    return inverse

@@ -1,8 +1,8 @@
-"""How a fit uses several cores: BLAS keeps to one thread, and large work is spread in pieces.
+"""How a fit uses several cores: BLAS keeps to one thread, except in large calls.
 
 Solvers alternate between many small calls to numpy's BLAS and to scipy's. Each has its own pool of
 threads, which keep spinning after a call, so with both at work a fit is up to ten times slower.
-Pieces of a fixed size also give the same digits on any number of cores, and let Ctrl-C in.
+threadpoolctl cannot limit Apple's Accelerate, so there these blocks change nothing.
 """
 
 import threading
@@ -65,6 +65,17 @@ def one_thread() -> Iterator[int]:
         if not limit.solvers:
             with _lock:
                 limit.held.close()
+
+
+@contextmanager
+def all_threads() -> Iterator[None]:
+    """A block inside `one_thread` in which BLAS has as many threads as it was allowed before."""
+    limit = vars(_local).get("limit")
+    if limit is None or not limit.solvers or limit.allowed == 1:
+        yield
+        return
+    with _pools().limit(limits=limit.allowed):
+        yield
 
 
 def spread(

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from cvxgrad.util import dense
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return np.random.default_rng(0).normal(size=(1_300, dense.WHOLE + 77))
+    return np.random.default_rng(0).normal(size=(1_300, 1_101))
 
 
 def results(rows):
@@ -16,20 +15,17 @@ def results(rows):
     return A, L, dense.factor_inverse(L.copy(order="F")), dense.product(rows, A)
 
 
-def test_tiles_agree_with_numpy_and_ignore_the_number_of_threads(rows):
-    with threadpool_limits(1):
-        A, L, W, P = alone = results(rows)
+def test_large_calls_agree_with_numpy(rows):
+    A, L, W, P = results(rows)
     np.testing.assert_allclose(A, rows.T @ rows, atol=1e-10)
     np.testing.assert_allclose(L, np.linalg.cholesky(A), atol=1e-10)
     np.testing.assert_allclose(W @ A, np.eye(len(A)), atol=1e-10)
     np.testing.assert_allclose(P, rows @ A, atol=1e-8)
     assert (A == A.T).all() and (W == W.T).all()
-    with threadpool_limits(2):
-        assert all(map(np.array_equal, alone, results(rows)))
 
 
 @pytest.mark.parametrize("entry", [2.0, np.nan, np.inf])
-@pytest.mark.parametrize("p", [5, dense.WHOLE + 1])
+@pytest.mark.parametrize("p", [5, 1_025])
 def test_a_matrix_that_is_not_definite_has_no_factor(p, entry):
     A = np.eye(p)
     A[0, -1] = A[-1, 0] = entry
@@ -37,7 +33,15 @@ def test_a_matrix_that_is_not_definite_has_no_factor(p, entry):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-def test_triangular_systems_are_solved_in_strips(rows, transposed):
+def test_triangular_systems_are_solved(rows, transposed):
     L = dense.cholesky(dense.gram(rows))
     X = dense.solve_factor(L, rows.T.copy(), transposed=transposed)
     np.testing.assert_allclose((L.T if transposed else L) @ X, rows.T, atol=1e-10)
+
+
+def test_a_ridge_is_added_only_to_a_singular_matrix():
+    H = np.array([[4e-12, 2.0], [2.0, 2e12]])
+    assert np.array_equal(dense.ridged_cholesky(H), dense.cholesky(H))
+    singular = np.outer([1e-6, 1e6, 0.0], [1e-6, 1e6, 0.0])
+    L = dense.ridged_cholesky(singular)
+    np.testing.assert_allclose(L @ L.T, singular, rtol=1e-9, atol=1e-12)
