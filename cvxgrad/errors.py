@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
+from cvxgrad.util.aliases import Name
+from cvxgrad.util.console import encodable
+
 
 class CvxgradError(Exception):
     """The base of every error that cvxgrad raises."""
+
+    def __str__(self) -> str:
+        return encodable(super().__str__())
 
 
 class InputError(CvxgradError, ValueError):
@@ -15,7 +21,7 @@ class InputError(CvxgradError, ValueError):
 class NoMLEError(CvxgradError):
     """The likelihood has no maximum. `columns` holds the columns to blame."""
 
-    def __init__(self, message: str, columns: Iterable[str | int] = ()) -> None:
+    def __init__(self, message: str, columns: Iterable[Name] = ()) -> None:
         super().__init__(message)
         self.columns = tuple(columns)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from cvxgrad.report.text import printable
+from cvxgrad.util.console import encodable
 
 WIDTH = 96
 
@@ -45,7 +46,8 @@ class Grid:
         return [f"... and {hidden} more"] if hidden > 0 else []
 
     def text(self) -> str:
-        cells, numeric = self._cells(), self._numeric()
+        cells = [[encodable(cell) for cell in row] for row in self._cells()]
+        numeric = self._numeric()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
         lines = [
@@ -73,6 +75,11 @@ class Grid:
         return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>{rest}"
 
 
+def _paragraph(text: str) -> str:
+    text = encodable(printable(text))
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
 Block: TypeAlias = "str | Grid | Report"
 
 
@@ -84,13 +91,8 @@ class Report:
     blocks: Sequence[Block]
 
     def text(self) -> str:
-        parts = [
-            textwrap.fill(printable(block), WIDTH, break_on_hyphens=False, break_long_words=False)
-            if isinstance(block, str)
-            else block.text()
-            for block in self.blocks
-        ]
-        return "\n\n".join([printable(self.title), *parts])
+        parts = [_paragraph(each) if isinstance(each, str) else each.text() for each in self.blocks]
+        return "\n\n".join([encodable(printable(self.title)), *parts])
 
     def html(self) -> str:
         parts = [

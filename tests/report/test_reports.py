@@ -1,5 +1,9 @@
+import contextlib
+import io
 import math
 import pickle
+import stat
+import sys
 
 import numpy as np
 import pytest
@@ -70,3 +74,35 @@ def test_seeded_work_does_not_depend_on_the_workers(capsys):
     assert draws(1) == draws(2)
     assert len(set(draws(1))) == 5
     assert capsys.readouterr().err == ""
+
+
+def printed(result, encoding):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding)
+    with contextlib.redirect_stdout(stream):
+        print(result, end="", flush=True)
+    return stream.buffer.getvalue().decode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437", "ascii"])
+def test_results_print_readably_where_the_encoding_is_not_unicode(encoding):
+    rows = cg.Table(np.random.default_rng(0).normal(size=(60, 3)), names=("δ13C", "b", "c"))
+    items = cg.Table(rows.values > 0)
+    models = {cg.MTP2(0.1): rows, cg.GModel(cg.Quadratic() + cg.ThreeWay()): rows}
+    for model, data in (models | {cg.Ising(): items, cg.DiscreteMTP2(): items}).items():
+        for result in model.fit(data), model.explain():
+            assert "\\u" not in printed(result, encoding)
+    assert printed(cg.InputError("K⁻¹ᵢⱼ ≤ λ − 温"), encoding) == r"K^-1_ij <= lambda - \u6e29"
+
+
+def test_text_is_left_alone_where_it_can_be_printed():
+    assert printed(cg.InputError("Größe is 5 m²"), "cp1252") == "Größe is 5 m²"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes.")
+def test_a_private_file_stays_private_while_it_is_replaced(tmp_path):
+    path = tmp_path / "fit.json"
+    path.touch(0o600)
+    with replacing(path) as draft:
+        draft.write_text("new")
+        assert stat.S_IMODE(draft.stat().st_mode) == 0o600
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
