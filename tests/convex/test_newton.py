@@ -191,3 +191,12 @@ def test_slow_steps_far_from_the_optimum_are_not_cut_off():
     ascent = maximize(steep, np.array([2.0**-40]), Settings())
     assert ascent.converged
     assert ascent.theta == pytest.approx([1], abs=1e-9)
+
+
+def test_steps_of_the_callers_own_reach_the_closed_form():
+    def clipped_step(theta, local):
+        return np.maximum(0.9 * local.gradient * (1 + theta) ** 2, -theta)
+
+    ascent = maximize(expand, np.ones(4), Settings(), direction=clipped_step)
+    assert ascent.converged
+    assert ascent.theta == pytest.approx(np.maximum(1 / RATES - 1, 0), abs=1e-5)

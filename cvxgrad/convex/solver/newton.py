@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,7 @@ def maximize(
     nonnegative: Array | None = None,
     forms: Sequence[ConicForm] = (),
     longest: float = math.inf,
+    direction: Callable[[Array, Any], Array] | None = None,
 ) -> Ascent:
     """Maximise f(θ) − Σ r(θ) over θ[nonnegative] ≥ 0, where each form is an r.
 
@@ -65,15 +67,22 @@ def maximize(
     removes that share of the violation. The last step is too small to need testing, so `expand`
     is not called at the answer. No coordinate moves further than `longest` in one step: that
     keeps a function such as log-sum-exp from being flung to where it has no curvature left.
+
+    Where the curvature is too large to form, `direction(theta, local)` gives each step instead: a
+    feasible one that ascends, as from conjugate gradients. There can then be no forms.
     """
     theta, local = start, expand(start)
     if not math.isfinite(local.value):
         raise NotCertifiedError("The objective is not finite at the solver's starting point.")
     values: list[float] = []
+    witnesses: tuple[Witness, ...] = ()
     previous, cost, least, stalls = math.inf, None, NEAR, 0
     for _ in range(settings.max_iter or MAX_STEPS):
         try:
-            step, witnesses = newton_step(theta, local, nonnegative, forms)
+            if direction is None:
+                step, witnesses = newton_step(theta, local, nonnegative, forms)
+            else:
+                step = direction(theta, local)
         except (InputError, NotCertifiedError):
             if not values:
                 raise
@@ -81,7 +90,10 @@ def maximize(
         target_cost = sum(f.cost(theta + step, w) for f, w in zip(forms, witnesses, strict=True))
         cost = target_cost if cost is None else cost
         values.append(local.value - cost)
-        decrement = _decrement(local, step, forms, witnesses)
+        if direction is None:
+            decrement = _decrement(local, step, forms, witnesses)
+        else:
+            decrement = float(local.gradient @ step)
         at_noise = settings.tol >= decrement > previous / 4
         full = min(1.0, longest / max(float(np.abs(step).max(initial=0.0)), SHORTEST_STEP))
         if full == 1 and (decrement <= MARGIN * settings.tol or at_noise):

@@ -1,7 +1,6 @@
 """Cone programs, solved to as many digits as Clarabel or the dense method can give."""
 
 import math
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,10 +11,11 @@ from scipy import sparse
 
 from cvxgrad.convex.conic.cones import Cone
 from cvxgrad.convex.solver import interior
+from cvxgrad.convex.solver.choice import without_panics
 from cvxgrad.convex.solver.problem import ConeProgram, Solution
 from cvxgrad.convex.solver.quadratic import Factored, Quadratic
 from cvxgrad.errors import NotCertifiedError
-from cvxgrad.util.foreign import interruptibly, require_moderate
+from cvxgrad.util.foreign import require_moderate
 
 # Clarabel stops where it can get no further, and the check then judges its answer.
 ACCURACY = 1e-13
@@ -59,17 +59,15 @@ def _clarabel(program: ConeProgram) -> Solution:
     H.resize(program.P.shape)
     P = sparse.triu(H + program.P, format="csc")
     q, A, b = program.q - program.padded(program.local.gradient), program.A.tocsc(), program.b
-    abandoned = threading.Event()
     try:
         require_moderate(P.data, q, A.data, b)
         cones = list(map(_clarabel_cone, program.cones))
         solver = clarabel.DefaultSolver(P, q, A, b, cones, _settings())
-        solver.set_termination_callback(lambda info: abandoned.is_set() or _is_spent(info))
-        solution = interruptibly(solver.solve)
+        solver.set_termination_callback(_is_spent)
+        with without_panics():
+            solution = solver.solve()
     except NotCertifiedError:
         return program.unsolved
-    finally:
-        abandoned.set()
     x, y = np.array(solution.x), np.array(solution.z)
     status = str(solution.status).replace("CallbackTerminated", "AlmostSolved")
     return Solution(status, x, y, program.error(x, y))
