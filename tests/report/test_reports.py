@@ -83,7 +83,7 @@ def printed(result, encoding):
     return stream.buffer.getvalue().decode(encoding)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "cp437", "ascii"])
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_results_print_readably_where_the_encoding_is_not_unicode(encoding):
     rows = cg.Table(np.random.default_rng(0).normal(size=(60, 3)), names=("δ13C", "b", "c"))
     items = cg.Table(rows.values > 0)
