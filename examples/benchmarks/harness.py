@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
+THREAD_VARIABLES.append("VECLIB_MAXIMUM_THREADS")  # Apple's Accelerate.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
 
 # A small parent, since a child's peak memory starts from what its parent holds.

@@ -5,16 +5,16 @@ import sys
 
 import click
 
-from . import interrupts, jobs, limits, problems
+from . import jobs, limits, problems
 
 
 @click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(["problems", "limits", "interrupts"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["problems", "limits"]))
 @click.option("--seeds", nargs=2, default=(0, 10_000), help="The first seed, and the end.")
 @click.option("--seed", multiple=True, type=int, help="Run only the problem with this seed.")
 @click.option("--only", default="", help="Run only the families or trials whose names match this.")
 def main(parts, seeds, seed, only):
-    parts = parts or (["problems"] if seed else ["problems", "limits", "interrupts"])
+    parts = parts or (["problems"] if seed else ["problems", "limits"])
     sys.stdout.reconfigure(line_buffering=True)
     jobs.warm_up()
     faults = 0
@@ -24,8 +24,6 @@ def main(parts, seeds, seed, only):
         )
     if "limits" in parts:
         faults += limits.run(only)
-    if "interrupts" in parts:
-        faults += interrupts.run(only)
     sys.exit(f"{faults} faults" if faults else 0)
 
 

@@ -1,4 +1,4 @@
-"""Large data for the trials of limits and of Ctrl-C."""
+"""Large data for the trials of limits."""
 
 from functools import partial
 

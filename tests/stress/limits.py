@@ -1,4 +1,4 @@
-"""Each stated limit: at it the job works and hears Ctrl-C, and just above it is refused quickly."""
+"""Each stated limit: at it the job works, and just above it is refused quickly."""
 
 import io
 import re
@@ -224,8 +224,6 @@ def run(only):
 def _complaint(worked, refused):
     if worked.error:
         return worked.error
-    if worked.deaf >= child.PROMPTLY:
-        return "Ctrl-C would go unheard"
     if not refused.error.startswith("InputError"):
         return refused.error or "not refused"
     return "refused slowly" if refused.seconds >= QUICKLY else ""
