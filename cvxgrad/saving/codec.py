@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy import sparse
 
 from cvxgrad.convex.extension import Extension
 from cvxgrad.errors import InputError
@@ -17,6 +18,8 @@ from cvxgrad.util.aliases import Array
 READABLE_SIZE = 10_000
 
 DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+
+SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,18 @@ def encode(value: Any, left_out: Callable[[], None]) -> Any:
         return [encode(item, left_out) for item in value]
     if isinstance(value, list):
         return {"type": "list", "items": encode(tuple(value), left_out)}
-    if isinstance(value, Mapping):
-        return {"type": "dict", "items": encode(tuple(value.items()), left_out)}
+    if sparse.issparse(value):
+        rows = sparse.csr_array(value)
+        parts = {name: _encode_array(getattr(rows, name)) for name in SPARSE_PARTS}
+        return {"type": "sparse", "shape": list(map(int, rows.shape)), **parts}
     if isinstance(value, Extension):
         value = _without_code(value, left_out)
     if is_dataclass(value) and is_listed(type(value)):
         kept = [f.name for f in fields(value) if f.init and f.metadata.get("saved", True)]
         content = {name: encode(getattr(value, name), left_out) for name in kept}
         return {"type": type(value).__name__, "fields": content}
+    if isinstance(value, Mapping):
+        return {"type": "dict", "items": encode(tuple(value.items()), left_out)}
     name = getattr(value, "__name__", type(value).__name__)
     raise InputError(
         f"This fit holds your own code or object, {name!r}, and a saved fit holds neither, so that "
@@ -102,6 +109,11 @@ def decode(data: Any) -> Any:
             return dict(decode(data["items"]))
         case "array":
             return _decode_array(data)
+        case "sparse":
+            parts = tuple(_decode_array(data[name]) for name in SPARSE_PARTS)
+            matrix = sparse.csr_array(parts, shape=tuple(data["shape"]))
+            matrix.check_format()  # scipy's compiled code trusts the indices.
+            return matrix
     return find(data["type"])(**{name: decode(item) for name, item in data["fields"].items()})
 
 

@@ -13,7 +13,9 @@ from cvxgrad.saving.codec import decode, encode
 from cvxgrad.util.atomic import replacing
 
 FORMAT = "cvxgrad"
-VERSION = 1
+
+# Version 2 added types, and fields with defaults, so a file of version 1 opens as it is.
+VERSION = 2
 
 
 def save(fit: Any, path: str | os.PathLike[str]) -> None:
@@ -58,7 +60,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             "Upgrade cvxgrad to open it."
         )
     try:
-        if version != VERSION or document["sha256"] != checksum(document["fit"]):
+        if version not in range(1, VERSION + 1) or document["sha256"] != checksum(document["fit"]):
             raise ValueError("it has changed since it was saved")
         fit = decode(document["fit"])
         if not isinstance(fit, Fit):

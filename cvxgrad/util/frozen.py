@@ -20,7 +20,10 @@ class FrozenDict(dict[Any, Any]):
 
 
 def freeze(value: Any) -> Any:
-    """A read-only view of an array or a dictionary of arrays; anything else as it is."""
+    """A read-only view of an array, dense or sparse, or of a dictionary of them; else `value`."""
+    if hasattr(value, "indptr"):
+        parts = map(freeze, (value.data, value.indices, value.indptr))
+        return type(value)(tuple(parts), shape=value.shape)
     if isinstance(value, np.ndarray):
         view = value.view()
         view.setflags(write=False)
@@ -38,6 +41,4 @@ def field_values(instance: Any, kind: Any = None) -> dict[str, Any]:
 def freeze_fields(instance: Any) -> None:
     """`freeze` each field of a frozen dataclass that has just been made, in place."""
     values = vars(instance)
-    for name, value in values.items():
-        if isinstance(value, (np.ndarray, dict)):
-            values[name] = freeze(value)
+    values.update({name: freeze(value) for name, value in values.items()})

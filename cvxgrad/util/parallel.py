@@ -41,11 +41,13 @@ def parallel_map(
     description: str,
     n_jobs: int | None = None,
     progress: bool = True,
+    prefer: str | None = None,
 ) -> list[Result]:
     """`function` of each item, in order.
 
     `n_jobs` is joblib's: None is one process unless a `joblib.parallel_config` block says
     otherwise, and -1 is every core. joblib shares the BLAS threads out among its workers.
+    `prefer="threads"` suits work that releases the GIL.
     """
     from joblib import Parallel, delayed, wrap_non_picklable_objects
     from joblib.parallel import get_active_backend
@@ -57,7 +59,7 @@ def parallel_map(
         function, return_as = wrap_non_picklable_objects(function), "list"
     with progress_bar(len(items), description, progress) as bar:
         tasks = (delayed(function)(item) for item in items)
-        for result in Parallel(n_jobs=n_jobs, return_as=return_as)(tasks):
+        for result in Parallel(n_jobs=n_jobs, return_as=return_as, prefer=prefer)(tasks):
             results.append(result)
             bar.update()
     return results
