@@ -10,8 +10,10 @@ import numpy as np
 from cvxgrad.data.names import position
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
+from cvxgrad.graphs.centrality import Centrality, off_diagonal
+from cvxgrad.graphs.communities import best_communities, group_labels
 from cvxgrad.report.blocks import Block, Grid
-from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.aliases import Array, Name, Seed
 
 Edges = tuple[tuple[Name, Name], ...]
 
@@ -53,11 +55,24 @@ class GraphFit(Fit):
     def strengths(self) -> Array:
         """The (p, p) edge weights, exactly zero for absent edges. The diagonal is ignored."""
 
+    @property
+    def sparse_strengths(self) -> Any:
+        """`strengths` as a symmetric CSR array with no diagonal and no stored zeros.
+
+        Edges, the graph and centralities read only this, so a wide fit need not make `strengths`.
+        """
+        return off_diagonal(self.strengths)
+
+    @property
+    def predictability(self) -> Array:
+        """(p,): the share of each column's variance that the other columns explain."""
+        raise NotImplementedError
+
     def _weighted_edges(self) -> list[tuple[Name, Name, float]]:
-        strengths = self.strengths
-        rows, columns = np.nonzero(np.triu(strengths != 0, 1))
-        found = zip(rows.tolist(), columns.tolist(), strengths[rows, columns].tolist(), strict=True)
-        return [(self.names[i], self.names[j], weight) for i, j, weight in found]
+        entries = self.sparse_strengths.sorted_indices().tocoo()
+        upper = entries.row < entries.col
+        parts = (part[upper].tolist() for part in (entries.row, entries.col, entries.data))
+        return [(self.names[i], self.names[j], w) for i, j, w in zip(*parts, strict=True)]
 
     @property
     def edges(self) -> list[tuple[Name, Name]]:
@@ -66,13 +81,35 @@ class GraphFit(Fit):
 
     @property
     def graph(self) -> Any:
-        """A new networkx graph on every column, with the strengths as `weight`."""
+        """A new networkx graph on every column.
+
+        Each edge has its signed `weight`, its `strength` |weight|, and its `distance` 1/|weight|.
+        For shortest paths, pass `weight="distance"` to networkx.
+        """
         import networkx
 
         graph = networkx.Graph()
         graph.add_nodes_from(self.names)
-        graph.add_weighted_edges_from(self._weighted_edges())
+        for a, b, weight in self._weighted_edges():
+            graph.add_edge(a, b, weight=weight, strength=abs(weight), distance=1 / abs(weight))
         return graph
+
+    def centrality(self, groups: Any = None) -> Centrality:
+        """Each column's strength, expected influence, closeness, betweenness and predictability.
+
+        `groups` adds the bridge measures. It is a label for each column, in order or by name, or
+        the columns of each group, as a dictionary or as the list that `communities` returns.
+        """
+        return Centrality(self, None if groups is None else group_labels(groups, self.names))
+
+    def communities(self, rng: Seed = None, *, restarts: int | None = None) -> list[set[Name]]:
+        """The groups of columns with the highest modularity on absolute weights, largest first.
+
+        They are the best of `restarts` runs of Louvain's method, which proves nothing. The
+        default is 200, and fewer above 500 edges.
+        """
+        found = best_communities(self.sparse_strengths, restarts, rng)
+        return [{self.names[j] for j in members} for members in found]
 
     def _edge_table(self) -> list[Block]:
         """For the summary: how many edges there are, and the strongest of them."""
