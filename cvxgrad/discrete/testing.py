@@ -13,7 +13,8 @@ from cvxgrad.discrete.table import interior
 from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
 from cvxgrad.graphs.signs import describe_signs, tree_signs
-from cvxgrad.inference.ratio_test import Null, clear_margin
+from cvxgrad.inference.cones import clear_margin
+from cvxgrad.inference.ratio_test import Null
 from cvxgrad.inference.redraw import MAX_ROWS
 from cvxgrad.util.aliases import Array
 

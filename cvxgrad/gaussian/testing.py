@@ -14,7 +14,8 @@ from cvxgrad.gaussian.positivity import definite_correlation
 from cvxgrad.gaussian.selection.signed import SignedMTP2, best_signs
 from cvxgrad.gaussian.solver.native import solve
 from cvxgrad.graphs.signs import describe_signs
-from cvxgrad.inference.ratio_test import Null, clear_margin
+from cvxgrad.inference.cones import clear_margin
+from cvxgrad.inference.ratio_test import Null
 from cvxgrad.inference.redraw import scatter
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_rows

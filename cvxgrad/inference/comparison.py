@@ -65,8 +65,8 @@ class Comparison(Tabular):
         return choose(self.entries, key=lambda entry: getattr(entry, by)).model
 
     def _criteria(self) -> list[str]:
-        same_rows = len({fit.nobs for fit in self.fits.values()}) == 1
-        candidates = ("aic", "bic", "held_out") if same_rows else ("held_out",)
+        differ = incomparability(list(self.fits.values()))
+        candidates = ("held_out",) if differ else ("aic", "bic", "held_out")
         return [by for by in candidates if all(getattr(e, by) is not None for e in self.entries)]
 
     def to_dict(self) -> dict[str, Any]:
@@ -105,10 +105,16 @@ def compare(fits: Iterable[Fit] | Mapping[str, Fit], test: Any = None) -> Compar
         )
         for label, fit in labelled.items()
     )
-    notes = []
-    if len({fit.nobs for fit in labelled.values()}) > 1:
-        notes.append("The fits saw different numbers of rows, so only held-out scores compare.")
-    return Comparison(labelled, entries, tuple(notes))
+    reason = incomparability(list(labelled.values()))
+    notes = (f"{reason} Only held-out scores compare.",) if reason else ()
+    return Comparison(labelled, entries, notes)
+
+
+def incomparability(fits: list[Any]) -> str:
+    """Why the log-likelihoods of fits to the same columns do not compare; empty if they do."""
+    if len({fit.nobs for fit in fits}) > 1:
+        return "The fits saw different numbers of rows."
+    return ""
 
 
 def _labelled(fits: Any) -> dict[str, Any]:

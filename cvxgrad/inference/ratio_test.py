@@ -1,6 +1,5 @@
-"""Likelihood-ratio tests, calibrated by a parametric bootstrap or by the χ² law."""
+"""Likelihood-ratio tests, calibrated by simulation or by the χ² law."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,8 @@ from cvxgrad.util.parallel import parallel_map, spawn
 # Statistics this close are the same up to the solver's error: tables tie often, and all tie at 0.
 SAME_STATISTIC = 1e-6
 
+LAWS = {"bootstrap": "the bootstrap", "sandwich": "its large-sample law under the sandwich"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RatioTest(Tabular):
@@ -25,6 +26,7 @@ class RatioTest(Tabular):
         statistic: twice the gain in log-likelihood.
         simulated: its values on data drawn under the hypothesis; None if the χ² law is used.
         df: the gain in free parameters; None for a hypothesis of inequalities.
+        law: how the values were simulated, as a key of `LAWS`.
     """
 
     statistic: float
@@ -32,11 +34,12 @@ class RatioTest(Tabular):
     hypothesis: str
     notes: tuple[str, ...] = ()
     df: int | None = None
+    law: str = "bootstrap"
 
     @property
     def method(self) -> str:
-        """Where the p-value comes from: "bootstrap" or "chi-square"."""
-        return "chi-square" if self.simulated is None else "bootstrap"
+        """Where the p-value comes from: "chi-square", "bootstrap" or "sandwich"."""
+        return "chi-square" if self.simulated is None else self.law
 
     @property
     def pvalue(self) -> float:
@@ -57,7 +60,7 @@ class RatioTest(Tabular):
         columns, method = self.to_dict(), "the χ² law"
         columns["p-value"] = columns.pop("pvalue")
         if self.simulated is not None:
-            columns["draws"], method = [len(self.simulated)], "parametric bootstrap"
+            columns["draws"], method = [len(self.simulated)], LAWS[self.law]
         verdict = (
             f"The data speak against {self.hypothesis} at the 5% level."
             if self.pvalue <= 0.05
@@ -76,6 +79,7 @@ class Null:
     simulate: Callable[[np.random.Generator], float]
     notes: tuple[str, ...] = ()
     df: int | None = None
+    law: str = "bootstrap"
 
     def test(
         self, hypothesis: str, *, draws: int, rng: Seed, n_jobs: int | None, progress: bool
@@ -90,14 +94,6 @@ class Null:
             progress=progress,
         )
         statistic = max(float(self.statistic), 0.0)
-        return RatioTest(statistic, np.maximum(simulated, 0.0), hypothesis, self.notes, self.df)
-
-
-def clear_margin(nobs: float) -> float:
-    """The standard errors by which an inequality must hold to count as slack: √(log n).
-
-    The constrained fit leaves about half of the truly tight inequalities slack, so statistics
-    simulated from it are too small and the test rejects too often. Simulate instead from a law
-    in which all but the clearly slack ones are tight, as in Andrews and Soares's moment selection.
-    """
-    return math.sqrt(math.log(max(nobs, 1.0)))
+        return RatioTest(
+            statistic, np.maximum(simulated, 0.0), hypothesis, self.notes, self.df, self.law
+        )

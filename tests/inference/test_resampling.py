@@ -71,7 +71,6 @@ def test_a_model_without_a_graph_lists_its_parameters():
         (np.cov, ROWS, {}, "must return a fit"),
         (cg.MTP2(), ROWS, {"draws": 1}, "draws"),
         (cg.MTP2(), cg.Covariance(CHAIN), {}, "needs the number of rows"),
-        (cg.MTP2(), ROWS, {"weights": np.full(300, 1 / 300)}, "frequencies"),
     ],
 )
 def test_bad_requests_are_refused(model, data, options, message):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.covariance import is_covariance
+from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
@@ -15,7 +15,7 @@ from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.gaussian.selection.criteria import CRITERIA, edge_price, require_gamma
-from cvxgrad.gaussian.selection.penalties import penalties, with_penalty
+from cvxgrad.gaussian.selection.penalties import with_penalty
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
 from cvxgrad.util.aliases import Array, Seed
@@ -203,3 +203,35 @@ def _criterion(fit: Any, criterion: str, price: float) -> float:
     if criterion == "aic":
         return fit.aic
     return fit.bic + (price - np.log(fit.nobs)) * _edge_count(fit)
+
+
+SPAN, WIDE_SPAN, DEEPEST = 0.01, 0.1, 1e-5
+
+
+def penalties(alphas: Any, model: Any, sample: Covariance) -> Iterator[Array]:
+    """The decreasing penalties, then batches of smaller ones if the user gave only a count."""
+    if not np.iterable(alphas):
+        require_count("alphas", alphas, least=2)
+        span = SPAN if (sample.n or 0) > sample.p else WIDE_SPAN
+        steps = np.arange(np.log(DEEPEST) / np.log(span) * (alphas - 1) + 0.5)
+        grid = _emptying_penalty(model, sample) * span ** (steps / (alphas - 1))
+        yield from np.split(grid, np.arange(alphas, len(grid), 1 + alphas // 4))
+        return
+    try:
+        grid = np.unique(np.asarray(alphas, dtype=float))[::-1]
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    if not len(grid) or not (np.isfinite(grid) & (grid >= 0)).all():
+        raise InputError(
+            f"alphas must be a count, or finite numbers of at least 0; got {alphas!r}."
+        )
+    yield grid
+
+
+def _emptying_penalty(model: Any, sample: Covariance) -> float:
+    """The least alpha at which zero is within every penalised pair's bounds; 1 if that is 0."""
+    S = sample.correlation() if model.standardize else sample.matrix
+    bounds = with_penalty(model, 1.0).bounds(sample.names)
+    room = np.where(S > 0, -bounds.lower, bounds.upper)
+    np.fill_diagonal(room, 0.0)
+    return float(np.max(np.abs(S[room > 0]) / room[room > 0], initial=0.0)) or 1.0

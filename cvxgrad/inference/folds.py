@@ -1,0 +1,153 @@
+"""Folds for cross-validation, in which a row is never scored by a fit to its own copy.
+
+Equal rows are of two kinds. Answers to a few items, counts and rounded values repeat by chance,
+and are separate people. A row that was entered twice, or drawn twice by a bootstrap, is one person.
+They differ in their surroundings: where chance fills a cell of the table several times, it fills
+the adjacent cells too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.errors import InputError
+from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.arguments import as_generator, require_count
+
+# Adjacent cells understate the peaks of dependent columns, by up to about this factor.
+PEAKS = 2.0
+# Repeats are put down to chance unless they are less likely than this.
+UNLIKELY = 0.01
+# A pattern with this share of the rows, and this many times the median count, is a point mass of
+# the distribution, as a row of zeros often is.
+MASS_SHARE, MASS_RATIO = 0.05, 10
+# One column has no others to show that it is discrete. It is if it has at most this many values.
+FEW_VALUES = 20
+
+
+def copy_labels(values: Array, weights: Array | None = None, origins: Array | None = None) -> Array:
+    """A label 0, 1, ... for each row of `values` (n, p). Rows with one label belong in one fold.
+
+    Args:
+        weights: the rows' frequencies.
+        origins: for the rows of a resample, which row of the data each one is.
+    """
+    return _copies(values, weights, origins)[0]
+
+
+def splits(rows: Any, folds: int, rng: Seed) -> Iterator[tuple[Any, Any]]:
+    """The training and the held-out part of a `Table`, for each of `folds` random folds."""
+    require_count("folds", folds, least=2)
+    rng = as_generator(rng)
+    counted = rows.weights is not None and not getattr(rows, "survey", False)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    origins = getattr(rows, "origins", None)
+    labels, by_chance = _copies(rows.values, weights if counted else None, origins)
+    shared = by_chance & (weights > 1) & counted  # Such a row stands for several people.
+    people = len(np.unique(labels[~shared])) + int(weights[shared].sum())
+    if folds > people or people - np.ceil(people / folds) < 2:
+        raise InputError(f"{people} different rows are too few for {folds} folds.")
+    dealt = (rng.permutation(labels.max() + 1) % folds)[labels]
+    held = weights[:, None] * (dealt[:, None] == np.arange(folds))
+    held[shared] = _deal_evenly(weights[shared], folds, rng)
+    for part in held.T:
+        yield _with_weights(rows, weights - part), _with_weights(rows, part)
+
+
+def _deal_evenly(counts: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Each person of each row goes to a random fold: (rows, folds). No fold is left empty."""
+    counts = counts.astype(np.int64)
+    first = np.zeros((len(counts), folds), dtype=np.int64)
+    if counts.sum() >= folds:
+        chosen = rng.choice(counts.sum(), folds, replace=False)
+        first[np.searchsorted(counts.cumsum(), chosen, side="right"), np.arange(folds)] = 1
+    return first + rng.multinomial(counts - first.sum(axis=1), np.full(folds, 1 / folds))
+
+
+def _with_weights(rows: Any, weights: Array) -> Any:
+    return (rows if rows.weights is None else replace(rows, weights=weights)).take(weights > 0)
+
+
+def _copies(values: Array, weights: Array | None, origins: Array | None) -> tuple[Array, Array]:
+    """The labels, in order of appearance, and the rows that only chance makes equal to others."""
+    if origins is not None:
+        _, first, person = np.unique(origins, return_index=True, return_inverse=True)
+        labels, by_chance = _copies(
+            values[first], None if weights is None else weights[first], None
+        )
+        return labels[person], by_chance[person] & (np.bincount(person) == 1)[person]
+    pattern, columns = _patterns(values)
+    by_chance = _by_chance(values[:, columns], pattern, weights)[pattern]
+    first = np.unique(pattern, return_index=True)[1]
+    leaders = np.where(by_chance, np.arange(len(values)), first[pattern])
+    return np.unique(leaders, return_inverse=True)[1], by_chance
+
+
+def _patterns(values: Array) -> tuple[Array, list[int]]:
+    """A number for each distinct row, and columns that tell them apart with none to spare.
+
+    A column that the earlier ones determine, such as a total, would leave adjacent cells empty.
+    """
+    pattern, columns = np.zeros(len(values), dtype=np.int64), []
+    for j, column in enumerate(values.T):
+        codes = np.unique(column, return_inverse=True)[1]
+        finer = np.unique(pattern * len(values) + codes, return_inverse=True)[1]
+        if finer.max() > pattern.max():
+            pattern = finer
+            columns.append(j)
+        if pattern.max() == len(values) - 1:
+            break
+    return pattern, columns
+
+
+def _by_chance(values: Array, pattern: Array, weights: Array | None) -> Array:
+    """For each pattern, whether its rows are separate people."""
+    from scipy.special import pdtrc
+
+    counts = np.bincount(pattern, weights)
+    repeated = np.count_nonzero(counts > 1)
+    if not repeated or not values.shape[1]:
+        return np.ones(len(counts), dtype=bool)
+    cells = values[np.unique(pattern, return_index=True)[1]]
+    rates = _rates(cells, counts) if cells.shape[1] > 1 else _rates_on_a_line(cells[:, 0], counts)
+    rates = rates.clip(1e-12)
+    expected = (pdtrc(1, rates) / pdtrc(0, rates)).sum()  # Of the occupied cells, those with two.
+    if pdtrc(repeated - 1, PEAKS * expected) >= UNLIKELY:
+        return np.ones(len(counts), dtype=bool)
+    masses = counts >= max(MASS_SHARE * counts.sum(), MASS_RATIO * np.median(counts))
+    return masses | (rates >= counts)
+
+
+def _rates(cells: Array, counts: Array) -> Array:
+    """The count to expect in each cell, from the cells one step away in one column.
+
+    Each of those is scaled by how common the two values are, the cell's own rows left out. So a
+    value that no other row has, as with any exact measurement, gives a rate of zero.
+    """
+    codes = np.array([np.unique(column, return_inverse=True)[1] for column in cells.T])
+    strides = np.random.default_rng(0).integers(2**63, size=len(codes))
+    keys = strides @ codes  # A hash of the cell, in which a step adds that column's stride.
+    order = np.argsort(keys)
+    total, steps = np.zeros(len(cells)), np.zeros(len(cells))
+    for code, stride in zip(codes, strides, strict=True):
+        margin = np.bincount(code, counts)
+        for step in (-1, 1):
+            inside = (code + step >= 0) & (code + step < len(margin))
+            wanted = keys + step * stride
+            near = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+            found = inside & (keys[near] == wanted)
+            odds = (margin[code] - counts) / np.maximum(margin[code[near]] - counts[near], 1)
+            total += found * counts[near] * odds
+            steps += inside
+    return total / steps
+
+
+def _rates_on_a_line(cells: Array, counts: Array) -> Array:
+    """The same for one column, whose adjacent cells are those one rounding step away."""
+    if len(cells) <= FEW_VALUES:
+        return counts
+    gaps = np.diff(cells)
+    adjacent = gaps < 1.5 * np.nanmin(gaps)
+    return (np.append(adjacent * counts[1:], 0) + np.append(0, adjacent * counts[:-1])) / 2

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+import cvxgrad as cg
+from cvxgrad.inference.folds import copy_labels, splits
+
+RNG = np.random.default_rng(0)
+FACTOR = RNG.normal(size=(2000, 1)) + RNG.normal(size=(2000, 16))
+SEPARATE = {
+    "few binary items": FACTOR[:, :5] > 0,
+    "many binary items": FACTOR > 0,
+    "rare symptoms": FACTOR[:, :12] > 2,
+    "likert items": FACTOR[:, :6].round().clip(-2, 2),
+    "items and total": np.column_stack([FACTOR[:, :3].round(), FACTOR[:, :3].round().sum(axis=1)]),
+    "counts": RNG.poisson(np.exp(FACTOR[:, :3] / 2)),
+    "rounded": np.column_stack([FACTOR[:, 0], FACTOR[:, 0] + FACTOR[:, 1] / 3]).round(1),
+    "one rounded column": FACTOR[:, :1].round(2),
+    "rows of zeros": FACTOR[:, :4] * (FACTOR[:, 5:6] > 0),
+}
+MEASURED = {
+    "one column": FACTOR[:300, :1],
+    "three columns": FACTOR[:300, :3],
+    "two decimals": FACTOR[:300, :3].round(2),
+    "beside an item": np.column_stack([FACTOR[:300, 0] > 0, FACTOR[:300, 1]]),
+    "many likert items": RNG.integers(5, size=(300, 10)),
+    "with gaps": np.where(RNG.random((300, 8)) < 0.1, np.nan, FACTOR[:300, :8]),
+}
+
+
+@pytest.mark.parametrize("kind", SEPARATE)
+def test_patterns_that_chance_repeats_are_separate_people(kind):
+    assert copy_labels(SEPARATE[kind].astype(float)).tolist() == list(range(2000))
+
+
+@pytest.mark.parametrize("kind", MEASURED)
+@pytest.mark.parametrize("copied", [300, 30])
+def test_rows_entered_twice_stay_together(kind, copied):
+    rows = MEASURED[kind].astype(float)
+    labels = copy_labels(np.vstack([rows, rows[:copied]]))
+    assert np.mean(labels[300:] == labels[:copied]) > 0.95
+    assert len(set(labels)) >= 298
+
+
+def test_the_people_in_a_counted_pattern_are_dealt_apart():
+    patterns, counts = np.unique(FACTOR[:, :3] > 0, axis=0, return_counts=True)
+    parts = list(splits(cg.Table(patterns, weights=counts.astype(float)), 4, rng=0))
+    assert all(len(train) == len(test) == 8 for train, test in parts)
+    assert all(np.array_equal(train.weights + test.weights, counts) for train, test in parts)
+    assert np.array_equal(sum(test.weights for _, test in parts), counts)
