@@ -49,7 +49,7 @@ def gmodel(
     """
     chosen = [choice(*TERMS)(term.replace("_", "-")) for term in dict.fromkeys(terms)]
     rows, arguments = source.rows()
-    p = rows.p - bool(source.weights)
+    p = rows.p - bool(source.weight_column)
     if "three-way" in chosen and p != 3:
         raise cg.InputError(
             f"The three-way term takes three columns, not {p}. Choose them with --columns a,b,c, "

@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 import cvxgrad as cg
-from cvxgrad.cli.options import Decorator, Names, Number, bundled, choice
+from cvxgrad.cli.options import Decorator, Names, Number, bundled, choice, exclusive
 from cvxgrad.data.counts import as_counts
 from cvxgrad.data.files.reading import regular_file
 from cvxgrad.data.items import count_column
 from cvxgrad.data.names import loose_positions
+from cvxgrad.data.weights import FrequencyWeights, SurveyWeights
 from cvxgrad.errors import InputError
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -25,6 +26,8 @@ class Input:
     columns: tuple[str, ...] | None = None
     missing: str = "raise"
     weights: str | None = None
+    frequency_weights: str | None = None
+    survey_weights: str | None = None
     covariance: bool | None = None
     n: float | None = None
     repair: bool = False
@@ -35,13 +38,20 @@ class Input:
     encoding: str | None = None
     sheet: str | None = None
 
+    @property
+    def weight_column(self) -> str | None:
+        """The column of weights, of whichever kind."""
+        kinds = {"frequency-weights": self.frequency_weights, "survey-weights": self.survey_weights}
+        exclusive(weights=self.weights, **kinds)
+        return self.weights or self.frequency_weights or self.survey_weights
+
     def read(
         self, *, items: bool | None = False, stream: bool = False
     ) -> tuple[Any, dict[str, Any]]:
         """Rows or a Covariance, with the `missing` and `weights` arguments for fitting them."""
         columns = self.columns
-        if columns and self.weights and self.weights not in columns:
-            columns += (self.weights,)
+        if columns and self.weight_column and self.weight_column not in columns:
+            columns += (self.weight_column,)
         data = (cg.stream_table if stream else cg.read_table)(
             self.path,
             columns,
@@ -56,13 +66,15 @@ class Input:
             encoding=self.encoding,
             sheet=self.sheet,
         )
-        weights = None
-        if self.weights:
+        weights: Any = None
+        if self.weight_column:
             if isinstance(data, cg.Covariance):
                 raise InputError("The file holds a matrix, but --weights belong to rows.")
-            weights = data.names[loose_positions(data.names, self.weights)[0]]
+            weights = data.names[loose_positions(data.names, self.weight_column)[0]]
             if not isinstance(weights, str):
                 raise InputError("--weights names a column, so the file needs a header.")
+            if not self.weights:
+                weights = (SurveyWeights if self.survey_weights else FrequencyWeights)(weights)
         return data, {"missing": self.missing, "weights": weights}
 
     def rows(self) -> tuple[Any, dict[str, Any]]:
@@ -95,14 +107,14 @@ class Input:
 
     def with_count_column(self) -> "Input":
         """Choosing items from a table of counts must not leave its counts behind."""
-        if self.weights or not self.columns:
+        if self.weight_column or not self.columns:
             return self
         try:
             whole, _ = replace(self, columns=None).read(items=True, stream=True)
         except InputError:  # The fault may lie in a column that was not chosen.
             return self
         count = None if isinstance(whole, cg.Covariance) else count_column(whole)
-        return self if count is None else replace(self, weights=count)
+        return self if count is None else replace(self, frequency_weights=count)
 
 
 def _readable(ctx: click.Context, param: click.Parameter, value: str) -> Path:
@@ -129,6 +141,17 @@ MATRIX_OPTIONS = (
     ),
     click.option("--n", type=Number(0, min_open=True), help="The number of rows behind a matrix."),
     click.option("--repair", is_flag=True, help="Set a matrix's negative eigenvalues to 0."),
+)
+WEIGHT_OPTIONS = (
+    click.option(
+        "--weights",
+        metavar="COLUMN",
+        help="Whole weights are frequencies, and any others survey weights.",
+    ),
+    click.option(
+        "--frequency-weights", "--count", metavar="COLUMN", help="How often each row occurs."
+    ),
+    click.option("--survey-weights", metavar="COLUMN", help="Sampling weights: a row is one unit."),
 )
 LEVELS_OPTION = click.option(
     "--levels",
@@ -158,16 +181,13 @@ def reads(
         show_default=True,
         help="What to do with rows that have missing values.",
     )
-    weights = click.option(
-        "--weights", *["--count"] * items, metavar="COLUMN", help="How often each row occurs."
-    )
     return bundled(
         "source",
         Input,
         file_argument("path", "FILE"),
         *[chosen] * columns,
         missing,
-        weights,
+        *WEIGHT_OPTIONS,
         *MATRIX_OPTIONS * matrix,
         *[LEVELS_OPTION] * items,
         *FORMAT_OPTIONS,

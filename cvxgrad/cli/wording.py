@@ -17,6 +17,7 @@ TRANSLATIONS = [
     (r"\bMTP2\(\)", "`cvxgrad mtp2`"),
     (rf"\bGraphicalLasso\b(?:{CALL})?", "`cvxgrad glasso`"),
     (r"\blevels=\{(.*?): \[lowest, \.\.\., highest\]\}", r"--levels \1=lowest,...,highest"),
+    (r"cg\.SurveyWeights", "--survey-weights"),
     (r"\bheader=True\b", "--header"),
     (r"\b(missing|solver|method|decimal|criterion)=['\"]([^'\"]+)['\"]", r"--\1 \2"),
     (r"(?<=with )(columns|encoding|solver)=", r"--\1"),

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvxgrad.data.convert import matched
+from cvxgrad.data.weights import WeightSums, unwrapped, without_survey_notice
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
@@ -17,9 +19,35 @@ MISSING = ("raise", "drop", "keep", "em")
 
 def prepare(table: "Table", missing: str, weights: Any, *, items: bool = False) -> "Table":
     """Apply the weights and the rule for missing cells. Text is kept only for `items`."""
+    given, declared = unwrapped(weights)
+    if table.weights is not None:
+        if given is not None and (table.survey or declared):
+            raise InputError("The Table has weights already. Give one set of weights.")
+        declared = table.survey if given is None else declared
+    table = prepare_part(table, missing, given, items=items)
+    if table.weights is None or declared is False:
+        return table
+    notices = without_survey_notice(table.notices) + WeightSums.of(table.weights).notices(declared)
+    return replace(scaled(table, declared), notices=notices)
+
+
+def scaled(table: "Table", declared: bool | None) -> "Table":
+    """With the kind of its weights settled, and survey weights scaled to sum to n."""
+    sums = WeightSums.of(table.frequencies)
+    unit = sums.unit(declared)
+    return replace(
+        table,
+        weights=table.frequencies / unit,
+        survey=sums.are_survey(declared),
+        weight_unit=table.weight_unit * unit,
+    )
+
+
+def prepare_part(table: "Table", missing: str, weights: Any, *, items: bool = False) -> "Table":
+    """`prepare`, with the weights left as they are given: their scale depends on all the parts."""
     if missing not in MISSING:
         raise InputError(f"missing= is 'raise', 'drop' or, for some models, 'em'; not {missing!r}.")
-    table = _weighted(table, weights)
+    table = weighted(table, weights)
     if table.levels and not items:
         table = _without_text(table)
     if table.weights is not None and not np.all(table.weights):
@@ -42,7 +70,7 @@ def dropped_notice(dropped: int) -> str:
     return f"Dropped {dropped} row{'s' * (dropped != 1)} with missing values."
 
 
-def _weighted(table: "Table", weights: Any) -> "Table":
+def weighted(table: "Table", weights: Any) -> "Table":
     if weights is None and table.weights is None:
         return table
     if isinstance(weights, str):
@@ -59,8 +87,10 @@ def _weighted(table: "Table", weights: Any) -> "Table":
 
 
 def _checked_weights(weights: Any, table: "Table") -> Array:
+    weights = matched(weights, table.index, "the weights")
     try:
-        weights = np.asarray(weights, dtype=float)
+        masked = hasattr(weights, "filled")
+        weights = np.asarray(weights.astype(float).filled(np.nan) if masked else weights, float)
     except (TypeError, ValueError):
         raise InputError("The weights must be numbers, or the name of a column.") from None
     if weights.shape != (len(table),):
@@ -71,7 +101,7 @@ def _checked_weights(weights: Any, table: "Table") -> Array:
     if len(bad):
         raise InputError(
             f"The weight of {table.place(bad[0])} is {weights[bad[0]]}. "
-            "Weights are frequencies: finite, and not negative."
+            "Weights are finite, and not negative."
         )
     return weights
 

@@ -41,6 +41,27 @@ def column_names(data: Any) -> tuple[Name, ...] | None:
     return None if names is None else as_names(names, len(names))
 
 
+def row_index(data: Any) -> Any:
+    """The pandas index of a frame or a Series, or of the first Series in a mapping; or None."""
+    if isinstance(data, Mapping):
+        return next((index for index in map(row_index, data.values()) if index is not None), None)
+    index = getattr(data, "index", None)
+    return index if hasattr(index, "get_indexer") else None
+
+
+def matched(cells: Any, index: Any, what: str) -> Any:
+    """A Series in the order of `index`. Anything without an index is matched by position."""
+    own = row_index(cells)
+    if own is None or index is None or own.equals(index):
+        return cells
+    if not own.is_unique or not index.isin(own).all():
+        raise InputError(
+            f"The index of {what} does not match that of the rows. Give both the same index, or "
+            "match them by position with .to_numpy()."
+        )
+    return cells.reindex(index)
+
+
 def _is_records(data: Any) -> bool:
     return isinstance(data, list) and bool(data) and all(isinstance(row, Mapping) for row in data)
 
@@ -68,9 +89,9 @@ def convert(
     names = tuple(names[j] for j in chosen)
     if isinstance(data, np.ndarray | Mapping):
         keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
-        return _from_columns(
-            [(_as_array(data[keys[j]]).ravel(), None) for j in chosen], names, levels
-        )
+        index = row_index(data)
+        cells = (matched(data[keys[j]], index, f"column {keys[j]!r}") for j in chosen)
+        return _from_columns([(_as_array(each).ravel(), None) for each in cells], names, levels)
     return _from_frame(data, chosen, names, levels)
 
 

@@ -17,6 +17,7 @@ from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, is_lazy, to_table
+from cvxgrad.data.weights import FrequencyWeights, joint_unit, merged_notices
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -31,7 +32,8 @@ class Counts:
     `Counts(array)` has an axis for each item, running from its lowest level to its highest, and
     holds counts or probabilities; a pandas crosstab also serves. Whole numbers stay exact at any
     size. If `codes` (k, p) is given, `cells` (k,) counts those patterns only, and so any number of
-    items can be held.
+    items can be held. Counts of rows with survey weights are divided by `weight_unit` to sum to n,
+    and hold each pattern's sum of squared weights in `survey_squares`.
     """
 
     cells: Array
@@ -40,6 +42,8 @@ class Counts:
     codes: Array | None = None
     notices: tuple[str, ...] = ()
     dropped: int = 0
+    survey_squares: Array | None = None
+    weight_unit: float = 1.0
 
     def __post_init__(self) -> None:
         axes = getattr(self.cells, "axes", ())
@@ -85,13 +89,20 @@ class Counts:
         else:
             source = table = prepare(to_table(rows, levels), missing, weights, items=True)
             require_size(len(table), table.p, table.dropped)
-        counts = source.reduce_tables(partial(_count, levels), Counts.merge)
+        (counts, squares), unit = source.reduce_once(partial(_count, levels), _merge_pairs)
+        if source.survey and squares is not None:
+            counts = replace(
+                counts,
+                cells=counts.cells / unit,
+                survey_squares=squares.cells / unit**2,
+                weight_unit=source.weight_unit,
+            )
         return replace(counts._trimmed(keep=levels), notices=source.notices)
 
     @classmethod
     def from_long(cls, rows: Any, count: str = "count", **options: Any) -> "Counts":
         """`from_rows` for a frame with a row for each cell, and its count in the column `count`."""
-        return cls.from_rows(rows, weights=count, **options)
+        return cls.from_rows(rows, weights=FrequencyWeights(count), **options)
 
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Counts":
@@ -130,6 +141,16 @@ class Counts:
         """(k,): how often each of `patterns` occurs."""
         return self.cells if self.codes is not None else self.cells[self.cells != 0]
 
+    @property
+    def survey(self) -> bool:
+        """Whether the counts are sums of survey weights."""
+        return self.survey_squares is not None
+
+    @property
+    def squares(self) -> Array:
+        """(k,): each pattern's sum of squared weights over its units; for a sandwich."""
+        return self.counts if self.survey_squares is None else self.survey_squares
+
     @cached_property
     def table(self) -> Array:
         """The dense array, with an axis for each item. Raises InputError if it is too large."""
@@ -157,7 +178,10 @@ class Counts:
             summed = self.cells.sum(axis=tuple(set(range(self.p)) - set(chosen)))
             return Counts(summed.transpose(np.argsort(np.argsort(chosen))), kept, levels)
         codes, cells = distinct(self.codes[:, chosen], self.cells)
-        return replace(self, cells=cells, names=kept, levels=levels, codes=codes)
+        squares = distinct(self.codes[:, chosen], self.squares)[1] if self.survey else None
+        return replace(
+            self, cells=cells, names=kept, levels=levels, codes=codes, survey_squares=squares
+        )
 
     def conditional(self, given: Mapping[Name, Label] | None = None, /, **more: Label) -> "Counts":
         """The counts of the other items, among the rows that have the `given` labels."""
@@ -168,7 +192,7 @@ class Counts:
             matches &= self.patterns[:, j] == level_codes([label], self.levels[j], self.names[j])
         if not matches.any():
             raise InputError(f"No row has {given}, so there is no conditional table.")
-        rows = replace(self, cells=self.counts[matches], codes=self.patterns[matches])
+        rows = self._among(matches)
         return rows.marginal([name for j, name in enumerate(self.names) if j not in fixed])
 
     def reorder(self, orders: Mapping[Name, Sequence[int]] | Sequence[Sequence[int]]) -> "Counts":
@@ -200,11 +224,34 @@ class Counts:
         other = other if other.names == self.names else other.marginal(self.names)
         levels = tuple(map(joint_order, self.levels, other.levels, self.names))
         patterns = np.concatenate([self._codes_for(levels), other._codes_for(levels)])
-        codes, cells = distinct(patterns, as_cells(np.concatenate([self.counts, other.counts])))
-        notices = tuple(dict.fromkeys(self.notices + other.notices))
-        return Counts(cells, self.names, levels, codes, notices, self.dropped + other.dropped)
+        counts, squares = np.concatenate([self.counts, other.counts]), None
+        unit = joint_unit([self, other])
+        if self.survey:
+            sizes = [len(self.counts), len(other.counts)]
+            factors = np.repeat([self.weight_unit, other.weight_unit], sizes) / unit
+            counts = counts * factors
+            _, squares = distinct(patterns, np.append(self.squares, other.squares) * factors**2)
+        codes, cells = distinct(patterns, as_cells(counts))
+        notices = merged_notices(self.notices + other.notices, cells.sum())
+        dropped = self.dropped + other.dropped
+        return Counts(cells, self.names, levels, codes, notices, dropped, squares, unit)
 
     __add__ = merge
+
+    def _among(self, chosen: Array) -> "Counts":
+        """Only the patterns under this mask."""
+        counts = replace(self, cells=self.counts[chosen], codes=self.patterns[chosen])
+        if not self.survey:
+            return counts
+        squares = self.squares[chosen]
+        unit = squares.sum() / counts.n
+        return replace(
+            counts,
+            cells=counts.cells / unit,
+            survey_squares=squares / unit**2,
+            weight_unit=self.weight_unit * unit,
+            notices=merged_notices(self.notices, counts.n / unit),
+        )
 
     def _codes_for(self, levels: Sequence[Levels]) -> Array:
         return recode(self.patterns, self.levels, levels, self.names)
@@ -255,7 +302,7 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
     count = None if weights is not None else count_column(rows)
     counts = Counts.from_rows(
         data if is_lazy(data) else rows,
-        weights=weights if count is None else count,
+        weights=weights if count is None else FrequencyWeights(count),
         missing=missing,
     )
     if count is None:
@@ -265,10 +312,18 @@ def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Coun
     )
 
 
-def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> Counts:
-    codes, found = code_items(table, levels)
-    codes, cells = distinct(codes, as_cells(table.frequencies))
-    return Counts(cells, table.names, found, codes, dropped=table.dropped)
+def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> tuple[Counts, Any]:
+    """The sums of the weights by pattern, and if there are weights, those of their squares."""
+    rows, found = code_items(table, levels)
+    codes, cells = distinct(rows, as_cells(table.frequencies))
+    counts = Counts(cells, table.names, found, codes, dropped=table.dropped)
+    if table.weights is None:
+        return counts, None
+    return counts, replace(counts, cells=distinct(rows, table.weights**2)[1])
+
+
+def _merge_pairs(a: tuple[Counts, Any], b: tuple[Counts, Any]) -> tuple[Counts, Any]:
+    return a[0] + b[0], a[1] and a[1] + b[1]
 
 
 def _complete(counts: Counts, missing: str) -> Counts:
@@ -280,5 +335,5 @@ def _complete(counts: Counts, missing: str) -> Counts:
         gaps = listing(counts.names[j] for j in np.flatnonzero((counts.codes < 0).any(axis=0)))
         raise InputError(f'The counts have missing values in {gaps}. Use missing="em".')
     dropped = int(counts.cells[~complete].sum())
-    kept = replace(counts, cells=counts.cells[complete], codes=counts.codes[complete])
-    return replace(kept, notices=(*counts.notices, dropped_notice(dropped)), dropped=dropped)
+    kept = counts._among(complete)
+    return replace(kept, notices=(*kept.notices, dropped_notice(dropped)), dropped=dropped)

@@ -17,6 +17,7 @@ from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.data.table import Table, as_rows, as_table
+from cvxgrad.data.weights import joint_unit, merged_notices
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -37,7 +38,8 @@ class Covariance:
     `matrix` is an array, a frame, one triangle of either, or a `scipy.stats.Covariance`. `n` is
     the number of rows behind it, without which a fit has no log-likelihood. An indefinite matrix
     raises InputError, unless `repair` allows its negative eigenvalues to be set to 0.
-    `mean_remainder` is what rounding took from `mean`, so that merging loses no digits.
+    `mean_remainder` is what rounding took from `mean`, so that merging loses no digits. `survey`
+    says that the rows had survey weights, of which `weight_unit` counted as one row.
     """
 
     matrix: Array
@@ -46,6 +48,8 @@ class Covariance:
     mean: Array | None
     notices: tuple[str, ...]
     mean_remainder: Array | None
+    survey: bool
+    weight_unit: float
 
     def __init__(
         self,
@@ -57,13 +61,16 @@ class Covariance:
         repair: bool = False,
         notices: tuple[str, ...] = (),
         mean_remainder: Array | None = None,
+        survey: bool = False,
+        weight_unit: float = 1.0,
     ) -> None:
         S, own_names = _square(matrix)
         names = own_names if names is None else as_names(names, len(S))
         if n is not None and not (isinstance(n, numbers.Real) and 0 < float(n) < np.inf):
             raise InputError(f"n is the number of rows behind the matrix, and cannot be {n!r}.")
         S, changes = matrices.checked(S, names, repair=repair)
-        self._set(S, n, names, _as_mean(mean, names), notices + changes, mean_remainder)
+        mean = _as_mean(mean, names)
+        self._set(S, n, names, mean, notices + changes, mean_remainder, survey, weight_unit)
 
     def _set(self, matrix: Array, n: float | None, *rest: Any) -> None:
         values = (matrix, n and whole(n), *rest)
@@ -78,10 +85,17 @@ class Covariance:
         mean: Array | None = None,
         notices: tuple[str, ...] = (),
         mean_remainder: Array | None = None,
+        *,
+        like: "Rows | Covariance | None" = None,
     ) -> "Covariance":
-        """With no copy and no checks, for a matrix that is semidefinite by construction."""
+        """With no copy and no checks, for a matrix that is semidefinite by construction.
+
+        It takes the kind of its weights from the data that it is `like`.
+        """
         self = object.__new__(cls)
-        self._set(matrix, n, names or as_names(None, len(matrix)), mean, notices, mean_remainder)
+        names = names or as_names(None, len(matrix))
+        weighting = (False, 1.0) if like is None else (bool(like.survey), like.weight_unit)
+        self._set(matrix, n, names, mean, notices, mean_remainder, *weighting)
         return self
 
     @classmethod
@@ -114,7 +128,8 @@ class Covariance:
         estimate, formula = RANK_METHODS[method]
         R, repaired = matrices.semidefinite(estimate(source), source.names, repair=True)
         notice = f"The matrix holds the correlations {formula}; it describes normal scores."
-        return cls.unchecked(R, source.n, source.names, None, (*source.notices, notice, *repaired))
+        notices = (*source.notices, notice, *repaired)
+        return cls.unchecked(R, source.n, source.names, None, notices, like=source)
 
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Covariance":
@@ -125,7 +140,11 @@ class Covariance:
         """The covariance of all the rows. Each part needs its `n` and `mean`, and divisor n."""
         parts = [self, *(other._matching(self.names) for other in others)]
         moments = functools.reduce(Moments.merge, (part._moments() for part in parts))
-        return _from_moments(moments, self.names, sum((part.notices for part in parts), ()))
+        notices = sum((part.notices for part in parts), ())
+        unit = joint_unit(parts)
+        merged = _from_moments(moments.weighted(1 / unit), self.names, notices, self)
+        vars(merged).update(weight_unit=unit, notices=merged_notices(merged.notices, merged.n))
+        return merged
 
     __add__ = merge
 
@@ -139,7 +158,7 @@ class Covariance:
         if self.n is None or self.mean is None:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
-        n = self.n
+        n = self.n * self.weight_unit
         scatter = by_strips(self.p, lambda rows: n * self.matrix[rows])
         return Moments(n, self.mean, remainder, scatter, self.scale > 0)
 
@@ -151,7 +170,7 @@ class Covariance:
             None if v is None else v[chosen] for v in (self.mean, self.mean_remainder)
         )
         S = self.matrix[np.ix_(chosen, chosen)]
-        return self.unchecked(S, self.n, kept, mean, self.notices, remainder)
+        return self.unchecked(S, self.n, kept, mean, self.notices, remainder, like=self)
 
     @property
     def p(self) -> int:
@@ -207,7 +226,7 @@ def as_covariance(
 
 def covariance_of(rows: Rows, mean: Any = None) -> Covariance:
     """The covariance of rows that `as_rows` has checked, about `mean` if that is known."""
-    return _about(_from_moments(rows.moments(full=True), rows.names, rows.notices), mean)
+    return _about(_from_moments(rows.moments(full=True), rows.names, rows.notices, rows), mean)
 
 
 def _about(given: Covariance, mean: Any) -> Covariance:
@@ -218,11 +237,11 @@ def _about(given: Covariance, mean: Any) -> Covariance:
     if given.mean is not None:
         shift = given.mean - known + (0 if given.mean_remainder is None else given.mean_remainder)
         S = by_strips(len(S), lambda i: given.matrix[i] + shift[i, None] * shift)
-    return Covariance.unchecked(S, given.n, given.names, known, given.notices)
+    return Covariance.unchecked(S, given.n, given.names, known, given.notices, like=given)
 
 
 def _from_moments(
-    moments: Moments, names: tuple[Name, ...], notices: tuple[str, ...]
+    moments: Moments, names: tuple[Name, ...], notices: tuple[str, ...], like: Rows | Covariance
 ) -> Covariance:
     """Takes over `moments.scatter`."""
     scale, S, mean = moments.scale, moments.scatter, moments.mean
@@ -230,7 +249,9 @@ def _from_moments(
     if np.count_nonzero(scale) < len(scale):
         S[scale == 0] = S[:, scale == 0] = 0.0
     remainder = (moments.origin - mean) + moments.offset
-    return Covariance.unchecked(S, moments.n, names, mean, tuple(dict.fromkeys(notices)), remainder)
+    return Covariance.unchecked(
+        S, moments.n, names, mean, tuple(dict.fromkeys(notices)), remainder, like=like
+    )
 
 
 def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:

@@ -7,6 +7,7 @@ import numpy as np
 from cvxgrad.data.lazy import LazyRows, lazy_rows
 from cvxgrad.data.matrices import looks_like_covariance
 from cvxgrad.data.table import Table, is_lazy, to_table
+from cvxgrad.data.weights import weight_column
 from cvxgrad.errors import InputError
 
 COUNT_NAMES = ("count", "counts", "freq")
@@ -43,7 +44,7 @@ def holds_items(data: Any, weights: Any = None) -> bool:
     if looks_like_covariance(table.values):
         return False
     count = count_column(table)
-    ignored = {*table.levels, weights if isinstance(weights, str) else count}
+    ignored = {*table.levels, weight_column(weights) or count}
     columns = (table.values[:, j] for j, name in enumerate(table.names) if name not in ignored)
     most = 2 if count is None else MAX_ANSWERS
     return all(len(np.unique(column[~np.isnan(column)])) <= most for column in columns)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
+from cvxgrad.data.cleaning import dropped_notice, prepare_part, require_size
 from cvxgrad.data.levels import Label
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows, T
 from cvxgrad.data.table import Table, to_table
+from cvxgrad.data.weights import WeightSums, unwrapped, weight_column
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
@@ -70,6 +71,7 @@ class Tally(NamedTuple):
     sizes: tuple[int, ...]
     dropped: int
     notices: tuple[str, ...]  # The last part's, which tell of the end of a file too.
+    sums: WeightSums
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Recipe:
     levels: Mapping[Name, Sequence[Label]] | None = None
     columns: tuple[Name, ...] = ()
     chosen: tuple[Name, ...] | None = None
+    weighted: bool = False
+    survey: bool | None = None
 
     def table(self, part: Any) -> Table:
         part, weights = part if isinstance(part, Weighted) else (part, self.weights)
@@ -94,7 +98,7 @@ class Recipe:
                 f"The columns are {listing(table.names)}, not {listing(self.columns)} as before."
             )
         table = table.select(self.columns or table.names)
-        table = prepare(table, self.missing, weights, items=self.levels is not None)
+        table = prepare_part(table, self.missing, weights, items=self.levels is not None)
         return table if self.chosen is None else table.select(self.chosen)
 
     def tally(self, function: Callable[[int, Table], Any], index: int, part: Any) -> Tally:
@@ -106,7 +110,8 @@ class Recipe:
             raise InputError(f"In part {index} of the data: {error}") from None
         result = function(index, table) if len(table) else None
         notices = tuple(note for note in table.notices if note != dropped_notice(table.dropped))
-        return Tally(result, (len(table),), table.dropped, notices)
+        sums = WeightSums() if table.weights is None else WeightSums.of(table.weights)
+        return Tally(result, (len(table),), table.dropped, notices, sums)
 
 
 class Weighted(NamedTuple):
@@ -133,7 +138,17 @@ class LazyRows(Rows):
     @property
     def notices(self) -> tuple[str, ...]:  # type: ignore[override]
         tally = self._tally()
-        return tally.notices + ((dropped_notice(tally.dropped),) if tally.dropped else ())
+        dropped = (dropped_notice(tally.dropped),) if tally.dropped else ()
+        weights = tally.sums.notices(self.recipe.survey) if self.recipe.weighted else ()
+        return tally.notices + dropped + weights
+
+    @property
+    def survey(self) -> bool:  # type: ignore[override]
+        return self.recipe.weighted and self._tally().sums.are_survey(self.recipe.survey)
+
+    @property
+    def weight_unit(self) -> float:  # type: ignore[override]
+        return self._tally().sums.unit(self.recipe.survey) if self.survey else 1.0
 
     def __repr__(self) -> str:
         return f"Rows of {listing(self.names)}, read a part at a time"
@@ -146,7 +161,19 @@ class LazyRows(Rows):
         return replace(self, recipe=replace(self.recipe, chosen=chosen))
 
     def reduce_tables(self, function: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
-        return self._fold(lambda _, table: function(table), merge)
+        unit, survey = self.weight_unit, self.survey
+
+        def scaled(_: int, table: Table) -> T:
+            if survey:
+                table = replace(table, weights=table.frequencies / unit, survey=True)
+            return function(table)
+
+        return self._fold(scaled, merge)
+
+    def reduce_once(
+        self, function: Callable[[Table], T], merge: Callable[[T, T], T]
+    ) -> tuple[T, float]:
+        return self._fold(lambda _, table: function(table), merge), self.weight_unit
 
     def thinned(self, size: int) -> Table:
         starts = np.cumsum([0, *self._tally().sizes])
@@ -159,8 +186,9 @@ class LazyRows(Rows):
 
         shares = self._fold(share, list.__add__)
         values = np.concatenate([table.values for table in shares])
-        weights = np.concatenate([table.frequencies for table in shares])
-        return Table(values, self.names, None if shares[0].weights is None else weights)
+        weights = np.concatenate([table.frequencies for table in shares]) / self.weight_unit
+        kept = weights if self.recipe.weighted else None
+        return Table(values, self.names, kept, survey=self.survey, weight_unit=self.weight_unit)
 
     def _tally(self) -> Tally:
         if not self._tallies:
@@ -179,14 +207,15 @@ class LazyRows(Rows):
 def _merge_tallies(merge: Callable[[Any, Any], Any], a: Tally, b: Tally) -> Tally:
     results = [tally.result for tally in (a, b) if tally.result is not None]
     result = functools.reduce(merge, results) if results else None
-    return Tally(result, a.sizes + b.sizes, a.dropped + b.dropped, b.notices)
+    return Tally(result, a.sizes + b.sizes, a.dropped + b.dropped, b.notices, a.sums.merge(b.sums))
 
 
 def lazy_rows(
     data: Any, missing: str, weights: Any, levels: Mapping[Name, Sequence[Label]] | None = None
 ) -> LazyRows:
     """A Dask collection or a LazyRows, under these rules. `levels` is None unless for items."""
-    named = weights if isinstance(weights, str) else None
+    named = weight_column(weights)
+    weights, survey = unwrapped(weights)
     if not isinstance(data, LazyRows):
         from cvxgrad.data.dask_source import Partitions
 
@@ -197,4 +226,5 @@ def lazy_rows(
         return data  # The rules are applied already.
     columns = to_table(data.source.empty(), levels).names
     chosen = data.recipe.chosen and tuple(name for name in data.recipe.chosen if name != named)
-    return LazyRows(data.source, Recipe(missing, named, levels, columns, chosen))
+    recipe = Recipe(missing, named, levels, columns, chosen, weights is not None, survey)
+    return LazyRows(data.source, recipe)

@@ -1,6 +1,6 @@
 """Means and second moments that merge without losing digits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +58,12 @@ class Moments:
                 scatter = by_strips(len(A), lambda i: between[i, None] * between + A[i] + B[i])
             offset = self.offset + step * (other.n / n)
         return Moments(n, self.origin, offset, scatter, self.varies | other.varies | (step != 0))
+
+    def weighted(self, factor: float) -> "Moments":
+        """With every weight multiplied by `factor`."""
+        if factor == 1:
+            return self
+        return replace(self, n=self.n * factor, scatter=self.scatter * factor)
 
     @property
     def mean(self) -> Array:

@@ -32,6 +32,9 @@ class Rows(ABC):
 
     names: tuple[Name, ...]
     notices: tuple[str, ...]
+    survey: bool | None
+    """Whether the weights are survey weights, divided by `weight_unit` so that they sum to n."""
+    weight_unit: float
 
     @abstractmethod
     def reduce_tables(self, function: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
@@ -57,6 +60,12 @@ class Rows(ABC):
         `each` maps over the blocks: `threads.spread`, if they are slow enough to share out.
         """
         return self.reduce_tables(partial(_reduce_blocks, function, merge, size, each), merge)
+
+    def reduce_once(
+        self, function: Callable[["Table"], T], merge: Callable[[T, T], T]
+    ) -> tuple[T, float]:
+        """`reduce_tables` in a single pass, and the number that its weights must be divided by."""
+        return self.reduce_tables(function, merge), 1.0
 
     @property
     def p(self) -> int:
@@ -89,7 +98,9 @@ class Rows(ABC):
         Raises InputError for a column whose variance double precision cannot hold.
         """
         size = max(BLOCK_ROWS, self.p)
-        moments = self.reduce(partial(Moments.of, full=full), Moments.merge, size)
+        blocks = partial(_reduce_blocks, partial(Moments.of, full=full), Moments.merge, size, map)
+        moments, unit = self.reduce_once(blocks, Moments.merge)
+        moments = moments.weighted(1 / unit)
         scale = moments.scale
         if all(MIN_SCALE <= each <= MAX_SCALE for each in scale.tolist()):
             return moments

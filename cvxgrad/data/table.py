@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvxgrad.data.cleaning import prepare, require_size
-from cvxgrad.data.convert import column_names, convert, is_dask
+from cvxgrad.data.cleaning import prepare, require_size, scaled, weighted
+from cvxgrad.data.convert import column_names, convert, is_dask, row_index
 from cvxgrad.data.levels import Label, Levels
 from cvxgrad.data.matrices import looks_like_covariance
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows, T, whole
+from cvxgrad.data.weights import FrequencyWeights, SurveyWeights, Weights, unwrapped, weight_column
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -21,7 +22,8 @@ from cvxgrad.util.aliases import Array, Name
 class Table(Rows):
     """Rows of numbers with named columns.
 
-    `values` is (n, p), with NaN for a missing cell, and `weights` are frequencies. A column that
+    `values` is (n, p), with NaN for a missing cell. `weights` are as in `Model.fit`; `survey`
+    tells their kind, and survey weights are divided by `weight_unit` to sum to n. A column that
     is a key of `levels` holds the codes 0, 1, 2, ... of those labels. `notices` say what was done
     to the input, `dropped` counts the rows lost to missing cells, and `lines` are the rows' line
     numbers if they come from a file.
@@ -34,6 +36,9 @@ class Table(Rows):
     notices: tuple[str, ...] = ()
     dropped: int = 0
     lines: Array | None = None
+    survey: bool | None = None
+    weight_unit: float = 1.0
+    index: Any = None
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=float)
@@ -41,6 +46,11 @@ class Table(Rows):
             raise InputError(f"A Table has rows and columns, not the shape {values.shape}.")
         names = None if self.names is None or len(self.names) == 0 else self.names
         vars(self).update(values=values, names=as_names(names, values.shape[1]))
+        weights, declared = unwrapped(self.weights)
+        if declared is not None or self.survey is None:
+            vars(self).update(weights=None, survey=False)
+            if weights is not None:
+                vars(self).update(vars(scaled(weighted(self, weights), declared)))
 
     def __repr__(self) -> str:
         return "\n".join([f"Table of {len(self)} rows: {listing(self.names)}", *self.notices])
@@ -69,6 +79,17 @@ class Table(Rows):
         """The weights, or ones."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def squares(self) -> Array:
+        """Each row's sum of squared weights over its units: what a sandwich weights it by."""
+        return self.frequencies**2 if self.survey else self.frequencies
+
+    @property
+    def declared_weights(self) -> Weights | None:
+        """The weights with their kind, to pass on as `weights=`."""
+        kind = SurveyWeights if self.survey else FrequencyWeights
+        return None if self.weights is None else kind(self.weights)
+
     def select(self, names: Iterable[Name]) -> Self:
         chosen = positions(self.names, names)
         if chosen == list(range(self.p)):
@@ -87,10 +108,10 @@ class Table(Rows):
 
     def take(self, rows: Any) -> Self:
         """The rows at these indices, or under this mask."""
-        weights, lines = (
-            None if each is None else each[rows] for each in (self.weights, self.lines)
+        weights, lines, index = (
+            None if each is None else each[rows] for each in (self.weights, self.lines, self.index)
         )
-        return replace(self, values=self.values[rows], weights=weights, lines=lines)
+        return replace(self, values=self.values[rows], weights=weights, lines=lines, index=index)
 
     def thinned(self, size: int) -> "Table":
         return self if len(self) <= size else self.take(np.arange(size) * len(self) // size)
@@ -116,8 +137,8 @@ class Table(Rows):
 def as_table(data: Any, *, missing: str = "raise", weights: Any = None) -> Table:
     """At least two rows of finite numbers, from an array, a list, a frame or a Table.
 
-    `missing` is "raise", "drop" or "keep". `weights` are frequencies, or the name of the column
-    that holds them. Raises InputError, naming the place, for anything else.
+    `missing` is "raise", "drop" or "keep". `weights` are as in `Model.fit`.
+    Raises InputError, naming the place, for anything else.
     """
     if is_lazy(data):
         raise InputError(
@@ -152,12 +173,13 @@ def narrowed(data: Any, columns: Sequence[Name] | None, missing: str, weights: A
         if not isinstance(data, Table) and column_names(data) is None:
             data = as_table(data, missing="keep")
         names = data.names if isinstance(data, Table) else column_names(data) or ()
-        used = {*positions(names, [*columns, weights] if isinstance(weights, str) else columns)}
+        named = weight_column(weights)
+        used = {*positions(names, columns if named is None else [*columns, named])}
         wanted = tuple(names[j] for j in sorted(used))
         if isinstance(data, Table):
             data = data.select(wanted)
         else:
-            data = Table(convert(data, wanted).values, wanted)
+            data = Table(convert(data, wanted).values, wanted, index=row_index(data))
     return as_table(data, missing=missing, weights=weights)
 
 
@@ -171,4 +193,4 @@ def to_table(data: Any, levels: Mapping[Name, Sequence[Label]] | None = None) ->
     if isinstance(data, Table):
         return data
     values, names, found = convert(data, levels=levels)
-    return Table(values, names, levels=found)
+    return Table(values, names, levels=found, index=row_index(data))
