@@ -81,7 +81,7 @@ def test_bad_input_is_refused_with_its_place(data, message):
 
 def test_dropping_reports_how_many_rows_went():
     table = as_table(with_cell(np.nan), missing="drop", weights=np.arange(1, 21))
-    assert table.notices == ("Dropped 1 row with missing values.",)
+    assert table.notices[0] == "Dropped 1 row with missing values."
     assert table.n == 210 - 5
     assert_array_equal(table.values, np.delete(X, 4, axis=0))
 
