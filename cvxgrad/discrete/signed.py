@@ -9,7 +9,8 @@ from scipy.special import rel_entr
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import existence, native
+from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.solver import ising as solver
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit
@@ -117,9 +118,9 @@ def _best_signs(
         start = None if near is None else couplings.pack(*near.state)
         relaxed = replace(likelihood, couplings=couplings)
         if start is not None and level is not None:
-            theta, estimate = native.rough_maximum(relaxed, start, level)
+            theta, estimate = solver.rough_maximum(relaxed, start, level)
             return Bound(estimate, couplings.unpack(theta), rough=True)
-        end = native.solve(relaxed, start, Settings(BOUND_TOL))
+        end = solver.solve(relaxed, start, Settings(BOUND_TOL))
         return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 
     work = 2**p if instance.model.method == "exact" else 10 * instance.counts.patterns.size

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.models import DiscreteMTP2
-from cvxgrad.discrete.table import interior
+from cvxgrad.discrete.solver import interior
 from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.errors import InputError
 from cvxgrad.graphs.signs import describe_signs, tree_signs

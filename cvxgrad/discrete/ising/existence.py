@@ -15,7 +15,8 @@ from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import newton_step
 from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete.ising import native, walsh
+from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.solver import ising as solver
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoExpansion
@@ -113,7 +114,7 @@ def require_no_runaway(
     """
     couplings = likelihood.couplings
     settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
-    theta = native.solve(likelihood, None, settings, forms).theta
+    theta = solver.solve(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
     if isinstance(local, PseudoExpansion) and local.predicts_all and not forms:
         raise runaway_error(theta, couplings, names)

@@ -14,7 +14,8 @@ from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import number_array, shares_of
-from cvxgrad.discrete.ising import existence, native, walsh
+from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.solver import ising as solver
 from cvxgrad.discrete.ising.check import IsingPoint, check_ising
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
@@ -171,7 +172,7 @@ class IsingInstance:
             theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
         settings = replace(settings, tol=min(MARGIN * settings.tol, rarest))
-        end = native.solve(self.likelihood, theta, settings, self.forms)
+        end = solver.solve(self.likelihood, theta, settings, self.forms)
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:

@@ -1,36 +1,15 @@
-"""The diamonds of a lattice as a linear map A, and the matrices diag(p) + Aᵀ diag(d) A."""
+"""The diamonds of a lattice as a linear map A."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
-# The six ways to choose two of a diamond's corners.
-FIRST, SECOND = np.triu_indices(4, k=1)
-
-
-class Pattern(NamedTuple):
-    """The nonzero entries below the diagonal of AᵀA, row by row.
-
-    `of_corners` (6 m,) tells the entry to which each two corners of each diamond contribute.
-    """
-
-    rows: Array
-    columns: Array
-    of_corners: Array
-
-
-class Gram(NamedTuple):
-    """A matrix M whose `scale` M `scale` has a unit diagonal, and `entries` on the `Pattern`.
-
-    A row of zeros has the scale 0.
-    """
-
-    scale: Array
-    entries: Array
+# The rank of diamonds is that of an integer matrix, whose true pivots are far larger than this.
+DEPENDENT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -64,17 +43,27 @@ class Diamonds:
         entries = np.tile(self.SIGNS, len(self)), self.corners.T.ravel()
         return csr_array((*entries, 4 * np.arange(len(self) + 1)), shape=(len(self), self.size))
 
-    @cached_property
-    def pattern(self) -> Pattern:
-        first, second = self.corners[FIRST], self.corners[SECOND]
-        flat = np.maximum(first, second) * self.size + np.minimum(first, second)
-        distinct, of_corners = np.unique(flat.ravel(), return_inverse=True)
-        return Pattern(*np.divmod(distinct, self.size), of_corners)
+    def nullity(self, chosen: Array) -> int:
+        """The dimension of the θ with Aθ = 0 on the `chosen` diamonds. Cells must go by height.
 
-    def gram(self, diagonal: Array, weights: Array) -> Gram:
-        """diag(diagonal) + Aᵀ diag(weights) A."""
-        rows, columns, of_corners = self.pattern
-        full = diagonal + np.bincount(self.corners.ravel(), np.tile(weights, 4), self.size)
-        scale = 1 / np.sqrt(np.where(full > 0, full, np.inf))
-        products = np.outer(self.SIGNS[FIRST] * self.SIGNS[SECOND], weights).ravel()
-        return Gram(scale, np.bincount(of_corners, products) * scale[rows] * scale[columns])
+        A diamond fixes θ at its join, given the lower cells. So θ is a function of its values on
+        the cells that are no join, and only these enter a dense factorisation.
+        """
+        from scipy import sparse
+        from scipy.linalg.lapack import dpstrf
+        from scipy.sparse.linalg import spsolve_triangular
+
+        A, identity = self.matrix()[chosen], sparse.eye_array(self.size, format="csr")
+        joins, first = np.unique(self.corners[3, chosen], return_index=True)
+        free = np.setdiff1d(np.arange(self.size), joins)
+        involved = np.intersect1d(free, self.corners[:, chosen])
+        if len(joins) == A.shape[0]:
+            return len(free)
+        steps = (identity[:, joins] @ A[first] + identity[:, free] @ identity[free]).tocsr()
+        units = (identity[:, involved[some]].toarray() for some in tiles(0, len(involved)))
+        basis = sparse.hstack([sparse.csr_array(spsolve_triangular(steps, E)) for E in units])
+        gram = (basis.T @ (A.T @ A) @ basis).toarray()
+        scale = np.sqrt(gram.diagonal().clip(1))
+        gram /= scale
+        gram /= scale[:, None]
+        return len(free) - int(dpstrf(gram.T, tol=DEPENDENT, overwrite_a=True)[2])

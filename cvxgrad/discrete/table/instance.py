@@ -17,9 +17,8 @@ from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
-from cvxgrad.discrete.table import native
+from cvxgrad.discrete.solver import table as solver
 from cvxgrad.discrete.table.check import TablePoint, check_table
-from cvxgrad.discrete.table.envelope import Envelope
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Lattice
 from cvxgrad.errors import InputError
@@ -40,9 +39,6 @@ MAX_EXTENDED_CELLS = 2**9
 
 # A log odds ratio below this is zero. The solver leaves up to a tenth of it on a tight diamond.
 TIGHT = 1e-5
-
-# The rank of the tight diamonds is that of an integer matrix, whose true pivots are far larger.
-DEPENDENT = 1e-9
 
 
 def sample_lattice(counts: Counts) -> tuple[Lattice, Array]:
@@ -133,10 +129,10 @@ class TableInstance:
         """An answer that came without multipliers. Those of any optimum prove every optimum."""
         theta = log_softmax(theta)
         if not self.forms:
-            masses = native.solve(self.lattice, self.shares, Settings())[0].masses
+            masses = solver.solve(self.lattice, self.shares, Settings())[0].masses
             return TablePoint(theta, masses, (), stray)
-        forms = [native.diamond_form(self.lattice.diamonds), *self.forms]
-        own, *others = witnesses_at(theta, native.poisson(self.shares, theta), forms)
+        forms = [solver.diamond_form(self.lattice.diamonds), *self.forms]
+        own, *others = witnesses_at(theta, solver.poisson(self.shares, theta), forms)
         return TablePoint(theta, own.multipliers, tuple(others), stray)
 
     def resume(self, fit: Any) -> TablePoint:
@@ -150,7 +146,7 @@ class TableInstance:
         self, start: TablePoint | None, settings: Settings
     ) -> tuple[TablePoint, Sequence[float]]:
         """An interior-point method gains nothing from a start on the boundary, so it takes none."""
-        return native.solve(self.lattice, self.shares, settings, self.forms)
+        return solver.solve(self.lattice, self.shares, settings, self.forms)
 
     def check(self, point: TablePoint, tol: float) -> Certificate:
         label = partial(cell_label, self.counts.levels)
@@ -182,8 +178,6 @@ class TableInstance:
         diamonds = self.lattice.diamonds
         if self.forms:
             own = Witness(np.zeros(0), point.masses, point.theta)
-            forms = [native.diamond_form(diamonds), *self.forms]
+            forms = [solver.diamond_form(diamonds), *self.forms]
             return degrees_of_freedom(point.theta, forms, [own, *point.witnesses])
-        tight = diamonds.log_odds(point.theta) < TIGHT
-        gram = diamonds.gram(np.zeros(diamonds.size), tight * 1.0)
-        return diamonds.size - Envelope(diamonds).factor(gram, DEPENDENT).rank
+        return diamonds.nullity(diamonds.log_odds(point.theta) < TIGHT)

@@ -13,7 +13,7 @@ from scipy.special import exprel
 
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Generators, Lattice
-from cvxgrad.discrete.table.systems import Systems
+from cvxgrad.discrete.solver.systems import Systems
 from cvxgrad.util.aliases import Array
 
 MAX_STEPS = 250

@@ -10,7 +10,7 @@ from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import maximize
 from cvxgrad.convex.solver.quadratic import Quadratic
-from cvxgrad.discrete.table import interior
+from cvxgrad.discrete.solver import interior
 from cvxgrad.discrete.table.check import TablePoint
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice

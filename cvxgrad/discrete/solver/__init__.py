@@ -1,0 +1,1 @@
+"""The algorithms of the discrete models. No check imports them."""
