@@ -7,24 +7,25 @@ For any uᵢ and Zᵢ ≻ 0, Fenchel's inequality bounds each row's log-density 
 If the mean of the linear parts is cancelled by the multipliers, which is Stein's identity on the
 sample, the rest bounds the objective for every θ. The check proposes uᵢ and Zᵢ from one Newton
 step, and a second pass over the rows tests the identity and adds up the bound.
+
+A small residual proves nothing where the curvature is as small. So it is measured by Newton's
+decrement, and there is no bound at all if the terms are too nearly dependent for that.
 """
 
 import math
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.convex.conic.form import NOTE, Witnessed
-from cvxgrad.convex.solver.quadratic import bounded_step, root_step
-from cvxgrad.errors import NotCertifiedError
+from cvxgrad.gradient.correction import Correction
 from cvxgrad.gradient.domain import MARGIN
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
+from cvxgrad.gradient.overlap import nearly_dependent
 from cvxgrad.gradient.problem import Point, Problem
-from cvxgrad.gradient.root import is_affordable, row_root
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
@@ -49,24 +50,21 @@ STEIN = Rule(
 )
 RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
-# A dual point is corrected until its residual moves the bound by under this share of `tol`.
-NEGLIGIBLE, MAX_PROPOSALS = 0.1, 5
-
 TRUE_DENSITY = ", and a true density"
+DEPENDENT = "which other terms cancel to more digits than double precision can resolve"
 TRUST_NOTE = (
     "The proof rests on your own formulas and bounds on curvature for {}. They were tested at "
     "random points, which is evidence, not proof."
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """A certificate, and what was found on the way; `signs` are the multipliers of θ ≥ 0."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Findings(Certificate):
+    """A certificate, with what its check found that a fit reports too."""
 
-    certificate: Certificate
-    mean_logpdf: float
-    information: Array
-    signs: Array
+    mean_logpdf: float = field(compare=False)
+    information: Array = field(compare=False)
+    signs: Array = field(compare=False)  # The multipliers of θ ≥ 0.
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A wild answer gets infinite residuals.
@@ -76,21 +74,17 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
     witnessed = Witnessed(theta, problem.forms, point.witnesses)
     value, gradient, information = problem.means(theta)
     primal = value - penalty.value(theta) - witnessed.cost
-    tilt = witnessed.tilt
-    excess = gradient - penalty.gradient(theta) - tilt
+    excess = gradient - penalty.gradient(theta) - witnessed.tilt
     curvature = information + np.diag(penalty.diagonal)
-    units = np.sqrt(np.maximum(curvature.diagonal(), 1.0))
 
     stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
     stein, dual = STEIN.measured(math.inf), math.inf
-    if math.isfinite(value):
+    if math.isfinite(value) and np.isfinite(curvature).all():
         # A non-negative weight may be pushed down, but only if it is at 0.
-        room = np.where(nonnegative & (excess < 0), np.minimum(theta, 1 / units), 1 / units)
-        stationarity = _worst(STATIONARITY, problem, excess * room)
-        dual, left = _refined_bound(problem, theta, curvature, excess, tilt, tol)
-        dual += witnessed.offset
-        left = left / units
-        stein = _worst(STEIN, problem, np.where(nonnegative, np.maximum(left, 0.0), left))
+        room = 1 / np.sqrt(np.maximum(curvature.diagonal(), 1.0))
+        room = np.where(nonnegative & (excess < 0), np.minimum(theta, room), room)
+        stationarity = STATIONARITY.at_worst(np.abs(excess * room), problem.potential.describe)
+        dual, stein = _dual_bound(problem, Correction(curvature, excess, witnessed, nonnegative))
 
     convexity, weights = _feasibility(problem, theta)
     multipliers, slackness = _domain_multipliers(problem, point)
@@ -99,46 +93,38 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
         dual = math.inf
     potential, floor = problem.potential, problem.domain.floor or MARGIN
     trusted = [s.name for s in potential.slots + potential.held if s.term.holds_users_code()]
-    certificate = Certificate(
+    return Findings(
         (convexity, weights, stationarity, multipliers, slackness, stein, *user),
         float(primal),
         float(dual),
         tol,
         Certificate.claim + TRUE_DENSITY * (convexity.residual < min(floor, MARGIN)),
         (NOTE,) * bool(user) + (TRUST_NOTE.format(listing(trusted)),) * bool(trusted),
+        mean_logpdf=value,
+        information=information,
+        signs=np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0)),
     )
-    signs = np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0))
-    return Findings(certificate, value, information, signs)
 
 
-def _refined_bound(
-    problem: Problem, theta: Array, curvature: Array, excess: Array, tilt: Array, tol: float
-) -> tuple[float, Array]:
-    """The dual bound, and what is left of Stein's identity there.
-
-    A nearly singular curvature gives an inexact step, and large weights magnify what that leaves.
-    The step is then corrected by its residual. Fenchel's bound holds whatever the step is.
-    """
-    step, left, root = np.zeros(len(theta)), excess, None
-    for proposal in range(MAX_PROPOSALS):
-        if proposal == 1 and is_affordable(problem):
-            root = row_root(problem, theta)
-        solve = partial(bounded_step, curvature) if root is None else partial(root_step, root)
-        with suppress(NotCertifiedError):  # Rounding can leave the curvature far from definite.
-            step = step + solve(left, theta + step, problem.domain.nonnegative)
-        dual, linear = _dual_bound(problem, theta, step)
-        left = linear - tilt
-        if not math.isfinite(dual) or abs(left @ (theta + step)) <= NEGLIGIBLE * tol:
-            break
-    return dual, left
-
-
-def _dual_bound(problem: Problem, theta: Array, step: Array) -> tuple[float, Array]:
-    """c and v such that the mean log-density, less the smooth penalty, is below c + vᵀθ always."""
-    sums = partial(_dual_sums, problem.likelihood, theta, step)
+def _dual_bound(problem: Problem, correction: Correction) -> tuple[float, Condition]:
+    """The dual objective at the corrected point, and how far Stein's identity is off there."""
+    penalty, moved, describe = problem.penalty, correction.moved, problem.potential.describe
+    if (weight := nearly_dependent(problem, moved.theta, correction)) is not None:
+        return math.inf, STEIN.measured(math.inf, f"{describe(weight)}, {DEPENDENT}")
+    sums = partial(_dual_sums, problem.likelihood, moved.theta, correction.step)
     constant, linear = problem.sample.mean(sums, problem.potential.block_rows)
-    penalty, anchor = problem.penalty, theta + step
-    return constant + penalty.diagonal @ anchor**2 / 2, linear - penalty.gradient(anchor)
+    end = moved.theta + correction.step
+    left = linear - penalty.gradient(end) - moved.tilt
+
+    # Cancelling what is left would move the bound by leftᵀθ, and each entry by at most `reach`.
+    dual = constant + penalty.diagonal @ end**2 / 2 + moved.offset + left @ end
+    decrement, units = correction.decrement(left), np.sqrt(correction.matrix.diagonal())
+    reach = decrement * units[: len(left)]
+    feasible = correction.inside and (left + reach <= 0)[correction.held].all()
+    residuals = np.where(correction.held, 0.0, np.abs(left) / np.maximum(units[: len(left)], 1.0))
+    worst = STEIN.at_worst(residuals, describe)
+    stein = STEIN.measured(max(decrement, worst.residual), worst.where)
+    return (dual if feasible else math.inf), stein
 
 
 def _dual_sums(
@@ -147,7 +133,7 @@ def _dual_sums(
     """The constant and the linear part of Fenchel's bound, at ∇h and G⁻¹ moved by `step`."""
     basis, reference = likelihood.potential.basis(block), likelihood.reference
     g = basis.gradient(theta)
-    A = stacked.gram(stacked.inverse_factor(stacked.cholesky(basis.hessian(theta))))
+    A = stacked.inverse(basis.hessian(theta))
     u = reference.slope(g) + reference.curvature(g).times(basis.gradient(step, held=False))
     Z = A - stacked.sandwich(A, basis.hessian(step, held=False))
     bound = reference.conjugate(u) - stacked.log_det(stacked.cholesky(Z)) - basis.m
@@ -176,7 +162,3 @@ def _domain_multipliers(problem: Problem, point: Point) -> tuple[Condition, Cond
     witness = replace(point.witnesses[0], auxiliaries=form.lift(theta))
     _, cone, balance, slackness = (c.residual for c in form.conditions(theta, witness))
     return MULTIPLIERS.measured(max(cone, balance)), SLACKNESS.measured(slackness)
-
-
-def _worst(rule: Rule, problem: Problem, residuals: Array) -> Condition:
-    return rule.at_worst(np.abs(residuals), problem.potential.describe)

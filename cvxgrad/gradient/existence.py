@@ -11,7 +11,7 @@ from cvxgrad.data.moments import Moments
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
-from cvxgrad.gradient.recession import INVOLVED, STILL, null_space, receding, running_away
+from cvxgrad.gradient.recession import INVOLVED, STILL, null_space, receding
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array, Name
@@ -21,19 +21,6 @@ def require_maximum(problem: Problem, moments: Moments) -> None:
     """Raise NoMLEError, naming the columns, if the objective is unbounded."""
     if _may_recede(problem.potential, moments):
         _refuse(problem, moments, _spanned_by_quadratic(problem, moments) or receding(problem))
-
-
-def require_no_runaway(problem: Problem, moments: Moments, theta: Array) -> None:
-    """Raise NoMLEError if θ, where a solver gave up, is itself a direction of recession.
-
-    This finds directions that are too thin for `require_maximum` to resolve.
-    """
-    if _may_recede(problem.potential, moments):
-        # A constant column has no deviation, and is measured by its value, or by 1 if that is 0.
-        values = np.abs(moments.mean - problem.sample.center)
-        sizes = np.where(moments.scale > 0, moments.scale, np.where(values > 0, values, 1.0))
-        spread = (sizes / problem.sample.scale)[problem.potential.variable_rows]
-        _refuse(problem, moments, running_away(problem, theta, spread))
 
 
 def _may_recede(potential: Potential, moments: Moments) -> bool:

@@ -3,45 +3,42 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.convex.conic.form import ConicForm, Witnessed
-from cvxgrad.convex.extension import Extension
+from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.rows import Rows, whole
-from cvxgrad.errors import InputError, NotCertifiedError
+from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gradient import check, existence, units
+from cvxgrad.gradient.correction import BINDING
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
-from cvxgrad.gradient.freedom import count_weights
 from cvxgrad.gradient.misfit import heavy_ties, worst_misfit
-from cvxgrad.gradient.penalties import SmoothPenalty, split_smooth
-from cvxgrad.gradient.problem import Point, Problem, view
+from cvxgrad.gradient.overlap import count_weights
+from cvxgrad.gradient.penalties import smooth_sum, split_smooth
+from cvxgrad.gradient.problem import Point, Problem
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.gradient.solver import native
 from cvxgrad.gradient.solver.start import default_start
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.frozen import field_values
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-    from cvxgrad.gradient.models import GModel
-
-# An interior-point solver leaves about a hundredth of this on a constraint that does not bind.
-BINDING = 1e-7
 
 TEST_POINTS = 200
 
 
 class GInstance:
-    """Turns a model and rows into a `Problem`, and hands that to the solvers and the check."""
+    """Turns a `GModel` and rows into a `Problem`, and hands that to the solvers and the check."""
 
-    def __init__(self, model: "GModel", rows: Rows) -> None:
+    def __init__(self, model: Any, rows: Rows) -> None:
         self.model, self.rows = model, rows
         potential = Potential(model.full_terms, rows.names)
         self.moments = moments = rows.moments(full=True)
@@ -61,10 +58,9 @@ class GInstance:
         self._spread = spread
         domain = model.domain(potential, np.where(spread > 0, spread, 1.0))
         smooth, conic = split_smooth(model.extension, potential.terms)
-        penalty = SmoothPenalty.of(smooth, potential)
+        penalty = smooth_sum(smooth, potential)
         likelihood = Likelihood(potential, model.reference)
         self.problem = Problem(likelihood, sample, domain, penalty, self._compiled(conic))
-        self._findings: dict[Point, check.Findings] = {}
 
     @cached_property
     def start(self) -> Array:
@@ -103,33 +99,14 @@ class GInstance:
         return Point(theta)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
-        """The first of the native attempts that passes its check, or else the last."""
-        problem, given = self.problem, start.theta if start else None
-        if settings.max_iter:
-            return native.solve(problem, given, self.start, settings)
-        failed = None
-        try:
-            for attempt in native.attempts(problem, given, self.start, settings):
-                if self.check(attempt[0], settings.tol).ok:
-                    return attempt
-                if failed:
-                    existence.require_no_runaway(problem, self.moments, attempt[0].theta)
-                failed = attempt
-        except NotCertifiedError as error:
-            breakdown = error
-        if not self.model.standardize:
-            units.require_near_origin(self.potential, self.moments, problem.sample.points)
-        if not failed:
-            raise breakdown
-        return failed
+        return native.solve(self.problem, start.theta if start else None, self.start, settings)
 
-    def check(self, point: Point, tol: float) -> Certificate:
-        if point not in self._findings or self._findings[point].certificate.tol != tol:
-            self._findings[point] = check.check(self.problem, point, tol)
-        return self._findings[point].certificate
+    def check(self, point: Point, tol: float) -> check.Findings:
+        return check.check(self.problem, point, tol)
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
-        problem, sample, findings = self.problem, self.problem.sample, self._findings[point]
+        problem, sample = self.problem, self.problem.sample
+        findings = cast(check.Findings, certificate)  # It is what `check` returned.
         df, redundant = count_weights(problem, point, findings.information)
         overlap = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
         notices = [*self.rows.notices, *[overlap] * bool(redundant), *heavy_ties(problem)]
@@ -145,7 +122,7 @@ class GInstance:
             loglik=float(sample.n * (findings.mean_logpdf - np.log(sample.scale).sum())),
             df=df,
             nobs=whole(sample.n),
-            certificate=certificate,
+            certificate=Certificate(**field_values(certificate, Certificate)),
             solver_stats=stats,
             notices=tuple(notices),
             terms=self.potential.terms,
@@ -169,7 +146,15 @@ class GInstance:
     def _compiled(self, extension: Extension) -> ConicForm | None:
         if not extension:
             return None
-        return extension.compile(self.potential.size, partial(view, self.potential))
+        return extension.compile(self.potential.size, self._view)
+
+    def _view(self, theta: Any) -> Parameters:
+        """The named parameters, as expressions of a CVXPY vector θ."""
+        expressions = {
+            slot.name: theta[slot.span][slot.layout().ravel()].reshape(slot.shape, order="C")
+            for slot in self.potential.slots
+        }
+        return Parameters(expressions, self.potential.variables)
 
 
 def _test_users_terms(potential: Potential, block: Array) -> None:

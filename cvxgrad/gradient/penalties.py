@@ -9,6 +9,7 @@ import numpy as np
 from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.potential import Potential
+from cvxgrad.gradient.problem import SmoothPenalty
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
@@ -90,31 +91,6 @@ class GroupPenalty(Penalty):
         return self.alpha * sum(norms)
 
 
-@dataclass(frozen=True, eq=False)
-class SmoothPenalty:
-    """linearᵀθ + ½ Σ diagonal θ², which Newton's method takes as part of the objective."""
-
-    linear: Array
-    diagonal: Array
-
-    @classmethod
-    def of(cls, penalties: Sequence[Penalty], potential: Potential) -> "SmoothPenalty":
-        """The sum of penalties that `split_smooth` found to be smooth."""
-        slots = {slot.name: slot for slot in potential.slots}
-        linear, squares = np.zeros((2, potential.size))
-        for penalty in penalties:
-            total = squares if isinstance(penalty, RidgePenalty) else linear
-            for slot in (slots[name] for name in penalty.on):
-                np.add.at(total[slot.span], slot.layout(), penalty.strength(slot.shape))
-        return cls(linear, 2 * squares)
-
-    def value(self, theta: Array) -> float:
-        return float(theta @ (self.linear + self.diagonal * theta / 2))
-
-    def gradient(self, theta: Array) -> Array:
-        return self.linear + self.diagonal * theta
-
-
 def split_smooth(extension: Extension, terms: Sequence[Term]) -> tuple[list[Penalty], Extension]:
     """The ridge penalties and the lassos on non-negative weights; and all the rest."""
     signed = {t.label: t.weight_domain in ("free", "psd") for t in terms if t.held is None}
@@ -127,3 +103,14 @@ def split_smooth(extension: Extension, terms: Sequence[Term]) -> tuple[list[Pena
     ]
     others = tuple(penalty for penalty in extension.penalties if penalty not in smooth)
     return smooth, replace(extension, penalties=others)
+
+
+def smooth_sum(penalties: Sequence[Penalty], potential: Potential) -> SmoothPenalty:
+    """The sum of penalties that `split_smooth` found to be smooth."""
+    slots = {slot.name: slot for slot in potential.slots}
+    linear, squares = np.zeros((2, potential.size))
+    for penalty in penalties:
+        total = squares if isinstance(penalty, RidgePenalty) else linear
+        for slot in (slots[name] for name in penalty.on):
+            np.add.at(total[slot.span], slot.layout(), penalty.strength(slot.shape))
+    return SmoothPenalty(linear, 2 * squares)

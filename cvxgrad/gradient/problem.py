@@ -5,13 +5,25 @@ from functools import partial
 from typing import Any
 
 from cvxgrad.convex.conic.form import ConicForm, Witness
-from cvxgrad.convex.extension import Parameters
 from cvxgrad.gradient.domain import Domain
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
-from cvxgrad.gradient.penalties import SmoothPenalty
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.util.aliases import Array
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothPenalty:
+    """linearᵀθ + ½ Σ diagonal θ², which Newton's method takes as part of the objective."""
+
+    linear: Array
+    diagonal: Array
+
+    def value(self, theta: Array) -> float:
+        return float(theta @ (self.linear + self.diagonal * theta / 2))
+
+    def gradient(self, theta: Array) -> Array:
+        return self.linear + self.diagonal * theta
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +57,3 @@ class Point:
 
     theta: Array
     witnesses: tuple[Witness, ...] = ()
-
-
-def view(potential: Potential, theta: Any) -> Parameters:
-    """The named parameters, as expressions of a CVXPY vector θ."""
-    expressions = {
-        slot.name: theta[slot.span.start + slot.layout().ravel()].reshape(slot.shape, order="C")
-        for slot in potential.slots
-    }
-    return Parameters(expressions, potential.variables)

@@ -69,20 +69,6 @@ def receding(problem: Problem) -> list[Name]:
     return list(compress(potential.variables, grown > INVOLVED * grown.max()))
 
 
-def running_away(problem: Problem, theta: Array, spread: Array) -> list[Name]:
-    """The columns on which θ itself recedes, for variables of these sizes.
-
-    Divided by its greatest curvature at a row, θ may leave the rows still. The domain's constants
-    vanish at that scale, so it is then a free direction, unless the user's statements oppose it.
-    """
-    potential = problem.potential
-    if problem.user is not None or problem.penalty.value(theta):
-        return []
-    extremes = partial(_extremes, potential, theta)
-    moved, bent = problem.sample.mean(extremes, potential.block_rows, _merged_extremes)
-    return list(compress(potential.variables, STILL * bent * spread > np.sqrt(moved)))
-
-
 def _direction(
     problem: Problem, null: Array, root: Array, growth: Array, units: Array
 ) -> Array | None:
@@ -127,19 +113,6 @@ def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Arra
     zero, flat = np.zeros((basis.m, basis.m, basis.n)), Curvature(np.ones((1, basis.n)))
     identity = zero + np.eye(basis.m)[:, :, None]
     return information(basis, flat, zero, zero, weights), basis.pull(zero[0], identity, weights)
-
-
-def _extremes(
-    potential: Potential, theta: Array, block: Array, weights: Array
-) -> tuple[float, Array]:
-    """Σ w ‖g‖², and the largest of each diagonal entry of G, without the held terms."""
-    basis = potential.basis(block)
-    bends = basis.hessian(theta, held=False).diagonal()[weights > 0]
-    return weights @ (basis.gradient(theta, held=False) ** 2).sum(axis=0), bends.max(0, initial=0.0)
-
-
-def _merged_extremes(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
-    return a[0] + b[0], np.maximum(a[1], b[1])
 
 
 def _diagonal_sums(potential: Potential, theta: Array, block: Array, weights: Array) -> Array:

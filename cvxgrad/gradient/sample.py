@@ -9,7 +9,6 @@ import numpy as np
 
 from cvxgrad.data.rows import Rows, add
 from cvxgrad.data.table import Table
-from cvxgrad.gradient.evaluation.potential import map_blocks
 from cvxgrad.util.aliases import Array
 
 # Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
@@ -26,12 +25,9 @@ class Sample:
     scale: Array
 
     def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
-        """The sum of `function(block, shares)` over blocks, where the shares add up to 1.
-
-        The blocks may be spread over the cores, and are merged in order.
-        """
+        """The sum of `function(block, shares)` over blocks, where the shares add up to 1."""
         on_block = partial(_on_block, function, self.center, self.scale, self.n)
-        return self.rows.reduce(on_block, merge, size, partial(map_blocks, size))
+        return self.rows.reduce(on_block, merge, size)
 
     @cached_property
     def pilot(self) -> "Sample":

@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation import stacked
-from cvxgrad.gradient.evaluation.potential import Potential, map_blocks
+from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.util.aliases import Array
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
@@ -55,12 +55,9 @@ def invert(potential: Potential, theta: Array, y: Array, covariates: Array | Non
     z = y[:0] if covariates is None else covariates
     many = not len(z) and y.shape[1] > 4 * TABLE_POINTS
     x = _guess(potential, theta, y) if many else np.array(y, order="C")
-
-    def solve(rows: slice) -> None:
+    for rows in potential.blocks(y.shape[1]):
         targets = np.ascontiguousarray(y[:, rows])
         x[:, rows] = _invert_block(potential, theta, x[:, rows], targets, z[:, rows])
-
-    list(map_blocks(potential.block_rows, solve, list(potential.blocks(y.shape[1]))))
     return x
 
 
@@ -95,7 +92,9 @@ def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Arr
         if not done.all():
             G = basis.hessian(theta)
             if evaluation >= USUAL_EVALUATIONS:
-                sizes = np.einsum("jkn,kn->n", np.abs(G), np.abs(trial)) + basis.magnitude(theta)
+                sizes = np.einsum("jkn,kn->n", np.abs(G), np.abs(trial)) + basis.gradient_size(
+                    theta
+                )
                 done |= error <= (ROUNDING * sizes) ** 2
             _advance(search, trial, residual, error, G)
             done |= (np.abs(search.step) <= ROUNDING * np.abs(search.x)).all(axis=0)

@@ -4,21 +4,16 @@ from itertools import compress
 
 import numpy as np
 
-from cvxgrad.data.matrices import correlation
 from cvxgrad.data.moments import Moments
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import eigh
 
 # Without standardising, the terms' offsets and scales and the tolerances on constraints are in the
 # data's units, and a far centre cancels in g. Beyond these sizes, rounding swamps them.
 RAW_RANGE, RAW_OFFSET = 1e12, 1e6
-
-# A failed fit is put down to that cancelling if the rows are thinner than this share of their size.
-SWAMPED = 1e-7
 
 # The rounding of a sum of terms, as a share of their size: a few units in the last place.
 ROUNDING = 1e-15
@@ -37,24 +32,10 @@ def require_usable(potential: Potential, moments: Moments) -> None:
         )
 
 
-def require_near_origin(potential: Potential, moments: Moments, block: Array) -> None:
-    """Raise InputError if the rows, or most of them, are too thin for their distance from 0."""
-    variances, axes = eigh(correlation(moments.scatter))
-    unexplained = moments.scale / np.sqrt(axes**2 @ (1 / np.maximum(variances, SWAMPED**2)))
-    low, high = np.quantile(block, [0.25, 0.75], axis=1, method="inverted_cdf")
-    widths = np.where(high > low, np.minimum(high - low, unexplained), unexplained)
-    if (far := (widths < SWAMPED * np.abs(high))[potential.variable_rows]).any():
-        raise InputError(
-            "With standardize=False, rounding swamps the fit: between its quartiles, or given the "
-            f"other columns, {listing(compress(potential.variables, far))} varies by under a "
-            "millionth of its size. Centre the data, or leave standardize at True."
-        )
-
-
 def beyond_doubles(problem: Problem, theta: Array, tol: float) -> list[str]:
     """A notice, if the terms are so large at θ that rounding alone can fail the check."""
     basis = problem.potential.basis(problem.sample.pilot.whole[0])
-    size = (basis.magnitude(theta) + np.abs(basis.gradient(0 * theta)).sum(axis=0)).max()
+    size = (basis.gradient_size(theta) + np.abs(basis.gradient(0 * theta)).sum(axis=0)).max()
     if not size * ROUNDING > tol:
         return []
     return [

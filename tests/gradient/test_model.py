@@ -12,7 +12,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
-from threadpoolctl import threadpool_limits
 
 import cvxgrad as cg
 
@@ -63,8 +62,7 @@ def test_a_large_fit_recovers_the_truth_in_few_passes_and_flat_memory():
     truth = cg.datasets.decathlon_potential()
     rows = model.distribution(**truth).sample(400_000, rng=0)
     tracemalloc.start()
-    with threadpool_limits(1):  # Each thread holds a block of its own.
-        fit = model.fit(rows)
+    fit = model.fit(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 2
@@ -267,15 +265,3 @@ def test_the_summary_names_heavily_tied_columns():
     rows = {"smooth": rng.normal(size=200), "inflated": np.maximum(rng.normal(size=200), 0)}
     (notice,) = cg.GModel(cg.Spline() + cg.Linear()).fit(rows).notices
     assert "'inflated' has one value" in notice and "smooth" not in notice
-
-
-def test_fits_and_draws_have_the_same_digits_on_any_number_of_threads():
-    rows = np.random.default_rng(0).logistic(size=(4_000, 8))  # Wide enough to be spread.
-
-    def run(threads):
-        with threadpool_limits(threads):
-            fit = cg.GModel(cg.Quadratic() + cg.Radial()).fit(rows)
-            return fit.sample(4_000, rng=0), fit.distribution.theta
-
-    for one, two in zip(run(1), run(2), strict=True):
-        assert np.array_equal(one, two)

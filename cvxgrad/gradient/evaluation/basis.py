@@ -42,7 +42,7 @@ class Basis:
             g += self.offset[0]
         return g
 
-    def magnitude(self, theta: Array) -> Array:
+    def gradient_size(self, theta: Array) -> Array:
         """The summed sizes (n,) of the atoms in g(xᵢ), to which its rounding is relative."""
         atoms, a = self.atoms, np.abs(self.atoms.spread(theta))
         ridge = (a[atoms.ridge] * np.abs(atoms.directions).sum(axis=1)) @ np.abs(self.slopes)
@@ -59,6 +59,13 @@ class Basis:
         if held and self.offset is not None:
             G += self.offset[1]
         return G
+
+    def hessian_size(self, theta: Array) -> Array:
+        """The summed sizes (n,) of the atoms in G(xᵢ)."""
+        atoms, a = self.atoms, np.abs(self.atoms.spread(theta))
+        varying = (a[atoms.varying] * np.abs(atoms.outer).sum(axis=1)) @ np.abs(self.bends)
+        constant = a[atoms.constant] @ np.abs(atoms.constant_hessians).sum(axis=1)
+        return varying + constant + a[atoms.dense] @ np.abs(self.hessians).sum(axis=(1, 2))
 
     def each_gradient(self) -> Array:
         """gₐ(xᵢ) for every weight a, of shape (P, m, n)."""

@@ -31,7 +31,7 @@ class Likelihood:
     def scores(self, theta: Array, block: Array) -> Array:
         """The gradient in θ of each row's log-density, of shape (P, n)."""
         basis = self.potential.basis(block)
-        A = stacked.gram(stacked.inverse_factor(stacked.cholesky(basis.hessian(theta))))
+        A = stacked.inverse(basis.hessian(theta))
         return basis.pull_rows(self.reference.slope(basis.gradient(theta)), A)
 
     def sums(

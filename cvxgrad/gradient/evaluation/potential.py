@@ -1,6 +1,6 @@
 """A sum of terms on named columns, with all its weights in one flat vector θ."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,9 @@ from cvxgrad.gradient.evaluation.slots import Slot, place
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
-from cvxgrad.util.threads import spread
 
 # A block's arrays hold about this many numbers each, so that they stay in the processor's cache.
-# The limits keep numpy's overhead, during which no other thread runs, small beside its work.
+# The limits keep numpy's overhead small beside its work.
 BLOCK_NUMBERS = 2**16
 BLOCK_ROWS = (1024, 8192)
 
@@ -161,13 +160,3 @@ class Potential:
 
 def _joined(parts: list[Array]) -> Array:
     return np.concatenate([np.zeros(0), *parts])
-
-
-def map_blocks(
-    block_rows: int, function: Callable[[Any], Any], items: Iterable[Any]
-) -> Iterator[Any]:
-    """`function` of each block, on several cores only if the potential is wide.
-
-    A narrow one has long blocks and such short calls to numpy that threads would wait on the GIL.
-    """
-    return spread(function, items, pays=block_rows <= BLOCK_ROWS[0])

@@ -35,6 +35,11 @@ def inverse_factor(L: Array) -> Array:
     return inverse
 
 
+def inverse(G: Array) -> Array:
+    """G⁻¹."""
+    return gram(inverse_factor(cholesky(G)))
+
+
 def solve(L: Array, b: Array) -> Array:
     """(LLᵀ)⁻¹b for b of shape (m, n)."""
     x = b.copy()

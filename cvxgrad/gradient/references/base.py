@@ -84,25 +84,6 @@ class Reference:
         return InputError(f"The reference {self!r} needs a method {method}().")
 
 
-@dataclass(frozen=True)
-class Secant(Reference):
-    """`inner` with a `share` of its curvature from h′(y)/y, which alone would take y just to 0."""
-
-    inner: Reference
-    share: float = 1.0
-
-    def energy(self, y: Array) -> Array:
-        return self.inner.energy(y)
-
-    def slope(self, y: Array) -> Array:
-        return self.inner.slope(y)
-
-    def curvature(self, y: Array) -> Curvature:
-        own, secant = self.inner.curvature(y), self.slope(y) / np.where(y == 0, 1.0, y)
-        relief = None if own.relief is None else own.relief * (1 - self.share) ** 0.5
-        return Curvature(np.maximum(own.diagonal, self.share * secant), relief)
-
-
 class _Gaussian(Reference):
     def energy(self, y: Array) -> Array:
         return (y * y).sum(axis=0) / 2

@@ -19,13 +19,15 @@ from cvxgrad.util.aliases import Array
 OUTER = np.einsum("rj,rk->jkr", TETRAHEDRON, TETRAHEDRON).reshape(9, 4)
 # The entries of K and θ as weights: an entry off the diagonal appears twice in K.
 WEIGHT_OF = np.eye(7)[[0, 1, 2, 1, 3, 4, 2, 4, 5, 6]]
+# The columns are standardised, so rounding moves the eigenvalues of Γ by about 1e-15.
+LEAST_CURVATURE = 1e-10
 
 
 def check(x: Array, K: Array, theta: Array, tol: float) -> tuple[Array, Array]:
     """The objective and the duality gap of K (T, 3, 3) and θ (T,) on the triplets x (T, 3, n).
 
-    The gap is infinite unless the potential is convex everywhere, and the gradient is within `tol`
-    of 0.
+    The gap is infinite unless the potential is convex everywhere, the gradient is within `tol` of
+    0, and Γ is far enough from singular to be inverted.
     """
     count, _, n = x.shape
     convex = np.linalg.eigvalsh(K)[:, 0] - 4 * ARCTAN_BEND * np.abs(theta) >= MARGIN
@@ -45,8 +47,10 @@ def check(x: Array, K: Array, theta: Array, tol: float) -> tuple[Array, Array]:
 
     objective = log_det - np.vecdot(entries, pull) / 2 - 1.5 * math.log(2 * math.pi)
     r = (rise - pull) @ WEIGHT_OF
-    gap = np.vecdot(r, np.linalg.solve(WEIGHT_OF.T @ gram @ WEIGHT_OF, r[..., None])[..., 0]) / 2
-    return objective, np.where(convex & (np.abs(r).max(axis=1) <= tol), np.abs(gap), np.inf)
+    values, vectors = np.linalg.eigh(WEIGHT_OF.T @ gram @ WEIGHT_OF)
+    gap = (np.einsum("ta,tab->tb", r, vectors) ** 2 / values.clip(LEAST_CURVATURE)).sum(axis=1) / 2
+    proven = convex & (values[:, 0] > LEAST_CURVATURE) & (np.abs(r).max(axis=1) <= tol)
+    return objective, np.where(proven, gap, np.inf)
 
 
 def _log_det_part(K: Array, theta: Array, bends: Array) -> tuple[Array, Array]:

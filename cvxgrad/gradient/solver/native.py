@@ -1,22 +1,18 @@
 """Newton's method on the weights. Each step is one pass over the rows."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from cvxgrad.convex.conic.form import Witness
 from cvxgrad.convex.solver import newton
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.solver.quadratic import Expansion, Factored, Quadratic, curvature_root
-from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
-from cvxgrad.gradient.evaluation.likelihood import Likelihood
+from cvxgrad.convex.solver.quadratic import Quadratic
+from cvxgrad.errors import CvxgradError, InputError
 from cvxgrad.gradient.problem import Point, Problem
-from cvxgrad.gradient.references.base import Secant
-from cvxgrad.gradient.root import STIFFNESS, SUPPLE, is_affordable, row_root
 from cvxgrad.util.aliases import Array
 
 # A pilot fit pays when it has under a quarter of the rows.
@@ -33,18 +29,6 @@ REACH = 1e8
 # this multiple of `tol`, which leaves the last step's residual at about a tenth of `tol`.
 COSTLY, UNCHANGED = 50, 10
 
-# Newton's method takes a dozen steps. After this many it is jammed, and other methods do better.
-MAX_STEPS = 50
-
-# The least share of the secant's curvature, its rise for each trial that a line search refuses,
-# and its fall after a step that is taken at once.
-LEAST_SECANT, RISE, FALL = 1e-8, 1.5, 0.1
-
-# Where damping or an exponential tail slows the steps, a residual is the root of their decrement.
-FINEST = 1e-14
-
-Expand = Callable[[Array], Expansion]
-
 
 def solve(
     problem: Problem, start: Array | None, default: Array, settings: Settings
@@ -56,34 +40,6 @@ def solve(
             start = pilot.theta if pilot.converged else None
     ascent = _ascend(problem, [default] if start is None else [start, default], settings)
     return Point(ascent.theta, ascent.witnesses), ascent.values
-
-
-def attempts(
-    problem: Problem, start: Array | None, default: Array, settings: Settings
-) -> Iterator[tuple[Point, Sequence[float]]]:
-    """The answer of `solve`, and then of slower methods for a problem that is nearly degenerate.
-
-    A very light row is a weak barrier: Newton's steps overrun it, and then crawl along the edge of
-    the domain. So the second method keeps inside, and the third polishes the last answer twice.
-
-    Raises:
-        NotCertifiedError: if the last method breaks down.
-    """
-    last, nonnegative = default, problem.domain.nonnegative
-    settings = replace(settings, max_iter=MAX_STEPS)
-    with suppress(NotCertifiedError):
-        yield (found := solve(problem, start, default, settings))
-        last = found[0].theta
-    with suppress(NotCertifiedError):
-        expand = _Careful(problem, STIFFNESS)
-        if end := newton.maximize_at_once(expand, default, settings, problem.forms, nonnegative):
-            yield Point(end.theta, end.witnesses), end.values
-            last = end.theta
-    expand = _Careful(problem, SUPPLE)
-    for tol in (settings.tol, FINEST):
-        end = _maximize(problem, expand, last, replace(settings, tol=tol))
-        yield Point(end.theta, end.witnesses), end.values
-        last = end.theta
 
 
 def with_witnesses(problem: Problem, theta: Array) -> Point:
@@ -124,10 +80,6 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
         place, known = theta, _expand(problem, theta)
         return known
 
-    return _maximize(problem, expand, start, settings)
-
-
-def _maximize(problem: Problem, expand: Expand, start: Array, settings: Settings) -> newton.Ascent:
     nonnegative = problem.domain.nonnegative
     return newton.maximize(expand, start, settings, nonnegative=nonnegative, forms=problem.forms)
 
@@ -144,31 +96,3 @@ def _expand(problem: Problem, theta: Array) -> Quadratic:
     least = np.abs(gradient) / (REACH * (1 + np.abs(theta)))
     np.fill_diagonal(curvature, np.maximum(curvature.diagonal() + penalty.diagonal, least))
     return Quadratic(value - penalty.value(theta), gradient, curvature)
-
-
-@dataclass
-class _Careful:
-    """An `Expand` that gives the curvature's root, from the rows if that is affordable.
-
-    Far out in an exponential tail the reference has no curvature left, and Newton's step goes
-    anywhere. So a `share` of the secant's is added, which adapts as Marquardt's damping does. The
-    root is read only where a line search ends, so `trials` counts that search's calls.
-    """
-
-    problem: Problem
-    stiffness: float
-    share: float = 1.0
-    trials: int = 0
-
-    def __call__(self, theta: Array) -> Factored:
-        self.trials += 1
-        return Factored(*_objective(self.problem, theta), partial(self._root, theta))
-
-    def _root(self, theta: Array) -> Array:
-        factor = min(RISE**self.trials, FALL**-2) if self.trials > 1 else FALL
-        self.share, self.trials = min(max(self.share * factor, LEAST_SECANT), 1.0), 0
-        reference = Secant(self.problem.likelihood.reference, self.share)
-        damped = replace(self.problem, likelihood=Likelihood(self.problem.potential, reference))
-        if is_affordable(damped):
-            return row_root(damped, theta, self.stiffness)
-        return curvature_root(_expand(damped, theta))

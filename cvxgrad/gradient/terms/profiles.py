@@ -33,22 +33,24 @@ def _arctan(t: Array) -> tuple[Array, Array]:
     return slope, -2 * t * slope * slope
 
 
+# The next three keep the digits of f″ in the tails, where a fit may give the atom a huge weight.
+
+
 def _tanh(t: Array) -> tuple[Array, Array]:
-    value = np.tanh(t)
-    slope = 1 - value * value
+    value, slope = _logcosh(t)
     return slope, -2 * value * slope
 
 
+@np.errstate(over="ignore", divide="ignore")
 def _softplus(t: Array) -> tuple[Array, Array]:
-    # This form keeps its digits in the left tail, where a fit may give the atom a huge weight.
-    with np.errstate(over="ignore"):
-        slope = 1 / (1 + np.exp(-t))
-    return slope, slope * (1 - slope)
+    odds = np.exp(-t)
+    slope = 1 / (1 + odds)
+    return slope, slope / (1 + 1 / odds)
 
 
+@np.errstate(over="ignore")
 def _logcosh(t: Array) -> tuple[Array, Array]:
-    slope = np.tanh(t)
-    return slope, 1 - slope * slope
+    return np.tanh(t), 1 / np.cosh(t) ** 2
 
 
 def _hyperbola(t: Array) -> tuple[Array, Array]:

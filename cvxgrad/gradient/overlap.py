@@ -1,0 +1,108 @@
+"""Combinations of weights that the curvature cannot tell from 0.
+
+They are harmless if the terms overlap, as `Quadratic` and `Spline` do in the map x ↦ cx: then the
+likelihood is constant along them. If the terms are only nearly dependent, vast weights may raise
+it by any amount, and nothing computed in double precision bounds that.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from cvxgrad.convex.conic.cones import Cone
+from cvxgrad.convex.conic.form import ConicForm, Witness, degrees_of_freedom
+from cvxgrad.gradient.correction import Correction, Factor
+from cvxgrad.gradient.evaluation import stacked
+from cvxgrad.gradient.evaluation.likelihood import Likelihood
+from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.util.aliases import Array
+
+# What rounding may leave of a map that is really 0, relative to the sizes of its atoms.
+SAME_MAP = 1e-13
+
+# A smaller share of a combination is the error of solving for it.
+NEGLIGIBLE_SHARE = 1e-8
+
+# Leaving those shares out may leave this much of a Hessian that is really 0.
+SAME_HESSIAN = 10 * NEGLIGIBLE_SHARE
+
+
+def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> int | None:
+    """A weight whose atom the others make on these rows nearly, but not to rounding; or None."""
+    factor, size = correction.factor, len(theta)
+    if not len(factor.dependent):
+        return None
+    directions = _combinations(correction.matrix, factor)
+    shares = np.abs(directions * factor.units)
+    in_weights = shares[:, :size].max(axis=1) > NEGLIGIBLE_SHARE * shares.max(axis=1)
+    directions = directions[in_weights]
+    if not len(directions):
+        return None
+
+    # The matrix holds half the digits of the rows. One step of refinement restores the rest.
+    products = np.zeros_like(directions)
+    sums = partial(_curvature_times, problem.likelihood, theta, directions[:, :size])
+    products[:, :size] = problem.sample.mean(sums, problem.potential.block_rows)
+    directions = (directions - factor.solve(products))[:, :size]
+    shares = np.abs(directions * factor.units[:size])
+    main = np.where(shares > NEGLIGIBLE_SHARE * shares.max(axis=1)[:, None], directions, 0.0)
+
+    extremes = partial(_extremes, problem.likelihood, directions, main)
+    found = problem.sample.mean(extremes, problem.potential.block_rows, np.maximum)
+    moved, slopes, bent, bends = found.T
+    changed = (moved > SAME_MAP * slopes) | (bent > SAME_HESSIAN * bends)
+    return int(shares[changed.argmax()].argmax()) if changed.any() else None
+
+
+def count_weights(problem: Problem, point: Point, information: Array) -> tuple[int, int]:
+    """Of the directions that no constraint holds: how many change the density, how many not."""
+    theta, forms, witnesses = point.theta, problem.forms, point.witnesses
+    held = problem.domain.nonnegative & (theta <= 0)
+    free = degrees_of_freedom(theta, forms, witnesses, held)
+    if not free or not np.isfinite(information).all():
+        return free, 0
+    factor = Factor(information, np.flatnonzero(~held))
+    if not len(factor.dependent):
+        return free, 0
+
+    # Pin all that the likelihood can see, and count what can still move.
+    A = np.linalg.qr(_combinations(information, factor).T, mode="complete").Q.T
+    A = A[len(factor.dependent) :]
+    pinned = ConicForm(len(theta), A, A @ theta, (Cone("zero", len(A)),))
+    witness = Witness(np.zeros(0), np.zeros(len(A)), theta)
+    redundant = degrees_of_freedom(theta, [*forms, pinned], [*witnesses, witness], held)
+    return free - redundant, redundant
+
+
+def _combinations(matrix: Array, factor: Factor) -> Array:
+    """A row for each dependent coordinate: itself, less the kept ones that make it."""
+    return np.eye(len(matrix))[factor.dependent] - factor.solve(matrix[factor.dependent])
+
+
+def _curvature_times(
+    likelihood: Likelihood, theta: Array, directions: Array, block: Array, weights: Array
+) -> Array:
+    basis = likelihood.potential.basis(block)
+    A = stacked.inverse(basis.hessian(theta))
+    curvature = likelihood.reference.curvature(basis.gradient(theta))
+    products = []
+    for d in directions:
+        g, G = basis.gradient(d, held=False), basis.hessian(d, held=False)
+        products.append(basis.pull(-curvature.times(g), stacked.sandwich(A, G), weights))
+    return np.array(products)
+
+
+def _extremes(
+    likelihood: Likelihood, directions: Array, main: Array, block: Array, weights: Array
+) -> Array:
+    """For each direction, the largest of g, of its atoms, of G and of its atoms.
+
+    G is judged against its own atoms, and not against g's. Far from its bend, a logcosh atom is
+    linear to every digit, and only its Hessian shows that it is not.
+    """
+    basis, found = likelihood.potential.basis(block), []
+    for d, large in zip(directions, main, strict=True):
+        g, G = basis.gradient(d, held=False), basis.hessian(large, held=False)
+        sizes = g, basis.gradient_size(d), G, basis.hessian_size(large)
+        found.append([np.abs(size).max(initial=0.0, where=weights > 0) for size in sizes])
+    return np.array(found)
