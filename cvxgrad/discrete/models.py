@@ -80,7 +80,8 @@ class Ising(Model[IsingFit]):
         everything = np.ones((counts.p, counts.p), dtype=bool)
         allowed = everything if self.graph is None else adjacency(self.graph, counts.names)
         couplings = Couplings.on(allowed, self.item_signs(counts.names))
-        return (IncompleteInstance if incomplete else IsingInstance)(self, counts, couplings)
+        kind = IncompleteInstance if incomplete else IsingInstance
+        return kind(self, counts, couplings, self.method == "exact", self.rules, self.extension)
 
     def _require_within_limits(self, counts: Counts, incomplete: bool) -> None:
         p = counts.p

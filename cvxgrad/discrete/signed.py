@@ -9,13 +9,13 @@ from scipy.special import rel_entr
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import existence, walsh
-from cvxgrad.discrete.solver import ising as solver
+from cvxgrad.discrete.ising import existence
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import Likelihood
+from cvxgrad.discrete.ising.solver import newton
 from cvxgrad.discrete.models import Ising
 from cvxgrad.graphs.edges import Edges
 from cvxgrad.graphs.sign_search import (
@@ -118,11 +118,11 @@ def _best_signs(
         start = None if near is None else couplings.pack(*near.state)
         relaxed = replace(likelihood, couplings=couplings)
         if start is not None and level is not None:
-            theta, estimate = solver.rough_maximum(relaxed, start, level)
+            theta, estimate = newton.rough_maximum(relaxed, start, level)
             return Bound(estimate, couplings.unpack(theta), rough=True)
-        end = solver.solve(relaxed, start, Settings(BOUND_TOL))
+        end = newton.solve(relaxed, start, Settings(BOUND_TOL))
         return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 
-    work = 2**p if instance.model.method == "exact" else 10 * instance.counts.patterns.size
+    work = 2**p if instance.exact else 10 * instance.counts.patterns.size
     found = search_signs(association, relax, budget or default_budget(WORK / work))
     return found.signs, found.optimal and not incomplete

@@ -9,8 +9,8 @@ from scipy.special import softmax
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.models import DiscreteMTP2
-from cvxgrad.discrete.solver import interior
 from cvxgrad.discrete.table.instance import sample_lattice
+from cvxgrad.discrete.table.solver import interior
 from cvxgrad.errors import InputError
 from cvxgrad.graphs.signs import describe_signs, tree_signs
 from cvxgrad.inference.cones import clear_margin

@@ -23,7 +23,7 @@ ALWAYS_PROVEN = 12
 
 # Objectives are means over rows, solved to about 1e-10. Closer than this, two of them tie.
 TIE = 1e-8
-# Beyond that size, a search gets this many fits by default, however dear or cheap they are.
+# Beyond that size, a search gets this many fits by default, however slow or quick they are.
 LEAST_FITS, MAX_FITS = 4, 2000
 
 
@@ -130,14 +130,14 @@ class _Search:
         root[order[0]] = 1
         bound = self.evaluate(root, self.best)
         if len(order) > ALWAYS_PROVEN and not self.closes(bound):
-            self.climb()
+            self.local_search()
         return self.branch_and_bound(order, root, bound) and self.all_solved
 
     def closes(self, bound: Bound) -> bool:
         """Whether `bound` leaves no room to beat the best signs."""
         return bound.value <= self.best.value + TIE
 
-    def climb(self) -> None:
+    def local_search(self) -> None:
         """Take the most promising flip that helps, until none does. Failed flips wait a round."""
         failed: set[bytes] = set()
         settled = True

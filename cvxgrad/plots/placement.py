@@ -11,7 +11,6 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 
 from cvxgrad.errors import InputError
@@ -116,9 +115,7 @@ def _distances(closeness: Array) -> Array:
     least = np.sort(closeness, axis=1)[:, -min(BACKBONE, len(closeness))]
     kept = (closeness > 0) & (closeness >= np.minimum.outer(least, least))
     lengths = np.where(kept, 1 / (0.3 + 0.7 * np.sqrt(closeness)), 0.0)
-    graph = csr_array(lengths)
-    sources = (np.arange(len(lengths))[strip] for strip in dense.tiles(0, len(lengths)))
-    distances = np.vstack([dijkstra(graph, directed=False, indices=some) for some in sources])
+    distances = dijkstra(csr_array(lengths), directed=False)
     joined = np.isfinite(distances)
     return np.where(joined, distances, 0.6 * distances[joined].max() + 1)
 
@@ -127,17 +124,13 @@ def _majorize(distances: Array) -> Array:
     """(p, 2) points whose distances are near these, starting from classical scaling."""
     p, squares = len(distances), distances**2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
-    if p <= dense.WHOLE:
-        values, vectors = eigh(-centred / 2)
-    else:
-        values, vectors = eigsh(-centred / 2, 2, which="LA", v0=np.cos(np.arange(p)), tol=1e-6)
+    values, vectors = eigh(-centred / 2, subset_by_index=(p - 2, p - 1))
     # The jitter parts nodes with the same neighbours, which would otherwise move as one.
     jitter = 0.1 * np.random.default_rng(0).standard_normal((p, 2))
-    points = vectors[:, -2:] * np.sqrt(values[-2:].clip(0)) + jitter
+    points = vectors * np.sqrt(values.clip(0)) + jitter
     inverse = 1 / (distances + np.eye(p)) - np.eye(p)
     weights = inverse**2
-    factor = dense.cholesky(np.diag(weights.sum(axis=1)) - weights + 1 / p)
-    assert factor is not None  # The Laplacian of a complete graph lacks only the constants.
+    factor = dense.ridged_cholesky(np.diag(weights.sum(axis=1)) - weights + 1 / p)
     solver, pull = dense.factor_inverse(factor), weights
     for _ in range(ROUNDS):
         np.divide(inverse, np.maximum(cdist(points, points, out=pull), 1e-9, out=pull), out=pull)

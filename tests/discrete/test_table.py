@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.discrete.table import systems
 
 
 def test_lsat(shared):
@@ -129,14 +128,9 @@ def test_the_test_needs_counts():
         cg.mtp2_test(cg.Counts([[0.4, 0.1], [0.1, 0.4]]))
 
 
-@pytest.mark.parametrize("entry_work", [0.01, 25], ids=["to the end", "handing over"])
-def test_conjugate_gradients_find_the_table_that_factoring_does(truth, monkeypatch, entry_work):
-    rows = truth.answers(200, 7)
-    factored = cg.DiscreteMTP2().fit(rows)
-    monkeypatch.setattr(systems, "MIN_ITERATED_WORK", 0)
-    monkeypatch.setattr(systems, "ENTRY_WORK", entry_work)
-    iterated = cg.DiscreteMTP2().fit(rows)
-    assert iterated.solver_stats.values[0] != factored.solver_stats.values[0]
-    assert iterated.solver_stats.iterations < systems.MAX_ITERATED_STEPS
-    assert iterated.probabilities == pytest.approx(factored.probabilities, rel=1e-5)
-    assert iterated.df == factored.df
+def test_twelve_items_keep_their_margins(truth):
+    """A table this wide is solved by conjugate gradients."""
+    rows = truth.answers(3000, 12, correlation=0.2)
+    fit = cg.DiscreteMTP2().fit(rows)
+    assert np.exp(fit.logpdf(fit.cells)) @ fit.cells == pytest.approx(rows.mean(axis=0))
+    assert fit.loglik > cg.Ising().fit(rows).loglik and cg.check_mtp2(fit)

@@ -45,7 +45,7 @@ def ising_rules(ferromagnetic: bool, signed: bool, graph: bool) -> IsingRules:
 PSEUDO_CLAIM = "this is the maximum of the pseudo-likelihood, not of the likelihood"
 
 # A dual point that misses its constraints by no more than this is feasible but for rounding.
-ROUNDING = 1e-11
+MOMENT_ERROR = 1e-11
 
 # How often a dual point is corrected before the gap counts as infinite.
 CORRECTIONS = 6
@@ -101,7 +101,7 @@ def _feasible_entropy(local: Expansion, tilt: Array, bounded: Array, free: Array
     for _ in range(CORRECTIONS):
         candidate = local.dual_point(step)
         shortfall = candidate.shortfall - tilt
-        missed = ~(np.where(bounded, shortfall, np.abs(shortfall)) <= ROUNDING)
+        missed = ~(np.where(bounded, shortfall, np.abs(shortfall)) <= MOMENT_ERROR)
         if not missed.any():
             return candidate.entropy
         free = free | missed

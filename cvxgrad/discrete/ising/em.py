@@ -12,11 +12,11 @@ from cvxgrad.convex.conic.form import Witnessed
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence, walsh
-from cvxgrad.discrete.solver import ising as solver
 from cvxgrad.discrete.ising.check import IsingPoint
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
+from cvxgrad.discrete.ising.solver import newton
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.inference.em import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
@@ -116,7 +116,7 @@ class IncompleteInstance(IsingInstance):
         def step(theta: Array) -> tuple[Array, float]:
             theta = couplings.clipped(theta)
             likelihood, value = self._expected(theta)
-            end = solver.solve(likelihood, theta, inner, self.forms)
+            end = newton.solve(likelihood, theta, inner, self.forms)
             return end.theta, value - Witnessed(end.theta, self.forms, end.witnesses).cost
 
         theta = np.zeros(couplings.size)
@@ -125,7 +125,7 @@ class IncompleteInstance(IsingInstance):
         theta, values = expectation_maximisation(
             step, theta, tol=MARGIN * settings.tol, max_steps=settings.max_iter or MAX_STEPS
         )
-        end = solver.solve(self._expected(theta)[0], theta, inner, self.forms)
+        end = newton.solve(self._expected(theta)[0], theta, inner, self.forms)
         return IsingPoint(*couplings.unpack(end.theta), end.witnesses), values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:

@@ -16,10 +16,9 @@ from cvxgrad.convex.solver.newton import newton_step
 from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.ising import walsh
-from cvxgrad.discrete.solver import ising as solver
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
-from cvxgrad.discrete.ising.pseudo import PseudoExpansion
+from cvxgrad.discrete.ising.solver import newton
 from cvxgrad.errors import NoMLEError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -114,9 +113,9 @@ def require_no_runaway(
     """
     couplings = likelihood.couplings
     settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
-    theta = solver.solve(likelihood, None, settings, forms).theta
+    theta = newton.solve(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
-    if isinstance(local, PseudoExpansion) and local.predicts_all and not forms:
+    if local.predicts_all and not forms:
         raise runaway_error(theta, couplings, names)
     if forms:
         step = newton_step(theta, local, couplings.nonnegative, forms)[0]

@@ -9,27 +9,26 @@ import numpy as np
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.convex.conic.form import ConicForm, Witnessed, degrees_of_freedom
-from cvxgrad.convex.extension import View
+from cvxgrad.convex.extension import Extension, View
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import number_array, shares_of
 from cvxgrad.discrete.ising import existence, walsh
-from cvxgrad.discrete.solver import ising as solver
-from cvxgrad.discrete.ising.check import IsingPoint, check_ising
+from cvxgrad.discrete.ising.check import IsingPoint, IsingRules, check_ising
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
+from cvxgrad.discrete.ising.solver import newton
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import SolverStats
+from cvxgrad.model import Model
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-    from cvxgrad.discrete.models import Ising
 
 # CVXPY's programs hold a design matrix. This allows 16 items exactly.
 MAX_PROGRAM_ENTRIES = 10_000_000
@@ -48,9 +47,14 @@ FINEST_TOL = 1e-14
 
 @dataclass(frozen=True)
 class IsingInstance:
-    model: "Ising"
+    """`exact` is False for the pseudo-likelihood. `extension` holds the user's terms."""
+
+    model: Model[IsingFit]
     counts: Counts
     couplings: Couplings
+    exact: bool
+    rules: IsingRules
+    extension: Extension
 
     @cached_property
     def likelihood(self) -> ExactLikelihood | PseudoLikelihood:
@@ -61,7 +65,7 @@ class IsingInstance:
         return self.likelihood
 
     def _weighted(self, shares: Array) -> ExactLikelihood | PseudoLikelihood:
-        if self.model.method == "pseudo":
+        if not self.exact:
             return PseudoLikelihood(self.couplings, 2.0 * self.counts.patterns - 1, shares)
         return ExactLikelihood.of(self.couplings, self._on_all_patterns(shares))
 
@@ -70,20 +74,20 @@ class IsingInstance:
 
     @property
     def _view(self) -> View:
-        from cvxgrad.discrete.program import ising_view
+        from cvxgrad.discrete.ising.program import ising_view
 
         return ising_view(self.couplings, self.counts.names)
 
     @cached_property
     def forms(self) -> tuple[ConicForm, ...]:
-        if not self.model.extension:
+        if not self.extension:
             return ()
         if self.couplings.size > MAX_EXTENDED_SIZE:
             raise InputError(
                 f"Constraints and penalties work with up to {MAX_EXTENDED_SIZE} parameters, and "
                 f"this model has {self.couplings.size}. Use fewer items, or a sparser graph=."
             )
-        return (self.model.extension.compile(self.couplings.size, self._view),)
+        return (self.extension.compile(self.couplings.size, self._view),)
 
     def require_maximum(self) -> None:
         existence.require_two_levels(self.counts)
@@ -109,7 +113,7 @@ class IsingInstance:
         if error := existence.pair_error(self.counts, self.couplings):
             raise error
         ones = np.ones(len(self.counts.patterns))
-        if self.model.method == "exact" and (
+        if self.exact and (
             self.couplings.signs.all()
             or existence.spans(self._on_all_patterns(ones), self.couplings)
         ):
@@ -117,20 +121,20 @@ class IsingInstance:
         return existence.require_no_runaway(self._even(), self.counts.names)
 
     def primal(self) -> "cp.Problem":
-        from cvxgrad.discrete.program import ising_primal
+        from cvxgrad.discrete.ising.program import ising_primal
 
         self._require_small_program()
-        return ising_primal(self.likelihood, self.model.extension, self.counts.names)
+        return ising_primal(self.likelihood, self.extension, self.counts.names)
 
     def dual(self) -> "cp.Problem":
-        from cvxgrad.discrete.program import ising_dual
+        from cvxgrad.discrete.ising.program import ising_dual
 
         self._require_small_program()
         return ising_dual(self.likelihood, self.forms)
 
     def _require_small_program(self) -> None:
         p, k = self.counts.p, len(self.counts.patterns)
-        entries = 2**p * self.couplings.size if self.model.method == "exact" else k * p * p
+        entries = 2**p * self.couplings.size if self.exact else k * p * p
         if entries > MAX_PROGRAM_ENTRIES:
             raise InputError(
                 f"The CVXPY program would hold {entries:,} numbers, and the limit is "
@@ -138,7 +142,7 @@ class IsingInstance:
             )
 
     def read(self, problem: "cp.Problem") -> IsingPoint:
-        from cvxgrad.discrete.program import ising_answer
+        from cvxgrad.discrete.ising.program import ising_answer
 
         return self._witnessed(*ising_answer(problem, self.couplings))
 
@@ -172,12 +176,12 @@ class IsingInstance:
             theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
         settings = replace(settings, tol=min(MARGIN * settings.tol, rarest))
-        end = solver.solve(self.likelihood, theta, settings, self.forms)
+        end = newton.solve(self.likelihood, theta, settings, self.forms)
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:
         likelihood, names = self.likelihood_near(point), self.counts.names
-        return check_ising(likelihood, point, self.model.rules, names, self.forms, tol)
+        return check_ising(likelihood, point, self.rules, names, self.forms, tol)
 
     def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
         couplings, counts = self.couplings, self.counts
@@ -192,7 +196,6 @@ class IsingInstance:
         if self.forms:
             multipliers |= extra.labelled
             df = degrees_of_freedom(theta, self.forms, point.witnesses, held)
-        exact = self.model.method == "exact"
         return IsingFit(
             model=self.model,
             names=counts.names,
@@ -200,8 +203,8 @@ class IsingInstance:
             params={"field": point.field, "coupling": point.coupling},
             multipliers=multipliers,
             # Each pair appears in two of the pseudo-likelihood's regressions.
-            misfit=misfit if exact else misfit / 2,
-            loglik=counts.n * (certificate.primal + extra.cost) if exact else None,
+            misfit=misfit if self.exact else misfit / 2,
+            loglik=counts.n * (certificate.primal + extra.cost) if self.exact else None,
             df=df,
             nobs=counts.n,
             certificate=certificate,

@@ -48,11 +48,15 @@ class Expansion(Protocol):
     def curvature(self) -> Array:
         """Minus the Hessian, with RIDGE on its diagonal."""
 
-    def newton_step(self, slope: Array, free: Array) -> Array:
-        """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it."""
+    @property
+    def predicts_all(self) -> bool:
+        """Whether θ itself is plainly a direction of recession."""
 
-    def rough_step(self, free: Array, damping: float) -> Array:
-        """Roughly Newton's step up the gradient, with `damping` added to the curvature."""
+    def newton_step(self, slope: Array, free: Array, damping: float = 0.0) -> Array:
+        """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it.
+
+        With `damping` added to the curvature's diagonal, Δ may be rough.
+        """
 
     def dual_point(self, step: Array) -> DualPoint:
         """The model's probabilities, moved to first order by `step`."""
@@ -70,6 +74,10 @@ class Likelihood(Protocol):
     def means(self) -> Array:
         """The sample mean of each spin."""
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are too many parameters to form the curvature."""
+
     def at(self, theta: Array) -> Expansion: ...
 
 
@@ -84,7 +92,7 @@ def distribution(couplings: Couplings, theta: Array) -> tuple[Array, float]:
     return probabilities, float(highest + np.log(total))
 
 
-def dense_step(curvature: Array, slope: Array, free: Array, damping: float = 0.0) -> Array:
+def dense_step(curvature: Array, slope: Array, free: Array, damping: float) -> Array:
     """`Expansion.newton_step`, given the matrix."""
     step, block = np.zeros(len(slope)), curvature[np.ix_(free, free)]
     block[np.diag_indices_from(block)] += damping
@@ -99,6 +107,8 @@ class ExactLikelihood:
     couplings: Couplings
     means: Array
     products: Array
+
+    is_wide = False
 
     @classmethod
     def of(cls, couplings: Couplings, shares: Array) -> "ExactLikelihood":
@@ -116,6 +126,8 @@ class ExactLikelihood:
 
 class ExactExpansion:
     """The gradient is the sample's moments minus the model's; the curvature, their covariance."""
+
+    predicts_all = False
 
     def __init__(self, likelihood: ExactLikelihood, theta: Array) -> None:
         self._couplings, self._observed = likelihood.couplings, likelihood.moments
@@ -139,11 +151,8 @@ class ExactExpansion:
     def curvature(self) -> Array:
         return self._moments[1]
 
-    def newton_step(self, slope: Array, free: Array) -> Array:
-        return dense_step(self.curvature, slope, free)
-
-    def rough_step(self, free: Array, damping: float) -> Array:
-        return dense_step(self.curvature, self.gradient, free, damping)
+    def newton_step(self, slope: Array, free: Array, damping: float = 0.0) -> Array:
+        return dense_step(self.curvature, slope, free, damping)
 
     def dual_point(self, step: Array) -> DualPoint:
         couplings = self._couplings

@@ -21,7 +21,7 @@ DIAMOND_SLACKNESS = Rule("slackness", "λᵀAθ = 0", r"\lambda^\top A\theta = 0
 TABLE_RULES = (MASS, DIAMONDS, MASSES, BALANCE, DIAMOND_SLACKNESS)
 
 # A cell of a dual point that is negative by no more than this is empty but for rounding.
-ROUNDING = 1e-11
+EMPTY_CELL = 1e-11
 
 # How often the masses are cut before the gap counts as infinite.
 CUTS = 100
@@ -74,7 +74,7 @@ def _affordable_entropy(diamonds: Diamonds, shares: Array, masses: Array) -> flo
     givers = diamonds.corners[:2]
     for _ in range(CUTS):
         moved = shares + diamonds.transfer(masses)
-        if moved.min() >= -ROUNDING:
+        if moved.min() >= -EMPTY_CELL:
             return float(entr(np.maximum(moved, 0)).sum())
         given = np.bincount(givers.ravel(), np.tile(masses, 2), diamonds.size)
         excess = np.divide(-moved, given, out=np.zeros(diamonds.size), where=given > 0)

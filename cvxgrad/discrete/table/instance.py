@@ -17,19 +17,18 @@ from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
-from cvxgrad.discrete.solver import table as solver
 from cvxgrad.discrete.table.check import TablePoint, check_table
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.lattice import CellIndex, Lattice
+from cvxgrad.discrete.table.solver.solve import diamond_form, poisson, solve
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
+from cvxgrad.model import Model
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-    from cvxgrad.discrete.models import DiscreteMTP2
 
 # 14 binary items, or 6 of five levels. Counting degrees of freedom takes about the cube of this.
 MAX_CELLS = 2**14
@@ -77,7 +76,7 @@ class CellParameters(Parameters):
 
 @dataclass(frozen=True)
 class TableInstance:
-    model: "DiscreteMTP2"
+    model: Model[TableFit]
     counts: Counts
     lattice: Lattice
     shares: Array
@@ -97,18 +96,18 @@ class TableInstance:
         """The MTP2 tables are a compact set, so there always is one."""
 
     def primal(self) -> "cp.Problem":
-        from cvxgrad.discrete.program import table_primal
+        from cvxgrad.discrete.table.program import table_primal
 
         view = partial(CellParameters, self)
         return table_primal(self.lattice.diamonds, self.shares, self.model.extension, view)
 
     def dual(self) -> "cp.Problem":
-        from cvxgrad.discrete.program import table_dual
+        from cvxgrad.discrete.table.program import table_dual
 
         return table_dual(self.lattice.diamonds, self.shares, self.forms)
 
     def read(self, problem: "cp.Problem") -> TablePoint:
-        from cvxgrad.discrete.program import table_answer
+        from cvxgrad.discrete.table.program import table_answer
 
         theta, masses = table_answer(problem, self.lattice.diamonds)
         return self._witnessed(theta) if self.forms else TablePoint(theta, masses)
@@ -129,10 +128,10 @@ class TableInstance:
         """An answer that came without multipliers. Those of any optimum prove every optimum."""
         theta = log_softmax(theta)
         if not self.forms:
-            masses = solver.solve(self.lattice, self.shares, Settings())[0].masses
+            masses = solve(self.lattice, self.shares, Settings())[0].masses
             return TablePoint(theta, masses, (), stray)
-        forms = [solver.diamond_form(self.lattice.diamonds), *self.forms]
-        own, *others = witnesses_at(theta, solver.poisson(self.shares, theta), forms)
+        forms = [diamond_form(self.lattice.diamonds), *self.forms]
+        own, *others = witnesses_at(theta, poisson(self.shares, theta), forms)
         return TablePoint(theta, own.multipliers, tuple(others), stray)
 
     def resume(self, fit: Any) -> TablePoint:
@@ -146,7 +145,7 @@ class TableInstance:
         self, start: TablePoint | None, settings: Settings
     ) -> tuple[TablePoint, Sequence[float]]:
         """An interior-point method gains nothing from a start on the boundary, so it takes none."""
-        return solver.solve(self.lattice, self.shares, settings, self.forms)
+        return solve(self.lattice, self.shares, settings, self.forms)
 
     def check(self, point: TablePoint, tol: float) -> Certificate:
         label = partial(cell_label, self.counts.levels)
@@ -178,6 +177,6 @@ class TableInstance:
         diamonds = self.lattice.diamonds
         if self.forms:
             own = Witness(np.zeros(0), point.masses, point.theta)
-            forms = [solver.diamond_form(diamonds), *self.forms]
+            forms = [diamond_form(diamonds), *self.forms]
             return degrees_of_freedom(point.theta, forms, [own, *point.witnesses])
         return diamonds.nullity(diamonds.log_odds(point.theta) < TIGHT)

@@ -10,10 +10,10 @@ from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import maximize
 from cvxgrad.convex.solver.quadratic import Quadratic
-from cvxgrad.discrete.solver import interior
 from cvxgrad.discrete.table.check import TablePoint
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice
+from cvxgrad.discrete.table.solver import interior
 from cvxgrad.util.aliases import Array
 
 

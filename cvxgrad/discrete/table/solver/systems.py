@@ -60,7 +60,7 @@ class Systems:
     def max_weight(self) -> float:
         return self._weight if self._iterated_steps else MAX_WEIGHT
 
-    def stiffen(self) -> None:
+    def raise_weight(self) -> None:
         """Allow larger weights, which remove violations faster."""
         self._weight = min(2 * self._weight, MAX_WEIGHT)
 

@@ -13,7 +13,7 @@ from scipy.special import exprel
 
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Generators, Lattice
-from cvxgrad.discrete.solver.systems import Systems
+from cvxgrad.discrete.table.solver.systems import Systems
 from cvxgrad.util.aliases import Array
 
 MAX_STEPS = 250
@@ -24,11 +24,11 @@ GAP = 1e-13
 RESIDUAL = 1e-12
 VIOLATION = 1e-12
 
-# Once the error is this small, so many steps that fail to halve it mean that rounding has won.
+# Once the error is this small, so many steps that fail to halve it mean that only rounding is left.
 NEARLY, PATIENCE = 1e-9, 5
 
 # The share of the way to the boundary that a step may go.
-STRIDE = 0.99
+STEP_FRACTION = 0.99
 
 # No θ rises by more than this in a step: beyond, exp is far from its tangent.
 MAX_RISE = 2.0
@@ -36,8 +36,8 @@ MAX_RISE = 2.0
 # The secant ends no lower than this share of a probability, since t + Aᵀλ may be negative.
 LOWEST_SECANT = 0.3
 
-# The gap slows down at this share of the residual. Left to run ahead, it jams on the boundary.
-LEAD = 1e-3
+# The target gap stays above this share of the residual, or the steps would stall on the boundary.
+MIN_GAP_SHARE = 1e-3
 
 # Probabilities are kept above this, so that their reciprocals are finite.
 SMALLEST = 1e-200
@@ -67,7 +67,7 @@ def maximize(
         gap, violation = point.masses @ point.slacks, -diamonds.log_odds(point.theta).min()
         residual = np.abs(shares + diamonds.transfer(point.masses) - probabilities).sum()
         if violation > gap:
-            systems.stiffen()
+            systems.raise_weight()
         errors = gap, residual, violation
         error = float(np.max(errors))
         patience = PATIENCE if error < least / 2 or least > NEARLY else patience - 1
@@ -95,7 +95,7 @@ def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems) -
     drift = diamonds.log_odds(point.theta) - s
     cap = systems.max_weight * (probabilities[diamonds.corners].mean(axis=0) + masses)
     weights = masses / (s + masses / cap)
-    # The secant of exp up to t + Aᵀλ: its tangent would overshoot upward, and crawl downward.
+    # The secant of exp up to t + Aᵀλ: its tangent gives steps too long upward, too short downward.
     secant = probabilities * exprel(np.log(np.maximum(1 + residual / probabilities, LOWEST_SECANT)))
     solve = systems.solver(secant, weights)
 
@@ -107,21 +107,21 @@ def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems) -
         return Iterate(d_theta, (change - s * d_masses) / masses, d_masses)
 
     gap = masses @ s
-    bold = direction(-masses * s)
-    primal, dual = _reach(s, bold.slacks), _reach(masses, bold.masses)
-    bold_gap = (s + primal * bold.slacks) @ (masses + dual * bold.masses)
+    predictor = direction(-masses * s)
+    primal, dual = _longest_step(s, predictor.slacks), _longest_step(masses, predictor.masses)
+    predicted_gap = (s + primal * predictor.slacks) @ (masses + dual * predictor.masses)
     target = max(
-        gap * max((bold_gap / gap) ** 3, 1e-3), min(gap / 2, LEAD * np.abs(residual).sum())
+        gap * max((predicted_gap / gap) ** 3, 1e-3), min(gap / 2, MIN_GAP_SHARE * np.abs(residual).sum())
     )
-    move = direction(target / len(s) - masses * s - min(primal, dual) * bold.slacks * bold.masses)
+    move = direction(target / len(s) - masses * s - min(primal, dual) * predictor.slacks * predictor.masses)
 
-    primal = min(_reach(STRIDE * s, move.slacks), MAX_RISE / max(move.theta.max(), MAX_RISE))
-    dual = _reach(STRIDE * masses, move.masses)
+    primal = min(_longest_step(STEP_FRACTION * s, move.slacks), MAX_RISE / max(move.theta.max(), MAX_RISE))
+    dual = _longest_step(STEP_FRACTION * masses, move.masses)
     return Iterate(
         point.theta + primal * move.theta, s + primal * move.slacks, masses + dual * move.masses
     )
 
 
-def _reach(positive: Array, direction: Array) -> float:
+def _longest_step(positive: Array, direction: Array) -> float:
     """The longest step, up to 1, that leaves nothing negative."""
     return 1 / max(1.0, float((-direction / positive).max()))

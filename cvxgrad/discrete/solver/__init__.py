@@ -1,1 +1,0 @@
-"""The algorithms of the discrete models. No check imports them."""
