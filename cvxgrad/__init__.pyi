@@ -7,6 +7,8 @@ from .data.covariance import Covariance as Covariance
 from .data.files.reading import read_table as read_table
 from .data.files.reading import stream_table as stream_table
 from .data.table import Table as Table
+from .data.weights import FrequencyWeights as FrequencyWeights
+from .data.weights import SurveyWeights as SurveyWeights
 from .density.fit import AutoFit as AutoFit
 from .density.model import AutoDensity as AutoDensity
 from .discrete.models import DiscreteMTP2 as DiscreteMTP2

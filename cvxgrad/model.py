@@ -133,7 +133,8 @@ class Model(ABC, Generic[FitType]):
             solver_options: passed to the CVXPY solver. The native one takes `max_iter`.
             tol: the certificate's tolerance.
             missing: "raise", or "drop" to leave out incomplete rows.
-            weights: frequencies, one for each row: a weight of 2 is the row twice.
+            weights: one for each row, or a column's name. Whole weights are frequencies, and any
+                others survey weights; `FrequencyWeights` and `SurveyWeights` declare the kind.
             start: an earlier fit on the same columns, for the native solver to start from.
             polish: False returns a CVXPY solver's own answer, whatever its certificate says.
 
