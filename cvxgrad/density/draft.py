@@ -8,6 +8,7 @@ import numpy as np
 
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.table import Table
+from cvxgrad.data.weights import FrequencyWeights
 from cvxgrad.density.layers import Affine, Claim, Layer, Proof
 from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.terms.quadratic import Linear
@@ -62,7 +63,7 @@ class Draft:
 
     def table(self, columns: Array) -> Table:
         """These values, one for each of the rows, as a g-model's data."""
-        return Table(columns, weights=self.weights)
+        return Table(columns, weights=FrequencyWeights(self.weights))
 
     @property
     def n(self) -> float:

@@ -12,7 +12,6 @@ from cvxgrad.density.mixture.forms import FARTHEST, log_sum
 from cvxgrad.density.mixture.student import StudentMixture, student_constant
 from cvxgrad.density.mixture.tails import LEAST_TAIL, Tails
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.threads import for_each
 
 # Newton's step squares the error. So it is the last if both it and the error in the normal score
 # are below the first of these. The second is for a bracket that has closed to rounding.
@@ -112,8 +111,8 @@ def from_normal(mixture: StudentMixture, rows: Array) -> Array:
 def _sweep(mixture: StudentMixture, rows: Array, *, inverse: bool) -> Array:
     result = rows.copy()
     tails = {j: Tails(mixture.df[:, None] + j) for j in range(mixture.given, rows.shape[1])}
-    blocks = mixture.blocks(len(rows), CELLS)
-    for_each(lambda block: _sweep_block(mixture, tails, result[block], inverse), blocks)
+    for block in mixture.blocks(len(rows), CELLS):
+        _sweep_block(mixture, tails, result[block], inverse)
     return result
 
 
