@@ -37,6 +37,11 @@ def copy_labels(values: Array, weights: Array | None = None, origins: Array | No
     return _copies(values, weights, origins)[0]
 
 
+def by_chance(values: Array, weights: Array | None = None) -> Array:
+    """For each row of `values` (n, p), whether its repeats are separate people."""
+    return _copies(values, weights, None)[1]
+
+
 def splits(rows: Any, folds: int, rng: Seed) -> Iterator[tuple[Any, Any]]:
     """The training and the held-out part of a `Table`, for each of `folds` random folds."""
     require_count("folds", folds, least=2)
@@ -44,8 +49,8 @@ def splits(rows: Any, folds: int, rng: Seed) -> Iterator[tuple[Any, Any]]:
     counted = rows.weights is not None and not getattr(rows, "survey", False)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     origins = getattr(rows, "origins", None)
-    labels, by_chance = _copies(rows.values, weights if counted else None, origins)
-    shared = by_chance & (weights > 1) & counted  # Such a row stands for several people.
+    labels, separate = _copies(rows.values, weights if counted else None, origins)
+    shared = separate & (weights > 1) & counted  # Such a row stands for several people.
     people = len(np.unique(labels[~shared])) + int(weights[shared].sum())
     if folds > people or people - np.ceil(people / folds) < 2:
         raise InputError(f"{people} different rows are too few for {folds} folds.")
@@ -74,15 +79,13 @@ def _copies(values: Array, weights: Array | None, origins: Array | None) -> tupl
     """The labels, in order of appearance, and the rows that only chance makes equal to others."""
     if origins is not None:
         _, first, person = np.unique(origins, return_index=True, return_inverse=True)
-        labels, by_chance = _copies(
-            values[first], None if weights is None else weights[first], None
-        )
-        return labels[person], by_chance[person] & (np.bincount(person) == 1)[person]
+        labels, separate = _copies(values[first], None if weights is None else weights[first], None)
+        return labels[person], separate[person] & (np.bincount(person) == 1)[person]
     pattern, columns = _patterns(values)
-    by_chance = _by_chance(values[:, columns], pattern, weights)[pattern]
+    separate = _by_chance(values[:, columns], pattern, weights)[pattern]
     first = np.unique(pattern, return_index=True)[1]
-    leaders = np.where(by_chance, np.arange(len(values)), first[pattern])
-    return np.unique(leaders, return_inverse=True)[1], by_chance
+    leaders = np.where(separate, np.arange(len(values)), first[pattern])
+    return np.unique(leaders, return_inverse=True)[1], separate
 
 
 def _patterns(values: Array) -> tuple[Array, list[int]]:
