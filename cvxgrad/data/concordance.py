@@ -1,21 +1,15 @@
 """Σ wₐ w_b sign(xₐ − x_b) sign(yₐ − y_b) over pairs of rows: the sums behind Kendall's tau."""
 
-from functools import partial
-
 import numpy as np
 
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.compiled import kernel
-from cvxgrad.util.dense import tiles
-from cvxgrad.util.threads import for_each
 
 # Comparing all pairs of rows, 64 to a word, beats n log n steps up to this many rows; and up to
 # this many for each column, since the bits of a column must first be made.
 MAX_COMPARED_ROWS, ROWS_PER_COLUMN = 4000, 20
 # Pairs of rows whose bits are held at once, and the columns whose bits then fit in the first cache.
 PAIRS, CACHED = 2**14, 6
-# Rows to a call of the tree: under a tenth of a second. A word of bits takes far less than a row.
-STEPS = 2**21
 
 
 def concordances(ranks: Array, weights: Array | None) -> Array:
@@ -26,17 +20,12 @@ def concordances(ranks: Array, weights: Array | None) -> Array:
         short, groups = ranks.astype(np.int16), n * n // (2 * PAIRS) + 1
         for first in range(1, min(groups + 1, n)):
             rises, falls = (_rises(each, range(first, n, groups)) for each in (short, -short))
-            strips = [(s.start, s.stop) for s in tiles(0, p, 1 + 32 * STEPS // rises.size)]
-            for_each(partial(_by_bits, rises, falls, C), strips)
+            _by_bits(rises, falls, C)
         return C
     counts = np.ones(n) if weights is None else weights
-
-    def fill(task: tuple[int, slice]) -> None:
-        j, others = task
+    for j in range(p):
         order = np.argsort(ranks[j])
-        C[j, others] = C[others, j] = _by_tree(ranks[j], order, ranks[others], counts[order])
-
-    for_each(fill, [(j, others) for j in range(p) for others in tiles(j, p, 1 + STEPS // n)])
+        C[j, j:] = C[j:, j] = _by_tree(ranks[j], order, ranks[j:], counts[order])
     return C
 
 
@@ -47,11 +36,11 @@ def _rises(ranks: Array, lags: range) -> Array:
 
 
 @kernel
-def _by_bits(rises: Array, falls: Array, C: Array, strip: tuple[int, int]) -> None:
-    """Add these pairs' share to the entries (j, k) and (k, j), for j in the strip and k ≥ j."""
-    for first in range(strip[0], strip[1], CACHED):
+def _by_bits(rises: Array, falls: Array, C: Array) -> None:
+    """Add these pairs' share to the entries (j, k) and (k, j), for k ≥ j."""
+    for first in range(0, len(C), CACHED):
         for k in range(first, len(C)):
-            for j in range(first, min(first + CACHED, strip[1], k + 1)):
+            for j in range(first, min(first + CACHED, k + 1)):
                 total = 0
                 for i in range(rises.shape[1]):
                     total += _ones((rises[j, i] & rises[k, i]) | (falls[j, i] & falls[k, i]))
