@@ -39,6 +39,15 @@ def unpack(vectors: Array) -> Array:
     return matrices
 
 
+def packing(order: int) -> Any:
+    """The sparse matrix of `pack`, on flattened matrices. Its transpose is that of `unpack`."""
+    from scipy import sparse
+
+    i, j, scale = _triangle(order)
+    entries = np.tile(np.arange(len(i)), 2), np.concatenate([i * order + j, j * order + i])
+    return sparse.csr_array((np.tile(scale / 2, 2), entries), (len(i), order**2))
+
+
 def congruence(N: Array, entries: tuple[Array, Array, Array] | None = None) -> Array:
     """The matrix of V ↦ NVN on packed vectors, or on the entries (i, j) times a scale."""
     i, j, scale = entries or _triangle(len(N))
@@ -64,6 +73,11 @@ class Cone:
     kind: Literal["zero", "nonnegative", "second_order", "psd", "exponential", "power"]
     size: int
     exponents: tuple[float, ...] = ()
+
+    @property
+    def order(self) -> int:
+        """The number of rows of a semidefinite cone's matrices."""
+        return math.isqrt(2 * self.size)
 
     def violation(self, s: Array) -> float:
         """How far s must move toward the cone's middle to be in it; 0 if it is."""

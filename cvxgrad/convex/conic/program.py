@@ -1,5 +1,6 @@
 """From CVXPY expressions to a conic form, and from a conic form to terms of a CVXPY program."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -60,6 +61,30 @@ def _plain(dual: Any) -> Any:
     if isinstance(dual, list):  # A cone with several arguments has a multiplier for each.
         return np.concatenate([np.ravel(part) for part in dual])
     return float(dual) if np.ndim(dual) == 0 else np.array(dual)
+
+
+def compile_cones(
+    variables: Sequence[cp.Variable], constraints: Sequence[cp.Constraint], cost: cp.Expression
+) -> ConicForm:
+    """The conic data of `cost` on `constraints`, where θ is the flattened `variables` in turn."""
+    marks = [cp.vec(variable, order="C") == MARK for variable in variables]
+    problem = cp.Problem(cp.Minimize(cost), [*marks, *constraints])
+    data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, ignore_dpp=True)
+    A = sparse.csr_array(data["A"])
+    A.eliminate_zeros()
+    marked = np.abs(data["b"]) == MARK
+    own = A[marked].indices
+    order = np.concatenate([own, np.setdiff1d(np.arange(A.shape[1]), own)])
+    P = sparse.csr_array(data["P"])[order][:, order] if "P" in data else None
+    return ConicForm(
+        size=len(own),
+        A=A[~marked][:, order],
+        b=data["b"][~marked],
+        cones=_cones(data["dims"], len(own)),
+        c=data["c"][order] if data["c"].any() else None,
+        P=P if P is not None and P.count_nonzero() else None,
+        d=float(inverse[-1][cp.settings.OFFSET]),
+    )
 
 
 def _cones(dims: Any, marker_rows: int) -> tuple[Cone, ...]:

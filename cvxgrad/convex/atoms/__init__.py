@@ -1,0 +1,1 @@
+"""Convex functions with their conjugates, derivatives and proximal maps, one to a file."""

@@ -1,0 +1,136 @@
+"""What every atom provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from cvxgrad.util.aliases import Array
+
+# The share of its size by which a multiplier on a curved boundary may be moved, squared. It is
+# small, so that terms with real room take nearly all of a correction.
+CURVED_ROOM = 1e-6
+
+
+class Recession(NamedTuple):
+    """An atom far along a direction, in CVXPY.
+
+    Under `constraints` it grows at the rate `slope`. Where `gain` is positive it stays strictly
+    above its asymptote, so going further always does better than the slope says.
+    """
+
+    slope: Any = 0.0
+    constraints: tuple[Any, ...] = ()
+    gain: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Atom(ABC):
+    """Σᵢ weightᵢ f(zᵢ) for a closed convex f, whose conjugate is Σᵢ weightᵢ f*(yᵢ / weightᵢ).
+
+    Each zᵢ has `axes` axes: it is an entry of z, a row of a matrix z, or the matrix z itself.
+    `weight` is positive, and is a number or has an entry for each zᵢ. A subclass writes f, in the
+    methods that begin with an underscore and in those that return CVXPY expressions.
+    """
+
+    weight: Any = 1.0
+
+    axes: ClassVar[int] = 0
+    smooth: ClassVar[bool] = False
+    """Whether it has `gradient` and `hessian` inside its domain."""
+    polyhedral: ClassVar[bool] = False
+    """Whether it is piecewise linear or quadratic, so that it cannot keep an optimum away."""
+    sign: ClassVar[float] = 1.0
+    """The dual is written in u = sign · y / weight, which is positive where y has one sign."""
+
+    def value(self, z: Array) -> float:
+        """It is infinite outside the domain, except that constraints count as 0."""
+        with np.errstate(all="ignore"):
+            return _total(self.weight * self._value(z))
+
+    def conjugate(self, y: Array) -> float:
+        """The conjugate, at a y that `nearest` has returned."""
+        with np.errstate(all="ignore"):
+            return _total(self.weight * self._conjugate(y / self.spread))
+
+    def nearest(self, y: Array) -> Array:
+        """y moved into the conjugate's domain, unless the conjugate is steep at its edge."""
+        return self.spread * self._nearest(y / self.spread)
+
+    def prox(self, v: Array, step: Any) -> Array:
+        """The z that minimises value(z) + ‖z − v‖² / (2 step). `step` is shaped as `weight` is."""
+        return self._prox(v, self._per_entry(step * self.weight))
+
+    def gradient(self, z: Array) -> Array:
+        return self.spread * self._gradient(z)
+
+    def hessian(self, z: Array) -> Any:
+        """Over the flattened z: its diagonal if `axes` is 0, and otherwise a sparse matrix."""
+        return np.ravel(self.weight * self._curvature(z))
+
+    def room(self, z: Array, y: Array, scale: float) -> Any:
+        """How freely each entry of y can move, shaped as `hessian`. `scale` is the objective's."""
+        if self.smooth:
+            return self.hessian(z)
+        return np.ravel(self.spread**2 * self._room(y / self.spread)) / scale
+
+    def size(self, y: Array) -> Array:
+        """For each entry of y, the size that its rounding error is relative to."""
+        axes = tuple(range(y.ndim - self.axes, y.ndim))
+        return np.broadcast_to(np.abs(y).max(axis=axes, keepdims=True), y.shape)
+
+    def inside(self, shape: tuple[int, ...]) -> Array | None:
+        """A point well inside the domain, or None if the domain is everything."""
+        return None
+
+    def margin(self, y: Array) -> Array | None:
+        """How far y / weight is from the edge at which a smooth atom's z runs to infinity."""
+        return None
+
+    @property
+    def spread(self) -> Any:
+        """`weight`, in a shape that broadcasts with z."""
+        return self._per_entry(self.weight)
+
+    def _per_entry(self, values: Any) -> Any:
+        return values[:, None] if self.axes == 1 and np.ndim(values) else values
+
+    @abstractmethod
+    def expression(self, z: Any) -> Any:
+        """f(zᵢ) for each i in CVXPY, or the constraint that a cone stands for."""
+
+    @abstractmethod
+    def dual(self, u: Any) -> tuple[Any, list[Any]]:
+        """f*(sign · uᵢ) for each i in CVXPY, or None for 0, and the constraints of its domain."""
+
+    def recession(self, dz: Any) -> Recession:
+        """This default holds for norms, and for whatever else is positively homogeneous."""
+        return Recession(self.expression(dz))
+
+    @abstractmethod
+    def _value(self, z: Array) -> Any: ...
+
+    @abstractmethod
+    def _prox(self, v: Array, step: Any) -> Array: ...
+
+    def _conjugate(self, y: Array) -> Any:
+        return 0.0
+
+    def _nearest(self, y: Array) -> Array:
+        """By Moreau's identity, this projects if f is positively homogeneous."""
+        return y if self.smooth else y - self._prox(y, 1.0)
+
+    def _room(self, y: Array) -> Array:
+        return CURVED_ROOM * self.size(y) ** 2
+
+    def _gradient(self, z: Array) -> Array:
+        raise TypeError(f"{type(self).__name__} is not smooth.")
+
+    def _curvature(self, z: Array) -> Array:
+        raise TypeError(f"{type(self).__name__} is not smooth.")
+
+
+def _total(values: Any) -> float:
+    total = float(np.sum(values))
+    return np.inf if np.isnan(total) else total

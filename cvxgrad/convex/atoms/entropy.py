@@ -1,0 +1,41 @@
+"""f(z) = z log z, with f*(y) = exp(y − 1)."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import special
+
+from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.util.aliases import Array
+
+
+class Entropy(Atom):
+    smooth = True
+
+    def _value(self, z: Array) -> Array:
+        return -special.entr(z)
+
+    def _conjugate(self, y: Array) -> Array:
+        return np.exp(y - 1)
+
+    def _gradient(self, z: Array) -> Array:
+        return np.log(z) + 1
+
+    def _curvature(self, z: Array) -> Array:
+        return 1 / z
+
+    def _prox(self, v: Array, step: Any) -> Array:
+        return step * special.wrightomega(v / step - 1 - np.log(step))
+
+    def inside(self, shape: tuple[int, ...]) -> Array:
+        return np.ones(shape)
+
+    def expression(self, z: Any) -> Any:
+        return -cp.entr(z)
+
+    def dual(self, u: Any) -> tuple[Any, list[Any]]:
+        return cp.exp(u - 1), []
+
+    def recession(self, dz: Any) -> Recession:
+        return Recession(0.0, (dz == 0,))

@@ -1,0 +1,58 @@
+"""f(Z) = −log det Z for a symmetric p x p matrix, with f*(Y) = −log det(−Y) − p."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.log import Log
+from cvxgrad.convex.atoms.roots import on_eigenvalues
+from cvxgrad.util.aliases import Array
+
+
+class LogDet(Atom):
+    axes, smooth, sign = 2, True, -1.0
+
+    def _value(self, z: Array) -> float:
+        try:
+            return -2 * float(np.log(np.linalg.cholesky(z).diagonal()).sum())
+        except np.linalg.LinAlgError:
+            return np.inf
+
+    def _conjugate(self, y: Array) -> float:
+        return self._value(-y) - len(y)
+
+    def _nearest(self, y: Array) -> Array:
+        return (y + y.T) / 2
+
+    def _gradient(self, z: Array) -> Array:
+        return -self._nearest(np.linalg.inv(z))
+
+    def hessian(self, z: Array) -> Any:
+        """It has p⁴ entries."""
+        W = self._gradient(z)
+        return sparse.csr_array(self.weight * np.kron(W, W))
+
+    def room(self, z: Array, y: Array, scale: float) -> Array:
+        """The Hessian's diagonal."""
+        return np.abs(np.outer(y.diagonal(), y.diagonal())).ravel() / self.weight
+
+    def _prox(self, v: Array, step: Any) -> Array:
+        return on_eigenvalues(lambda values: Log().prox(values, step), v)
+
+    def inside(self, shape: tuple[int, ...]) -> Array:
+        return np.eye(shape[0])
+
+    def margin(self, y: Array) -> Array:
+        return np.linalg.eigvalsh(-y / self.weight)
+
+    def expression(self, z: Any) -> Any:
+        return -cp.log_det(z)
+
+    def dual(self, u: Any) -> tuple[Any, list[Any]]:
+        return -cp.log_det(u) - u.shape[0], []
+
+    def recession(self, dz: Any) -> Recession:
+        return Recession(0.0, (dz >> 0,), cp.trace(dz))

@@ -1,0 +1,56 @@
+"""f(z) = log Σ exp zⱼ for each row, with f*(y) = Σ yⱼ log yⱼ on the simplex."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse, special
+
+from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.roots import increasing_root
+from cvxgrad.util.aliases import Array
+
+
+class LogSumExp(Atom):
+    axes, smooth = 1, True
+
+    def _value(self, z: Array) -> Array:
+        top = z.max(axis=1)
+        return top + np.log(np.exp(z - top[:, None]).sum(axis=1))
+
+    def _conjugate(self, y: Array) -> Array:
+        return -special.entr(y).sum(axis=1)
+
+    def _nearest(self, y: Array) -> Array:
+        return y / y.sum(axis=1, keepdims=True)
+
+    def _gradient(self, z: Array) -> Array:
+        return special.softmax(z, axis=1)
+
+    def hessian(self, z: Array) -> Any:
+        """diag(p) − ppᵀ for each row."""
+        p, (rows, width) = self._gradient(z), z.shape
+        blocks = (self.spread * p)[:, :, None] * (np.eye(width) - p[:, None, :])
+        return sparse.bsr_array((blocks, np.arange(rows), np.arange(rows + 1))).tocsr()
+
+    def _prox(self, v: Array, step: Any) -> Array:
+        """z = v − step · softmax(z), which is explicit once the level log Σ exp z is known."""
+
+        def taken(level: Array) -> Array:
+            return special.wrightomega(v - level + np.log(step))
+
+        high = self._value(v)[:, None]
+        level = increasing_root(lambda t: step - taken(t).sum(1, keepdims=True), high - step, high)
+        return v - taken(level)
+
+    def margin(self, y: Array) -> Array:
+        return y / self.spread
+
+    def expression(self, z: Any) -> Any:
+        return cp.log_sum_exp(z, axis=1)
+
+    def dual(self, u: Any) -> tuple[Any, list[Any]]:
+        return -cp.sum(cp.entr(u), axis=1), [cp.sum(u, axis=1) == 1]
+
+    def recession(self, dz: Any) -> Recession:
+        return Recession(cp.max(dz, axis=1), (), cp.max(dz, axis=1, keepdims=True) - dz)

@@ -1,0 +1,26 @@
+"""f(z) = max |zⱼ| for each row, with f*(y) = 0 for Σ |yⱼ| ≤ 1."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.roots import onto_simplex
+from cvxgrad.util.aliases import Array
+
+
+class NormInf(Atom):
+    axes, polyhedral = 1, True
+
+    def _value(self, z: Array) -> Array:
+        return np.abs(z).max(axis=1)
+
+    def _prox(self, v: Array, step: Any) -> Array:
+        return v - np.sign(v) * np.minimum(np.abs(v), onto_simplex(np.abs(v), step))
+
+    def expression(self, z: Any) -> Any:
+        return cp.max(cp.abs(z), axis=1)
+
+    def dual(self, u: Any) -> tuple[Any, list[Any]]:
+        return None, [cp.sum(cp.abs(u), axis=1) <= 1]
