@@ -3,6 +3,9 @@
 Everything is measured on the correlation scale, and K's entries as partial correlations, so that
 units do not matter. The upper bound comes from K⁻¹ moved into its bounds: any positive definite W
 within them proves that no K does better than −log det W − p.
+
+The error of the computed inverse is added to the residuals and to the bound. So where K is too large
+for double precision, the check fails.
 """
 
 import math
@@ -15,9 +18,8 @@ import numpy as np
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.convex.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import bands, edges_of, inverse_and_log_det, log_det
+from cvxgrad.gaussian.linalg import bands, edges_of, inverse_and_log_det, log_det, rounding_error
 from cvxgrad.gaussian.notation import DEFINITE
-from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, refined_log_det, refined_trace
 from cvxgrad.util.aliases import Array, Name
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
@@ -32,26 +34,17 @@ class Answer:
         witness: the proof for a user's constraints and penalties, if there are any.
         asymmetry: how far from symmetric K was when it came.
         iterations: how many the native solver took.
-        units: if the fit will hold `scaled(K, units)`, whose rounding then has to be checked.
     """
 
     K: Array
     witness: Witness | None = None
     asymmetry: float = 0.0
     iterations: int = 0
-    units: Array | None = None
 
     @cached_property
     def inverted(self) -> tuple[Array | None, float]:
         """K⁻¹ and log det K; None and −∞ unless K is positive definite."""
-        W, value = inverse_and_log_det(self.K)
-        if W is not None and self.delicate:
-            return refined_inverse(self.K, W, self.units), refined_log_det(self.K)
-        return W, value
-
-    @cached_property
-    def delicate(self) -> bool:
-        return is_delicate(self.K)
+        return inverse_and_log_det(self.K)
 
     @cached_property
     def edges(self) -> tuple[Array, Array, Array]:
@@ -67,12 +60,8 @@ def check(
     names: Sequence[Name],
     rules: tuple[Rule, Rule, Rule],
     tol: float,
-    dual_guess: Array | None = None,
 ) -> Certificate:
-    """Conditions (a), (b) and (c), worded by `rules`, and both objectives.
-
-    `dual_guess` is a symmetric matrix to move into the bounds in place of K⁻¹. It is not trusted.
-    """
+    """Conditions (a), (b) and (c), worded by `rules`, and both objectives."""
     K, (W, log_det_K) = answer.K, answer.inverted
     if W is None:
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
@@ -84,7 +73,8 @@ def check(
     forbidden = np.isinf(bound)
     bound[forbidden] = 0.0
     fitted = observed + bound
-    slack = np.abs(W[i, j] - fitted)
+    rounding = rounding_error(K)
+    slack = np.abs(W[i, j] - fitted) + rounding
     outside, worst = _outside(W, S, bounds)
     wrong = partial * forbidden
 
@@ -94,29 +84,24 @@ def check(
     conditions = (
         DEFINITE.measured(answer.asymmetry),
         rules[0].at_worst(wrong, edge),
-        rules[1].measured(outside, _place(names, *worst)),
+        rules[1].measured(outside + rounding, _place(names, *worst)),
         rules[2].at_worst((partial - wrong) * slack, edge),
     )
-    if answer.delicate:
-        primal = log_det_K - refined_trace(S, K) - float(bound.dot(entries))
-    else:
-        primal = log_det_K - float(diagonal.dot(S.diagonal()) + entries.dot(fitted))
+    primal = log_det_K - float(diagonal.dot(S.diagonal()) + entries.dot(fitted))
 
     # The dual point V is W moved into its bounds. On its edges the optimal W is at the bound, and
     # putting V there makes the gap of second order.
-    if not answer.delicate and dual_guess is None:
-        # The eigenvalues of KV are 1 + x with Σ x² ≤ ‖K‖² ‖V − W‖², and a row sum bounds ‖K‖.
-        # If that is small, V is positive definite, log(1 + x) ≥ x − x², and the gap is below Σ x².
-        sums = diagonal + np.bincount(i, sizes, len(K))
-        norm, moves = sums.item(sums.argmax()), len(K) * outside
-        squares = norm * norm * (moves * moves + float(slack.dot(slack)))
-        if squares <= NEGLIGIBLE * tol:
-            return Certificate(conditions, primal, primal + squares, tol)
-    V = bounds.clipped((W if dual_guess is None else dual_guess).copy(), S)
+    # The eigenvalues of KV are 1 + x with Σ x² ≤ ‖K‖² ‖V − W‖², and a row sum bounds ‖K‖.
+    # If that is small, V is positive definite, log(1 + x) ≥ x − x², and the gap is below Σ x².
+    sums = diagonal + np.bincount(i, sizes, len(K))
+    norm, moves = sums.item(sums.argmax()), len(K) * (outside + rounding)
+    squares = norm * norm * (moves * moves + float(slack.dot(slack)))
+    if squares <= NEGLIGIBLE * tol:
+        return Certificate(conditions, primal, primal + squares + rounding, tol)
+    V = bounds.clipped(W.copy(), S)
     tight = partial - wrong > slack
     V[i[tight], j[tight]] = fitted[tight]
-    log_det_V = refined_log_det(V) if answer.delicate else log_det(V, overwrite=True)
-    return Certificate(conditions, primal, -log_det_V - len(S), tol)
+    return Certificate(conditions, primal, rounding - log_det(V, overwrite=True) - len(S), tol)
 
 
 def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int]]:

@@ -13,10 +13,8 @@ import numpy as np
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import SINGULAR, among, dependent_columns, is_definite
-from cvxgrad.gaussian.solver.climb import completion
-from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
-from cvxgrad.gaussian.solver.edge_newton import make_definite
-from cvxgrad.gaussian.solver.opening import margin_bound
+from cvxgrad.gaussian.solver.completion import complete, margin_bound
+from cvxgrad.gaussian.solver.newton import make_definite
 from cvxgrad.gaussian.solver.starts import allowed_precision, open_signs
 from cvxgrad.report.text import listing, opening
 from cvxgrad.util.aliases import Array, Name
@@ -128,7 +126,8 @@ def _require_regular_cliques(S: Array, free: Array, names: Sequence[Name]) -> No
 def _require_completion(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Decide by solving, and blame the columns along which K grew, as few as still prove it."""
     least = len(S) * NO_COMPLETION
-    if (K := completion(S, bounds, least, compiled=len(S) > MAX_UNCOMPILED).K) is None:
+    K, found = complete(S, bounds, least)
+    if found:
         return
     K = allowed_precision(K, S, bounds)  # The proof needs these two, whatever the solver did.
     make_definite(K)

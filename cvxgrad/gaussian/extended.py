@@ -21,7 +21,7 @@ from cvxgrad.convex.solver import newton
 from cvxgrad.convex.solver.choice import Settings, solve_program
 from cvxgrad.convex.solver.quadratic import Expansion
 from cvxgrad.errors import CvxgradError, InputError, NoMLEError, NotCertifiedError
-from cvxgrad.gaussian import program
+from cvxgrad.gaussian import existence, program
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.solver import native
@@ -124,6 +124,7 @@ class ExtendedInstance(GaussianInstance):
         involve, and then any whose Wᵢⱼ is outside its bounds.
         """
         S, (L, U) = self.correlation, self.bounds.full()
+        existence.require_maximum(S, self.bounds, self.names)
         K = native.solve(S, self.bounds, K).precision
         kept = (K != 0) | self._forms[1].involved()[self._triangle.index]
         values: list[float] = []

@@ -24,13 +24,9 @@ from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import inverse, scaled
 from cvxgrad.gaussian.pairs import as_square, in_order
-from cvxgrad.gaussian.refinement import is_delicate
 from cvxgrad.gaussian.solver import native, starts
-from cvxgrad.gaussian.solver.climb import dual_guesses
-from cvxgrad.gaussian.solver.rounding import well_rounded
 from cvxgrad.report.text import listing, opening
 from cvxgrad.util.aliases import Array, Name
-from cvxgrad.util.strips import by_strips
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -160,10 +156,7 @@ class GaussianInstance:
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
         guess = None if start is None or not np.isfinite(start.K).all() else start.K
         end = native.maximize(self.correlation, self.bounds, guess, settings)
-        K, units = end.K, None if self.model.standardize else 1 / self.sample.scale
-        if units is not None and is_delicate(K):
-            K = well_rounded(self.correlation, self.bounds, K, native.MARGIN * settings.tol, units)
-        answer = self._pruned(Answer(K, iterations=end.iterations, units=units), settings.tol)
+        answer = self._pruned(Answer(end.K, iterations=end.iterations), settings.tol)
         return answer, [v + self._shift for v in end.values]
 
     def _pruned(self, answer: Answer, tol: float) -> Answer:
@@ -186,22 +179,10 @@ class GaussianInstance:
         return self._check(self.correlation, point, tol)
 
     def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
-        rules, W = self.model.notation.conditions, point.inverted[0]
-
-        def judged(dual_guess: Array | None) -> Certificate:
-            found = check(S, self.bounds, point, self.names, rules, tol, dual_guess)
-            if self.model.standardize:
-                return found
-            return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
-
-        found = judged(None)
-        # A user's terms will change the objective to which the gap is relative.
-        loose = found.gap > tol and (self.model.extension or not found.ok)
-        if W is not None and loose and max(row.residual for row in found.conditions) <= tol:
-            for guess in dual_guesses(S, self.bounds, point.K, W, tol):
-                if (found := min(found, judged(guess), key=lambda each: each.gap)).ok:
-                    break
-        return found
+        found = check(S, self.bounds, point, self.names, self.model.notation.conditions, tol)
+        if self.model.standardize:
+            return found
+        return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
 
     def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
         K, (W, log_det) = point.K, point.inverted
@@ -213,7 +194,7 @@ class GaussianInstance:
         sample, scale, standardize = self.sample, self.sample.scale, self.model.standardize
         log_det -= 2 * float(np.log(scale).sum())
         twice = log_det - float(np.vdot(self.correlation, K)) - sample.p * math.log(2 * math.pi)
-        excess = by_strips(len(W), lambda rows: W[rows] - self.correlation[rows])
+        excess = W - self.correlation
         stats = replace(
             stats,
             iterations=point.iterations if stats.solver == "native" else stats.iterations,

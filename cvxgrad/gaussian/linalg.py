@@ -1,12 +1,9 @@
-"""Symmetric matrices: their entries, their blocks, and their inverses block by block."""
-
-import math
+"""Symmetric matrices: their entries, their blocks and their inverses."""
 
 import numpy as np
 
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import cholesky, eigh, factor_inverse, factor_log_det, tiles
-from cvxgrad.util.strips import by_strips, copied
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
@@ -18,8 +15,18 @@ INVOLVED = 1e-6
 # Entries in a band of rows: the temporaries of an elementwise formula then stay in the cache.
 BAND_ENTRIES = 16_384
 
-# A smaller matrix is inverted in less time than it takes to use its zeros, with nothing to compile.
-LEAST_SPARSE = 64
+# From this diagonal entry of K on, on the correlation scale, a problem counts as ill-conditioned.
+LARGE = 1e5
+
+EPS = float(np.finfo(float).eps)
+
+
+def rounding_error(K: Array) -> float:
+    """About how far K⁻¹ and log det K move when K is rounded to doubles, or factorised.
+
+    K is on the correlation scale, so that no entry of its inverse is much above 1.
+    """
+    return EPS * float(K.diagonal().sum())
 
 
 def is_definite(S: Array) -> bool:
@@ -37,35 +44,7 @@ def log_det(A: Array, *, overwrite: bool = False) -> float:
 
 def inverse_and_log_det(A: Array) -> tuple[Array | None, float]:
     """A⁻¹ and log det A for a symmetric A; None and −∞ if it is not positive definite."""
-    if len(A) < LEAST_SPARSE:
-        return dense_inverse(A)
-    from cvxgrad.gaussian.elimination import eliminate, restore
-
-    W = copied(A)
-    steps, core, total = eliminate(W)
-    if not math.isfinite(total):
-        return None, -np.inf
-    parts = [core] if len(core) else []
-    if len(core) >= 2 * LEAST_SPARSE:
-        from cvxgrad.gaussian.components import components
-
-        graph = components((W if len(core) == len(W) else among(W, core)) != 0)
-        parts = [core[part] for part in graph.blocks(range(len(graph.starts) - 1))]
-    for part in parts:
-        if len(part) == len(W):
-            return dense_inverse(W, overwrite=True)
-        block, value = dense_inverse(among(W, part), overwrite=True)
-        if block is None:
-            return None, -np.inf
-        set_among(W, part, block)
-        total += value
-    restore(W, steps)
-    return W, total
-
-
-def dense_inverse(A: Array, *, overwrite: bool = False) -> tuple[Array | None, float]:
-    """As `inverse_and_log_det`, with no search for zeros."""
-    factor = cholesky(A, overwrite=overwrite)
+    factor = cholesky(A)
     if factor is None:
         return None, -np.inf
     value = factor_log_det(factor)
@@ -89,7 +68,9 @@ def set_among(A: Array, columns: Array, block: Array) -> None:
 
 def scaled(A: Array, d: Array) -> Array:
     """diag(d) A diag(d), which is exactly symmetric if A is."""
-    return by_strips(len(A), lambda rows: d[rows, None] * d * A[rows])
+    result = np.multiply.outer(d, d)
+    result *= A
+    return result
 
 
 def partial_correlations(K: Array) -> Array:

@@ -16,11 +16,10 @@ from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.linalg import scaled
+from cvxgrad.gaussian.linalg import rounding_error, scaled
 from cvxgrad.gaussian.missing.collapse import require_no_collapse
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.information import MAX_NEWTON_COLUMNS, Information
-from cvxgrad.gaussian.refinement import rounding_error
 from cvxgrad.inference.em import (
     ROUNDING,
     STATIONARY_CLAIM,

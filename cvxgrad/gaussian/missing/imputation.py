@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgrad.gaussian.linalg import log_det
-from cvxgrad.gaussian.refinement import is_delicate, refined_inverse, residual
 from cvxgrad.util.aliases import Array
 
 # Rows are taken in batches whose conditional covariances hold about this many numbers.
@@ -49,19 +48,16 @@ class IncompleteRows:
         have the density of the completed row over the conditional density. It is the rows that
         change units, since rescaling a large K would cost its inverse digits.
         """
-        p, delicate = len(K), is_delicate(K)
+        p = len(K)
         x = np.where(self.missing, 0.0, (self.values - mean) * units)
         spread = np.zeros(p * p)
         constant = log_det(K) - np.log(2 * np.pi) * self.shares @ (~self.missing).sum(axis=1)
         for rows, M in self.groups:
             cells = M[:, :, None] * p + M[:, None, :]
             blocks = K.take(cells)
-            covariances = refined_inverse(blocks, np.linalg.inv(blocks))
-            for _ in range(1 + delicate):
-                pull = residual(np.zeros(p), x[rows], K) if delicate else -x[rows] @ K
-                x[rows[:, None], M] += np.einsum(
-                    "rab,rb->ra", covariances, np.take_along_axis(pull, M, 1)
-                )
+            covariances = np.linalg.inv(blocks)
+            pull = np.take_along_axis(-x[rows] @ K, M, 1)
+            x[rows[:, None], M] = np.einsum("rab,rb->ra", covariances, pull)
             weighted = covariances * self.shares[rows, None, None]
             spread += np.bincount(cells.ravel(), weighted.ravel(), minlength=p * p)
             constant -= self.shares[rows] @ np.linalg.slogdet(blocks).logabsdet

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from cvxgrad.gaussian.linalg import inverse, log_det
-from cvxgrad.gaussian.refinement import EPS
+from cvxgrad.gaussian.linalg import EPS
 from cvxgrad.gaussian.selection.neighbours import Graph, Neighbours
 from cvxgrad.gaussian.selection.newton_steps import NewtonSteps
 from cvxgrad.gaussian.selection.row_bounds import log_one_minus

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from cvxgrad.gaussian.linalg import inverse_and_log_det
-from cvxgrad.gaussian.refinement import EPS
+from cvxgrad.gaussian.linalg import EPS
 from cvxgrad.gaussian.selection.neighbours import MAX_TRACE, Graph, Neighbours
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import cholesky, tiles

@@ -1,11 +1,9 @@
 """Block ascent on the dual: when its sweeps have made K accurate enough, and when to give up."""
 
 import math
-from collections.abc import Callable
 
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.refinement import MAX_REFINED
 from cvxgrad.gaussian.solver.columns import precision
 from cvxgrad.gaussian.solver.pace import sweeps_left
 from cvxgrad.gaussian.solver.progress import Progress, accuracy_needed, longest_difference
@@ -35,14 +33,12 @@ def ascend(
     *,
     patience: int,
     exact: bool,
-    until: Callable[[], bool] = lambda: False,
 ) -> Progress | None:
     """Sweep from a feasible W, which is overwritten. `start` is a K whose support is tried first.
 
-    Gives up once more than `patience` further sweeps seem to be needed on a sparse graph, or when
-    `until()` holds. Unless `exact`, columns are over-relaxed and solved only as well as the last
-    sweep's steps warrant. That can cost a nearly singular W its positive definiteness, and then
-    None is returned.
+    Gives up once more than `patience` further sweeps seem to be needed on a sparse graph. Unless
+    `exact`, columns are over-relaxed and solved only as well as the last sweep's steps warrant.
+    That can cost a nearly singular W its positive definiteness, and then None is returned.
     """
     sweeps, goal = Sweeps(S, bounds, W, start, exact), settings.tol / 10
     steps = sweeps.steps
@@ -58,10 +54,8 @@ def ascend(
             if shortfall <= 1:
                 return Progress(precision(sweeps.regressions), len(steps), True)
             goal = 0.7 * step / shortfall
-        if (at_rounding := sweeps.is_at_rounding()) and len(S) <= MAX_REFINED:
-            return sweeps.finish(settings.tol)
-        is_slow = _is_slow(sweeps, goal, patience)
-        if at_rounding or is_slow or len(steps) == settings.max_iter or until():
+        is_stuck = sweeps.is_at_rounding() or _is_slow(sweeps, goal, patience)
+        if is_stuck or len(steps) == settings.max_iter:
             return Progress(precision(sweeps.regressions), len(steps), False)
         sweeps.accelerate(goal)
     return None

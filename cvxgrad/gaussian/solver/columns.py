@@ -26,7 +26,7 @@ from cvxgrad.util.compiled import kernel, lean_kernel, subroutine
 JOINED = 1e-200
 
 # A bound that is missed by less than this is missed by rounding.
-ROUNDING = 2e-15
+LEAST_EXCESS = 2e-15
 
 # An inexact column must be right to this share of its variance, for W to stay positive definite.
 SHARE = 0.1
@@ -145,7 +145,7 @@ def intake(size: int) -> int:
 def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s: Array) -> int:
     """Add the rows that are furthest outside their bounds, and return the new size."""
     room = intake(size)
-    level = ROUNDING
+    level = LEAST_EXCESS
     count = count_above(excess, level)
     if count > room:
         ceiling = 2.0

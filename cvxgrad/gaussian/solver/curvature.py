@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from cvxgrad.gaussian.linalg import among
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import cholesky, solve_factor
+from cvxgrad.util.dense import cholesky, ridged_cholesky
 
 # Up to this many columns Newton's method takes milliseconds, and nothing is compiled.
 MAX_UNCOMPILED = 40
@@ -54,43 +55,11 @@ class FactorizedCurvature:
     def solve(self, residual: Array, free: Array | None) -> Array:
         """The step on the `free` coordinates (None for all) that H maps to `residual` there."""
         if free is None:
-            return _solve_semidefinite(self.H, residual)[1]
+            return lapack.dpotrs(ridged_cholesky(self.H), residual, lower=True)[0]
         step = np.zeros(len(residual))
-        step[free] = _solve_semidefinite(self.H.take(free, 0).take(free, 1), residual[free])[1]
+        factor = ridged_cholesky(among(self.H, free))
+        step[free] = lapack.dpotrs(factor, residual[free], lower=True)[0]
         return step
-
-
-def _solve_semidefinite(H: Array, target: Array) -> tuple[Array, Array]:
-    """H's lower factor and H⁻¹ target, with the least ridge that rounding makes necessary."""
-    factor, solution, info = lapack.dposv(H.T, target, lower=True)
-    ridge = 1e-14
-    while info != 0 and ridge < 1:
-        factor, solution, info = lapack.dposv(H + ridge * np.diag(H.diagonal()), target, lower=True)
-        ridge *= 100
-    return factor, solution
-
-
-class _OneFactor:
-    """Solves with a large H = LLᵀ, which is factorised once whichever coordinates are held.
-
-    The step is L⁻ᵀy, where y is L⁻¹ residual less its projection on L⁻¹eₕ for the held h.
-    """
-
-    def __init__(self, H: Array) -> None:
-        self.L = _solve_semidefinite(H, H[0])[0]
-        self.normals: dict[int, Array] = {}
-
-    def solve(self, residual: Array, mask: Array) -> Array:
-        """As `FactorizedCurvature.solve`, where `mask` is 1 for the free coordinates, or 0."""
-        y = blas.dtrsv(self.L, mask * residual, lower=True)
-        held = np.flatnonzero(mask == 0).tolist()
-        if new := [h for h in held if h not in self.normals]:
-            units = np.equal.outer(new, range(len(y))).T.astype(float)
-            self.normals.update(zip(new, solve_factor(self.L, units).T, strict=True))
-        if held:
-            Z = np.array([self.normals[h] for h in held])
-            y -= _solve_semidefinite(Z @ Z.T, Z @ y)[1] @ Z
-        return mask * blas.dtrsv(self.L, y, lower=True, trans=True)
 
 
 class ImplicitCurvature:
@@ -108,7 +77,7 @@ class ImplicitCurvature:
         self.block = cholesky(W * W, overwrite=True)
         self.goal = 0.0
         self.times = partial(hessian_product, W, Ends.of(i, j, sign, len(W)), np.empty_like(W))
-        self.factorized: _OneFactor | None = None
+        self.factorized: FactorizedCurvature | None = None
 
     def _preconditioned(self, residual: Array) -> Array:
         p, result = len(self.W), residual / self.diagonal
@@ -123,10 +92,10 @@ class ImplicitCurvature:
         scipy's `cg` will not do: it stops on the plain norm of the residual, which does not see
         the edges between nearly equal columns.
         """
+        if self.factorized is not None:
+            return self.factorized.solve(residual, free)
         mask = np.zeros(len(residual))
         mask[slice(None) if free is None else free] = 1.0
-        if self.factorized is not None:
-            return self.factorized.solve(residual, mask)
         step, left = np.zeros(len(mask)), mask * residual
         direction = self._preconditioned(left)
         norm = float(left @ direction)
@@ -145,8 +114,8 @@ class ImplicitCurvature:
             direction = easier + norm / previous * direction
         if not is_factorizable(len(self.W), len(mask)):
             return step
-        self.factorized = _OneFactor(FactorizedCurvature(self.W, *self.edges).H)
-        return self.factorized.solve(residual, mask)
+        self.factorized = FactorizedCurvature(self.W, *self.edges)
+        return self.factorized.solve(residual, free)
 
 
 Curvature = FactorizedCurvature | ImplicitCurvature

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import bands
-from cvxgrad.gaussian.refinement import EPS
+from cvxgrad.gaussian.linalg import EPS, bands
 from cvxgrad.gaussian.solver.curvature import MAX_FACTORIZED_COLUMNS, Curvature, curvature
 from cvxgrad.util.aliases import Array
 
@@ -41,12 +40,6 @@ class Coordinates(NamedTuple):
     room: Array
     gradient: Array
     residual: float
-
-    def allowed(self) -> "Coordinates":
-        """Without the entries of a forbidden sign, which a K from elsewhere may have."""
-        kept = np.isfinite(self.gradient)
-        i, j, sign, room, gradient = (values[kept] for values in self[:-1])
-        return Coordinates(i, j, sign, room, gradient, self.residual)
 
     def entries(self, step: Array, p: int) -> Array:
         """Σₑ step[e] aₑ aₑᵀ, at the places (i, j)."""
@@ -108,7 +101,7 @@ def bounded_step(W: Array, at: Coordinates) -> Array:
 
     Unlike `quadratic.bounded_step` it needs H only as a product, and stops short of the exact
     answer. Each pass frees the coordinates that want to leave their bounds, and then holds those
-    that would cross them: all at once, or if that does not climb, one after another.
+    that would cross them: all at once, or if that does not gain, one after another.
     """
     H, g, room = curvature(W, at.i, at.j, at.sign), at.gradient, at.room
     step, residual, gain = np.zeros(len(g)), g, 0.0

@@ -1,6 +1,5 @@
-"""The native solver of the bounded problem."""
+"""The native solver of a bounded problem that has a maximum, on a dense correlation matrix."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +7,12 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import among, log_det, set_among
-from cvxgrad.gaussian.refinement import is_delicate
-from cvxgrad.gaussian.solver.climb import climb
+from cvxgrad.gaussian.solver import methods, starts
+from cvxgrad.gaussian.solver.completion import complete
 from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
 from cvxgrad.gaussian.solver.progress import Progress
-from cvxgrad.gaussian.solver.rounding import well_rounded
-from cvxgrad.util.aliases import Array, Name
-from cvxgrad.util.strips import by_strips
+from cvxgrad.util.aliases import Array
 
 # The solvers aim this far inside the certificate's tolerance, which they only estimate.
 MARGIN = 0.3
@@ -36,15 +32,12 @@ def solve(
     bounds: Bounds,
     start: Array | None = None,
     tol: float = DEFAULT_TOL,
-    names: Sequence[Name] | None = None,
     compiled: bool | None = None,
 ) -> Solution:
-    """Solve the bounded problem on a correlation matrix, with no certificate.
+    """The maximum, with no certificate and no test that it exists.
 
     `start` is any earlier K. `compiled` forces or forbids starting with the compiled sweeps.
-    Raises NoMLEError.
     """
-    require_maximum(S, bounds, range(len(S)) if names is None else names)
     K, _, converged, _ = maximize(np.ascontiguousarray(S), bounds, start, Settings(tol), compiled)
     return Solution(K, log_det(K) - float(np.vdot(S, K)) - bounds.penalty(K), converged)
 
@@ -52,39 +45,35 @@ def solve(
 def maximize(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None = None
 ) -> Progress:
-    """Solve a problem that has a maximum.
-
-    Where Wᵢⱼ = 0 is within the bounds for all pairs across two sets of columns, K is block
-    diagonal, and each block is solved alone: in closed form if it has one.
-    """
+    """Split the problem into independent blocks, and solve each. A column alone has Kᵢᵢ = 1."""
     p, settings = len(S), Settings(MARGIN * settings.tol, settings.max_iter)
     if not (p > MAX_UNCOMPILED if compiled is None else compiled):
-        return _block(S, bounds, start, settings, compiled=False)
-    from cvxgrad.gaussian.components import components
-    from cvxgrad.gaussian.solver.chordal import MAX_NEIGHBOURS, solve_chordal
-
-    K, linked = by_strips(p, lambda rows: np.zeros(S[rows].shape)), bounds.exclude_zero(S)
-    graph = components(linked)
-    unsolved: Sequence[int] = range(len(graph.starts) - 1)
-    if np.count_nonzero(linked) <= MAX_NEIGHBOURS * p:  # Dense problems need not compile this.
-        unsolved = solve_chordal(S, bounds.lower, bounds.upper, linked, graph, K).tolist()
-    parts = graph.blocks(unsolved) if unsolved else []
+        return methods.maximize(S, bounds, start, settings, compiled=False)
+    parts = _split(S, bounds)
     if parts and len(parts[0]) == p:
-        del K, linked
-        return _block(S, bounds, start, settings, compiled=True)
-    iterations, converged = 1, True
+        return _large_block(S, bounds, start, settings)
+    K, iterations, converged = np.eye(p), 1, True
     for part in parts:
         guess = None if start is None else among(start, part)
-        end = _block(among(S, part), bounds.among(part), guess, settings, compiled=True)
+        end = _large_block(among(S, part), bounds.among(part), guess, settings)
         set_among(K, part, end.K)
         iterations, converged = max(iterations, end.iterations), converged and end.converged
     return Progress(K, iterations, converged)
 
 
-def _block(
-    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
-) -> Progress:
-    end = climb(S, bounds, start, settings, compiled)
-    if is_delicate(end.K) and end.iterations != settings.max_iter:
-        return end._replace(K=well_rounded(S, bounds, end.K, settings.tol))
-    return end
+def _split(S: Array, bounds: Bounds) -> list[Array]:
+    from cvxgrad.gaussian.components import blocks, components
+
+    linked = bounds.exclude_zero(S)
+    if np.count_nonzero(linked[0, 1:]) == len(S) - 1 > 0:  # Spares listing all p² pairs.
+        return [np.arange(len(S))]
+    labels = components(len(S), *np.divmod(np.flatnonzero(linked), len(S)))
+    return blocks(labels, np.bincount(labels)[labels] > 1)
+
+
+def _large_block(S: Array, bounds: Bounds, start: Array | None, settings: Settings) -> Progress:
+    """Sweeps need a feasible W. Where S is singular and must be matched, that takes a search."""
+    may_be_tight = not bounds.is_penalty and starts.open_signs(bounds) is None
+    if may_be_tight and starts.first_covariance(S, bounds, start) is None:
+        start = complete(S, bounds).K
+    return methods.maximize(S, bounds, start, settings, compiled=True)

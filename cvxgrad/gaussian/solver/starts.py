@@ -36,6 +36,12 @@ def open_signs(bounds: Bounds) -> Array | None:
     return signs if (off_diagonal(bounds.flipped(signs).upper) == np.inf).all() else None
 
 
+def first_covariance(S: Array, bounds: Bounds, start: Array | None) -> Array | None:
+    """A feasible W that takes no search: near the inverse of `start` if possible."""
+    W = None if start is None else covariance_near(start, S, bounds)
+    return feasible_covariance(S, bounds) if W is None else W
+
+
 def feasible_covariance(S: Array, bounds: Bounds) -> Array | None:
     """A positive definite W within the bounds, if one of four simple kinds is."""
     signs = open_signs(bounds)

@@ -1,26 +1,16 @@
 """Sweeps of `columns`, and what speeds them up.
 
-They are over-relaxed at first, deflated or mixed if that is still slow, and finished in twice the
-precision if W runs out of digits before K is right.
+They are over-relaxed at first. If that is still slow, they are deflated, or combined by Anderson's
+mixing.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.refinement import LARGE
-from cvxgrad.gaussian.solver.columns import (
-    FIRST_ROOM,
-    FULL,
-    Regressions,
-    Scratch,
-    precision,
-    sweep,
-)
-from cvxgrad.gaussian.solver.curvature import FOREST_DEGREE, SPARSE_DEGREE, is_factorizable
+from cvxgrad.gaussian.linalg import LARGE
+from cvxgrad.gaussian.solver.columns import FULL, Regressions, Scratch, sweep
+from cvxgrad.gaussian.solver.curvature import FOREST_DEGREE, SPARSE_DEGREE
 from cvxgrad.gaussian.solver.deflation import Deflation
-from cvxgrad.gaussian.solver.fine_sweeps import FineSweeps
 from cvxgrad.gaussian.solver.mixing import Mixing
 from cvxgrad.gaussian.solver.pace import (
     LARGEST_RELAXATION,
@@ -29,18 +19,17 @@ from cvxgrad.gaussian.solver.pace import (
     has_stalled,
     sweeps_left,
 )
-from cvxgrad.gaussian.solver.progress import Progress
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
 # The root mean square of steps that are rounding errors: surely, and if they have stalled.
-ROUNDING, NOISE = 3e-16, 1e-12
+LAST_DIGIT, NOISE = 3e-16, 1e-12
 
 # Where a column has the variance v left, steps below this over v may be rounding errors too.
 FINEST = 1e-18
 
-# So that Ctrl-C is heard, one compiled call updates at most so many entries of W, and its
-# regressions have at most this sum of their cubed sizes.
-CALL_ENTRIES, CALL_CUBES = 100_000, 2 * 10**9
+# So that Ctrl-C is heard, one compiled call updates at most this many columns.
+CALL_COLUMNS = 128
 
 # Mixing starts after so many sweeps, if so many more seem to be needed.
 UNMIXED, WORTH_MIXING = 16, 20
@@ -97,8 +86,8 @@ class Sweeps:
     def advance(self) -> float:
         """One pass over the columns. Returns the size of its steps, or NaN."""
         problem, moved = (self.S, self.bounds.lower, self.bounds.upper, self.W), 0.0
-        for first, last in self._spans():
-            call = first, last, self.factor, self.slack
+        for span in tiles(0, len(self.S), CALL_COLUMNS):
+            call = span.start, span.stop, self.factor, self.slack
             while (more := sweep(*problem, self.regressions, self.scratch, *call)) == FULL:
                 self.regressions = self.regressions.widened()
                 self.scratch = Scratch.of(self.regressions)
@@ -110,7 +99,7 @@ class Sweeps:
         """Whether W has no more digits to gain."""
         step = self.steps[-1]
         return (
-            step <= ROUNDING
+            step <= LAST_DIGIT
             or (step < NOISE and has_stalled(self.steps))
             or (has_stalled(self.steps, 4 * STALLED) and step * self.variance < FINEST)
         )
@@ -173,29 +162,3 @@ class Sweeps:
             self.mixing.mix(self.W, room=self.variance * len(self.S) ** 0.5)
         return True
 
-    def finish(self, tol: float) -> Progress:
-        """K from a W that is right to rounding, by fine sweeps."""
-        p, fine = len(self.S), FineSweeps(self.S, self.bounds, self.W, self.regressions)
-        self.mixing, steps = Mixing(fine.change), []
-        # The first keeps K⁻¹ within `tol` of W, and the second the duality gap.
-        goal = self.variance * min(tol / p**2, (tol * self.variance) ** 0.5 / p)
-        for _ in range(len(self.steps) + STALLED):
-            steps.append(sum(fine.sweep(*span) for span in self._spans()) ** 0.5 / p)
-            if not steps[-1] > goal or has_stalled(steps):
-                break
-            self.mixing.mix(fine.change, room=np.inf)
-        corrected = fine.corrected()
-        worked = bool(steps[-1] <= steps[0] and corrected.variances.min() > 0)
-        K = precision(corrected if worked else self.regressions)
-        # If they stalled on a sparse or small graph, Newton's method can still finish.
-        is_small = is_factorizable(p, p + int(p * self.degree / 2))
-        stalled = steps[-1] > goal and (self.degree <= SPARSE_DEGREE or is_small)
-        return Progress(K, len(self.steps) + len(steps), worked and not stalled)
-
-    def _spans(self) -> Iterator[tuple[int, int]]:
-        """The first and last columns of each compiled call, as the supports grow."""
-        p, last = len(self.S), 0
-        while (first := last) < p:
-            size = p if p**4 <= CALL_CUBES else FIRST_ROOM + int(self.regressions.sizes.max())
-            last = min(first + max(1, min(CALL_ENTRIES // p, CALL_CUBES // size**3)), p)
-            yield first, last

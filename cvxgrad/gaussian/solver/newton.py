@@ -1,28 +1,21 @@
-"""Newton's method on the primal. It needs no feasible W, and minds no correlation near 1."""
+"""Newton's method on the primal. It needs no feasible W, and is not slowed by strong correlations."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import edges_of, inverse_and_log_det
+from cvxgrad.gaussian.linalg import inverse_and_log_det
 from cvxgrad.gaussian.solver.edge_step import bounded_step, coordinates
 from cvxgrad.gaussian.solver.progress import Progress, accuracy_needed
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import cholesky, product, tiles
 
 MAX_STEPS = 200
-MAX_DIAGONAL_STEPS = 8
 SHORTEST_STEP = 1e-12
 
 # The share of the predicted gain that a step must deliver.
 ARMIJO = 0.1
-
-# Each gains at least the accuracy of conjugate gradients.
-CORRECTIONS = 3
 
 # Below this squared decrement, self-concordance guarantees that the full step gains. It is then
 # taken untested, since the gain may be less than the rounding of log det.
@@ -36,7 +29,7 @@ MAX_STALLS = 4
 NEGLIGIBLE = 1e-12
 
 # Rounding K to doubles moves its inverse by about this much, times the trace of K.
-ROUNDING = 1e-15
+INVERSE_ERROR = 1e-15
 
 # Fitted variances this many times too large mean that K is nearly singular. Newton's steps would
 # creep along that boundary, so K is first moved away from it.
@@ -44,7 +37,7 @@ INFLATED = 2.0
 
 
 def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
-    """Climb from a K whose signs are allowed. It need not be definite, and is overwritten."""
+    """Maximise from a K whose signs are allowed. It need not be definite, and is overwritten."""
     p, point, tol = len(S), _Point(K), settings.tol
     linear = float(np.vdot(S, K)) + bounds.penalty(K)
     if linear > 0:
@@ -54,12 +47,12 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     smallest, stalls, best, best_residual = np.inf, 0, K, np.inf
     for _ in range(min(settings.max_iter or MAX_STEPS, MAX_STEPS)):
         if point.W.diagonal().sum() > INFLATED * p:
-            linear += point.deflate()
+            linear += point.shrink_variances()
         at = coordinates(S, bounds, K, point.W)
         if at.residual <= tol and at.residual <= accuracy_needed(K, tol):
             return Progress(K, len(values) - 1, True, tuple(values))
         step = bounded_step(point.W, at)
-        decrement, noise = float(step @ at.gradient), ROUNDING * float(K.diagonal().sum())
+        decrement, noise = float(step @ at.gradient), INVERSE_ERROR * float(K.diagonal().sum())
         if decrement < NEGLIGIBLE and at.residual < min(tol, noise):
             return Progress(K, len(values) - 1, True, tuple(values))
         if smallest / 2 < decrement < NOISE + noise**2 or not decrement > 0:
@@ -78,53 +71,6 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
         linear += length * slope
         values.append(point.log_det - linear)
     return Progress(K, len(values) - 1, False, tuple(values))
-
-
-def with_matched_variances(S: Array, bounds: Bounds, K: Array) -> Array:
-    """K after Newton steps on its diagonal alone, in place.
-
-    Stalled sweeps leave K's smallest eigenvalues far off. These steps mend them at a fraction of
-    the cost of steps that also move the edges. They start where KW would have a diagonal of ones,
-    with W at its bounds on the edges.
-    """
-    i, j = edges_of(K)
-    fitted = S[i, j] + bounds.met(i, j, K[i, j])
-    np.fill_diagonal(K, 1 - np.bincount(i, K[i, j] * fitted, len(K)))
-    point = _Point(K)
-    for _ in range(MAX_DIAGONAL_STEPS):
-        gradient = point.W.diagonal() - 1
-        if (root := cholesky(point.W**2, overwrite=True)) is None:
-            break
-        step = lapack.dpotrs(root, gradient, lower=True)[0]
-        del root
-        if not (decrement := float(step @ gradient)) > FULL_STEP:
-            break
-        # Few eigenvalues are off, and for a single one this is the best length.
-        length = 1 / (1 + decrement**0.5) if decrement > 1 else 1.0
-        step *= length
-        if not point.search(np.diag_indices(len(K)), step, step.sum(), length * decrement):
-            break
-    return K
-
-
-def corrected_inverses(S: Array, bounds: Bounds, K: Array, W: Array) -> Iterator[Array]:
-    """W = K⁻¹, moved onto its bounds by each of the Newton steps Δ that K is too coarse to hold.
-
-    A step changes W by −WΔW = −Σₑ wₑ (Waₑ)(Waₑ)ᵀ. Where K is large, that harms log det W far less
-    than clipping does.
-    """
-    for _ in range(CORRECTIONS):
-        at = coordinates(S, bounds, K, W).allowed()
-        step = bounded_step(W, at)
-        if not 0 < step @ at.gradient < FULL_STEP:
-            return
-        change = np.zeros(W.shape)
-        for part in tiles(0, len(step)):
-            images = W[at.i[part]] - at.sign[part, None] * W[at.j[part]]
-            change += product(images.T, step[part, None] / 2 * images)
-        change += change.T
-        W = np.subtract(W, change, out=change)
-        yield W
 
 
 def make_definite(K: Array) -> tuple[Array, float]:
@@ -150,10 +96,10 @@ class _Point:
         self.W /= factor
         self.log_det += len(self.K) * math.log(factor)
 
-    def deflate(self) -> float:
+    def shrink_variances(self) -> float:
         """Add the mean of the best steps in each Kᵢᵢ alone, and return their trace.
 
-        That climbs, since log det is concave.
+        That raises the objective, since log det is concave.
         """
         ridge = np.maximum(1 - 1 / self.W.diagonal(), 0.0) / len(self.K)
         self.K.ravel()[:: len(self.K) + 1] += ridge

@@ -1,0 +1,71 @@
+"""Which method solves one dense block of a problem that has a maximum.
+
+    | The block             | Method                   | If that does not converge |
+    |-----------------------|--------------------------|---------------------------|
+    | Up to 40 columns      | Newton, on the primal    | Sweeps, from its last K   |
+    | More than 40 columns  | Sweeps, on the dual      | Newton, from their last K |
+
+Correlations near 1 slow the sweeps but not Newton's method, and many edges slow Newton's method.
+"""
+
+import numpy as np
+
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.linalg import LARGE
+from cvxgrad.gaussian.solver import starts
+from cvxgrad.gaussian.solver.curvature import SPARSE_DEGREE, is_factorizable
+from cvxgrad.gaussian.solver.newton import make_definite, newton
+from cvxgrad.gaussian.solver.progress import Progress
+from cvxgrad.util.aliases import Array
+
+# On a sparse graph, Newton's method costs about this many sweeps. They stop once they seem to need
+# more, unless Newton's method has failed already: they then get the second number.
+PATIENCE, LAST_PATIENCE = 150, 1_000
+
+
+def maximize(
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
+) -> Progress:
+    """The best K reached from `start`, any symmetric matrix. Sweeps go first if `compiled`."""
+    if start is not None:
+        start = starts.allowed_precision(start, S, bounds)
+    first = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
+    if first is None:
+        K = starts.first_precision(S, bounds) if start is None else start
+        first = newton(S, bounds, K, settings)
+        if _is_final(first, settings):
+            return first
+        second = _sweeps(S, bounds, first.K, settings, LAST_PATIENCE)
+        return second.after(first) if second and second.converged else first
+    if _is_final(first, settings):
+        return first
+    if _is_beyond_newton(first.K):
+        make_definite(first.K)
+        return first
+    return newton(S, bounds, first.K, settings).after(first)
+
+
+def _sweeps(
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, patience: int
+) -> Progress | None:
+    """None if there is no feasible W to start from, or even exact steps leave it indefinite."""
+    from cvxgrad.gaussian.solver.ascent import ascend
+
+    for exact in (False, True):
+        if (W := starts.first_covariance(S, bounds, start)) is None:
+            break
+        if end := ascend(S, bounds, W, start, settings, patience=patience, exact=exact):
+            return end
+    return None
+
+
+def _is_final(progress: Progress, settings: Settings) -> bool:
+    return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
+
+
+def _is_beyond_newton(K: Array) -> bool:
+    """Whether the Hessian is too large to factorise, and too ill-conditioned to solve iteratively."""
+    p, entries = len(K), int(np.count_nonzero(K))
+    is_dense = entries > SPARSE_DEGREE * p and not is_factorizable(p, (entries + p) // 2)
+    return is_dense and K.diagonal().max() > LARGE
