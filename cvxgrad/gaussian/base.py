@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.certificate import Rule
+from cvxgrad.certificate import DEFAULT_TOL, Certificate, Rule
 from cvxgrad.data.covariance import Covariance, as_covariance, covariance_of, is_covariance
 from cvxgrad.data.names import as_names
 from cvxgrad.data.table import as_rows
@@ -17,11 +17,14 @@ from cvxgrad.gaussian import notation
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.instance import GaussianInstance
+from cvxgrad.gaussian.linalg import EPS
+from cvxgrad.gaussian.missing.completion import incomplete_rows
+from cvxgrad.gaussian.missing.em import certify_em, fit_em
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.model import Model
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
-from cvxgrad.util.arguments import as_flag, require_choice
+from cvxgrad.util.arguments import as_flag, require_choice, require_fraction
 
 # A fit holds about six (p, p) matrices at once, which is 5 GB at the limit.
 MAX_COLUMNS = 10_000
@@ -80,6 +83,10 @@ class GaussianModel(Model[GaussianFit]):
         """Advice when the fit misses this sample correlation by more than chance would."""
         return ""
 
+    def saturated(self) -> "GaussianModel":
+        """The unrestricted Gaussian with the same mean, against which a deviance is measured."""
+        return _Saturated(mean=self.mean)
+
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> GaussianInstance:
         require_choice("missing", missing, ("raise", "drop", "em"))
         if missing == "em":  # Only `fit` can fill in cells, so here the rows must be complete.
@@ -106,10 +113,9 @@ class GaussianModel(Model[GaussianFit]):
         self, data: Any, *, solver: str = "auto", missing: str = "raise", **options: Any
     ) -> GaussianFit:
         """As `Model.fit`. `data` may be a `Covariance`, and missing="em" uses incomplete rows."""
-        if missing == "em":
-            from cvxgrad.gaussian.missing.em import fit_em
-
-            return fit_em(self, data, solver=solver, **options)
+        if (table := incomplete_rows(data, missing, options.get("weights"))) is not None:
+            options.pop("weights", None)
+            return fit_em(self, table, solver=solver, **options)
         if str(solver).upper() == "CLARABEL":
             data = self.bind(data, missing, options.pop("weights", None)).sample
             if data.p > MAX_CLARABEL_COLUMNS:
@@ -124,16 +130,44 @@ class GaussianModel(Model[GaussianFit]):
                 raise
             raise NotCertifiedError(f"{error} {cause}", error.fit) from None
 
+    def certify(
+        self,
+        data: Any,
+        *,
+        tol: float = DEFAULT_TOL,
+        missing: str = "raise",
+        weights: Any = None,
+        **params: Any,
+    ) -> Certificate:
+        """Check anybody's `precision=` or `covariance=`, in the data's units, against the data.
+
+        With missing="em" it checks for a stationary point of the likelihood of the observed cells.
+        """
+        if (table := incomplete_rows(data, missing, weights)) is None:
+            return super().certify(data, tol=tol, missing=missing, weights=weights, **params)
+        require_fraction("tol", tol, "1e-7")
+        return certify_em(self, table, params, tol)
+
     def explain(self) -> Explanation:
         symbols = notation.symbols(self.standardize) + self._symbols()
         return notation.explain(self.title, self.notation, symbols, bool(self.extension))
+
+
+@dataclass(frozen=True, eq=False)
+class _Saturated(GaussianModel):
+    def bounds(self, names: Sequence[Name]) -> Bounds:
+        return Bounds.uniform(len(names), 0.0, 0.0)
+
+    @property
+    def title(self) -> str:
+        return "Unrestricted Gaussian"
 
 
 def _beyond_doubles(fit: GaussianFit) -> str:
     """Why rounding alone can fail this fit's check, if it can. Empty otherwise."""
     sizes = fit.standardized_precision.diagonal()
     worst = max(fit.certificate.tol, *(row.residual for row in fit.certificate.conditions))
-    if sizes.max() < NEARLY_DETERMINED or worst > 100 * np.finfo(float).eps * sizes.sum():
+    if sizes.max() < NEARLY_DETERMINED or worst > 100 * EPS * sizes.sum():
         return ""
     guilty = [fit.names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
     return (

@@ -41,6 +41,11 @@ class Bounds:
         return self.is_uniform and {-self.lower[0, 0], self.upper[0, 0]} <= {0.0, np.inf}
 
     @property
+    def is_void(self) -> bool:
+        """Whether the bounds are uniform and both 0, so that K is neither limited nor penalised."""
+        return self.is_uniform and self.lower.item(0) == self.upper.item(0)
+
+    @property
     def is_penalty(self) -> bool:
         """Whether the bounds are uniform and neither is 0, so that a maximum always exists."""
         return self.is_uniform and self.lower.item(0) < 0 < self.upper.item(0)

@@ -4,8 +4,8 @@ Everything is measured on the correlation scale, and K's entries as partial corr
 units do not matter. The upper bound comes from K⁻¹ moved into its bounds: any positive definite W
 within them proves that no K does better than −log det W − p.
 
-The error of the computed inverse is added to the residuals and to the bound. So where K is too large
-for double precision, the check fails.
+The error of the computed inverse is added to the residuals and to the bound. So where K is too
+large for double precision, the check fails.
 """
 
 import math
@@ -14,13 +14,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.convex.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import bands, edges_of, inverse_and_log_det, log_det, rounding_error
+from cvxgrad.gaussian.linalg import LARGE, bands, edges_of, inverse_and_log_det, log_det, rounding_error
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.dense import product, ridged_cholesky
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
 NEGLIGIBLE = 1e-2
@@ -98,10 +100,20 @@ def check(
     squares = norm * norm * (moves * moves + float(slack.dot(slack)))
     if squares <= NEGLIGIBLE * tol:
         return Certificate(conditions, primal, primal + squares + rounding, tol)
-    V = bounds.clipped(W.copy(), S)
+    V = bounds.clipped(_with_variances_of(S, W) if diagonal.max() > LARGE else W.copy(), S)
     tight = partial - wrong > slack
     V[i[tight], j[tight]] = fitted[tight]
     return Certificate(conditions, primal, rounding - log_det(V, overwrite=True) - len(S), tol)
+
+
+def _with_variances_of(S: Array, W: Array) -> Array:
+    """W − W D W for the diagonal D that gives it the variances of S.
+
+    Where W is nearly singular, this changes log det W far less than clipping its errors does.
+    """
+    d = lapack.dpotrs(ridged_cholesky(W * W), W.diagonal() - S.diagonal(), lower=True)[0]
+    half = product(W, d[:, None] / 2 * W)
+    return W - (half + half.T)
 
 
 def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int]]:

@@ -12,6 +12,7 @@ from cvxgrad.fit import Density, Sampler
 from cvxgrad.gaussian.distribution import Columns, Gaussian
 from cvxgrad.gaussian.linalg import is_definite, log_det, scaled
 from cvxgrad.graphs.edges import GraphFit
+from cvxgrad.inference.em import STATIONARY_CLAIM
 from cvxgrad.report.blocks import Block
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name, Seed
@@ -47,10 +48,14 @@ class GaussianFit(GraphFit, Density, Sampler):
     Attributes:
         mean: (p,), estimated or known.
         scale: (p,), the standard deviations of the sample about that mean.
+        survey: whether the rows had survey weights.
+        saturated_loglik: with missing cells, the likelihood of the unrestricted Gaussian.
     """
 
     mean: Array
     scale: Array
+    survey: bool = False
+    saturated_loglik: float | None = None
 
     strength_name: ClassVar[str] = "partial_correlation"
 
@@ -87,6 +92,21 @@ class GaussianFit(GraphFit, Density, Sampler):
     def strengths(self) -> Array:
         return self.partial_correlations
 
+    @property
+    def edge_count(self) -> int:
+        """The number of edges."""
+        return (int(np.count_nonzero(self.params["scaled_precision"])) - len(self.names)) // 2
+
+    @property
+    def predictability(self) -> Array:
+        """R² of each column on the others, under the fit."""
+        return 1 - 1 / (self.precision.diagonal() * self.covariance.diagonal())
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether cells were missing, and the fit was made by EM."""
+        return self.certificate.claim == STATIONARY_CLAIM
+
     def logpdf(self, rows: Any) -> Array:
         return self.distribution.logpdf(rows)
 
@@ -116,8 +136,12 @@ class GaussianFit(GraphFit, Density, Sampler):
     def deviance(self) -> float | None:
         """Twice the log-likelihood ratio of the full Gaussian model to this fit.
 
-        None if the number of rows is unknown, or if S is singular and the full model has no fit.
+        With missing cells, both likelihoods are those of the observed cells. None if the number
+        of rows is unknown, or if the full model has no fit, as when S is singular.
         """
+        if self.incomplete:
+            full, own = self.saturated_loglik, self.loglik
+            return None if full is None or own is None else max(0.0, 2 * (full - own))
         if self.nobs is None or self.nobs < len(self.names) + (self.model.mean is None):
             return None
         S, K = self._correlations()[0], self.standardized_precision

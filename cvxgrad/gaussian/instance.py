@@ -5,14 +5,16 @@ parameters are on the model's scale, which is the data's if the model does not s
 """
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from cvxgrad.certificate import Certificate
+from cvxgrad.certificate import DEFAULT_TOL, Certificate
+from cvxgrad.convex.extension import Extension
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.names import positions
@@ -22,16 +24,16 @@ from cvxgrad.gaussian import existence
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.linalg import inverse, scaled
+from cvxgrad.gaussian.linalg import dependent_columns, inverse, is_definite, scaled
+from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.solver import native, starts
+from cvxgrad.model import certified
 from cvxgrad.report.text import listing, opening
 from cvxgrad.util.aliases import Array, Name
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-    from cvxgrad.gaussian.models import GaussianModel
 
 # CVXPY's log det is a semidefinite cone with 2p rows, which SCS decomposes at every iteration.
 MAX_PROGRAM_COLUMNS = 500
@@ -42,12 +44,39 @@ FAINT = 0.3
 NO_MEAN = "The data came without a mean, so densities and samples are centred at 0."
 
 
+class BoundedModel(Protocol):
+    """What an instance, and the algorithms built on instances, need of a `GaussianModel`."""
+
+    @property
+    def mean(self) -> Any: ...
+
+    @property
+    def standardize(self) -> bool: ...
+
+    @property
+    def extension(self) -> Extension: ...
+
+    @property
+    def notation(self) -> Notation: ...
+
+    def bounds(self, names: Sequence[Name]) -> Bounds: ...
+
+    def saturated(self) -> "BoundedModel": ...
+
+    def bind(self, data: Any) -> "GaussianInstance": ...
+
+    def fit(self, data: Any, **options: Any) -> GaussianFit: ...
+
+
 @dataclass(frozen=True, eq=False)
 class GaussianInstance:
     """The bounded problem for one model and one sample. Raises NoMLEError for a constant column."""
 
-    model: "GaussianModel"
+    model: BoundedModel
     sample: Covariance
+
+    shared: ClassVar[tuple[str, ...]] = ("correlation", "_notices")
+    """The cached properties that depend on the sample alone."""
 
     def __post_init__(self) -> None:
         if constant := self.sample.constant:
@@ -57,6 +86,32 @@ class GaussianInstance:
                 "with or without a penalty. Drop constant columns.",
                 constant,
             )
+
+    def under(self, model: BoundedModel) -> Self:
+        """The same sample under the same kind of model with another penalty."""
+        other = type(self)(model, self.sample)
+        vars(other).update({name: getattr(self, name) for name in self.shared})
+        return other
+
+    def fit(self, start: GaussianFit | None = None, tol: float = DEFAULT_TOL) -> GaussianFit:
+        """The native solver's certified fit, as `model.fit` gives it."""
+        began = time.perf_counter()
+        self.require_maximum()
+        point, values = self.solve(start and self.resume(start), Settings(tol))
+        certificate = self.check(point, tol)
+        status, seconds = "optimal" if certificate else "not certified", time.perf_counter() - began
+        stats = SolverStats("native", status, len(values), seconds, values=tuple(values))
+        return certified(self.report(point, certificate, stats))
+
+    def penalty_range(self) -> tuple[float, float]:
+        """The multiples of this penalty between which a path may run.
+
+        From the first on, no penalised pair is an edge. The second is 0 unless the data is wide.
+        """
+        S, (lower, upper) = self.correlation, self.bounds.rows(slice(None))
+        room = np.where(S > 0, -lower, upper)
+        np.fill_diagonal(room, 0.0)
+        return float(np.max(np.abs(S[room > 0]) / room[room > 0], initial=0.0)) or 1.0, 0.0
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -122,6 +177,14 @@ class GaussianInstance:
         return self._answer(_inverse_of(scaled(found, 1 / self._deviations)))
 
     def given(self, params: Mapping[str, Any]) -> Answer:
+        K, asymmetry = self._symmetrized(params)
+        return replace(self._answer(K), asymmetry=asymmetry)
+
+    def standardized(self, params: Mapping[str, Any]) -> Array:
+        """The K that a user passed to `certify`, on the correlation scale."""
+        return self._symmetrized(params)[0]
+
+    def _symmetrized(self, params: Mapping[str, Any]) -> tuple[Array, float]:
         units = {"precision": self.sample.scale, "scaled_precision": self._deviations}
         units["covariance"] = 1 / self.sample.scale
         if len(params) != 1 or not params.keys() <= units.keys():
@@ -137,8 +200,7 @@ class GaussianInstance:
         root = np.sqrt(np.abs(matrix.diagonal()))
         asymmetry = np.abs(scaled(matrix - matrix.T, 1 / np.where(root, root, 1.0))).max()
         matrix = (matrix + matrix.T) / 2
-        answer = self._answer(_inverse_of(matrix) if kind == "covariance" else matrix)
-        return replace(answer, asymmetry=float(asymmetry))
+        return _inverse_of(matrix) if kind == "covariance" else matrix, float(asymmetry)
 
     def _answer(self, K: Array) -> Answer:
         """A K that came from outside, ready for the check."""
@@ -211,10 +273,24 @@ class GaussianInstance:
             nobs=sample.n,
             certificate=certificate,
             solver_stats=stats,
-            notices=sample.notices + (NO_MEAN,) * (sample.mean is None),
+            notices=self._notices,
             mean=np.zeros(sample.p) if sample.mean is None else sample.mean,
             scale=scale,
+            survey=sample.survey,
         )
+
+    @cached_property
+    def _notices(self) -> tuple[str, ...]:
+        sample, notices = self.sample, list(self.sample.notices)
+        if sample.mean is None:
+            notices.append(NO_MEAN)
+        if (sample.n or 0) > sample.p + 1 and not is_definite(self.correlation):
+            dependent = [self.names[j] for j in dependent_columns(self.correlation)]
+            notices.append(
+                f"{opening(dependent)} are linearly dependent, as a total and its items are. Edges "
+                "among them can reflect that alone. Consider dropping one of these columns."
+            )
+        return tuple(notices)
 
     def _own_multipliers(self, point: Answer) -> dict[str, Any]:
         return {}

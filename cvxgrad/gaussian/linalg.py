@@ -22,11 +22,12 @@ EPS = float(np.finfo(float).eps)
 
 
 def rounding_error(K: Array) -> float:
-    """About how far K⁻¹ and log det K move when K is rounded to doubles, or factorised.
+    """How far K⁻¹ and log det K may move when K is rounded to doubles, or factorised.
 
-    K is on the correlation scale, so that no entry of its inverse is much above 1.
+    Either changes Kᵢⱼ by about ε √(Kᵢᵢ Kⱼⱼ). K is on the correlation scale, so that no entry of its
+    inverse is much above 1.
     """
-    return EPS * float(K.diagonal().sum())
+    return 2 * EPS * float(K.diagonal().sum())
 
 
 def is_definite(S: Array) -> bool:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxgrad as cg
+from cvxgrad.convex.solver.choice import solve_program
 
 
 def failed(certificate):
@@ -88,3 +89,23 @@ def test_a_missing_edge_is_found_among_many_columns(alpha, r):
     found = cg.GraphicalLasso(alpha).certify(cg.Covariance(S), precision=np.eye(200))
     assert found.failures[0].where == "150, 199"
     assert found.failures[0].residual == pytest.approx(0.01)
+
+
+@given(seed=st.integers(0, 10**6), flatness=st.floats(-5, 0), error=st.floats(-9, -1))
+def test_no_point_of_a_second_method_beats_the_dual_value(seed, flatness, error):
+    """Random bounds, a column that is nearly a combination, and answers of any accuracy."""
+    rng, p = np.random.default_rng(seed), 4
+    rows = rng.normal(size=(12, p))
+    rows[:, 0] = rows[:, 1] + rng.normal() * rows[:, 2] + 10 ** (flatness / 2) * rows[:, 0]
+    sizes = rng.choice([0, 1e-3, 0.2, np.inf], (2, p, p))
+    below, above = np.minimum(sizes, sizes.transpose(0, 2, 1))
+    model = cg.BoundedGaussian(-below, above)
+    fit, problem = model.fit(rows), model.primal(rows)
+    solve_program(problem, "CLARABEL", {})
+    rival = problem.variables()[0].value
+    rival = np.where(np.isinf(np.where(rival < 0, below, above)), 0.0, rival)
+    rival[np.diag_indices(p)] = problem.variables()[0].value.diagonal()
+    K, noise = fit.standardized_precision, 10**error * rng.normal(size=(p, p))
+    moved = model.certify(rows, scaled_precision=K * (1 + noise + noise.T), tol=0.5)
+    reached = max(model.certify(rows, scaled_precision=rival).primal, fit.objective)
+    assert reached <= min(fit.certificate.dual, moved.dual) + 1e-12

@@ -4,9 +4,6 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import cvxgrad as cg
-from cvxgrad.data.table import as_table
-from cvxgrad.gaussian.missing.completion import Completion
-from cvxgrad.gaussian.missing.em import judged
 
 CHAIN = 0.6 ** np.abs(np.subtract.outer(range(4), range(4)))
 rng = np.random.default_rng(0)
@@ -47,11 +44,47 @@ def test_the_observed_likelihood_is_reported_and_is_flat_at_the_fit(model):
     assert "stationary point only" in fit.summary()
 
 
-def test_the_certificate_rejects_a_fit_that_em_has_not_finished():
-    problem = Completion(cg.MTP2(), as_table(ROWS, missing="keep"))
-    point = problem.first_moments()
-    early = judged(problem, cg.MTP2().fit(problem.covariance(point)), point)
-    assert [failure.name for failure in early.certificate.failures] == ["self-consistency"]
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("kind", [cg.MTP2, cg.GraphicalLasso])
+def test_certify_judges_by_the_observed_cells(kind, standardize):
+    model = kind(0.02, standardize=standardize)
+    fit = model.fit(ROWS, missing="em")
+    for answer in ({"precision": fit.precision}, {"covariance": fit.covariance}, fit.params):
+        assert model.certify(ROWS, missing="em", **answer)
+    for wrong in (model.fit(ROWS, missing="drop").precision, 1.001 * fit.precision, -fit.precision):
+        assert not model.certify(ROWS, missing="em", precision=wrong)
+
+
+def test_the_deviance_is_lavaans(shared):
+    rows = cg.read_table(shared("cases/chain_with_gaps.csv"))
+    fit = cg.GraphicalModel(zip(rows.names, rows.names[1:], strict=False)).fit(rows, missing="em")
+    assert (fit.deviance, fit.residual_df) == (pytest.approx(54.436, abs=1e-3), 21)
+
+
+@pytest.mark.parametrize(
+    "model", [cg.MTP2(), cg.GraphicalLasso(0.1), cg.ChowLiu(), cg.Stepwise(), cg.SignedMTP2()]
+)
+def test_every_deviance_compares_likelihoods_of_the_observed_cells(model, tmp_path):
+    fit, full = model.fit(ROWS, missing="em"), cg.GraphicalLasso(0).fit(ROWS, missing="em")
+    own, best = (observed_loglik(ROWS, each.mean, each.precision) for each in (fit, full))
+    assert fit.deviance == pytest.approx(2 * (best - own), abs=1e-6)
+    assert fit.aic == pytest.approx(2 * fit.df - 2 * own)
+    fit.save(tmp_path / "fit.json")
+    assert cg.load(tmp_path / "fit.json").deviance == fit.deviance
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stepwise_scores_its_moves_on_the_observed_cells(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(150, 5)) @ (np.eye(5) + 0.3 * rng.normal(size=(5, 5)))
+    rows[rng.random(rows.shape) < 0.3] = np.nan
+
+    def bic(edges):
+        return cg.GraphicalModel(edges).fit(rows, missing="em").bic
+
+    fit = cg.stepwise(rows, initial=[], missing="em")
+    assert sum(step.change for step in fit.steps) == pytest.approx(fit.bic - bic([]), abs=1e-5)
+    assert all(bic(set(fit.edges) ^ {pair}) > fit.bic for pair in nx.complete_graph(5).edges)
 
 
 def test_weights_offsets_solvers_and_starts_do_not_change_the_fit():

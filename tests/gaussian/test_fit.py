@@ -84,3 +84,19 @@ def test_a_fit_is_immutable_and_pickles(fit, frame):
     with pytest.raises(ValueError, match="read-only"):
         fit.precision[0, 0] = 0
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).logpdf(frame), fit.logpdf(frame))
+
+
+def test_a_fit_on_dependent_columns_names_them(one_factor):
+    rows = one_factor(200, 5)
+    assert not cg.GraphicalLasso(0.1).fit(rows).notices
+    assert not cg.GraphicalLasso(0.1).fit(rows[:4]).notices
+    rows[:, 4] = rows[:, :3].sum(axis=1)
+    assert "0, 1, 2 and 4 are linearly dependent" in cg.GraphicalLasso(0.1).fit(rows).notices[0]
+
+
+@pytest.mark.parametrize("missing", ["drop", "em"])
+@pytest.mark.parametrize("model", [cg.MTP2(), cg.Stepwise(), cg.SignedMTP2()])
+def test_a_pickle_holds_no_rows(one_factor, model, missing):
+    rows = one_factor(2_000, 3)
+    rows[::5, 0] = np.nan
+    assert len(pickle.dumps(model.fit(rows, missing=missing))) < rows[:, 0].nbytes / 3

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.gaussian.refinement import refined_inverse
 from tests.stress.gaussian import GaussianCase, fine_inverse
 from tests.stress.judge import judge
 from tests.stress.rows import Rows
@@ -23,31 +22,24 @@ def on_a_graph(rows, share):
     return GaussianCase(cg.GraphicalModel(np.argwhere(upper)), Rows(rows), lower=-off, upper=off)
 
 
-@pytest.mark.parametrize("seed", [22917, 39872])
-@pytest.mark.parametrize("standardize", [True, False])
-def test_columns_that_agree_to_eleven_digits_by_chance_are_fitted(seed, standardize):
-    rows = noise(3, 50, seed)
-    assert 1e-14 < 1 - np.triu(np.corrcoef(rows.T), 1).max() < 1e-11
-    end = judge(GaussianCase(cg.MTP2(standardize=standardize), Rows(rows), upper=np.inf))
-    assert (end.kind, end.complaint) == ("certified", "")
+def test_three_rows_are_fitted_unless_two_columns_agree_to_seven_digits():
+    for seed in range(40):
+        rows = noise(3, 50, seed)
+        end = judge(GaussianCase(cg.MTP2(), Rows(rows), upper=np.inf))
+        close = 1 - np.triu(np.corrcoef(rows.T), 1).max() < 1e-7
+        assert end.kind == "certified" or (close and end.kind == "beyond doubles")
 
 
-def test_a_change_in_the_last_digit_of_such_a_fit_fails_its_check():
-    sample = cg.Covariance.from_rows(noise(3, 50, 39872))
-    K = cg.MTP2().fit(sample).params["scaled_precision"].copy()
-    assert cg.MTP2().certify(sample, scaled_precision=K)
-    j = K.diagonal().argmax()
-    K[j, j] = np.nextafter(K[j, j], np.inf)
-    assert not cg.MTP2().certify(sample, scaled_precision=K)
-
-
-@pytest.mark.parametrize("size", [1e6, 1e10, 1e14])
-def test_both_fine_inverses_match_exact_arithmetic(size):
+@pytest.mark.parametrize("size", [1e6, 1e8, 1e10])
+def test_the_check_covers_the_rounding_of_its_own_inverse(size):
     K = size * np.array([[1.0, -1.0], [-1.0, 1.0]]) + np.diag([0.3, 0.7])
     a, b, _, c = map(Fraction, K.ravel())
     exact = (np.array([[c, -b], [-b, a]]) / (a * c - b * b)).astype(float)
-    np.testing.assert_allclose(refined_inverse(K, np.linalg.inv(K)), exact, atol=1e-8)
     np.testing.assert_allclose(fine_inverse(K).astype(float), exact, atol=1e-8)
+    computed = cg.Covariance(np.linalg.inv(K))  # K fits this, but for rounding.
+    found = cg.GraphicalLasso(0).certify(computed, precision=K)
+    assert found.conditions[2].residual >= np.abs(exact - computed.matrix).max()
+    assert size < 1e8 or not found.ok
 
 
 @pytest.mark.parametrize("n", [3, 10_000])

@@ -3,7 +3,6 @@
 import itertools
 import subprocess
 import sys
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from hypothesis import strategies as st
 
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.solver import deflation, sweeps
 from cvxgrad.gaussian.solver.curvature import ImplicitCurvature
 from cvxgrad.gaussian.solver.native import solve
 
@@ -123,22 +121,20 @@ def test_too_few_iterations_raise(one_factor, p):
         cg.MTP2().fit(one_factor(30, p), solver_options={"max_iter": 1})
 
 
-def test_deflation_saves_sweeps_on_spectra(monkeypatch, assert_optimal):
-    rows, model = spectra(250, 400, 0.1), cg.GraphicalLasso(0.3)
-    monkeypatch.setattr(sweeps, "DEAR_COLUMN", 0)
-    deflated = model.fit(rows)
-    monkeypatch.setattr(sweeps, "UNDEFLATED", np.inf)
-    plain = model.fit(rows)
-    assert_optimal(deflated, rows, -0.3, 0.3)
-    assert deflated.solver_stats.iterations < 0.7 * plain.solver_stats.iterations
+def test_many_nearly_equal_columns_take_few_sweeps(assert_optimal):
+    rows = spectra(250, 900, 0.1)
+    fit = cg.GraphicalLasso(0.3).fit(rows)
+    assert_optimal(fit, rows, -0.3, 0.3)
+    assert fit.solver_stats.iterations < 60
 
 
-def test_sweeps_recover_from_deflation_that_misleads(monkeypatch, assert_optimal):
-    rows, solve, calls = spectra(250, 300, 0.1), deflation.Equation.solve, []
-    monkeypatch.setattr(sweeps, "DEAR_COLUMN", 0)
-    monkeypatch.setattr(deflation.Equation, "solve", lambda *a: calls.append(1) or -solve(*a))
-    assert_optimal(cg.GraphicalLasso(0.3).fit(rows), rows, -0.3, 0.3)
-    assert calls
+@given(seed=st.integers(0, 10**6), alpha=st.floats(0.15, 0.6), positive=st.booleans())
+def test_sweeps_on_the_blocks_agree_with_newton_on_the_whole(seed, alpha, positive):
+    rng = np.random.default_rng(seed)
+    S = np.corrcoef(rng.normal(size=(9, 40)) + rng.normal(size=(8, 40))[rng.integers(8, size=9)])
+    bounds = Bounds.uniform(9, -alpha, np.inf if positive else alpha)
+    swept, whole = (solve(S, bounds, tol=1e-10, compiled=flag).precision for flag in (True, False))
+    np.testing.assert_allclose(swept, whole, atol=1e-8)
 
 
 @given(seed=st.integers(0, 10**6), p=st.integers(2, 20))
@@ -163,23 +159,6 @@ def test_a_fit_beyond_double_precision_says_why():
     with pytest.raises(cg.NotCertifiedError, match=r"determine 0, 1, 2.*double precision"):
         cg.MTP2().fit(rows, tol=1e-15)
     assert cg.MTP2().fit(rows, tol=1e-3).certificate.ok
-
-
-@pytest.mark.parametrize("seed", [222, 290, 356])
-@pytest.mark.parametrize("standardize", [True, False])
-def test_three_rows_certify_in_exact_arithmetic(seed, standardize):
-    sample = cg.Covariance.from_rows(np.random.default_rng(seed).normal(size=(3, 50)))
-    K = cg.MTP2(standardize=standardize).fit(sample).params["scaled_precision"]
-    assert K.max() > 1e8
-    exact = np.vectorize(Fraction, otypes=[object])
-    W = np.linalg.inv(K)
-    residual = np.eye(50, dtype=int).astype(object)
-    for i, j in np.argwhere(K):
-        residual[i] -= Fraction(K[i, j]) * exact(W[j])
-    deviations = np.ones(50) if standardize else sample.scale
-    W += W @ residual.astype(float)
-    excess = W / np.outer(deviations, deviations) - sample.correlation()
-    assert excess.min() > -1e-7 and np.abs(excess[K != 0]).max() < 1e-7
 
 
 def test_a_small_fit_imports_nothing_heavy():

@@ -15,11 +15,14 @@ from scipy.optimize import linprog
 
 import cvxgrad as cg
 
-from .judge import TOO_LARGE, Case, Fault, require
+from .judge import Case, Fault, require
 from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_gaps
 
 # The documented margins that count as none: of a pair, of a clique, and for each column of a graph.
 IDENTICAL, NO_MARGIN, NO_COMPLETION = 1.1e-14, 1.1e-11, 1e-8
+
+# A fit may be refused below this margin. Its Hessian then has a condition number above 1e12.
+THIN_MARGIN = 1e-6
 
 
 @dataclass
@@ -106,28 +109,20 @@ class GaussianCase(Case):
         return False
 
     def is_beyond_doubles(self, error):
-        if error.fit is None:
+        """Whether the error says so, and the rows or a proven margin bear that out."""
+        if error.fit is None or "double precision" not in str(error):
             return False
+        K, everything = error.fit.standardized_precision, list(range(self.rows.p))
         if np.isnan(self.rows.values).any():
             # No convex bound applies. The rows that see all of K's large entries must be as flat.
-            sizes = error.fit.standardized_precision.diagonal()
-            large = np.flatnonzero(sizes > 1e-6 * sizes.max())
-            flat = self.rows.among(large).flatness(self.model.mean) < 1 / TOO_LARGE
-            return sizes.sum() > TOO_LARGE and (flat or self._collapses_among(large))
-        # A search is excused only by where it must start: the best tree, or the complete graph.
-        if (
-            not isinstance(self.model, cg.Model)
-            and getattr(self.model, "direction", "") != "backward"
-        ):
-            return self._has_close_pair()
-        everything = list(range(self.rows.p))
-        return self.margin_by(
-            error.fit.standardized_precision, everything
-        ) < 1 / TOO_LARGE or self.has_margin_below(1 / TOO_LARGE, everything)
-
-    def _has_close_pair(self):
-        S = self.rows.correlation(self.model.mean)
-        return any(1 - abs(S[pair]) < 1 / TOO_LARGE for pair in combinations(range(len(S)), 2))
+            large = np.flatnonzero(K.diagonal() > 1e-6 * K.max())
+            flat = self.rows.among(large).flatness(self.model.mean) < THIN_MARGIN
+            return flat or self._collapses_among(large)
+        if not isinstance(self.model, cg.Model):  # A search may choose any graph.
+            return self.rows.flatness(self.model.mean) < THIN_MARGIN
+        return self.margin_by(K, everything) < THIN_MARGIN or self.has_margin_below(
+            THIN_MARGIN, everything
+        )
 
     def is_tame(self, fit):
         scaled = self.model.standardize or np.abs(np.log10(fit.scale)).max() < 1.5

@@ -1,6 +1,8 @@
 """Incomplete rows, and the moments that a Gaussian fit expects of them once they are complete."""
 
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +10,11 @@ from cvxgrad.data.covariance import Covariance, is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
+from cvxgrad.gaussian.instance import BoundedModel
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
-
-if TYPE_CHECKING:
-    from cvxgrad.gaussian.base import GaussianModel
 
 
 def incomplete_rows(data: Any, missing: str, weights: Any) -> Table | None:
@@ -31,7 +31,7 @@ class Completion:
     A point holds the means of x (p,) and of xxᵀ (p, p), flattened together.
     """
 
-    def __init__(self, model: "GaussianModel", table: Table) -> None:
+    def __init__(self, model: BoundedModel, table: Table) -> None:
         seen = ~np.isnan(table.values)
         self.table = table = table.take(seen.any(axis=1))
         self.model, self.seen = model, seen[seen.any(axis=1)]
@@ -46,6 +46,17 @@ class Completion:
         margins = model.bind(margins).sample
         self.center, self.scale = np.asarray(margins.mean), margins.scale
         self.rows = IncompleteRows((table.values - self.center) / self.scale, table.frequencies)
+
+    def under(self, model: BoundedModel) -> "Completion":
+        """The same rows, with another model that has the same `mean`."""
+        other = copy(self)
+        other.model = model
+        return other
+
+    @cached_property
+    def together(self) -> Array:
+        """(p, p): the share of the rows that observe each pair."""
+        return (self.seen.T * self.rows.shares) @ self.seen
 
     def first_moments(self) -> Array:
         """The moments expected of independent columns."""
@@ -88,18 +99,17 @@ class Completion:
         center = self.center + self.scale * mean
         table = self.table
         return Covariance.unchecked(
-            scaled(S, self.scale), table.n, table.names, center, table.notices
+            scaled(S, self.scale), table.n, table.names, center, table.notices, like=table
         )
 
     def notices(self) -> list[str]:
         gaps = ~self.seen
         notices = [
             f"Used EM for {gaps.sum():,} missing cells in {gaps.any(axis=1).sum():,} rows, taken "
-            "to be missing at random. The log-likelihood is that of the observed cells; the "
-            "objective, deviance and misfit refer to the completed data."
+            "to be missing at random. The log-likelihood, the deviance and the criteria are "
+            "those of the observed cells; the objective and the misfit refer to the completed data."
         ]
-        together = self.seen.T.astype(float) @ self.seen
-        if len(apart := np.argwhere(np.triu(together == 0))):
+        if len(apart := np.argwhere(np.triu(self.together == 0))):
             pair = listing(self.table.names[j] for j in apart[0])
             notices.append(
                 f"Pairs never observed together: {len(apart)}, such as {pair}. The data cannot "

@@ -6,19 +6,22 @@ point of the observed likelihood, so that is what the certificate checks.
 """
 
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cvxgrad.certificate import DEFAULT_TOL, Rule
+from cvxgrad.certificate import DEFAULT_TOL, Certificate, Rule
 from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.data.table import Table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.linalg import rounding_error, scaled
+from cvxgrad.gaussian.instance import BoundedModel
+from cvxgrad.gaussian.linalg import is_definite, rounding_error, scaled
 from cvxgrad.gaussian.missing.collapse import require_no_collapse
-from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
+from cvxgrad.gaussian.missing.completion import Completion
 from cvxgrad.gaussian.missing.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.inference.em import (
     ROUNDING,
@@ -32,9 +35,6 @@ from cvxgrad.model import certified
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.threads import one_thread
-
-if TYPE_CHECKING:
-    from cvxgrad.gaussian.base import GaussianModel
 
 SELF_CONSISTENCY = Rule(
     "self-consistency",
@@ -57,57 +57,93 @@ RIDGE = 1e-12
 # default, 3 stands for a trace just above 1e8.
 STAGES = ((40, 100.0), (500, 3.0), (1500, 0.0))
 
+# The unrestricted fit is needed only for its likelihood, whose error is of second order.
+SATURATED_TOL = 1e-7
+
 # Shares of missing information that are nearer 1 than its inverse are lost in rounding.
 LONGEST_REACH = 1e12
 
 
 @one_thread()
-def fit_em(
-    model: "GaussianModel",
-    data: Any,
+def fit_em(model: BoundedModel, table: Table, **options: Any) -> GaussianFit:
+    """As `model.fit`, for rows whose cells are missing at random."""
+    problem = Completion(model, table)
+    return with_deviance(problem, stationary_fit(problem, **options))
+
+
+def stationary_fit(
+    problem: Completion,
     *,
-    weights: Any = None,
     start: GaussianFit | None = None,
     tol: float = DEFAULT_TOL,
     **options: Any,
 ) -> GaussianFit:
-    """As `model.fit`, for rows whose cells are missing at random."""
-    began = time.perf_counter()
-    table = incomplete_rows(data, "em", weights)
-    if table is None:
-        return model.fit(data, weights=weights, start=start, tol=tol, **options)
-    problem = Completion(model, table)
-    fit = model.fit(problem.covariance(problem.first_moments()), start=start, tol=tol)
-    iteration = _Iteration(problem, fit, MARGIN * tol)
-    point, values = iteration.run(problem.expected_by(start or fit))
+    """The certified fit, without its deviance."""
+    began, model = time.perf_counter(), problem.model
+    first = model.fit(problem.covariance(problem.first_moments()), start=start, tol=tol)
+    iteration = _Iteration(problem, first, MARGIN * tol)
+    point, values = iteration.run(problem.expected_by(start or first), STAGES)
     fit = model.fit(problem.covariance(point), start=iteration.last_fit(), tol=tol, **options)
-    fit = judged(problem, fit, point)
+    certificate, loglik = _judged(problem, point, fit.standardized_precision, fit.certificate)
     seconds = time.perf_counter() - began
     stats = replace(fit.solver_stats, iterations=len(values), seconds=seconds, values=tuple(values))
-    return certified(replace(fit, solver_stats=stats))
-
-
-def judged(problem: Completion, fit: GaussianFit, point: Array) -> GaussianFit:
-    """A fit to `point`, with the observed likelihood and a certificate of stationarity."""
-    following, loglik = _expect(problem, point, fit.params["scaled_precision"], fit.scale)
-    errors = _changes(problem, point, following, fit.standardized_precision, fit.scale)
-    condition = SELF_CONSISTENCY.measured(errors.max(), listing([fit.names[errors.argmax()]]))
-    certificate = replace(
-        fit.certificate,
-        conditions=(*fit.certificate.conditions, condition),
-        claim=STATIONARY_CLAIM,
-        notes=(*fit.certificate.notes, STATIONARY_NOTE),
-    )
     notices = (*fit.notices, *problem.notices())
-    return replace(fit, certificate=certificate, loglik=problem.table.n * loglik, notices=notices)
+    return certified(
+        replace(fit, certificate=certificate, loglik=loglik, notices=notices, solver_stats=stats)
+    )
 
 
-def _expect(problem: Completion, point: Array, K: Array, scale: Array) -> tuple[Array, float]:
-    """The E step from a fit to `point`, with the very digits that K has on the model's scale."""
-    if not problem.model.standardize:
-        scale = np.ldexp(1.0, np.frexp(scale)[1])
-        K = scaled(K, scale)
-    return problem.expect(problem.split(point)[0], K, scale)
+def with_deviance(problem: Completion, fit: GaussianFit) -> GaussianFit:
+    """The fit with the likelihood of the unrestricted Gaussian, if the observed cells fix that."""
+    table, full = problem.table, problem.under(problem.model.saturated())
+    if len(table) <= table.p or not problem.together.all():
+        return fit
+    iteration = _Iteration(full, fit, SATURATED_TOL)
+    try:
+        point, _ = iteration.run(full.expected_by(fit), STAGES[:2])
+    except NoMLEError:
+        return fit
+    solved = iteration.instance.check(iteration.answer, SATURATED_TOL / MARGIN)
+    certificate, loglik = _judged(full, point, iteration.answer.K, solved)
+    return replace(fit, saturated_loglik=loglik) if certificate.ok else fit
+
+
+@one_thread()
+def certify_em(
+    model: BoundedModel, table: Table, params: Mapping[str, Any], tol: float
+) -> Certificate:
+    """As `model.certify`. The mean is taken to be the best one for the given matrix."""
+    problem = Completion(model, table)
+
+    def step(point: Array) -> tuple[Array, float]:
+        instance = model.bind(problem.covariance(point))
+        K = instance.standardized(params)
+        return problem.expect(problem.split(point)[0], K, instance.sample.scale)[0], 0.0
+
+    point = problem.first_moments()
+    if definite := is_definite(model.bind(problem.covariance(point)).standardized(params)):
+        point, _ = expectation_maximisation(step, point, tol=MARGIN**3 * tol)
+    instance = model.bind(problem.covariance(point))
+    answer = instance.given(params)
+    certificate = instance.check(answer, tol)
+    return _judged(problem, point, answer.K, certificate)[0] if definite else certificate
+
+
+def _judged(
+    problem: Completion, point: Array, K: Array, completed: Certificate
+) -> tuple[Certificate, float]:
+    """The certificate of stationarity and the observed likelihood, for the fit K to `point`."""
+    scale, names = problem.covariance(point).scale, problem.table.names
+    following, loglik = problem.expect(problem.split(point)[0], K, scale)
+    errors = _changes(problem, point, following, K, scale)
+    condition = SELF_CONSISTENCY.measured(errors.max(), listing([names[errors.argmax()]]))
+    certificate = replace(
+        completed,
+        conditions=(*completed.conditions, condition),
+        claim=STATIONARY_CLAIM,
+        notes=(*completed.notes, STATIONARY_NOTE),
+    )
+    return certificate, problem.table.n * loglik
 
 
 def _changes(problem: Completion, old: Array, new: Array, K: Array, scale: Array) -> Array:
@@ -135,11 +171,11 @@ class _Iteration:
         self.answer = self.instance.resume(first)
         self.earlier = self.instance, self.answer
 
-    def run(self, point: Array) -> tuple[Array, list[float]]:
+    def run(self, point: Array, stages: Sequence[tuple[int, float]]) -> tuple[Array, list[float]]:
         """Run EM until its steps, magnified as the latest fit requires, are below `tol`."""
         values: list[float] = []
         try:
-            for steps, roughest in STAGES:
+            for steps, roughest in stages:
                 newton = bool(values) and self._suits_newton()
                 point, more = expectation_maximisation(
                     self._step,
@@ -179,8 +215,7 @@ class _Iteration:
         if (K.diagonal() * self._units**2).max() > 1 / COLLAPSING:
             rows, centred = self.problem.rows.values * self._units, self.model.mean is not None
             require_no_collapse(rows, K, instance.bounds, instance.names, centred=centred)
-        held = K if self.model.standardize else scaled(K, 1 / scale)
-        following, loglik = _expect(self.problem, point, held, scale)
+        following, loglik = self.problem.expect(self.problem.split(point)[0], K, scale)
         return following, loglik - instance.bounds.penalty(K) / 2
 
     def _distance(self, old: Array, new: Array) -> float:

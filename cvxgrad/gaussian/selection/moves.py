@@ -1,116 +1,133 @@
 """The best edge to add to a graph or drop from it, found without refitting every candidate.
 
-Any positive definite W that equals R on a graph's edges and diagonal is dual feasible, so
-−log det W − p bounds that graph's objective from above. Each candidate starts with a cheap bound.
-The candidate with the highest bound gets a tighter one, and in the end a refit. Once a refitted
-candidate is highest, it is the move that refitting them all would have chosen.
+Any positive definite matrix that equals R on a graph's edges and diagonal is dual feasible, so it
+bounds that graph's objective from above. Newton's step Δ from the present fit toward a neighbour's
+gives such a matrix, W − WΔW. The candidate with the highest bound is refitted, until no bound is
+above the best refit. That is the move that refitting them all would have chosen.
 """
 
+from functools import cached_property
+
 import numpy as np
+from scipy.linalg import blas
 
+from cvxgrad.gaussian.linalg import EPS, log_det
 from cvxgrad.gaussian.selection.neighbours import MIN_GAIN, Graph, Neighbours
-from cvxgrad.gaussian.selection.newton_bounds import NewtonBounds, line_bounds
-from cvxgrad.gaussian.selection.newton_steps import BATCH
-from cvxgrad.gaussian.selection.row_bounds import SweptBounds, ball_bounds, two_row_bounds
-from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import ridged_cholesky, solve_factor, tiles
 
-# Rough costs in microseconds, on p columns and m edges: of Newton's factor for each m³, of a bound
-# from it for each m², of a local bound in all, and of whole sweeps and a refit for each p². Sweeps
-# take about √Kⱼⱼ times as long to refit as they would on independent columns.
-FACTOR_COST, DECREMENT_COST, LOCAL_COST, SWEEP_COST, REFIT_COST = 2e-5, 5e-5, 70, 0.01, 0.1
+# Steps are computed for this many neighbours at a time, as one matrix product.
+BATCH = 64
 
-# If most Kⱼⱼ are above this, moving a few rows of W bounds little.
-STIFF = 10.0
-
-# Newton's factor for this many edges and columns takes 0.5 GB.
-MAX_FACTORED = 8_000
-
-# Larger balls seldom lie apart.
-MAX_RADIUS = 2
-
-# Fewer rivals than this are bounded sooner one by one than from a refit's line.
-FEW = 8
-
-# The bounds that a candidate gets, in this order. The first needs Newton's factor.
-DECREMENT, LOCAL, WHOLE = STAGES = range(3)
+# Times the length of a step, this stands for no bound, so that the longest step is tried first.
+UNBOUNDED = 1e100
 
 
-class Race:
-    """The neighbours that may raise objective − price × edges, each with a bound on its `gain`.
+def best_move(near: Neighbours, price: float) -> Graph | None:
+    """The neighbour that raises objective − price × edges most, or None if none raises it."""
+    cost, steps = np.where(near.adds, price, -price), NewtonSteps(near)
+    gain = pair_bounds(near) - cost
+    waiting = np.flatnonzero(gain > MIN_GAIN)
+    waiting = waiting[np.argsort(-gain[waiting])]
+    batches = [waiting[batch] for batch in tiles(0, len(waiting), BATCH)]
+    bounded, best, to_beat = np.full(len(gain), -np.inf), None, MIN_GAIN
+    while True:
+        highest = bounded.max(initial=-np.inf)
+        if batches and gain[batches[0][0]] > max(highest, to_beat):
+            batch = batches.pop(0)
+            bounded[batch] = np.fmin(gain[batch], steps.length_bounds(batch) - cost[batch])
+            continue
+        if highest <= to_beat:
+            return best
+        bounded[k := int(bounded.argmax())] = -np.inf
+        if steps.bound(k) - cost[k] > to_beat and (found := near.refit(k)):
+            net = found.objective - near.graph.objective - cost[k]
+            if net > to_beat:
+                best, to_beat = found, net
 
-    Work that serves them all, such as Newton's factor, is done once it would have saved its cost.
-    So the costs decide only how soon the winner is found. Few columns get no compiled bounds.
+
+def pair_bounds(near: Neighbours) -> Array:
+    """A first bound for every neighbour, which spares most of them a step.
+
+    It is from moving only the pair's own two rows of W.
+    """
+    diagonal = near.K.diagonal()
+    size = diagonal[near.i] * diagonal[near.j]
+    squared_partial = near.signal**2 / size
+    dropped = -2 * np.log1p(squared_partial) - _log_one_minus(squared_partial)
+    return np.where(near.adds, -_log_one_minus(near.signal**2 * size), dropped)
+
+
+class NewtonSteps:
+    """Newton's steps from the fit of a graph toward those of its neighbours, from one factor.
+
+    The `support` lists the diagonal and the edges.
     """
 
-    def __init__(self, near: Neighbours, price: float) -> None:
-        cost = np.where(near.adds, price, -price)
-        gain = two_row_bounds(near) - cost
-        near.keep(hopeful := gain > MIN_GAIN)
-        self.gain, self.cost = gain[hopeful], cost[hopeful]
-        self.near, self.swept, self.newton = near, SweptBounds(near), NewtonBounds(near)
-        self.passed = np.zeros((len(STAGES), len(self.gain)), dtype=bool)
-        self.to_beat, self.radius, self.tried = MIN_GAIN, 0, 0
-        self.edges = len(self.newton.support[0])
-        sizes = near.K.diagonal() if len(near.R) > MAX_UNCOMPILED else np.array([np.inf])
-        self.stiff = np.mean(sizes > STIFF) > 0.5
-        self.spent = self.refit_cost = REFIT_COST * near.R.size * (sizes.mean() ** 0.5 - 1)
+    def __init__(self, near: Neighbours) -> None:
+        self.near, self.support = near, np.nonzero(np.triu(near.graph.mask))
 
-    def winner(self) -> Graph | None:
-        """The neighbour that gains most, or None if none gains."""
-        leader = None
-        while self.gain.max(initial=0.0) > self.to_beat:
-            if self._tighten(k := int(self.gain.argmax())):
-                continue
-            found, self.gain[k] = (self.newton if self._factored else self.near).refit(k), -np.inf
-            self.spent += self.refit_cost
-            net = found.objective - self.near.graph.objective - self.cost[k] if found else 0.0
-            if net > self.to_beat:
-                leader, self.to_beat = found, net
-            if found and self.near.adds[k] and len(rivals := self._additions()) >= FEW:
-                self._lower(rivals, line_bounds(self.near, found, rivals))
-        return leader
+    def bound(self, k: int) -> float:
+        """The most by which neighbour `k` can raise the objective: from W (K − Δ) W."""
+        near = self.near
+        (variance,), whitened = self._variances(np.array([k]))
+        half = np.zeros(near.K.shape)
+        half[self.support] = -blas.dtrsv(self._factor, whitened[:, 0], lower=True, trans=True)
+        half[near.i[k], near.j[k]] += near.adds[k]
+        step = near.signal[k] / variance * (half + half.T)
+        return near.log_det - log_det(near.K - step, overwrite=True)
 
-    @property
-    def _factored(self) -> bool:
-        return FACTOR_COST * self.edges**3 < self.spent and self.edges <= MAX_FACTORED
+    def statistics(self, batch: Array) -> Array:
+        """The score or Wald statistics for one row: about the size of each change."""
+        return self.near.signal[batch] ** 2 / self._variances(batch)[0]
 
-    def _tighten(self, k: int) -> bool:
-        """Apply the next kind of bound to candidate `k`, if any is left."""
-        p, passed, by_rows = len(self.near.R), self.passed, not (self.stiff and self._factored)
-        if by_rows and self.radius < min(2 * self.tried // p, MAX_RADIUS):
-            self.radius += 1
-            self._lower(slice(None), ball_bounds(self.near, self.radius))
-        elif self._factored and not passed[DECREMENT, k]:
-            self._bound_leaders()
-        elif by_rows and not passed[LOCAL, k]:
-            self._pass(LOCAL, k, self.swept.local(k))
-            self.spent += max(LOCAL_COST - DECREMENT_COST * self.edges**2, 0)
-        elif not passed[WHOLE, k]:
-            whole = self.newton.dual_point_bound if self._factored else self.swept.whole
-            self._pass(WHOLE, k, whole(k))
-            self.spent += SWEEP_COST * p**2
-        else:
-            return False
-        return True
+    def length_bounds(self, batch: Array) -> Array:
+        """Looser bounds that need only a step's length λ, where λ² = Σ μ² for the spectrum of WΔ.
 
-    def _bound_leaders(self) -> None:
-        """Bound a batch by their decrements, and spend as long again on sharing their steps."""
-        fresh = np.flatnonzero(~self.passed[DECREMENT] & (self.gain > self.to_beat))
-        batch = fresh[np.argpartition(-self.gain[fresh], min(BATCH, len(fresh) - 1))[:BATCH]]
-        self._pass(DECREMENT, batch, self.newton.decrement_bounds(batch))
-        due = self.newton.affordable(self.tried)
-        if due > 1 and len(fresh) > 4 * BATCH and (adds := self.near.adds[batch]).any():
-            pivots, rivals = np.sort(batch[adds])[:: adds.sum() // due + 1], self._additions()
-            self._lower(rivals, self.newton.shared_bounds(pivots, rivals))
+        Let f(x) = −x − log(1 − x). A removal loses at least f(−λ), as −log det is self-concordant.
+        For an addition, the 2 x 2 block of the pair shows that one μ is above some a, which leaves
+        f(−a) + f(√(λ² − a²)).
+        """
+        near, signal = self.near, self.near.signal[batch]
+        length = np.sqrt(2 * self.statistics(batch))
+        spread = np.maximum(1 - np.sign(signal) * near.W[near.i[batch], near.j[batch]], EPS)
+        a = np.minimum(np.abs(signal) / spread, length)
+        gained = _below_tangent(-a) + _below_tangent(np.sqrt(length**2 - a**2))
+        bounds = np.where(near.adds[batch], gained, -_below_tangent(-length))
+        return np.fmin(bounds, UNBOUNDED * length)
 
-    def _additions(self) -> Array:
-        return np.flatnonzero(self.near.adds & (self.gain > self.to_beat))
+    def _variances(self, batch: Array) -> tuple[Array, Array]:
+        """The variances of the signals, and the steps half solved."""
+        W, (rows, columns) = self.near.W, self.support
+        i, j, adds = self.near.i[batch], self.near.j[batch], self.near.adds[batch]
+        cross = self._information(i, j)
+        cross[:, ~adds] = (rows[:, None] == i[~adds]) & (columns[:, None] == j[~adds])
+        whitened = solve_factor(self._factor, cross)
+        explained = np.einsum("mb,mb->b", whitened, whitened)
+        own = W[i, i] * W[j, j] + W[i, j] ** 2
+        return np.maximum(np.where(adds, own - explained, explained), EPS), whitened
 
-    def _pass(self, stage: int, at: Array | int, bounds: Array | float) -> None:
-        self._lower(at, bounds)
-        self.passed[stage, at] = True
-        self.tried += np.size(at)
+    def _information(self, i: Array, j: Array, first: int = 0) -> Array:
+        """Wₖᵢ Wₗⱼ + Wₖⱼ Wₗᵢ, with a row for each (k, l) of the support from the `first` on."""
+        rows, columns = (index[first:] for index in self.support)
+        left, right = self.near.W.take(i, 1), self.near.W.take(j, 1)
+        return left[rows] * right[columns] + right[rows] * left[columns]
 
-    def _lower(self, at: Array | int | slice, bounds: Array | float) -> None:
-        self.gain[at] = np.fmin(self.gain[at], bounds - self.cost[at])
+    @cached_property
+    def _factor(self) -> Array:
+        """The lower Cholesky factor of the information on the support."""
+        rows, columns = self.support
+        H = np.zeros((len(rows), len(rows)), order="F")
+        for band in tiles(0, len(H), BATCH):  # A band of the lower triangle fits in the cache.
+            H[band.start :, band] = self._information(rows[band], columns[band], band.start)
+        return ridged_cholesky(H.T)
+
+
+def _log_one_minus(x: Array) -> Array:
+    """log(1 − x), or −∞."""
+    return np.log1p(-x, out=np.full(x.shape, -np.inf), where=x < 1)
+
+
+def _below_tangent(x: Array) -> Array:
+    """f(x): how far log(1 − x) lies below its tangent at 0."""
+    return -x - _log_one_minus(x)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.existence import require_maximum
 from cvxgrad.gaussian.linalg import inverse_and_log_det
 from cvxgrad.gaussian.solver.native import solve
 from cvxgrad.util.aliases import Array, Name
@@ -13,8 +14,8 @@ from cvxgrad.util.aliases import Array, Name
 # A move must raise the objective by more than the error of a refit, or the search could cycle.
 MIN_GAIN = 1e-9
 
-# Rounding a K with a larger trace can move its inverse by the certificate's tolerance.
-MAX_TRACE = 1e8
+# A K with a larger trace may fail its check by rounding alone.
+MAX_TRACE = 1e7
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Graph:
         names: tuple[Name, ...] | None = None,
     ) -> "Graph":
         """Raises NoMLEError if the likelihood has no maximum on this graph."""
-        solution = solve(
-            R, Bounds.uniform(len(R), 0.0, 0.0).restricted(mask), start, MIN_GAIN, names
-        )
+        bounds = Bounds.uniform(len(R), 0.0, 0.0).restricted(mask)
+        require_maximum(R, bounds, names or range(len(R)))
+        solution = solve(R, bounds, start, MIN_GAIN)
         return cls(mask, solution.precision, solution.objective)
 
 
@@ -54,21 +55,16 @@ class Neighbours:
         self.adds = ~graph.mask[self.i, self.j]
         self.signal = np.where(graph.mask, self.K, self.W - R)[self.i, self.j]
 
-    def keep(self, chosen: Array) -> None:
-        """Forget the other neighbours."""
-        self.i, self.j = self.i[chosen], self.j[chosen]
-        self.adds, self.signal = self.adds[chosen], self.signal[chosen]
-
     def mask(self, k: int) -> Array:
         """The graph of neighbour `k`."""
         mask = self.graph.mask.copy()
         mask[self.i[k], self.j[k]] = mask[self.j[k], self.i[k]] = self.adds[k]
         return mask
 
-    def refit(self, k: int, start: Array | None = None) -> Graph | None:
+    def refit(self, k: int) -> Graph | None:
         """Neighbour `k` with its fit, or None if it has no maximum that doubles can certify."""
         try:
-            found = Graph.fitted(self.R, self.mask(k), self.K if start is None else start)
+            found = Graph.fitted(self.R, self.mask(k), self.K)
         except NoMLEError:
             return None
         return found if found.precision.trace() <= max(MAX_TRACE, self.K.trace()) else None

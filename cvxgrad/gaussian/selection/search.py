@@ -9,6 +9,7 @@ from cvxgrad.data.covariance import Covariance
 from cvxgrad.gaussian.base import ByColumn, GaussianModel
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
+from cvxgrad.gaussian.missing.em import stationary_fit, with_deviance
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
 from cvxgrad.model import Search
 from cvxgrad.util.frozen import field_values
@@ -69,7 +70,7 @@ class GaussianSearch(Search, Generic[FitType]):
         table = incomplete_rows(data, missing, weights)
         plain = MTP2(**self._shared())
         if table is not None:
-            choice, fit = self._alternate(Completion(plain, table), options)
+            choice, fit = self._choose_incomplete(Completion(plain, table), options)
         else:
             sample = plain.bind(data, missing, weights).sample
             choice = self._choose(sample)
@@ -77,17 +78,25 @@ class GaussianSearch(Search, Generic[FitType]):
         parts = field_values(fit) | dict(choice.findings)
         return self._result(table is not None, **parts, search=self)
 
-    def _alternate(self, rows: Completion, options: dict[str, Any]) -> tuple[Choice, GaussianFit]:
-        """Friedman's structural EM: choose on the data as the last fit completes them."""
+    def _first_completion(self, rows: Completion) -> Covariance:
         lasso = GraphicalLasso(FIRST_ALPHA, mean=self.mean)
-        sample = rows.completed(lasso.fit(rows.table, missing="em", tol=FIRST_TOL))
-        tried: list[dict[str, Any]] = []
+        return rows.completed(stationary_fit(rows.under(lasso), tol=FIRST_TOL))
+
+    def _choose_incomplete(
+        self, rows: Completion, options: dict[str, Any]
+    ) -> tuple[Choice, GaussianFit]:
+        """Friedman's structural EM: choose on the data as the last fit completes them.
+
+        Of the choices that this visits, the one that fits the observed cells best is kept.
+        """
+        sample, tried = self._first_completion(rows), {}
         while len(tried) < MAX_ROUNDS:
             choice = self._choose(sample)
-            fit = choice.model.fit(rows.table, missing="em", **options)
-            chosen = {"edges": fit.edges, "signs": getattr(choice.model, "signs", None)}
+            fit = stationary_fit(rows.under(choice.model), **options)
+            chosen = tuple(fit.edges), getattr(choice.model, "signs", None)
             if chosen in tried:
                 break
-            tried.append(chosen)
+            tried[chosen] = choice, fit
             sample = rows.completed(fit)
-        return choice, fit
+        choice, fit = max(tried.values(), key=lambda each: each[1].solver_stats.values[-1])
+        return choice, with_deviance(rows, fit)

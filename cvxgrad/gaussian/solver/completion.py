@@ -26,7 +26,7 @@ FALLING = 5
 
 
 class Completion(NamedTuple):
-    """A definite K with allowed signs. If `found`, K⁻¹ stays definite when moved into the bounds."""
+    """A definite K with allowed signs. If `found`, K⁻¹ stays definite within the bounds."""
 
     K: Array
     found: bool

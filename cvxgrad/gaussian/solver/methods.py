@@ -2,6 +2,7 @@
 
     | The block             | Method                   | If that does not converge |
     |-----------------------|--------------------------|---------------------------|
+    | No bounds at all      | K = S⁻¹                  |                           |
     | Up to 40 columns      | Newton, on the primal    | Sweeps, from its last K   |
     | More than 40 columns  | Sweeps, on the dual      | Newton, from their last K |
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import LARGE
+from cvxgrad.gaussian.linalg import LARGE, inverse
 from cvxgrad.gaussian.solver import starts
 from cvxgrad.gaussian.solver.curvature import SPARSE_DEGREE, is_factorizable
 from cvxgrad.gaussian.solver.newton import make_definite, newton
@@ -28,6 +29,8 @@ def maximize(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
 ) -> Progress:
     """The best K reached from `start`, any symmetric matrix. Sweeps go first if `compiled`."""
+    if bounds.is_void and (K := inverse(S)) is not None:
+        return Progress(K, 1, True)
     if start is not None:
         start = starts.allowed_precision(start, S, bounds)
     first = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
@@ -65,7 +68,7 @@ def _is_final(progress: Progress, settings: Settings) -> bool:
 
 
 def _is_beyond_newton(K: Array) -> bool:
-    """Whether the Hessian is too large to factorise, and too ill-conditioned to solve iteratively."""
+    """Whether the Hessian is too large to factorise, and too ill-conditioned to iterate on."""
     p, entries = len(K), int(np.count_nonzero(K))
     is_dense = entries > SPARSE_DEGREE * p and not is_factorizable(p, (entries + p) // 2)
     return is_dense and K.diagonal().max() > LARGE

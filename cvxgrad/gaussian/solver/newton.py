@@ -1,4 +1,4 @@
-"""Newton's method on the primal. It needs no feasible W, and is not slowed by strong correlations."""
+"""Newton's method on the primal. It needs no feasible W, and strong correlations do not slow it."""
 
 import math
 

@@ -161,4 +161,3 @@ class Sweeps:
         else:  # Moves lie along large eigenvalues, or are spread over about p directions.
             self.mixing.mix(self.W, room=self.variance * len(self.S) ** 0.5)
         return True
-
