@@ -12,14 +12,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from cvxgrad.certificate import Certificate, Rule
-from cvxgrad.convex.conic.form import Witness
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import LARGE, bands, edges_of, inverse_and_log_det, log_det, rounding_error
+from cvxgrad.gaussian.linalg import (
+    LARGE,
+    bands,
+    edges_of,
+    inverse_and_log_det,
+    log_det,
+    rounding_error,
+)
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.dense import product, ridged_cholesky
@@ -39,7 +46,7 @@ class Answer:
     """
 
     K: Array
-    witness: Witness | None = None
+    witness: Any = None
     asymmetry: float = 0.0
     iterations: int = 0
 

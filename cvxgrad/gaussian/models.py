@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,22 @@ from cvxgrad.gaussian.base import GaussianModel
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import Pairwise, as_pairwise, between, negative
+from cvxgrad.gaussian.selection.penalties import GaussianTuning
 from cvxgrad.graphs.edges import Edges, adjacency, as_edges
 from cvxgrad.graphs.signs import Signs, as_signs, signs_of
+from cvxgrad.inference.tuning import Tunable
 from cvxgrad.util.aliases import Name
 
 
+class _Penalized(GaussianModel, Tunable):
+    """A model with an `alpha`, which a path can choose."""
+
+    def tuning(self, data: Any, missing: str, weights: Any) -> GaussianTuning:
+        return GaussianTuning.of(self, data, missing, weights)
+
+
 @dataclass(frozen=True, eq=False)
-class MTP2(GaussianModel):
+class MTP2(_Penalized):
     """The totally positive Gaussian: no partial correlation is negative, so Kᵢⱼ ≤ 0.
 
     Attributes:
@@ -101,7 +111,7 @@ class GraphicalModel(GaussianModel):
 
 
 @dataclass(frozen=True, eq=False)
-class GraphicalLasso(GaussianModel):
+class GraphicalLasso(_Penalized):
     """The penalty Σ αᵢⱼ |Kᵢⱼ| over i ≠ j, where `alpha` is a number or a symmetric matrix.
 
     With standardize=False this is the problem of scikit-learn's GraphicalLasso.

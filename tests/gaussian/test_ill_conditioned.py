@@ -39,7 +39,7 @@ def test_the_check_covers_the_rounding_of_its_own_inverse(size):
     computed = cg.Covariance(np.linalg.inv(K))  # K fits this, but for rounding.
     found = cg.GraphicalLasso(0).certify(computed, precision=K)
     assert found.conditions[2].residual >= np.abs(exact - computed.matrix).max()
-    assert size < 1e8 or not found.ok
+    assert found.ok == (size <= 1e8)
 
 
 @pytest.mark.parametrize("n", [3, 10_000])
