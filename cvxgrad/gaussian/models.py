@@ -12,7 +12,7 @@ from cvxgrad.gaussian.base import GaussianModel
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import Pairwise, as_pairwise, between, negative
-from cvxgrad.gaussian.selection.penalties import GaussianTuning
+from cvxgrad.gaussian.tuning import GaussianTuning
 from cvxgrad.graphs.edges import Edges, adjacency, as_edges
 from cvxgrad.graphs.signs import Signs, as_signs, signs_of
 from cvxgrad.inference.tuning import Tunable

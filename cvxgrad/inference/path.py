@@ -55,8 +55,8 @@ class PenaltyPath(Tabular):
 
     @property
     def index(self) -> int:
-        """The position of the best penalty."""
-        return int(self.scores.argmin())
+        """The position of the best penalty: of those that tie, the one that shrinks least."""
+        return len(self.scores) - 1 - int(self.scores[::-1].argmin())
 
     @property
     def alpha(self) -> float:
@@ -98,7 +98,8 @@ class PenaltyPath(Tabular):
             "an estimate.",
             Grid.of(self.to_dict() | {"": marks}, most=len(self.fits)),
         ]
-        if 0 < self.alpha == self.alphas.min() < self.alphas.max():
+        alone = np.count_nonzero(self.scores == self.scores.min()) == 1
+        if alone and 0 < self.alpha == self.alphas.min() < self.alphas.max():
             blocks.append("The best penalty is the smallest tried; a smaller one may be better.")
         return Report(f"Penalty path of {type(self.best.model).__name__}", blocks)
 
@@ -235,7 +236,7 @@ def _descend(
 ) -> list[_Step]:
     """The steps down one run of penalties, which goes on while the score clearly falls."""
     held_out = isinstance(score, _CrossValidation)
-    wide = (tuning.n or 0) <= tuning.p
+    wide = tuning.is_wide()
     steps: list[_Step] = []
     for batch in _batches(tuning, alphas, wide, SPAN if wide and not held_out else DEEPEST):
         fits = []
@@ -247,10 +248,10 @@ def _descend(
         steps += map(_Step, batch.tolist(), fits, sizes, score(tuning, batch, sizes))
         totals = np.array([step.scores for step in steps]).mean(axis=1)
         totals *= 2 * (tuning.n or 1) if held_out else 1  # Both on the scale of −2 loglik.
+        if len(steps) > 1 and totals[-1] < totals[-2] and not wide:
+            tuning.require_bounded()
         if len(steps) < 2 or totals[-1] >= totals[:-1].min() - CLEAR_FALL:
             break
-        if not wide:
-            tuning.require_bounded()
     return steps
 
 

@@ -81,10 +81,14 @@ class Tuning(ABC):
         edges = len(fit.edges)
         return Complexity(-2 * fit.loglik, fit.df, edges, edges)
 
+    def is_wide(self) -> bool:
+        """Whether the rows do not outnumber the columns."""
+        return (self.n or 0) <= self.p
+
     def require_bounded(self) -> None:
         """Raise NoMLEError if the likelihood grows for ever as alpha falls, naming the columns.
 
-        It is called only with more rows than columns, when the score still falls at the end.
+        It is called when the score still falls at the smallest penalty, unless `is_wide`.
         """
         return
 

@@ -47,3 +47,12 @@ def test_the_people_in_a_counted_pattern_are_dealt_apart():
     assert all(len(train) == len(test) == 8 for train, test in parts)
     assert all(np.array_equal(train.weights + test.weights, counts) for train, test in parts)
     assert np.array_equal(sum(test.weights for _, test in parts), counts)
+
+
+def test_cross_validation_treats_copies_as_it_does_weights():
+    noise = np.random.default_rng(1).normal(size=(60, 10))
+    options = {"alphas": 8, "criterion": "cv", "rng": 0}
+    twice = cg.penalty_path(cg.GraphicalLasso(), np.tile(noise, (2, 1)), **options)
+    weighted = cg.penalty_path(cg.GraphicalLasso(), noise, weights=np.full(60, 2), **options)
+    assert twice.scores == pytest.approx(weighted.scores)
+    assert len(twice.best.edges) <= 3

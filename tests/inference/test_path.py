@@ -81,3 +81,18 @@ def test_cross_validation_takes_missing_cells():
 def test_bad_requests_are_refused(model, data, options, message):
     with pytest.raises(cg.InputError, match=message):
         cg.penalty_path(model, data, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"criterion": "cv", "rng": 0}, {"alphas": [0.1, 0.001]}])
+def test_a_total_beside_its_items_is_named_and_not_tuned_for_ever(options):
+    rows = cg.Table(np.c_[ROWS, ROWS[:, :3].sum(axis=1)], (*"abcdef", "total"))
+    with pytest.raises(cg.NoMLEError, match="falls for ever") as raised:
+        cg.penalty_path(cg.GraphicalLasso(), rows, **options)
+    assert set(raised.value.columns) == {"a", "b", "c", "total"}
+
+
+@pytest.mark.parametrize("weight", [1, 3])
+def test_with_few_rows_a_path_keeps_a_floor(weight):
+    rows = np.random.default_rng(0).normal(size=(5, 12)).repeat(weight, axis=0)
+    path = cg.penalty_path(cg.GraphicalLasso(), rows, 6, criterion="aic")
+    assert path.alphas[-1] == pytest.approx(0.01 * path.alphas[0])

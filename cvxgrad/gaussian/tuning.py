@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.covariance import is_covariance
+from cvxgrad.data.table import Table, as_table, is_lazy
 from cvxgrad.errors import NoMLEError
+from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.inference.tuning import Complexity, Tuning
@@ -16,40 +18,51 @@ from cvxgrad.util.aliases import Array
 
 @dataclass(frozen=True, eq=False)
 class GaussianTuning(Tuning):
-    """`sample` is the covariance of the data, with any missing cells filled in."""
+    """A Gaussian model and its data.
 
-    sample: Covariance
+    Attributes:
+        instance: the model at a penalty of 1, on the data with any missing cells filled in.
+        table: the rows, if they are in memory.
+    """
+
+    instance: GaussianInstance
+    table: Table | None
 
     @classmethod
     def of(cls, model: Any, data: Any, missing: str, weights: Any) -> "GaussianTuning":
+        unit = with_penalty(model, 1.0)
         if (table := incomplete_rows(data, missing, weights)) is not None:
             rows = Completion(model, table)
-            data, sample = table, rows.covariance(rows.first_moments())
+            data, instance = table, unit.bind(rows.covariance(rows.first_moments()))
         else:
-            data = sample = model.bind(data, missing, weights).sample
-        return cls(model, data, missing, sample.n, sample.p, sample)
+            if not is_covariance(data) and not is_lazy(data):
+                table = as_table(data, missing=missing, weights=weights)
+                data, weights = table, None
+            instance = unit.bind(data, missing, weights)
+            data = instance.sample
+        return cls(model, data, missing, instance.sample.n, instance.sample.p, instance, table)
 
     def largest(self) -> float:
-        """The least alpha at which zero is within every penalised pair's bounds; 1 if that is 0."""
-        S = self.sample.correlation() if self.model.standardize else self.sample.matrix
-        bounds = with_penalty(self.model, 1.0).bounds(self.sample.names)
-        room = np.where(S > 0, -bounds.lower, bounds.upper)
-        np.fill_diagonal(room, 0.0)
-        return float(np.max(np.abs(S[room > 0]) / room[room > 0], initial=0.0)) or 1.0
+        return self.instance.penalty_range()[0]
 
     def fit(self, alpha: float, start: Any, **options: Any) -> Any:
         model = with_penalty(self.model, alpha)
+        if self.data is self.instance.sample and options.keys() <= {"tol"}:
+            return self.instance.under(model).fit(start, **options)
         return model.fit(self.data, missing=self.missing, start=start, **options)
 
     def complexity(self, fit: Any) -> Complexity:
-        edges = (int(np.count_nonzero(fit.params["scaled_precision"])) - self.p) // 2
-        return Complexity(-2 * fit.loglik, fit.df, edges, edges)
+        return Complexity(-2 * fit.loglik, fit.df, fit.edge_count, fit.edge_count)
+
+    def is_wide(self) -> bool:
+        """Copies of a row do not count, since they add nothing to the rank."""
+        return super().is_wide() or (self.table is not None and _too_few(self.table))
 
     def require_bounded(self) -> None:
-        sample = self.sample
+        sample: Any = self.instance.sample
         if self.data is not sample:  # Filled-in cells hide a dependence that complete rows show.
             complete = self.data.take(~np.isnan(self.data.values).any(axis=1))
-            if len(complete) <= self.p or complete.constant:
+            if _too_few(complete) or complete.constant:
                 return
             sample = complete
         try:
@@ -65,6 +78,12 @@ class GaussianTuning(Tuning):
     def loss(self, fit: Any, rows: Any) -> float:
         observed = IncompleteRows(rows.values, rows.frequencies)
         return -observed.expected(fit.mean, fit.precision).loglik
+
+
+def _too_few(table: Table) -> bool:
+    """Whether the distinct rows do not outnumber the columns."""
+    first = table.values[: 2 * table.p]  # These nearly always settle it.
+    return all(len(np.unique(rows, axis=0)) <= table.p for rows in (first, table.values))
 
 
 def with_penalty(model: Any, alpha: float) -> Any:
