@@ -26,8 +26,6 @@ from .gaussian.models import MTP2 as MTP2
 from .gaussian.models import BoundedGaussian as BoundedGaussian
 from .gaussian.models import GraphicalLasso as GraphicalLasso
 from .gaussian.models import GraphicalModel as GraphicalModel
-from .gaussian.selection.path import PenaltyPath as PenaltyPath
-from .gaussian.selection.path import penalty_path as penalty_path
 from .gaussian.selection.signed import SignedMTP2 as SignedMTP2
 from .gaussian.selection.stepwise import Stepwise as Stepwise
 from .gaussian.selection.stepwise import stepwise as stepwise
@@ -68,6 +66,8 @@ from .graphs.verdict import Verdict as Verdict
 from .graphs.verdict import Violation as Violation
 from .inference.comparison import Comparison as Comparison
 from .inference.comparison import compare as compare
+from .inference.path import PenaltyPath as PenaltyPath
+from .inference.path import penalty_path as penalty_path
 from .inference.ratio_test import RatioTest as RatioTest
 from .inference.resampling import Bootstrap as Bootstrap
 from .inference.resampling import bootstrap as bootstrap
