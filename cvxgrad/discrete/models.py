@@ -1,11 +1,13 @@
 """The convex models for items and tables."""
 
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from cvxgrad.convex.extension import Extension
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete import notation
 from cvxgrad.discrete.ising.check import IsingRules, ising_rules
@@ -14,12 +16,14 @@ from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS
+from cvxgrad.discrete.ising.tuning import IsingTuning
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.discrete.table.instance import TableInstance, sample_lattice
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
 from cvxgrad.graphs.edges import Edges, adjacency, as_edges
 from cvxgrad.graphs.signs import Signs, as_signs, signs_of
+from cvxgrad.inference.tuning import Tunable
 from cvxgrad.model import Model
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -35,7 +39,7 @@ MAX_PSEUDO_WORK = 20_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Ising(Model[IsingFit]):
+class Ising(Model[IsingFit], Tunable):
     """p(s) ∝ exp(Σᵢ hᵢsᵢ + Σᵢ<ⱼ Jᵢⱼsᵢsⱼ) for items with two levels, s = ±1.
 
     `fit(data, missing="em")` uses incomplete rows too, and then proves a stationary point only.
@@ -47,12 +51,15 @@ class Ising(Model[IsingFit]):
             pseudo-likelihood instead, for up to 2,000.
         signs: −1 for the items to reverse, in column order or by name; the bound is then
             signᵢ signⱼ Jᵢⱼ ≥ 0. `SignedIsing` finds them.
+        alpha: takes α Σᵢ<ⱼ |Jᵢⱼ| off the mean over rows, which removes weak edges.
+            `penalty_path` chooses it.
     """
 
     ferromagnetic: bool = True
     graph: Edges | None = None
     method: str = "exact"
     signs: Signs | None = None
+    alpha: float = 0.0
 
     def __post_init__(self) -> None:
         remedy = "Give a graph as graph=, and use SignedIsing() for signed couplings."
@@ -62,7 +69,10 @@ class Ising(Model[IsingFit]):
             raise InputError(
                 "Free couplings have no signs. Leave out ferromagnetic=False, or signs."
             )
+        if not isinstance(self.alpha, numbers.Real) or not 0 <= float(self.alpha) < np.inf:
+            raise InputError(f"alpha must be a number of at least 0; got {self.alpha!r}.")
         vars(self).update(
+            alpha=float(self.alpha),
             ferromagnetic=ferromagnetic,
             graph=None if self.graph is None else as_edges(self.graph),
             signs=None if self.signs is None else as_signs(self.signs, "SignedIsing"),
@@ -79,9 +89,24 @@ class Ising(Model[IsingFit]):
         self._require_within_limits(counts, incomplete)
         everything = np.ones((counts.p, counts.p), dtype=bool)
         allowed = everything if self.graph is None else adjacency(self.graph, counts.names)
-        couplings = Couplings.on(allowed, self.item_signs(counts.names))
+        alpha, extension = self._penalties()
+        couplings = Couplings.on(allowed, self.item_signs(counts.names), alpha)
         kind = IncompleteInstance if incomplete else IsingInstance
-        return kind(self, counts, couplings, self.method == "exact", self.rules, self.extension)
+        return kind(self, counts, couplings, self.method == "exact", self.rules, extension)
+
+    def _penalties(self) -> tuple[float, Extension]:
+        """The α that the model handles itself, and the other terms. α joins a user's terms."""
+        if not (self.alpha and self.extension):
+            return self.alpha, self.extension
+        import cvxpy as cp
+
+        return 0.0, self.extension.with_penalty(
+            lambda p: self.alpha * cp.norm1(cp.upper_tri(p["coupling"]))
+        )
+
+    def tuning(self, data: Any, missing: str, weights: Any) -> IsingTuning:
+        counts = self.bind(data, missing, weights).counts
+        return IsingTuning(self, counts, missing, counts.n, counts.p)
 
     def _require_within_limits(self, counts: Counts, incomplete: bool) -> None:
         p = counts.p
@@ -109,11 +134,12 @@ class Ising(Model[IsingFit]):
     @property
     def rules(self) -> IsingRules:
         """The optimality conditions, which the certificate measures and `explain` shows."""
-        return ising_rules(self.ferromagnetic, self.signs is not None, self.graph is not None)
+        signed, penalized = self.signs is not None, bool(self._penalties()[0])
+        return ising_rules(self.ferromagnetic, signed, self.graph is not None, penalized)
 
     def explain(self) -> Explanation:
         signed, extended = self.signs is not None, bool(self.extension)
-        return notation.ising(self.rules, self.method == "exact", signed, extended)
+        return notation.ising(self.rules, self.method == "exact", signed, self.alpha > 0, extended)
 
 
 @dataclass(frozen=True, eq=False)

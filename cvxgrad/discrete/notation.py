@@ -80,8 +80,12 @@ EXTENDED = Rule(
 )
 
 
-def ising(own: IsingRules, exact: bool, signed: bool, extended: bool) -> Explanation:
-    objective = _less_yours(LIKELIHOOD if exact else PSEUDO_LIKELIHOOD, "h, J", "h, J", extended)
+def ising(
+    own: IsingRules, exact: bool, signed: bool, penalized: bool, extended: bool
+) -> Explanation:
+    objective = LIKELIHOOD if exact else PSEUDO_LIKELIHOOD
+    objective = _less(objective, "α Σᵢ<ⱼ |Jᵢⱼ|", r"\alpha \sum_{i<j} |J_{ij}|", penalized)
+    objective = _less(objective, "r(h, J)", "r(h, J)", extended)
     return Explanation(
         f"The Ising model, by maximum {'likelihood' if exact else 'pseudo-likelihood'}",
         primal=(objective, *subject_to(own.signs)),
@@ -100,16 +104,15 @@ def table(extended: bool) -> Explanation:
     entropy = Rule("minimise", "Σ p log p", r"\sum_x p_x \log p_x")
     return Explanation(
         "The MTP2 table of maximum likelihood",
-        primal=(_less_yours(likelihood, "θ", r"\theta", extended), *subject_to(DIAMONDS)),
+        primal=(_less(likelihood, "r(θ)", r"r(\theta)", extended), *subject_to(DIAMONDS)),
         dual=(entropy, *subject_to(BALANCE, MASSES)),
         conditions=TABLE_RULES + rules() * extended,
         symbols=TABLE_SYMBOLS + (EXTENDED, LETTERS) * extended,
     )
 
 
-def _less_yours(objective: Rule, text: str, latex: str, extended: bool) -> Rule:
-    if not extended:
+def _less(objective: Rule, text: str, latex: str, present: bool) -> Rule:
+    """The objective less a term, if the model has that term."""
+    if not present:
         return objective
-    return Rule(
-        objective.name, f"{objective.formula} − r({text})", f"{objective.latex} - r({latex})"
-    )
+    return Rule(objective.name, f"{objective.formula} − {text}", f"{objective.latex} - {latex}")

@@ -15,7 +15,7 @@ from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import Likelihood
-from cvxgrad.discrete.ising.solver import newton
+from cvxgrad.discrete.ising.solver import lasso, newton
 from cvxgrad.discrete.models import Ising
 from cvxgrad.graphs.edges import Edges
 from cvxgrad.graphs.sign_search import (
@@ -120,7 +120,7 @@ def _best_signs(
         if start is not None and level is not None:
             theta, estimate = newton.rough_maximum(relaxed, start, level)
             return Bound(estimate, couplings.unpack(theta), rough=True)
-        end = newton.solve(relaxed, start, Settings(BOUND_TOL))
+        end = lasso.solve(relaxed, start, Settings(BOUND_TOL))
         return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 
     work = 2**p if instance.exact else 10 * instance.counts.patterns.size

@@ -27,6 +27,8 @@ def test_em_reaches_the_maximum_of_the_observed_likelihood(gaps, truth, ferromag
     fit = cg.Ising(ferromagnetic).fit(gaps, missing="em")
     assert fit.loglik == pytest.approx(-len(gaps) * direct.fun, abs=1e-6)
     assert fit.params["coupling"][i, j] == pytest.approx(direct.x[5:], abs=1e-4)
+    assert fit.bic == pytest.approx(2 * len(gaps) * direct.fun + fit.df * np.log(len(gaps)))
+    assert fit.model.certify(gaps, missing="em", **fit.params)
     assert "stationary point only" in fit.certificate.claim
 
 

@@ -166,3 +166,17 @@ def test_a_series_of_signs_matches_by_name():
     rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(60, 3)), columns=list("abc"))
     signs = pd.Series({"c": -1, "a": 1, "b": 1})
     assert cg.Ising(signs=signs).fit(rows).signs.tolist() == [1, 1, -1]
+
+
+@pytest.mark.parametrize("model", [cg.Ising(), cg.Ising(method="pseudo"), cg.SignedIsing()])
+def test_a_pickled_fit_holds_no_rows(truth, model):
+    few, many = (len(pickle.dumps(model.fit(truth.answers(n, 12)))) for n in (200, 5000))
+    assert abs(many - few) < 100
+
+
+@pytest.mark.parametrize("model", [cg.Ising(), cg.DiscreteMTP2()])
+def test_survey_weights_count_as_their_effective_size(items, model):
+    weights = np.random.default_rng(0).uniform(500, 1500, len(items))
+    fit = model.fit(items, weights=weights)
+    assert fit.nobs == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
+    assert fit.loglik == pytest.approx(fit.nobs * np.average(fit.logpdf(items), weights=weights))

@@ -13,6 +13,9 @@ PLAIN = {
     "no edges": cg.Ising(graph=[]),
     "pseudo": cg.Ising(method="pseudo"),
     "signed pseudo": cg.Ising(method="pseudo", signs={4: -1}),
+    "lasso": cg.Ising(ferromagnetic=False, alpha=0.12),
+    "pseudo lasso": cg.Ising(ferromagnetic=False, method="pseudo", alpha=0.3),
+    "signed lasso": cg.Ising(signs={4: -1}, alpha=0.15),
     "table": cg.DiscreteMTP2(),
 }
 
@@ -27,7 +30,8 @@ def extended(model):
 
 
 MODELS = PLAIN | {
-    f"extended {name}": extended(PLAIN[name]) for name in ("signed graph", "pseudo", "table")
+    f"extended {name}": extended(PLAIN[name])
+    for name in ("signed graph", "pseudo", "lasso", "table")
 }
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxgrad.certificate import Certificate, Rule
 from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
+from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Expansion, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.report.text import listing
@@ -22,23 +23,33 @@ class IsingRules(NamedTuple):
     slackness: Rule
 
 
-def ising_rules(ferromagnetic: bool, signed: bool, graph: bool) -> IsingRules:
+def ising_rules(ferromagnetic: bool, signed: bool, graph: bool, penalized: bool) -> IsingRules:
     """The conditions, in the simplest words that are true of such a model."""
+    bound, bound_latex = ("−α", r"-\alpha") if penalized else ("0", "0")
     if not ferromagnetic:
         J, M = ("J free", r"J \text{ free}"), ("Mᵢⱼ = Tᵢⱼ", "M_{ij} = T_{ij}")
+        if penalized:
+            M = "|Mᵢⱼ − Tᵢⱼ| ≤ α", r"|M_{ij} - T_{ij}| \le \alpha"
     elif signed:
         J = "σᵢσⱼJᵢⱼ ≥ 0", r"\sigma_i \sigma_j J_{ij} \ge 0"
-        M = "σᵢσⱼ(Mᵢⱼ − Tᵢⱼ) ≥ 0", r"\sigma_i \sigma_j (M_{ij} - T_{ij}) \ge 0"
+        M = f"σᵢσⱼ(Mᵢⱼ − Tᵢⱼ) ≥ {bound}", r"\sigma_i \sigma_j (M_{ij} - T_{ij}) \ge " + bound_latex
     else:
         J, M = ("Jᵢⱼ ≥ 0", r"J_{ij} \ge 0"), ("Mᵢⱼ ≥ Tᵢⱼ", r"M_{ij} \ge T_{ij}")
+        if penalized:
+            M = "Mᵢⱼ ≥ Tᵢⱼ − α", r"M_{ij} \ge T_{ij} - \alpha"
     if graph:
         J = f"{J[0]} on the graph, 0 off it", J[1] + r" \text{ on the graph, 0 off it}"
         M = f"{M[0]} on the graph", M[1] + r" \text{ on the graph}"
+    size, size_latex = ("|Jᵢⱼ|", " |J_{ij}|") if penalized else ("", "")
     return IsingRules(
         Rule("primal feasibility", *J),
         Rule("means", "μᵢ = mᵢ", r"\mu_i = m_i"),
         Rule("dual feasibility", *M),
-        Rule("slackness", "Jᵢⱼ(Mᵢⱼ − Tᵢⱼ) = 0", r"J_{ij} (M_{ij} - T_{ij}) = 0"),
+        Rule(
+            "slackness",
+            f"Jᵢⱼ(Mᵢⱼ − Tᵢⱼ) = {bound}{size}",
+            "J_{ij} (M_{ij} - T_{ij}) = " + bound_latex + size_latex,
+        ),
     )
 
 
@@ -73,8 +84,9 @@ def check_ising(
     theta = couplings.pack(point.field, point.coupling)
     extra = Witnessed(theta, forms, point.witnesses)
     local = likelihood.at(theta)
-    excess = extra.tilt - local.gradient
-    infeasible = np.where(couplings.nonnegative, -excess, np.abs(excess))
+    slope = local.gradient - extra.tilt
+    rates = couplings.alpha * (np.arange(couplings.size) >= p)
+    infeasible = couplings.allowed_part(slope) - rates
     stray = np.abs(point.coupling - couplings.unpack(couplings.clipped(theta))[1])
 
     def pair(k: int) -> str:
@@ -84,26 +96,34 @@ def check_ising(
         rules.signs.at_worst(stray.ravel(), lambda k: listing(names[i] for i in divmod(k, p))),
         rules.means.at_worst(infeasible[:p], lambda i: listing([names[i]])),
         rules.moments.at_worst(infeasible[p:], pair),
-        rules.slackness.at_worst(np.abs(theta * excess)[p:], pair),
+        rules.slackness.at_worst(np.abs(theta * slope - rates * np.abs(theta))[p:], pair),
     )
-    held = couplings.nonnegative & (theta <= excess)
-    bound = -_feasible_entropy(local, extra.tilt, couplings.nonnegative, ~held)
+    primal = local.value - couplings.penalty(theta)
+    bound = _dual_bound(local, couplings, theta, extra.tilt, rates)
     claim = PSEUDO_CLAIM if isinstance(likelihood, PseudoLikelihood) else Certificate.claim
-    return extra.added_to(Certificate(conditions, local.value, bound, tol, claim))
+    return extra.added_to(Certificate(conditions, primal, bound, tol, claim))
 
 
-def _feasible_entropy(local: Expansion, tilt: Array, bounded: Array, free: Array) -> float:
-    """The entropy of a dual feasible point near the model's own probabilities, or −inf.
+def _dual_bound(
+    local: Expansion, couplings: Couplings, theta: Array, tilt: Array, rates: Array
+) -> float:
+    """Minus the entropy of a dual feasible point near the model's own probabilities, or ∞.
 
-    Moments are linear in the probabilities, so a linearised step matches them on `free`.
+    Moments are linear in the probabilities, so a linearised step puts those of the `free`
+    coordinates at their bounds. What rounding leaves of their error is charged at θ.
     """
+    pull = theta + local.gradient - tilt
+    free, target = couplings.allowed_part(pull) > rates, rates * np.sign(pull)
+    free[: couplings.p] = True
     step = np.zeros(len(tilt))
     for _ in range(CORRECTIONS):
         candidate = local.dual_point(step)
         shortfall = candidate.shortfall - tilt
-        missed = ~(np.where(bounded, shortfall, np.abs(shortfall)) <= MOMENT_ERROR)
+        errors = np.maximum(couplings.allowed_part(shortfall) - rates, 0)
+        missed = ~(errors <= MOMENT_ERROR)
         if not missed.any():
-            return candidate.entropy
+            return float(errors @ np.abs(theta)) - candidate.entropy
+        target = np.where(missed, rates * np.sign(shortfall), target)
         free = free | missed
-        step += local.newton_step(shortfall, free)
-    return -math.inf
+        step += local.newton_step(shortfall - target, free)
+    return math.inf

@@ -14,19 +14,21 @@ class Couplings:
     """θ is the p fields, then one coordinate for each pair (`first`, `second`) of items.
 
     `signs` is +1 for a coupling held at or above 0, −1 at or below 0, and 0 for a free one. Where
-    it is −1 the coordinate is −Jᵢⱼ, so that every bound reads θ ≥ 0.
+    it is −1 the coordinate is −Jᵢⱼ, so that every bound reads θ ≥ 0. Each coupling costs
+    `alpha` times its size.
     """
 
     p: int
     first: Array
     second: Array
     signs: Array
+    alpha: float = 0.0
 
     @classmethod
-    def on(cls, allowed: Array, signs: Array) -> "Couplings":
+    def on(cls, allowed: Array, signs: Array, alpha: float = 0.0) -> "Couplings":
         """The pairs of the (p, p) mask `allowed`, each with the product of its items' signs."""
         first, second = np.nonzero(np.triu(allowed, k=1))
-        return cls(len(allowed), first, second, signs[first] * signs[second])
+        return cls(len(allowed), first, second, signs[first] * signs[second], alpha)
 
     @classmethod
     def free(cls, p: int) -> "Couplings":
@@ -71,6 +73,14 @@ class Couplings:
     def clipped(self, theta: Array) -> Array:
         """The nearest θ within the bounds."""
         return np.where(self.nonnegative & (theta < 0), 0.0, theta)
+
+    def allowed_part(self, slope: Array) -> Array:
+        """How steep `slope` is in the directions in which a coordinate at zero may move."""
+        return np.abs(self.clipped(slope))
+
+    def penalty(self, theta: Array) -> float:
+        """α Σᵢ<ⱼ |Jᵢⱼ|."""
+        return self.alpha * float(np.abs(theta[self.p :]).sum())
 
     def energies(self, theta: Array) -> Array:
         """Σᵢ hᵢsᵢ + Σᵢ<ⱼ Jᵢⱼsᵢsⱼ at all 2ᵖ patterns."""

@@ -16,7 +16,7 @@ from cvxgrad.discrete.ising.check import IsingPoint
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
 from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
-from cvxgrad.discrete.ising.solver import newton
+from cvxgrad.discrete.ising.solver import lasso
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.inference.em import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
@@ -82,15 +82,19 @@ class IncompleteInstance(IsingInstance):
     def likelihood_near(self, point: IsingPoint) -> ExactLikelihood:
         return self._expected(self.couplings.pack(point.field, point.coupling))[0]
 
+    def mean_loglik(self, field: Array, coupling: Array) -> float:
+        return self._expected(self.couplings.pack(field, coupling))[1]
+
     def require_maximum(self) -> None:
-        """Rows that answer both items of every pair in both ways keep a ferromagnet finite.
+        """Rows that answer both items of every pair in both ways keep a ferromagnet finite,
+        and so does a penalty.
 
         Where that proof fails, incomplete rows may still do it, so see where EM goes.
         """
         counts, couplings = self.counts, self.couplings
         existence.require_two_levels(counts)
         lacking = existence.pair_error(counts, couplings)
-        if lacking is None and couplings.signs.all():
+        if lacking is None and (couplings.alpha or couplings.signs.all()):
             return
         point = self.solve(None, Settings(max_iter=SEARCH_STEPS))[0]
         theta = couplings.pack(point.field, point.coupling)
@@ -116,8 +120,9 @@ class IncompleteInstance(IsingInstance):
         def step(theta: Array) -> tuple[Array, float]:
             theta = couplings.clipped(theta)
             likelihood, value = self._expected(theta)
-            end = newton.solve(likelihood, theta, inner, self.forms)
-            return end.theta, value - Witnessed(end.theta, self.forms, end.witnesses).cost
+            end = lasso.solve(likelihood, theta, inner, self.forms)
+            cost = Witnessed(end.theta, self.forms, end.witnesses).cost
+            return end.theta, value - cost - couplings.penalty(theta)
 
         theta = np.zeros(couplings.size)
         if start is not None:
@@ -125,7 +130,7 @@ class IncompleteInstance(IsingInstance):
         theta, values = expectation_maximisation(
             step, theta, tol=MARGIN * settings.tol, max_steps=settings.max_iter or MAX_STEPS
         )
-        end = newton.solve(self._expected(theta)[0], theta, inner, self.forms)
+        end = lasso.solve(self._expected(theta)[0], theta, inner, self.forms)
         return IsingPoint(*couplings.unpack(end.theta), end.witnesses), values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:

@@ -1,6 +1,7 @@
 """Whether an Ising likelihood has a maximum, and which items are to blame if it has none.
 
-There is none exactly when some direction of θ, a direction of recession, raises the likelihood
+With a penalty on the couplings there is one unless an item is constant. Otherwise
+there is none exactly when some direction of θ, a direction of recession, raises the likelihood
 for ever. That depends only on which patterns occur. Most such directions involve one item or one
 pair, and for the ferromagnetic likelihood those are all there are (Lauritzen, Uhler and Zwiernik,
 "Total positivity in exponential families with application to binary variables").
@@ -18,7 +19,7 @@ from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
-from cvxgrad.discrete.ising.solver import newton
+from cvxgrad.discrete.ising.solver import lasso
 from cvxgrad.errors import NoMLEError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -41,7 +42,7 @@ RUNAWAY_SHRINKAGE = 0.5
 # A parameter is blamed if it runs away at least this fast, compared with the fastest.
 BLAMED_SPEED = 0.05
 
-FEW_ITEMS_REMEDY = "For few items, DiscreteMTP2() or .penalized(...) also gives a fit."
+REMEDY = "A penalty, Ising(alpha=...), also gives a fit, as does DiscreteMTP2() for few items."
 
 
 def require_two_levels(counts: Counts) -> None:
@@ -60,11 +61,14 @@ def _constant_error(counts: Counts, constant: Array) -> NoMLEError:
 
 
 def pair_error(counts: Counts, couplings: Couplings) -> NoMLEError | None:
-    """The error to raise if an item is constant, or no answers bound a pair's coupling."""
+    """The error to raise if an item is constant, or nothing bounds a pair's coupling."""
     p, i, j = couplings.p, couplings.first, couplings.second
+    varies = (counts.patterns == 0).any(axis=0) & (counts.patterns == 1).any(axis=0)
+    if not varies.all():
+        return _constant_error(counts, ~varies)
+    if couplings.alpha:
+        return None
     seen = pair_tables(counts.patterns, np.ones(len(counts.patterns))) > 0
-    if (constant := ~(seen[0, 0].diagonal() & seen[1, 1].diagonal())).any():
-        return _constant_error(counts, constant)
     # Answers that disagree keep a coupling from +∞, and those that agree from −∞.
     needed = np.where(np.eye(2, dtype=bool)[..., None], couplings.signs <= 0, couplings.signs >= 0)
     lacking = np.argwhere((needed & ~seen[:, :, i, j]).transpose(2, 0, 1))
@@ -78,7 +82,7 @@ def pair_error(counts: Counts, couplings: Couplings) -> NoMLEError | None:
         f"No row answers {counts.levels[first][a]!r} to item {blamed[0][0]!r} and "
         f"{counts.levels[second][b]!r} to item {blamed[0][1]!r}, so nothing keeps their coupling "
         f"finite, and the Ising likelihood has no maximum. {others}Drop one of the two, or leave "
-        f"the pair out of graph=. {FEW_ITEMS_REMEDY}",
+        f"the pair out of graph=. {REMEDY}",
         dict.fromkeys(name for both in blamed for name in both),
     )
 
@@ -113,7 +117,7 @@ def require_no_runaway(
     """
     couplings = likelihood.couplings
     settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
-    theta = newton.solve(likelihood, None, settings, forms).theta
+    theta = lasso.solve(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
     if local.predicts_all and not forms:
         raise runaway_error(theta, couplings, names)
@@ -142,6 +146,6 @@ def runaway_error(direction: Array, couplings: Couplings, names: Sequence[Name])
     return NoMLEError(
         f"Too few patterns of {listing(blamed)} occur: their parameters can grow for ever and fit "
         "ever better, so the objective has no maximum. Use more rows, fewer items or a sparser "
-        f"graph=. {FEW_ITEMS_REMEDY}",
+        f"graph=. {REMEDY}",
         blamed,
     )

@@ -43,16 +43,33 @@ class IsingFit(GraphFit, Density, Sampler):
     Attributes:
         levels: each item's (low, high) labels.
         misfit: (p, p), how far the model overstates the mean of each sᵢsⱼ.
+        explained: for a pseudo-likelihood, the `predictability` in the sample.
     """
 
     strength_name: ClassVar[str] = "coupling"
 
     levels: tuple[Levels, ...]
     misfit: Array
+    explained: Array | None = None
 
     @property
     def strengths(self) -> Array:
         return self.params["coupling"]
+
+    @property
+    def predictability(self) -> Array:
+        """(p,): 1 − E(sᵢ − E[sᵢ | the other items])² / Var sᵢ.
+
+        The means are under the fitted law, or for a pseudo-likelihood, over the sample.
+        """
+        if self.explained is not None:
+            return self.explained
+        table, shares = self._enumerated()[0], []
+        for i in range(len(self.names)):
+            low, high = table.reshape(2**i, 2, -1).transpose(1, 0, 2)
+            conditional = low * high / np.maximum(low + high, np.finfo(float).tiny)
+            shares.append(conditional.sum() / (low.sum() * high.sum()))
+        return 1 - np.array(shares)
 
     @property
     def method(self) -> str:
@@ -121,7 +138,9 @@ class IsingFit(GraphFit, Density, Sampler):
     def title(self) -> str:
         kind = "Signed ferromagnetic" if self.model.signs is not None else "Ferromagnetic"
         objective = "pseudo-likelihood" if self.method == "pseudo" else "likelihood"
-        return f"{kind if self.model.ferromagnetic else 'Free'} Ising model, by maximum {objective}"
+        kind = kind if self.model.ferromagnetic else "Free"
+        penalty = f", alpha = {self.model.alpha:.3g}" if self.model.alpha else ""
+        return f"{kind} Ising model, by maximum {objective}{penalty}"
 
     def findings(self) -> Sequence[Block]:
         items = zip(self.names, self.levels, self.params["field"].tolist(), strict=True)

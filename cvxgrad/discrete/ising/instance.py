@@ -19,8 +19,8 @@ from cvxgrad.discrete.ising.check import IsingPoint, IsingRules, check_ising
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
-from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
-from cvxgrad.discrete.ising.solver import newton
+from cvxgrad.discrete.ising.pseudo import PseudoExpansion, PseudoLikelihood
+from cvxgrad.discrete.ising.solver import lasso
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.model import Model
@@ -63,6 +63,10 @@ class IsingInstance:
     def likelihood_near(self, point: IsingPoint) -> ExactLikelihood | PseudoLikelihood:
         """The concave function that `point` must maximise. With complete rows there is just one."""
         return self.likelihood
+
+    def mean_loglik(self, field: Array, coupling: Array) -> float:
+        """The objective at h and J, without any penalty."""
+        return self.likelihood.at(self.couplings.pack(field, coupling)).value
 
     def _weighted(self, shares: Array) -> ExactLikelihood | PseudoLikelihood:
         if not self.exact:
@@ -113,6 +117,8 @@ class IsingInstance:
         if error := existence.pair_error(self.counts, self.couplings):
             raise error
         ones = np.ones(len(self.counts.patterns))
+        if self.couplings.alpha:
+            return None
         if self.exact and (
             self.couplings.signs.all()
             or existence.spans(self._on_all_patterns(ones), self.couplings)
@@ -171,12 +177,13 @@ class IsingInstance:
     def solve(
         self, start: IsingPoint | None, settings: Settings
     ) -> tuple[IsingPoint, Sequence[float]]:
-        theta = None if self.forms else self._first_guess
-        if start is not None:
+        if start is None:
+            theta = None if self.forms else self._first_guess
+        else:
             theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
         settings = replace(settings, tol=min(MARGIN * settings.tol, rarest))
-        end = newton.solve(self.likelihood, theta, settings, self.forms)
+        end = lasso.solve(self.likelihood, theta, settings, self.forms)
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:
@@ -189,13 +196,21 @@ class IsingInstance:
         extra = Witnessed(theta, self.forms, point.witnesses)
         every = Couplings.free(counts.p)
         unbounded = replace(self.likelihood_near(point), couplings=every)
-        misfit = every.unpack(-unbounded.at(every.pack(point.field, point.coupling)).gradient)[1]
+        local = unbounded.at(every.pack(point.field, point.coupling))
+        misfit = every.unpack(-local.gradient)[1]
         multipliers = {"coupling": misfit + couplings.unpack(extra.tilt)[1]}
         held = couplings.nonnegative & (theta <= 0)
+        if couplings.alpha:
+            held[counts.p :] |= theta[counts.p :] == 0
         df = int(np.count_nonzero(~held))
         if self.forms:
             multipliers |= extra.labelled
             df = degrees_of_freedom(theta, self.forms, point.witnesses, held)
+        explained = None
+        if isinstance(local, PseudoExpansion):
+            means = unbounded.means
+            explained = 1 - local.squared_errors / np.maximum(1 - means**2, np.finfo(float).eps)
+        mean_loglik = certificate.primal + extra.cost + couplings.penalty(theta)
         return IsingFit(
             model=self.model,
             names=counts.names,
@@ -204,7 +219,8 @@ class IsingInstance:
             multipliers=multipliers,
             # Each pair appears in two of the pseudo-likelihood's regressions.
             misfit=misfit if self.exact else misfit / 2,
-            loglik=counts.n * (certificate.primal + extra.cost) if self.exact else None,
+            loglik=counts.n * mean_loglik if self.exact else None,
+            explained=explained,
             df=df,
             nobs=counts.n,
             certificate=certificate,

@@ -19,7 +19,7 @@ from cvxgrad.util.aliases import Array, Name
 def ising_primal(
     likelihood: ExactLikelihood | PseudoLikelihood, extension: Extension, names: Sequence[Name]
 ) -> cp.Problem:
-    """Maximise the mean log-likelihood, or log-pseudo-likelihood, over h and σᵢⱼJᵢⱼ ≥ 0."""
+    """Maximise the mean log-likelihood, exact or pseudo, less α Σ|Jᵢⱼ|, over σᵢⱼJᵢⱼ ≥ 0."""
     couplings = likelihood.couplings
     p, i, j = couplings.p, couplings.first, couplings.second
     h = cp.Variable(p, name="field")
@@ -38,6 +38,8 @@ def ising_primal(
     constraints = [(J[np.triu(~couplings.allowed)] == 0).set_label("graph")]
     if couplings.signs.any():
         constraints.append((cp.multiply(couplings.signs, J[i, j]) >= 0).set_label("signs"))
+    if couplings.alpha and len(i):
+        fit = fit - couplings.alpha * cp.norm1(J[i, j])
     more, penalty = extension.express(Parameters({"field": h, "coupling": J}, names))
     return cp.Problem(cp.Maximize(fit - penalty), constraints + more)
 
@@ -45,7 +47,7 @@ def ising_primal(
 def ising_dual(
     likelihood: ExactLikelihood | PseudoLikelihood, forms: Sequence[ConicForm]
 ) -> cp.Problem:
-    """Minimise minus the entropy, with the means matched and σᵢⱼ(Mᵢⱼ − Tᵢⱼ) ≥ 0."""
+    """Minimise minus the entropy, with the means matched and σᵢⱼ(Mᵢⱼ − Tᵢⱼ) ≥ −α."""
     couplings = likelihood.couplings
     p, i, j = couplings.p, couplings.first, couplings.second
     tilt, offset, constraints = user_terms(forms, couplings.size)
@@ -68,8 +70,11 @@ def ising_dual(
     constraints.append((means + tilt[:p] == 0).set_label("means"))
     if pairs is not None:
         excess = cp.multiply(couplings.orientation[p:], pairs) + tilt[p:]
-        matched = excess >= 0 if couplings.signs.any() else excess == 0
+        alpha, free = couplings.alpha, not couplings.signs.any()
+        matched = excess == 0 if free and not alpha else excess >= -alpha
         constraints.append(matched.set_label("moments"))
+        if free and alpha:
+            constraints.append((excess <= alpha).set_label("moments_above"))
     return cp.Problem(cp.Minimize(offset - entropy), constraints)
 
 
@@ -80,7 +85,10 @@ def ising_answer(problem: cp.Problem, couplings: Couplings) -> tuple[Array, Arra
         return variable_value(problem, "field", (p,)), variable_value(problem, "coupling", (p, p))
     theta = -multiplier(problem, "means", p)
     pairs = multiplier(problem, "moments", couplings.size - p)
-    return couplings.unpack(np.append(theta, pairs if couplings.signs.any() else -pairs))
+    if not couplings.signs.any():
+        above = multiplier(problem, "moments_above", len(pairs)) if couplings.alpha else None
+        pairs = -pairs if above is None else pairs - above
+    return couplings.unpack(np.append(theta, pairs))
 
 
 def ising_view(

@@ -37,15 +37,11 @@ CLEAR = 10.0
 MAX_ROUGH_STEPS = 10
 
 
-def solve(
-    likelihood: Likelihood,
-    start: Array | None,
-    settings: Settings,
-    forms: Sequence[ConicForm] = (),
+def ascend(
+    likelihood: Likelihood, theta: Array, settings: Settings, forms: Sequence[ConicForm] = ()
 ) -> Ascent:
-    """Maximise from `start`, or from independent items if that is better."""
-    couplings, theta = likelihood.couplings, _start(likelihood, start)
-    bounded = couplings.nonnegative
+    """Maximise from a `theta` within the bounds."""
+    bounded = likelihood.couplings.nonnegative
     if likelihood.is_wide and not forms:
         end = _truncated_newton(likelihood, theta, settings)
     else:
@@ -73,11 +69,13 @@ def rough_maximum(likelihood: Likelihood, start: Array, level: float) -> tuple[A
     return end.theta, estimate
 
 
-def _start(likelihood: Likelihood, start: Array | None) -> Array:
+def first_point(likelihood: Likelihood, start: Array | None) -> Array:
+    """`start` within the bounds, or independent items if that is better."""
     couplings, means = likelihood.couplings, np.clip(likelihood.means, -LARGEST_MEAN, LARGEST_MEAN)
     if start is not None:
         independent = -(entr((1 + means) / 2) + entr((1 - means) / 2)).sum()
-        if likelihood.at(start := couplings.clipped(start)).value >= independent:
+        start = couplings.clipped(start)
+        if likelihood.at(start).value - couplings.penalty(start) >= independent:
             return start
     return np.append(np.arctanh(means), np.zeros(couplings.size - couplings.p))
 

@@ -111,11 +111,16 @@ def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems) -
     primal, dual = _longest_step(s, predictor.slacks), _longest_step(masses, predictor.masses)
     predicted_gap = (s + primal * predictor.slacks) @ (masses + dual * predictor.masses)
     target = max(
-        gap * max((predicted_gap / gap) ** 3, 1e-3), min(gap / 2, MIN_GAP_SHARE * np.abs(residual).sum())
+        gap * max((predicted_gap / gap) ** 3, 1e-3),
+        min(gap / 2, MIN_GAP_SHARE * np.abs(residual).sum()),
     )
-    move = direction(target / len(s) - masses * s - min(primal, dual) * predictor.slacks * predictor.masses)
+    move = direction(
+        target / len(s) - masses * s - min(primal, dual) * predictor.slacks * predictor.masses
+    )
 
-    primal = min(_longest_step(STEP_FRACTION * s, move.slacks), MAX_RISE / max(move.theta.max(), MAX_RISE))
+    primal = min(
+        _longest_step(STEP_FRACTION * s, move.slacks), MAX_RISE / max(move.theta.max(), MAX_RISE)
+    )
     dual = _longest_step(STEP_FRACTION * masses, move.masses)
     return Iterate(
         point.theta + primal * move.theta, s + primal * move.slacks, masses + dual * move.masses

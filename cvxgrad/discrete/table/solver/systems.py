@@ -67,9 +67,9 @@ class Systems:
     def solver(self, diagonal: Array, weights: Array) -> Callable[[Array], Array]:
         """The inverse of diag(diagonal) + Aᵀ diag(weights) A, as a function."""
         products = np.outer(Diamonds.SIGNS[FIRST] * Diamonds.SIGNS[SECOND], weights)
-        entries = np.bincount(self._entry, products.ravel())
         scale = 1 / np.sqrt(diagonal + np.bincount(self._corners, np.tile(weights, 4), self._size))
-        entries *= scale[self._rows] * scale[self._columns]
+        entries = scale[self._rows] * scale[self._columns]
+        entries *= np.bincount(self._entry, products.ravel())
         solve = self._iterated(entries) if self._iterated_steps else self._factored(entries)
         return lambda right: scale * solve(scale * right)
 
