@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from cvxgrad.gaussian.selection.path import NAMES, PenaltyPath
+from cvxgrad.inference.path import NAMES, PenaltyPath
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE, SERIES
 from cvxgrad.util.aliases import Array

@@ -11,7 +11,7 @@ from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.selection.path import PenaltyPath
+from cvxgrad.inference.path import PenaltyPath
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.inference.uncertainty import Uncertainty
 from cvxgrad.gradient.quantiles import QuantileQuantile

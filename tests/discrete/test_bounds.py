@@ -71,3 +71,13 @@ def test_no_table_beats_the_bound(truth, seed):
     ]
     duals = [model.certify(counts, probabilities=table).dual for table in rivals]
     assert min(fit.certificate.dual, *duals) >= max(values) - 1e-10
+
+
+@pytest.mark.parametrize("method", ["exact", "pseudo"])
+@pytest.mark.parametrize("reward", [3e-13, 5e-12, 1e-9])
+def test_a_small_gradient_on_a_plateau_proves_nothing(method, reward):
+    """The items always agree, so only the reward moves the objective, up to a distant cap."""
+    model = cg.Ising(method=method).penalized(lambda p: -reward * p["coupling"][0, 1])
+    model = model.subject_to(lambda p: [p["coupling"] <= 1e7])
+    certificate = model.certify([[0, 0], [1, 1]], field=[0, 0], coupling=[[0, 20], [20, 0]])
+    assert not certificate and certificate.dual >= certificate.primal + reward * 9e6

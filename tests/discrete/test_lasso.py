@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.inference.path import penalty_path
 
 RING = {(j, j + 1) for j in range(11)} | {(0, 11)}
 
@@ -59,7 +58,7 @@ def test_more_items_than_rows(truth):
 def test_the_path_finds_a_ring(truth, method, ferromagnetic):
     model, errors = cg.Ising(ferromagnetic, method=method), 0
     for seed, coupling in enumerate([0.25, 0.4, 0.6]):
-        path = penalty_path(model, ring(truth, coupling, seed))
+        path = cg.penalty_path(model, ring(truth, coupling, seed))
         assert path.edge_counts[0] == 0 < path.edge_counts[1]
         errors += len(RING ^ set(path.best.edges))
     assert errors <= 1
@@ -67,7 +66,7 @@ def test_the_path_finds_a_ring(truth, method, ferromagnetic):
 
 @pytest.mark.parametrize(("method", "times"), [("exact", 1), ("pseudo", 2)])
 def test_the_criterion_is_that_of_the_graph_without_the_penalty(items, method, times):
-    path = penalty_path(cg.Ising(False, method=method), items, [0.15 * times], gamma=0.25)
+    path = cg.penalty_path(cg.Ising(False, method=method), items, [0.15 * times], gamma=0.25)
     edges = path.best.edges
     refit = cg.Ising(False, edges, method).fit(items)
     price = (5 + times * len(edges)) * np.log(400) + len(edges) * np.log(5)
@@ -78,9 +77,17 @@ def test_the_criterion_is_that_of_the_graph_without_the_penalty(items, method, t
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame, cg.Counts.from_rows])
 def test_cross_validation_takes_words_and_counts(items, form):
     rows = form(np.array(["no", "yes"])[items])
-    path = penalty_path(cg.Ising(), rows, [1.0, 0.01], criterion="cv", rng=0)
+    path = cg.penalty_path(cg.Ising(), rows, [1.0, 0.01], criterion="cv", rng=0)
     independent = -cg.Ising(graph=[]).fit(items).objective
     assert path.scores[0] == pytest.approx(independent, abs=0.03) and path.alpha == 0.01
+
+
+def test_cross_validation_takes_survey_weights_and_gaps(items):
+    rng = np.random.default_rng(0)
+    rows, weights = np.where(rng.random(items.shape) < 0.1, np.nan, items), rng.uniform(1, 2, 400)
+    given = {"missing": "em", "weights": weights}
+    path = cg.penalty_path(cg.Ising(), rows, [1.0, 0.01], criterion="cv", rng=0, **given)
+    assert path.scores[0] == pytest.approx(-path.fits[0].objective, abs=0.05)
 
 
 def test_predictability_is_the_variance_that_the_others_explain():

@@ -117,6 +117,7 @@ def extended(rng):
     model = cg.Ising(chance(rng, 0.5), method=pick(rng, "exact", "pseudo"))
     kinds = {
         "l1": model.penalized(lambda p: size * cp.norm1(p["coupling"])),
+        "alpha": replace(model, alpha=size),
         "ridge": model.penalized(lambda p: size * cp.sum_squares(p["coupling"])),
         "box": model.subject_to(lambda p: [cp.abs(p["coupling"]) <= 3 * size]),
         "smooth": cg.DiscreteMTP2().penalized(lambda p: size * cp.sum_squares(p["log_ratios"])),

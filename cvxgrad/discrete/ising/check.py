@@ -58,6 +58,10 @@ PSEUDO_CLAIM = "this is the maximum of the pseudo-likelihood, not of the likelih
 # A dual point that misses its constraints by no more than this is feasible but for rounding.
 MOMENT_ERROR = 1e-11
 
+# The likelihood can be flat far beyond θ, where even a tiny reward from a user's terms adds up.
+# So where they reward a move away from zero, the moments must match to the rounding of a sum.
+REWARD_ERROR = 1e-14
+
 # How often a dual point is corrected before the gap counts as infinite.
 CORRECTIONS = 6
 
@@ -115,13 +119,14 @@ def _dual_bound(
     pull = theta + local.gradient - tilt
     free, target = couplings.allowed_part(pull) > rates, rates * np.sign(pull)
     free[: couplings.p] = True
-    step = np.zeros(len(tilt))
+    step, rewards = np.zeros(len(tilt)), -tilt * np.sign(theta)
     for _ in range(CORRECTIONS):
         candidate = local.dual_point(step)
         shortfall = candidate.shortfall - tilt
         errors = np.maximum(couplings.allowed_part(shortfall) - rates, 0)
         missed = ~(errors <= MOMENT_ERROR)
-        if not missed.any():
+        unmatched = np.minimum(errors * (shortfall * theta > 0), rewards)
+        if not missed.any() and unmatched.max() <= REWARD_ERROR:
             return float(errors @ np.abs(theta)) - candidate.entropy
         target = np.where(missed, rates * np.sign(shortfall), target)
         free = free | missed
