@@ -10,7 +10,7 @@ import numpy as np
 from cvxgrad.convex.conic.cones import Cone
 from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.solver.quadratic import Expansion, best_step, curvature_times
+from cvxgrad.convex.solver.quadratic import Expansion, Factored, best_step, curvature_times
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.util.aliases import Array
 
@@ -124,7 +124,7 @@ def maximize_at_once(
     One run of the interior-point method, which expands f anew at each of its iterations, does the
     work of all the Newton steps. It counts as one of them.
     """
-    from cvxgrad.convex.solver.step import whole_step
+    from cvxgrad.convex.solver.whole_step import whole_step
 
     signs = [_orthant(nonnegative)] if nonnegative is not None and nonnegative.any() else []
     if not (forms or signs) or not (found := whole_step(start, expand, [*forms, *signs])):
@@ -144,14 +144,17 @@ def newton_step(
     """The best step for the quadratic model `local`, and the forms' witnesses at its end."""
     if nonnegative is None:
         nonnegative = np.zeros(len(theta), dtype=bool)
-    if not any(form.has_cost for form in forms):
+    is_dense = isinstance(local, Factored) or isinstance(local.curvature, np.ndarray)
+    if is_dense and not any(form.has_cost for form in forms):
         step = best_step(local, theta, nonnegative)
         idle = [w for form in forms if (w := form.idle_witness(theta + step)) is not None]
         if len(idle) == len(forms):
             return step, tuple(idle)
 
-    from cvxgrad.convex.solver.step import conic_step
+    from cvxgrad.convex.solver import step as plain
+    from cvxgrad.convex.solver import whole_step as factored
 
+    conic_step = (factored if isinstance(local, Factored) else plain).conic_step
     if not nonnegative.any():
         return conic_step(theta, local, forms)
     step, (*witnesses, signs) = conic_step(theta, local, [*forms, _orthant(nonnegative)])

@@ -1,34 +1,46 @@
 """One Newton step over conic forms, which is a quadratic cone program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.conic.form import ConicForm, Witness
-from cvxgrad.convex.solver import interior
-from cvxgrad.convex.solver.problem import ConeProgram, Solution
-from cvxgrad.convex.solver.quadratic import Expansion, Quadratic
-from cvxgrad.convex.solver.solve import solve
+from cvxgrad.convex.solver import active_set, cone_program
+from cvxgrad.convex.solver.cone_program import ConeProgram, Solution
+from cvxgrad.convex.solver.quadratic import Expansion
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
 
 # An interior-point answer is outside its cones by no more than this.
 NEARLY_FEASIBLE = 1e-10
 
-Step = tuple[Array, tuple[Witness, ...]]
+# A program with at most this many variables and rows is held in dense matrices.
+MAX_DENSE = 700
+
+# A parameter with next to no curvature is scaled as if it could move this many times its own size.
+FARTHEST = 1e3
 
 
-def conic_step(theta: Array, local: Expansion, forms: Sequence[ConicForm]) -> Step:
+def conic_step(
+    theta: Array, local: Expansion, forms: Sequence[ConicForm]
+) -> tuple[Array, tuple[Witness, ...]]:
     """The Δ that minimises ½ ΔᵀHΔ − gᵀΔ + Σ r(θ + Δ), and each form's witness at θ + Δ.
+
+    H may be dense or sparse.
 
     Raises:
         InputError: if the constraints contradict each other.
         NoMLEError: if a penalty falls without bound.
     """
-    program, read = _program(theta, local, forms)
-    status, x, y, _ = solution = solve(program)
+    # Solving for small moves of the auxiliaries too keeps their digits.
+    origins = [np.zeros(f.auxiliary_count) if f.lift is None else f.lift(theta) for f in forms]
+    origin, size = np.concatenate([theta, *origins]), len(theta)
+    ends = size + np.cumsum([0, *map(len, origins)])
+    columns = [np.r_[:size, ends[k] : ends[k + 1]] for k in range(len(forms))]
+    status, x, y, _ = _solve(_program(origin, local, forms, columns), origin)
     if "PrimalInfeasible" in status:
         raise InputError(
             "No parameters satisfy all the constraints, the model's own among them. "
@@ -38,54 +50,11 @@ def conic_step(theta: Array, local: Expansion, forms: Sequence[ConicForm]) -> St
         raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
     if "Infeasible" in status or not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise NotCertifiedError(f"A Newton step broke down, with Clarabel's status {status}.")
-    return read(solution)
-
-
-def whole_step(
-    theta: Array, expand: Callable[[Array], Expansion], forms: Sequence[ConicForm]
-) -> tuple[Step, float] | None:
-    """`conic_step` for the function itself, and so to its optimum, with its error; or None."""
-    program, read = _program(theta, expand(theta), forms)
-    if not interior.takes(program):
-        return None
-    solution = interior.solve(program, lambda step: expand(theta + step))
-    return (read(solution), solution.error) if np.isfinite(solution.error) else None
-
-
-def _program(
-    theta: Array, local: Expansion, forms: Sequence[ConicForm]
-) -> tuple[ConeProgram, Callable[[Solution], Step]]:
-    """The program over Δ and all the forms' auxiliaries, and how to read its solution."""
-    size = len(theta)
-    starts = np.cumsum([size, *(form.auxiliary_count for form in forms)])
-    P, q = sparse.csr_array((starts[-1],) * 2), np.zeros(starts[-1])
-    rows, bounds, columns, origins = [], [], [], [theta]
-    for form, start in zip(forms, starts, strict=False):
-        own = np.concatenate([np.arange(size), start + np.arange(form.auxiliary_count)])
-        place = sparse.csr_array(
-            (np.ones(len(own)), own, np.arange(len(own) + 1)), (len(own), len(q))
-        )
-        # Solving for small moves of the auxiliaries too keeps their digits.
-        origin = np.zeros(form.auxiliary_count) if form.lift is None else form.lift(theta)
-        origins.append(origin)
-        q[own] += form.cost_gradient(np.concatenate([theta, origin]))
-        if form.P is not None:
-            P = P + place.T @ sparse.csr_array(form.P) @ place
-        rows.append(sparse.csr_array(form.A) @ place)
-        bounds.append(form.slack(theta, origin))
-        columns.append(own)
-
-    def read(solution: Solution) -> Step:
-        target = np.concatenate(origins) + solution.x
-        pulls = np.split(solution.multipliers, np.cumsum([len(b) for b in bounds])[:-1])
-        return solution.x[:size], tuple(
-            Witness(target[own[size:]], pull, target[own])
-            for own, pull in zip(columns, pulls, strict=True)
-        )
-
-    A, b = sparse.vstack(rows, format="csr"), np.concatenate(bounds)
-    cones = [cone for form in forms for cone in form.cones]
-    return ConeProgram(local, P, q, A, b, cones), read
+    target, pulls = origin + x, np.split(y, np.cumsum([len(form.b) for form in forms]))
+    return x[:size], tuple(
+        Witness(target[own[size:]], pull, target[own])
+        for own, pull in zip(columns, pulls, strict=False)
+    )
 
 
 def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Witness:
@@ -97,10 +66,59 @@ def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Wit
     size, origin = form.size, np.zeros(form.auxiliary_count)
     P = sparse.csr_array((form.A.shape[1],) * 2 if form.P is None else form.P)[size:, size:]
     q = form.cost_gradient(np.concatenate([theta, origin]))[size:]
-    A = sparse.csr_array(form.A)[:, size:]
-    b = form.slack(theta, origin)
-    nothing = Quadratic(0.0, np.zeros(0), np.zeros((0, 0)))
-    status, t, _, _ = solve(ConeProgram(nothing, P, q, A, b, form.cones))
+    A, b = sparse.csr_array(form.A)[:, size:], form.slack(theta, origin)
+    status, t, _, _ = cone_program.solve(ConeProgram(P, q, A, b, form.cones))
     allowed = max(form.violation(theta, witness.auxiliaries), NEARLY_FEASIBLE)
     better = form.violation(theta, t) <= allowed
     return replace(witness, auxiliaries=t) if "Solved" in status and better else witness
+
+
+def _program(
+    origin: Array, local: Expansion, forms: Sequence[ConicForm], columns: Sequence[Array]
+) -> ConeProgram:
+    """The program over the move from `origin`, of which each form has some `columns`."""
+    width, size = len(origin), len(local.gradient)
+    starts = np.cumsum([0, *(len(form.b) for form in forms)])
+    q, b = np.concatenate([-local.gradient, np.zeros(width - size)]), np.empty(starts[-1])
+    costs, rows = [(local.curvature, np.arange(size), np.arange(size))], []
+    for form, own, start in zip(forms, columns, starts, strict=False):
+        places = start + np.arange(len(form.b))
+        q[own] += form.cost_gradient(origin[own])
+        b[places] = form.b - form.A @ origin[own]
+        rows.append((form.A, places, own))
+        if form.P is not None:
+            costs.append((form.P, own, own))
+    assemble = _dense_sum if max(width, len(b)) <= MAX_DENSE else _sparse_sum
+    cones = [cone for form in forms for cone in form.cones]
+    return ConeProgram(assemble(costs, width, width), q, assemble(rows, len(b), width), b, cones)
+
+
+def _dense_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Array:
+    """The sum of matrices, each placed at its rows and columns."""
+    total = np.zeros(shape)
+    for block, rows, columns in blocks:
+        total[np.ix_(rows, columns)] += block.toarray() if sparse.issparse(block) else block
+    return total
+
+
+def _sparse_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Any:
+    total = sparse.csr_array(shape)
+    for block, rows, columns in blocks:
+        entries = sparse.coo_array(block)
+        total += sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape)
+    return total
+
+
+def _solve(unscaled: ConeProgram, origin: Array) -> Solution:
+    """By the rows that bind at the origin; or else by Clarabel, and then by the rows it finds."""
+    program, units, lengths = unscaled.scaled(FARTHEST * np.maximum(np.abs(origin), 1.0))
+    if program.is_polyhedral and not sparse.issparse(program.A):
+        found = active_set.solve(program, program.b <= NEARLY_FEASIBLE)
+        if found is None and "Solved" in (found := cone_program.solve(program)).status:
+            slacks = program.b - program.A @ found.x
+            found = active_set.solve(program, found.multipliers > slacks) or found
+    else:
+        found = cone_program.solve(program)
+    x = found.x * units
+    is_zero = np.abs(origin + x) <= active_set.EXACT * np.maximum(np.abs(origin), units)
+    return found._replace(x=np.where(is_zero, -origin, x), multipliers=found.multipliers / lengths)

@@ -1,0 +1,179 @@
+"""Which method solves a problem's terms.
+
+    The problem                                Method
+    most rows are in smooth terms              Newton's, with the other terms in each step
+    anything else                              Clarabel on all the terms as cones, and then Newton
+                                               steps to polish its answer
+
+If the first method does not converge, the other is tried.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvxgrad.convex.atoms.cones import ConeAtom
+from cvxgrad.convex.atoms.square import Square
+from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.convex.forms import conic
+from cvxgrad.convex.solver import newton
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.quadratic import Quadratic
+from cvxgrad.convex.solver.scales import objective_scale, variable_units
+from cvxgrad.convex.solver.smooth import Smooth, conjugate_gradient_step, is_dense
+from cvxgrad.convex.solver.step import conic_step
+from cvxgrad.convex.terms import Answer, Decomposition, Term
+from cvxgrad.errors import NotCertifiedError
+from cvxgrad.util.aliases import Array
+
+# Newton's method takes about ten steps. After this many it is jammed, or there is no optimum.
+MAX_STEPS = 100
+
+# With more variables than this, a dense curvature takes too long to form and factor.
+MAX_DENSE = 5000
+
+# A step with fewer rows than this is quick, however few rows the smooth terms have.
+MANY_ROWS = 300
+
+# Clarabel would need minutes and gigabytes for dense designs with more entries than this.
+MAX_CONE_ENTRIES = 5_000_000
+
+# Tolerances are relative to the objective's size at the start. If that changes by more than this
+# factor on the way, the method runs again from its answer.
+RESCALE, MAX_RUNS = 1e3, 3
+
+
+class _Attempt(NamedTuple):
+    answer: Answer
+    converged: bool
+
+
+def solve_terms(problem: Decomposition, settings: Settings, start: Array | None = None) -> Answer:
+    """The best point that was found, for the check to judge. `start` may be infeasible.
+
+    Raises:
+        InputError: if no point meets the constraints.
+        NoMLEError: if the objective is unbounded.
+        NotCertifiedError: if every method breaks down.
+    """
+    units, found = variable_units(problem), []
+    for method in _methods(problem, start):
+        with suppress(NotCertifiedError):
+            found.append(method(problem, settings, start, units))
+            if found[-1].converged:
+                return found[-1].answer
+    if not found:
+        raise NotCertifiedError(
+            "The solver broke down without an answer. The problem may be too badly scaled for "
+            "double precision, or have no point inside the domains of its functions."
+        )
+    return found[0].answer
+
+
+def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., _Attempt]]:
+    smooth = [term for term in problem.terms if term.atom.smooth]
+    rows = sum(term.b.size for term in smooth)
+    other_rows = sum(term.b.size for term in problem.terms) - rows
+    entries = sum(block.size for term in smooth for block in term.A.blocks)
+    if not _newton_is_affordable(problem):
+        return [_by_cones]
+    if other_rows and not entries and all(isinstance(term.atom, Square) for term in smooth):
+        return [_by_cones]
+    if start is None and other_rows >= max(rows / 2, MANY_ROWS):
+        return [_by_cones, _by_newton]
+    return [_by_newton, _by_cones] if entries <= MAX_CONE_ENTRIES else [_by_newton]
+
+
+def _newton_is_affordable(problem: Decomposition) -> bool:
+    smooth = [term for term in problem.terms if term.atom.smooth]
+    return bool(smooth) and (problem.size <= MAX_DENSE or not any(map(is_dense, smooth)))
+
+
+def _by_newton(
+    problem: Decomposition, settings: Settings, start: Array | None, units: Array
+) -> _Attempt:
+    smooth = [term for term in problem.terms if term.atom.smooth]
+    bounded = [term for term in smooth if term.atom.inside(term.b.shape) is not None]
+    for x in _starts(problem, bounded, start, units):
+        tested = smooth if x is start else bounded
+        if math.isfinite(Smooth(tested, problem.c, np.ones(len(x)), 1.0)(x).value):
+            return _ascend(problem, smooth, settings, x, units)
+    raise NotCertifiedError("No starting point was found inside the objective's domain.")
+
+
+def _by_cones(
+    problem: Decomposition, settings: Settings, start: Array | None, units: Array
+) -> _Attempt:
+    found = _ascend(problem, [], settings, np.zeros(problem.size), units)
+    curved = any(term.atom.smooth and not isinstance(term.atom, Square) for term in problem.terms)
+    if curved and _newton_is_affordable(problem):
+        with suppress(NotCertifiedError):
+            smooth = [term for term in problem.terms if term.atom.smooth]
+            if (polished := _ascend(problem, smooth, settings, found.answer.x, units)).converged:
+                return polished
+        return found._replace(converged=False)
+    return found
+
+
+def _ascend(
+    problem: Decomposition, smooth: Sequence[Term], settings: Settings, x: Array, units: Array
+) -> _Attempt:
+    """Newton's method on the `smooth` terms. With none, its one step solves the whole problem."""
+    rest = [term for term in problem.terms if term not in smooth]
+    c = problem.c if smooth else np.zeros(problem.size)
+    form, read = conic(rest, problem.c - c, units) if rest or not smooth else (None, None)
+    settings = replace(settings, max_iter=settings.max_iter or MAX_STEPS)
+    scale, values = objective_scale(problem, x, units), []
+    for _ in range(MAX_RUNS):
+        function, used = Smooth(smooth, c, units, scale), scale
+        forms = [] if form is None else [_rescaled(form, units, scale)]
+        direction = conjugate_gradient_step if function.is_sparse and not forms else None
+        end = newton.maximize(function, x / units, settings, forms=forms, direction=direction)
+        x = units * end.theta
+        values += [problem.sign * (problem.d - scale * value) for value in end.values]
+        scale = objective_scale(problem, x, units)
+        if not end.converged or 1 / RESCALE < scale / used < RESCALE:
+            break
+    multipliers = dict(zip(smooth, function(end.theta).multipliers, strict=True))
+    for witness in end.witnesses:
+        assert read is not None
+        anchor = np.concatenate([x, witness.auxiliaries])
+        pulls = read(Witness(witness.auxiliaries, used * witness.multipliers, anchor))
+        multipliers.update(zip(rest, pulls, strict=True))
+    ordered = tuple(multipliers[term] for term in problem.terms)
+    answer = Answer(x, ordered, "native" if smooth else "CLARABEL", len(values))
+    return _Attempt(answer, end.converged)
+
+
+def _rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
+    """The form over x / units, with its cost divided by `scale`."""
+    units = np.concatenate([units, np.ones(form.auxiliary_count)])
+    c = None if form.c is None else form.c * units / scale
+    P = None if form.P is None else (form.P * units * (units[:, None] / scale)).tocsr()
+    return replace(form, A=(form.A * units).tocsr(), c=c, P=P, d=form.d / scale)
+
+
+def _starts(
+    problem: Decomposition, bounded: Sequence[Term], start: Array | None, units: Array
+) -> Iterator[Array]:
+    """Points that may be inside the domains of the `bounded` terms, the cheapest first.
+
+    The feasible point nearest to (1, …, 1) suits mixture weights, and the last a precision matrix.
+    """
+    if start is not None:
+        yield start
+    yield (zero := np.zeros(problem.size))
+    cones = [term for term in problem.terms if isinstance(term.atom, ConeAtom)]
+    forms = [conic(cones, zero, units).form] if cones else []
+    ones = Quadratic(0.0, np.ones(problem.size), sparse.eye_array(problem.size, format="csr"))
+    yield conic_step(zero, ones, forms)[0]
+    distances = [
+        Term(Square(1 / term.b.size), term.argument.shifted(-term.atom.inside(term.b.shape)))
+        for term in bounded
+    ]
+    yield conic_step(zero, Smooth(distances, zero, np.ones(problem.size), 1.0)(zero), forms)[0]
