@@ -75,7 +75,7 @@ class Diagnostics:
         """
         from cvxgrad.gradient.quantiles import MAX_POINTS, chosen_rows, normal_points, paired
 
-        weights = data.weights if isinstance(data, Table) else None
+        weights = data.declared_weights if isinstance(data, Table) else None
         table = Table(align(data, self.names), self.names, weights)
         generator = as_generator(rng)
         rows = chosen_rows(table, MAX_POINTS, generator)

@@ -1,35 +1,35 @@
 """A fitted g-model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cvxgrad.data.rows import Rows
 from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.gradient.inference.nested import nesting
+from cvxgrad.gradient.inference.uncertainty import Uncertainty, fitted_rows, uncertainty
 from cvxgrad.gradient.mapped import MappedFit
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.inference.nested import Nesting, Testable
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
-if TYPE_CHECKING:
-    from cvxgrad.gradient.inference.uncertainty import Uncertainty
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GFit(MappedFit):
+class GFit(MappedFit, Testable):
     """A g-model's fit. Its `params` apply to x = (row − center)/scale.
 
     Attributes:
         terms: the model's terms, with whatever they took from the data.
         active: the labels of the constraints that bind, and "penalty" if there is one.
         misfit: the worst of some moments that the model says are 0.
-        data: the rows, not copied. They are not saved, so this is None in a loaded fit.
+        data: the rows, not copied. They are neither saved nor pickled, so this is then None.
     """
 
     terms: tuple[Term, ...]
@@ -64,20 +64,29 @@ class GFit(MappedFit):
         """Confidence intervals: name → (lower, upper)."""
         return self._uncertainty.intervals(level)
 
-    def uncertainty(self, data: Any = None, **options: Any) -> "Uncertainty":
+    def uncertainty(self, data: Any = None, **options: Any) -> Uncertainty:
         """Standard errors, intervals and the estimates' covariance, as a table.
 
         They come from a sandwich formula, or from the bootstrap where that does not hold. A loaded
-        fit needs its `data` again. The options are `method` ("auto", "sandwich" or "bootstrap"),
-        the data's `weights`, and the bootstrap's `draws`, `rng`, `n_jobs` and `progress`.
+        or unpickled fit needs its `data` again. The options are `method` ("auto", "sandwich" or
+        "bootstrap"), the data's `weights`, and the bootstrap's `draws`, `rng`, `n_jobs` and
+        `progress`.
         """
-        from cvxgrad.gradient.inference.uncertainty import uncertainty
-
         return uncertainty(self, data, **options)
 
     @cached_property
-    def _uncertainty(self) -> "Uncertainty":
+    def _uncertainty(self) -> Uncertainty:
         return self.uncertainty()
+
+    def nested_in(self, larger: Any, data: Any, weights: Any) -> Nesting:
+        return nesting(self, larger, data, weights)
+
+    def fitted(self, data: Any, weights: Any) -> tuple["GFit", Rows]:
+        """This fit, and the rows that it was fitted to: `data`, or else those that it refers to."""
+        return self, fitted_rows(self, data, weights)
+
+    def __getstate__(self) -> bytes:
+        return MappedFit.__getstate__(replace(self, data=None))
 
     @property
     def title(self) -> str:

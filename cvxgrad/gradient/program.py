@@ -1,6 +1,7 @@
 """The primal and the dual of a g-model, as disciplined convex programs."""
 
 import warnings
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -15,9 +16,22 @@ from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.terms.quadratic import upper_triangle
 from cvxgrad.util.aliases import Array
 
-# A program has a semidefinite cone for each row, and holds each Gₐ(xᵢ). At either limit CVXPY needs
-# several minutes and gigabytes.
+# A program has a semidefinite cone for each row, and holds each Gₐ(xᵢ). At either limit a solver
+# needs minutes and gigabytes.
 MAX_ROWS, MAX_NUMBERS = 20_000, 20_000_000
+
+
+class Program(cp.Problem):
+    """A problem with stacks of matrices, which CVXPY's default compiler does not take."""
+
+    def get_problem_data(self, solver: Any, *args: Any, **options: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* Defaulting to the SCIPY backend")
+            return super().get_problem_data(solver, *args, **options)
+
+    def __add__(self, other: Any) -> "Program":
+        total = super().__add__(other)
+        return Program(total.objective, total.constraints)
 
 
 def primal(problem: Problem, extension: Extension) -> cp.Problem:
@@ -38,12 +52,12 @@ def primal(problem: Problem, extension: Extension) -> cp.Problem:
     ]
 
     g = g0 + _combination(gs, theta)
-    G = [G0[..., i] + _combination(Gs[..., i], theta) for i in range(len(w))]
-    loglik = w @ (cp.hstack([cp.log_det(Gi) for Gi in G]) - reference.energy_expression(g))
+    log_det, cones = _log_dets(G0 + _combination(Gs, theta))
+    loglik = w @ (log_det - reference.energy_expression(g))
 
     constraints, penalty = extension.express(Parameters(params, potential.variables))
-    constraints += [(theta == cp.hstack(weights)).set_label("weights")]
-    return _problem(cp.Maximize(loglik - penalty), _domain(problem.domain, theta) + constraints)
+    constraints += [(theta == cp.hstack(weights)).set_label("weights"), cones]
+    return Program(cp.Maximize(loglik - penalty), _domain(problem.domain, theta) + constraints)
 
 
 def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
@@ -56,18 +70,18 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
     m, n = g0.shape
 
     u = cp.Variable((m, n), name="u")
-    Z = [cp.Variable((m, m), name=f"Z_{i}", symmetric=True) for i in range(n)]
-    stacked = cp.vstack([Zi.flatten(order="C") for Zi in Z]).T.flatten(order="C")
+    Z = cp.Variable((n, m, m), name="Z", symmetric=True)
+    log_det, cones = _log_dets(Z)
 
     def stein(g: Array, G: Array) -> cp.Expression:
         """meanᵢ [tr(Zᵢ G(xᵢ)) − uᵢᵀg(xᵢ)]"""
-        traces = (G * w).reshape(-1, m * m * n) @ stacked
+        traces = (G * w[:, None, None]).reshape(-1, n * m * m) @ Z.flatten(order="C")
         return traces - (g * w).reshape(-1, m * n) @ u.flatten(order="C")
 
-    bound = w @ (reference.conjugate_expression(u) - cp.hstack([cp.log_det(Zi) for Zi in Z])) - m
+    bound = w @ (reference.conjugate_expression(u) - log_det) - m
     bound += cp.sum(stein(g0, G0))
     balance = stein(gs, Gs)
-    constraints: list[cp.Constraint] = []
+    constraints = [cones]
     if domain.nonnegative.any():
         signs = cp.Variable(int(domain.nonnegative.sum()), name="sign_multipliers", nonneg=True)
         # In plain units a steep atom's multiplier is so vast that solvers stop at wrong values.
@@ -76,7 +90,7 @@ def dual(problem: Problem, user: ConicForm | None) -> cp.Problem:
     for form in filter(None, (domain.form, user)):
         tilt, offset, cones = dual_terms(form)
         balance, bound, constraints = balance - tilt, bound + offset, constraints + cones
-    return _problem(cp.Minimize(bound), [(balance == 0).set_label("stein"), *constraints])
+    return Program(cp.Minimize(bound), [(balance == 0).set_label("stein"), *constraints])
 
 
 def read(program: cp.Problem, size: int) -> Array:
@@ -118,15 +132,29 @@ def _combination(arrays: Array, weights: cp.Expression) -> cp.Expression:
     return (arrays.reshape(len(arrays), -1).T @ weights).reshape(arrays.shape[1:], order="C")
 
 
-def _problem(objective: cp.Maximize | cp.Minimize, constraints: list[cp.Constraint]) -> cp.Problem:
-    with warnings.catch_warnings():
-        # CVXPY advises vectorising, but its log det takes one matrix, and each row has its own.
-        warnings.filterwarnings("ignore", ".* contains too many subexpressions")
-        return cp.Problem(objective, constraints)
+def _log_dets(G: cp.Expression) -> tuple[cp.Expression, cp.Constraint]:
+    """log det of each matrix in the stack G (n, m, m), to be maximised under the constraint.
+
+    `cp.log_det` takes one matrix, and a call for each row takes longer to compile than to solve.
+    log det G is the greatest Σⱼ log Tⱼⱼ over lower triangular T with [G T; Tᵀ diag T] ⪰ 0.
+    """
+    n, m, _ = G.shape
+    j, k = np.tril_indices(m)
+    T = cp.Variable((n, len(j)), name="triangles")
+    corner = np.eye(m, 2 * m)
+    places = np.zeros((len(j), 2 * m, 2 * m))
+    each = np.arange(len(j))
+    places[each, j, m + k] = places[each, m + k, j] = 1.0
+    places[each, m + j, m + k] = j == k
+    blocks = G.reshape((n, m * m), order="C") @ np.kron(corner, corner) + T @ places.reshape(
+        len(j), -1
+    )
+    cones = cp.PSD(blocks.reshape((n, 2 * m, 2 * m), order="C")).set_label("log_det")
+    return cp.sum(cp.log(T[:, j == k]), axis=1), cones
 
 
 def _tabulate(problem: Problem) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
-    """The rows' shares; g₀ (m, n) with the gₐ (P, m, n); and G₀ with the Gₐ."""
+    """The rows' shares; g₀ (m, n) with the gₐ (P, m, n); and G₀ (n, m, m) with the Gₐ."""
     potential, rows = problem.potential, problem.sample.rows
     if not potential.size:
         raise InputError("Every term is held, so there is no program to solve.")
@@ -139,4 +167,4 @@ def _tabulate(problem: Problem) -> tuple[Array, tuple[Array, Array], tuple[Array
     block, shares = problem.sample.whole
     basis, zero = potential.basis(block), np.zeros(potential.size)
     g, G = basis.gradient(zero), basis.hessian(zero)
-    return shares, (g, basis.each_gradient()), (G, basis.each_hessian())
+    return shares, (g, basis.each_gradient()), (G.T, np.moveaxis(basis.each_hessian(), -1, 1))

@@ -1,5 +1,6 @@
 """The multivariate quantile-quantile plot of Easton and McCulloch, by optimal assignment."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -93,7 +94,7 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
 
 def chosen_rows(table: Table, most: int, rng: np.random.Generator) -> Array:
     """The positions of at most `most` rows; drawn in proportion to the weights, if any."""
-    size = min(len(table), most)
+    size = min(len(table), most, math.ceil(table.n))
     if size == 0:
         raise InputError("A quantile-quantile plot needs some rows.")
     if table.weights is None:

@@ -9,10 +9,13 @@ import numpy as np
 
 from cvxgrad.data.rows import Rows, add
 from cvxgrad.data.table import Table
+from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
 
 # Enough rows for quantiles, and for a start from which Newton's method needs three full passes.
 PILOT_ROWS = 10_000
+
+MAX_CELLS = 10_000_000  # A scan holds about ten copies of them, and a test refits each draw.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,21 @@ def standardized(values: Array, center: Array, scale: Array) -> Array:
     block = np.subtract(values.T, center[:, None], order="C")
     block /= scale[:, None]
     return block
+
+
+def row_by_row(table: Table) -> Table:
+    """The table with a row for each independent unit: frequencies become repeated rows."""
+    if table.weights is None:
+        return table
+    if table.survey:
+        return table.take(table.weights > 0)
+    if np.any(table.weights % 1) or table.n * table.p > MAX_CELLS:
+        raise InputError(
+            "This works on the rows one by one, so their frequencies must be whole numbers that "
+            f"sum to at most {MAX_CELLS // table.p:,}."
+        )
+    repeats = np.repeat(np.arange(len(table)), table.weights.astype(int))
+    return replace(table.take(repeats), weights=None)
 
 
 def _on_block(

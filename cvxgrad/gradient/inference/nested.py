@@ -1,134 +1,127 @@
-"""Likelihood-ratio tests between nested g-models."""
+"""The law of the likelihood ratio between nested g-models.
 
+It is χ² only if the smaller model is right in every respect: heavy tails alone make that test
+reject true independence several times too often. So by default each log-likelihood is replaced by
+its quadratic expansion at the smaller fit, and maximised under the model's own constraints, for
+normal scores with the covariance that the rows show (Chernoff, 1954; Vuong, 1989).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cvxgrad.convex.solver.newton import newton_step
+from cvxgrad.convex.solver.quadratic import Quadratic, unit_diagonal
+from cvxgrad.data.names import positions
+from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.fit import GFit
-from cvxgrad.gradient.inference.uncertainty import fitted_rows, irregularity, nonnegative_weights
-from cvxgrad.gradient.references.products import Normal
-from cvxgrad.gradient.regression.fit import RegressionFit
-from cvxgrad.gradient.repeated import row_by_row
-from cvxgrad.gradient.sample import standardized
-from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
-from cvxgrad.inference.ratio_test import Null, RatioTest
-from cvxgrad.util.aliases import Array, Seed
-from cvxgrad.util.arguments import require_choice
-from cvxgrad.util.threads import one_thread
+from cvxgrad.gradient.inference.sandwich import RowScores
+from cvxgrad.gradient.problem import Problem
+from cvxgrad.gradient.sample import row_by_row, standardized
+from cvxgrad.inference.cones import clear_margin
+from cvxgrad.inference.nested import NOT_NESTED, PENALIZED, Nesting
+from cvxgrad.inference.nested import likelihood_ratio_test as likelihood_ratio_test
+from cvxgrad.inference.sandwich import variance_weights
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import eigh
 
 # Relative. Least squares leaves about 1e-13 of a map that the larger model's terms do span.
 SPANNED = 1e-6
 # Rows on which the two models' maps are compared, beyond one for each weight.
 COMPARED_ROWS = 200
-HYPOTHESIS = "the smaller model"
+
+OBSTACLE = "it needs the smaller model to be right in every respect, and no constraint to bind"
 
 
-@one_thread()
-def likelihood_ratio_test(
-    smaller: GFit | RegressionFit,
-    larger: GFit | RegressionFit,
-    *,
-    method: str = "auto",
-    draws: int = 199,
-    rng: Seed = 0,
-    n_jobs: int | None = None,
-    progress: bool = True,
-) -> RatioTest:
-    """Test the model of the fit `smaller` against that of `larger`, fitted to the same rows.
-
-    The χ² law fails when the smaller model is on the edge of the larger, when a constraint binds,
-    and when standardising changes what the smaller model says. "auto" then simulates `draws` data
-    sets from the smaller fit; `method` may also be "chi-square" or "bootstrap". Either way, the
-    hypothesis is the whole of the smaller model, so any way in which that is wrong can reject it.
-
-    Raises:
-        InputError: if the fits are penalised, are to different rows, or are not nested.
-    """
-    require_choice("method", method, ("auto", "chi-square", "bootstrap"))
-    small, large = _g_fit(smaller), _g_fit(larger)
-    _require_nested(small, large)
-    statistic, df = max(_statistic(small, large), 0.0), large.df - small.df
-    obstacle = _obstacle(small, large)
-    notes = (f"The χ² law may not hold, as {obstacle}.",) * bool(obstacle)
-    if method == "chi-square" or (method == "auto" and not obstacle):
-        return RatioTest(statistic, None, HYPOTHESIS, notes, df)
-    tables = [row_by_row(as_table(fit.data)) for fit in (small, large)]
-    null = Null(statistic, partial(_simulate, (small, large), tables), notes, df)
-    return null.test(HYPOTHESIS, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
-
-
-def _g_fit(fit: Any) -> GFit:
-    fit = fit.on_features if isinstance(fit, RegressionFit) else fit
-    if not isinstance(fit, GFit):
-        raise InputError(f"The test takes fits of a GModel or a Regression, not {fit!r}.")
-    if "penalty" in fit.active:
-        raise InputError(
-            "A penalised fit is no maximum of the likelihood. Compare held-out scores."
-        )
-    if fit.data is None:
-        raise InputError("A saved fit does not hold its rows, which the test needs. Fit it again.")
-    return fit
-
-
-def _statistic(small: GFit, large: GFit) -> float:
-    return 2 * ((large.loglik or 0.0) - (small.loglik or 0.0))
-
-
-def _require_nested(small: GFit, large: GFit) -> None:
-    count = COMPARED_ROWS + len(large.distribution.theta)
-    rows = [fitted_rows(fit).thinned(count) for fit in (small, large)]
+def nesting(smaller: Any, larger: Any, data: Any, weights: Any) -> Nesting:
+    """For fits of a `GModel` or a `Regression`. Raises InputError unless they are nested."""
+    if not hasattr(larger, "fitted"):
+        raise InputError(NOT_NESTED)
+    fits, rows = zip(smaller.fitted(data, weights), larger.fitted(data, weights), strict=True)
+    small, large = fits
+    if any("penalty" in fit.active for fit in fits):
+        raise InputError(PENALIZED)
+    few = [each.thinned(COMPARED_ROWS + len(large.distribution.theta)) for each in rows]
     same = small.variables == large.variables and small.nobs == large.nobs
-    if not same or not np.array_equal(rows[0][small.variables], rows[1][small.variables]):
+    if not same or not np.array_equal(few[0][small.variables], few[1][small.variables]):
         raise InputError("The two fits must be to the same columns of the same rows.")
     if small.reference != large.reference:
         raise InputError("Models with different references are not nested. Compare their AIC.")
-    slack = 2 * (large.nobs or 0) * large.certificate.gap + SPANNED
-    if not _spans(large, rows[1], small.transform(rows[0])) or _statistic(small, large) < -slack:
-        raise InputError(
-            "The second model does not contain the first. Give the smaller one first, or compare "
-            "models that are not nested by their AIC."
-        )
+    null = small.distribution.theta, _weights_for(large, few[1], small.transform(few[0]))
+    laws: dict[str, Any] = {}
+    if small.model.standardize == large.model.standardize:
+        laws["sandwich"] = _Expansions(fits, rows, null)
+    return Nesting(laws | {"bootstrap": partial(_refitted, fits, rows)}, OBSTACLE)
 
 
-def _spans(fit: GFit, rows: Table, target: Array) -> bool:
-    """Whether some weights of this fit's terms map the rows to `target`."""
-    layout = fit.distribution.layout
+def _weights_for(fit: Any, rows: Table, target: Array) -> Array:
+    """The weights, nearest to the fit's own, with which its terms map the rows to `target`."""
+    layout, theta = fit.distribution.layout, fit.distribution.theta
     basis = layout.basis(standardized(rows.values, fit.center, fit.scale))
     maps = basis.each_gradient().reshape(layout.size, target.size).T
-    wanted = (target.T - basis.gradient(np.zeros(layout.size))).ravel()
-    missed = wanted - maps @ np.linalg.lstsq(maps, wanted)[0]
-    return bool(np.linalg.norm(missed) <= SPANNED * np.linalg.norm(target))
+    wanted = (target.T - basis.gradient(theta)).ravel()
+    change = np.linalg.lstsq(maps, wanted)[0]
+    if np.linalg.norm(wanted - maps @ change) > SPANNED * np.linalg.norm(target):
+        raise InputError(NOT_NESTED)
+    return theta + change
 
 
-def _obstacle(small: GFit, large: GFit) -> str:
-    """Why the statistic may not be χ², or ""."""
-    if small.model.extension or large.model.extension:
-        return "a model has constraints of your own"
-    if found := irregularity(small) or irregularity(large):
-        return found
-    if nonnegative_weights(large).sum() > nonnegative_weights(small).sum():
-        return "the smaller model is on the edge of the larger"
-    affine = all(isinstance(term, Quadratic | Linear) and term.held is None for term in small.terms)
-    centred = _shifts(small) or (small.reference == Normal() and not _shifts(large))
-    if small.model.standardize and not (affine and centred):
-        return "the smaller model changes with the estimated means and scales"
-    return ""
+class _Expansions:
+    """Draws the statistic from the two quadratic expansions at the weights `null`."""
+
+    def __init__(self, fits: Sequence[Any], rows: Sequence[Rows], null: Sequence[Array]) -> None:
+        self.problems = [fit.model.bind(each).problem for fit, each in zip(fits, rows, strict=True)]
+        standardised, self.n = fits[0].model.standardize, rows[0].n
+        self.scores = [
+            RowScores(problem.likelihood, problem.sample, theta, standardised)
+            for problem, theta in zip(self.problems, null, strict=True)
+        ]
+        both, columns = _side_by_side(rows)
+
+        def sums(values: Array, weights: Array) -> Array:
+            pairs = zip(self.scores, columns, strict=True)
+            stacked = np.vstack([scores(values[:, own]) for scores, own in pairs])
+            return (stacked * variance_weights(weights, both.survey)) @ stacked.T
+
+        unit, units = unit_diagonal(both.reduce(sums))
+        values, vectors = eigh(unit)
+        self.root = units[:, None] * vectors * np.sqrt(values.clip(0)) / self.n
+
+    def __call__(self, rng: np.random.Generator) -> float:
+        # Larger scores meet the constraints that the smaller fit leaves slack only by chance.
+        factor = max(clear_margin(self.n), 1.0)
+        drawn = factor * self.root @ rng.standard_normal(len(self.root))
+        gradients = np.split(drawn, [len(self.scores[0].theta)])
+        small, large = map(_gain, self.problems, self.scores, gradients)
+        return 2 * self.n * (large - small) / factor**2
 
 
-def _shifts(fit: GFit) -> bool:
-    return any(isinstance(term, Linear) for term in fit.terms)
+def _side_by_side(rows: Sequence[Rows]) -> tuple[Rows, list[Any]]:
+    """Rows that hold the columns of both fits, whose covariates may differ, and where each is."""
+    if not isinstance(rows[0], Table) or not isinstance(rows[1], Table):
+        return rows[1], [positions(rows[1].names, each.names) for each in rows]
+    both = replace(rows[0], values=np.hstack([rows[0].values, rows[1].values]), names=())
+    return both, [slice(rows[0].p), slice(rows[0].p, None)]
 
 
-def _simulate(fits: tuple[GFit, GFit], tables: list[Table], rng: np.random.Generator) -> float:
+def _gain(problem: Problem, scores: RowScores, gradient: Array) -> float:
+    local = Quadratic(0.0, gradient, scores.information)
+    step, _ = newton_step(scores.theta, local, problem.domain.nonnegative, problem.forms)
+    return float(step @ (gradient - scores.information @ step / 2))
+
+
+def _refitted(fits: Sequence[Any], rows: Sequence[Rows], rng: np.random.Generator) -> float:
     """The statistic for responses drawn from the smaller fit, at the same covariates."""
+    tables = [row_by_row(as_table(each)) for each in rows]
     given = fits[0].distribution.layout.covariate_rows
     drawn = fits[0].sample(len(tables[0]), rng, tables[0].values[:, given] if given else None)
-    refits = []
+    logliks = []
     for fit, table in zip(fits, tables, strict=True):
         values = table.values.copy()
         values[:, fit.distribution.layout.variable_rows] = drawn
-        refits.append(fit.model.fit(Table(values, table.names), start=fit))
-    return _statistic(*refits)
+        logliks.append(fit.model.fit(replace(table, values=values), start=fit).loglik)
+    return 2 * (logliks[1] - logliks[0])

@@ -1,4 +1,4 @@
-"""The covariance of a g-model's weights, allowing for the standardising.
+"""The rows' scores and the covariance of a g-model's weights, allowing for the standardising.
 
 The weights solve meanᵢ s(θ; uᵢ) = 0, where s is the score and u = (x − μ)/σ uses the sample's own
 μ and σ. Those are off by mean u and by mean (u² − 1)/2, in units of σ, so a row's influence is
@@ -13,43 +13,48 @@ from functools import partial
 
 import numpy as np
 
-from cvxgrad.convex.solver.quadratic import unit_diagonal
-from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
-from cvxgrad.gradient.sample import Sample
+from cvxgrad.gradient.sample import Sample, standardized
+from cvxgrad.inference.sandwich import inverse_information, sandwich, variance_weights
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import eigh
-
-# With a unit diagonal, rounding leaves about 1e-15 of an eigenvalue of H that is really 0.
-UNIDENTIFIED = 1e-13
 
 
-def sandwich(likelihood: Likelihood, sample: Sample, theta: Array, standardised: bool) -> Array:
-    """The (P, P) covariance of θ. Raises InputError if the data do not identify it."""
-    potential = likelihood.potential
-    if sample.n <= len(theta) / potential.m + 1:
-        raise InputError(
-            f"{sample.n:g} rows are too few for the standard errors of {len(theta)} weights. "
-            "Weights of rows are frequencies, so their sum is the size of the sample."
-        )
-    H = sample.mean(partial(likelihood.sums, theta), potential.block_rows)[2]
-    inverse = _inverse(likelihood, H)
-    effects = _standardising_effects(likelihood, sample, theta) if standardised else None
-    spread = sample.mean(partial(_influence_sums, likelihood, theta, effects), potential.block_rows)
+class RowScores:
+    """The bracket above at θ. Called on rows (n, p) in the data's units, it gives (P, n)."""
+
+    def __init__(self, likelihood: Likelihood, sample: Sample, theta: Array, standardised: bool):
+        self.likelihood, self.sample, self.theta = likelihood, sample, theta
+        size = likelihood.potential.block_rows
+        self.information = sample.mean(partial(likelihood.sums, theta), size)[2]
+        self.effects = _standardising_effects(likelihood, sample, theta) if standardised else None
+
+    def __call__(self, values: Array) -> Array:
+        block = standardized(values, self.sample.center, self.sample.scale)
+        scores = self.likelihood.scores(self.theta, block)
+        if self.effects is not None:
+            u = self.likelihood.potential.split(block)[0]
+            scores += self.effects @ np.vstack([u, (u * u - 1) / 2])
+        return scores
+
+
+def covariance(scores: RowScores) -> tuple[Array, Array]:
+    """The covariance of θ, and Satterthwaite's degrees of freedom for each of its variances.
+
+    Raises InputError if the rows do not identify θ.
+    """
+    potential, rows, n = scores.likelihood.potential, scores.sample.rows, scores.sample.n
+    inverse = inverse_information(scores.information, potential.describe)
+
+    def sums(values: Array, weights: Array) -> tuple[Array, Array, Array]:
+        each, counts = scores(values), variance_weights(weights, rows.survey)
+        squares = (inverse @ each) ** 2
+        fourth = squares**2 @ variance_weights(counts, rows.survey)
+        return (each * counts) @ each.T, squares @ counts, fourth
+
+    spread, second, fourth = rows.reduce(sums, size=potential.block_rows)
+    freedom = np.divide(second**2, fourth, out=np.ones_like(second), where=fourth > 0)
     # Each row holds m numbers, and the fit has used up as many as it has weights.
-    return inverse @ spread @ inverse / (sample.n - len(theta) / potential.m)
-
-
-def _inverse(likelihood: Likelihood, H: Array) -> Array:
-    unit, units = unit_diagonal(H)
-    values, vectors = eigh(unit)
-    if values.min(initial=1.0) <= UNIDENTIFIED:
-        weight = likelihood.potential.describe(int(np.abs(vectors[:, 0]).argmax()))
-        raise InputError(
-            f"The data do not identify {weight}: other weights can make the same change, so it has "
-            "no standard error. Drop a term that repeats another."
-        )
-    return (vectors / values) @ vectors.T / units / units[:, None]
+    return sandwich(inverse, spread / n, n, potential.size / potential.m), freedom.clip(1)
 
 
 def _standardising_effects(likelihood: Likelihood, sample: Sample, theta: Array) -> Array:
@@ -78,13 +83,3 @@ def _difference_sums(
     shifts = [(score(j, h) - score(j, -h)) / (2 * h) for j, h in axes]
     stretches = [(score(j, h * block[j]) - score(j, -h * block[j])) / (2 * h) for j, h in axes]
     return np.transpose(shifts + stretches)
-
-
-def _influence_sums(
-    likelihood: Likelihood, theta: Array, effects: Array | None, block: Array, weights: Array
-) -> Array:
-    scores = likelihood.scores(theta, block)
-    if effects is not None:
-        u = likelihood.potential.split(block)[0]
-        scores += effects @ np.vstack([u, (u * u - 1) / 2])
-    return (scores * weights) @ scores.T

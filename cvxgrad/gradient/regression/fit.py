@@ -1,33 +1,35 @@
 """A fitted regression: a density for each value of the covariates."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
+from cvxgrad.data.rows import Rows
+from cvxgrad.data.table import Table, narrowed
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Density, Fit, Sampler
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.distribution import GDistribution, align_covariates
 from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.inference.nested import nesting
+from cvxgrad.gradient.inference.uncertainty import Uncertainty
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.design import Design
 from cvxgrad.gradient.terms.base import Term
+from cvxgrad.inference.nested import Nesting, Testable
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name, Seed
 from cvxgrad.util.arguments import require_level
 
-if TYPE_CHECKING:
-    from cvxgrad.gradient.inference.uncertainty import Uncertainty
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RegressionFit(Fit, Density, Sampler, Diagnostics):
+class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
     """The conditional density of the responses, `variables`, given the `covariates`.
 
     Rows hold all of `names`. An argument `covariates` is a frame, a dictionary or an array that
@@ -134,10 +136,23 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics):
         """Confidence intervals: name → (lower, upper)."""
         return self.on_features.intervals(level)
 
-    def uncertainty(self, data: Any = None, **options: Any) -> "Uncertainty":
+    def uncertainty(self, data: Any = None, *, weights: Any = None, **options: Any) -> Uncertainty:
         """See `GFit.uncertainty`."""
-        features = None if data is None else self.expand(align(data, self.names))
-        return self.on_features.uncertainty(features, **options)
+        return self.on_features.uncertainty(self._expanded(data, weights), **options)
+
+    def nested_in(self, larger: Any, data: Any, weights: Any) -> Nesting:
+        return nesting(self, larger, data, weights)
+
+    def fitted(self, data: Any, weights: Any) -> tuple[GFit, Rows]:
+        """`on_features`, and the rows that it was fitted to."""
+        return self.on_features.fitted(self._expanded(data, weights), None)
+
+    def _expanded(self, data: Any, weights: Any) -> Table | None:
+        if data is None:
+            return None
+        table = narrowed(data, self.model.columns, "drop", weights)
+        values = self.expand(align(table, self.names))
+        return replace(table, values=values, names=self.on_features.names)
 
     def expand(self, rows: Array) -> Array:
         """Rows (n, len(names)) as the responses followed by the design's features."""

@@ -22,28 +22,34 @@ CELLS = (1, 2, 3)
 
 def loglinear_statistics(scores: Scores, first: int, second: int, thirds: Array) -> Array:
     """The statistic of each triplet (first, second, third): standard normal if it is pairwise."""
-    counts, products = _tables(scores.values[first], scores.values[second], scores.values[thirds])
+    x, y, z = scores.values[first], scores.values[second], scores.values[thirds]
+    counts, squares, products = _tables(x, y, z, scores.weights)
     fitted = _match_pairwise_margins(counts)
     contrast = _without_pairwise_part(products, fitted)
     score = np.sum((counts - fitted) * contrast, axis=CELLS)
-    expected, observed = (np.sum(table * contrast**2, axis=CELLS) for table in (fitted, counts))
+    # A survey weight multiplies one row, so the variance of a count is the sum of their squares.
+    per_count = np.divide(squares, counts, out=np.ones_like(counts), where=counts > 0)
+    expected = np.sum(fitted * per_count * contrast**2, axis=CELLS)
+    observed = np.sum(squares * contrast**2, axis=CELLS)
     # A few rows in a cell that should be all but empty would otherwise give absurd p-values.
     variance = np.maximum(expected, (expected + observed) / 2)
-    n = scores.values.shape[1]
+    n = scores.weights.sum()
     inflation = (n + _parameters(counts > 0)) / n
     return (variance > MIN_VARIANCE) * score / np.sqrt(inflation * variance.clip(MIN_VARIANCE))
 
 
-def _tables(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
-    """Each triplet's counts and x₁x₂x₃, as (triplets, levels, levels, levels), padded with 0."""
+def _tables(x: Array, y: Array, z: Array, weights: Array) -> Array:
+    """Σw, Σw² and x₁x₂x₃ in each cell, as (3, triplets, levels, levels, levels), padded with 0."""
     coded = [np.unique(column, return_inverse=True) for column in (x, y, *z)]
     (x_levels, x_codes), (y_levels, y_codes), *thirds = coded
     shape = (len(z), len(x_levels), len(y_levels), max(len(levels) for levels, _ in thirds))
-    counts, products = np.zeros((2, *shape))
-    for table, product, (levels, codes) in zip(counts, products, thirds, strict=True):
-        np.add.at(table, (x_codes, y_codes, codes), 1)
+    tables = np.zeros((3, *shape))
+    for counts, squares, product, (levels, codes) in zip(*tables, thirds, strict=True):
+        cells = np.ravel_multi_index((x_codes, y_codes, codes), counts.shape)
+        counts.flat = np.bincount(cells, weights, counts.size)
+        squares.flat = np.bincount(cells, weights**2, counts.size)
         product[..., : len(levels)] = np.einsum("i,j,k->ijk", x_levels, y_levels, levels)
-    return counts, products
+    return tables
 
 
 def _parameters(seen: Array) -> Array:

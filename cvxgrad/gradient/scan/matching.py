@@ -89,14 +89,14 @@ def matching_statistics(scores: Scores, first: int, second: int, thirds: Array) 
     It is positive where log p holds a positive multiple of x₁x₂x₃. Each triplet needs at least
     one smooth column.
     """
-    n = scores.values.shape[1]
+    n = scores.weights.sum()
     features = basis(3 + int(np.searchsorted(ROWS_FOR_DEGREE, n, side="right")))
     columns = np.column_stack(np.broadcast_arrays(first, second, thirds))
     axes = scores.smooth[columns].astype(float)
-    x, y, z = scores.values[first], scores.values[second], scores.values[thirds]
+    rows = scores.values[first], scores.values[second], scores.values[thirds], scores.weights
 
-    field, score = _project(features, _moments(x, y, z, 2 * features.degree - 2), axes)
-    total, squares = _stein_sums(features, field, score, axes, (x, y, z))
+    field, score = _project(features, _moments(*rows, 2 * features.degree - 2), axes)
+    total, squares = _stein_sums(features, field, score, axes, rows)
     shrinkage = n / (n + 2 * (field.shape[1] - 1))
     return -total * np.sqrt(shrinkage / np.maximum(squares, np.finfo(float).tiny))
 
@@ -110,9 +110,12 @@ def _powers(x: Array, degree: int) -> Array:
 
 
 def _blocks(
-    x: Array, y: Array, z: Array, degree: int
+    x: Array, y: Array, z: Array, weights: Array, degree: int
 ) -> Iterator[tuple[slice, Array, Array, Array]]:
-    """Block by block: which triplets, the monomials in x and y, the powers of z, and w."""
+    """Block by block: which triplets, the monomials in x and y, the powers of z, and w.
+
+    Each row's survey weight multiplies its w, and so enters Σh² squared.
+    """
     a, b = pair_powers(degree)
     width = max(BLOCK // len(x), 1)
     for start in range(0, len(x), BLOCK):
@@ -122,13 +125,14 @@ def _blocks(
         for left in range(0, len(z), width):
             triplets = slice(left, left + width)
             third = z[triplets, rows]
-            yield triplets, pair, _powers(third, degree), np.exp(-TAPER / 2 * (radius + third**2))
+            w = weights[rows] * np.exp(-TAPER / 2 * (radius + third**2))
+            yield triplets, pair, _powers(third, degree), w
 
 
-def _moments(x: Array, y: Array, z: Array, degree: int) -> Array:
+def _moments(x: Array, y: Array, z: Array, weights: Array, degree: int) -> Array:
     """Σ w xᵃyᵇzᶜ, as (triplets, pair monomials, degree + 1)."""
     moments = np.zeros((len(z), len(pair_powers(degree)[0]), degree + 1))
-    for triplets, pair, powers, weight in _blocks(x, y, z, degree):
+    for triplets, pair, powers, weight in _blocks(x, y, z, weights, degree):
         moments[triplets] += pair @ (powers * weight[:, None]).mT
     return moments
 
@@ -152,7 +156,11 @@ def _project(features: Basis, moments: Array, axes: Array) -> tuple[Array, Array
 
 
 def _stein_sums(
-    features: Basis, field: Array, score: Array, axes: Array, columns: tuple[Array, Array, Array]
+    features: Basis,
+    field: Array,
+    score: Array,
+    axes: Array,
+    columns: tuple[Array, Array, Array, Array],
 ) -> tuple[Array, Array]:
     """Σh and Σh² for each triplet."""
     used = axes.T[:, :, None]

@@ -9,13 +9,13 @@ import numpy as np
 
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.gradient.repeated import row_by_row
+from cvxgrad.gradient.sample import row_by_row
 from cvxgrad.gradient.scan.pairwise import holm, pairwise_null_statistics, two_sided
 from cvxgrad.gradient.scan.result import Scan
 from cvxgrad.gradient.scan.scores import Scores, normal_scores
 from cvxgrad.gradient.scan.triplets import descriptions, fits
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.aliases import Array, Seed
 from cvxgrad.util.arguments import as_generator, require_choice
 from cvxgrad.util.parallel import parallel_map
 from cvxgrad.util.threads import one_thread
@@ -44,7 +44,7 @@ def scan_three_way(
     Args:
         margins: "normal" fits each column's normal scores. "raw" fits the columns as they are,
             as Sei does, and then takes skewness for an interaction.
-        weights: whole numbers: how often each row occurs.
+        weights: frequencies or survey weights, as in `Model.fit`.
         rng: breaks ties for the test. The default makes a scan repeatable.
         n_jobs: joblib's number of workers. The result does not depend on it.
 
@@ -54,20 +54,21 @@ def scan_three_way(
     """
     require_choice("margins", margins, ("normal", "raw"))
     table = _scannable(as_table(data, missing=missing, weights=weights))
-    scores = Scores.of(table.values, as_generator(rng))
+    scores = Scores.of(table.values, table.frequencies, as_generator(rng))
     if margins == "normal":
-        table = replace(table, values=np.array([normal_scores(x) for x in table.values.T]).T)
+        columns = [normal_scores(x, scores.weights) for x in table.values.T]
+        table = replace(table, values=np.transpose(columns))
     standardised = np.ascontiguousarray(((table.values - table.mean) / table.scale).T)
 
     pairs = list(combinations(range(table.p - 1), 2))
-    work = partial(_scan_pair, table.names, standardised, scores)
+    work = partial(_scan_pair, table, standardised, scores)
     parts = parallel_map(work, pairs, description="Scanning", n_jobs=n_jobs, progress=progress)
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return _ranked(table, margins, figures.pop("indices"), figures)
 
 
 def _scannable(table: Table) -> Table:
-    """The table with a row for each unit of weight. Raises unless it can be scanned."""
+    """The table with a row for each independent unit. Raises unless it can be scanned."""
     if not 3 <= table.p <= MAX_COLUMNS:
         raise InputError(f"A scan takes 3 to {MAX_COLUMNS} columns, and the data has {table.p}.")
     if table.constant:
@@ -80,15 +81,15 @@ def _scannable(table: Table) -> Table:
 
 
 def _scan_pair(
-    names: tuple[Name, ...], columns: Array, scores: Scores, pair: tuple[int, int]
+    table: Table, columns: Array, scores: Scores, pair: tuple[int, int]
 ) -> dict[str, Array]:
     """The figures of the triplets that begin with this pair of the (p, n) columns."""
     thirds = np.arange(pair[1] + 1, len(columns))
     indices = np.column_stack(np.broadcast_arrays(*pair, thirds))
     return {
         "indices": indices,
-        **fits(names, columns, indices),
-        **descriptions(columns[pair[0]], columns[pair[1]], columns[thirds]),
+        **fits(table, columns, indices),
+        **descriptions(columns[pair[0]], columns[pair[1]], columns[thirds], scores.weights),
         "statistic": pairwise_null_statistics(scores, *pair, thirds),
     }
 

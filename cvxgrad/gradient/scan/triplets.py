@@ -12,7 +12,7 @@ from cvxgrad.gradient.scan.check import check
 from cvxgrad.gradient.scan.native import solve
 from cvxgrad.gradient.terms.quadratic import Quadratic
 from cvxgrad.gradient.terms.three_way import ThreeWay
-from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.aliases import Array
 
 SEI = GModel((Quadratic(), ThreeWay()))
 
@@ -27,28 +27,31 @@ FEWEST_ROWS = 8
 MAX_ROWS = 2**20
 
 
-def fits(names: tuple[Name, ...], columns: Array, indices: Array) -> dict[str, Array]:
-    """ΔAIC, θ and the duality gap for the (T, 3) triplets of standardised (p, n) columns.
+def fits(table: Table, columns: Array, indices: Array) -> dict[str, Array]:
+    """ΔAIC, θ and the duality gap for the (T, 3) triplets of a table's standardised (p, n) columns.
 
     Each is from a certified fit, or is NaN for a triplet that has no maximum.
     """
-    n = columns.shape[1]
-    batches = np.array_split(indices, math.ceil(len(indices) / max(BATCH // n, 1)))
-    normal, objective, theta, gap = np.hstack([_together(columns[batch]) for batch in batches])
+    batches = np.array_split(indices, math.ceil(len(indices) / max(BATCH // len(table), 1)))
+    found = [_together(columns[batch], table.weights) for batch in batches]
+    normal, objective, theta, gap = np.hstack(found)
     for row in np.flatnonzero(~(gap <= DEFAULT_TOL)):
-        table = Table(columns[indices[row]].T, tuple(names[j] for j in indices[row]))
-        objective[row], theta[row], gap[row] = _alone(table)
-    return {"delta_aic": 2 - 2 * n * (objective - normal), "theta": theta, "gap": gap}
+        triplet = table.select(table.names[j] for j in indices[row])
+        objective[row], theta[row], gap[row] = _alone(triplet)
+    return {"delta_aic": 2 - 2 * table.n * (objective - normal), "theta": theta, "gap": gap}
 
 
-def _together(x: Array) -> Array:
-    """The normal model's objective, then Sei's with θ and the gap, for x of shape (T, 3, n)."""
-    correlations = x @ x.mT / x.shape[2]
+def _together(x: Array, weights: Array | None) -> Array:
+    """The normal model's objective, then Sei's with θ and the gap, for x of shape (T, 3, n).
+
+    The gap is infinite for the triplets that are left to `GModel`, as all are under survey weights.
+    """
+    correlations = x @ x.mT / x.shape[2] if weights is None else x * weights @ x.mT / weights.sum()
     log_det = np.linalg.slogdet(correlations)[1]
     found = np.full((4, len(x)), np.inf)
     found[0] = -log_det / 2 - 1.5 * math.log(2 * math.pi * math.e)
     regular = log_det > math.log(NEARLY_SINGULAR)
-    if regular.any() and FEWEST_ROWS <= x.shape[2] <= MAX_ROWS:
+    if weights is None and regular.any() and FEWEST_ROWS <= x.shape[2] <= MAX_ROWS:
         x = x if regular.all() else x[regular]
         K, theta = solve(x, correlations[regular])
         objective, gap = check(x, K, theta, DEFAULT_TOL)
@@ -65,17 +68,20 @@ def _alone(table: Table) -> tuple[float, float, float]:
     return fit.objective, fit.params["three_way"], fit.certificate.gap
 
 
-def descriptions(x: Array, y: Array, z: Array) -> dict[str, Array]:
+def descriptions(x: Array, y: Array, z: Array, weights: Array) -> dict[str, Array]:
     """κ₁₂₃, and the correlation of y and z on each side of x = 0, for each of the (T, n) z."""
     above, below = x > NEGLIGIBLE, x < -NEGLIGIBLE
     return {
-        "cumulant": z @ (x * y) / len(x),
-        "correlation_above": _correlations(y[above], z[:, above]),
-        "correlation_below": _correlations(y[below], z[:, below]),
+        "cumulant": z @ (x * y * weights) / weights.sum(),
+        "correlation_above": _correlations(y[above], z[:, above], weights[above]),
+        "correlation_below": _correlations(y[below], z[:, below], weights[below]),
     }
 
 
-def _correlations(y: Array, z: Array) -> Array:
-    y, z = y - y.mean(), z - z.mean(axis=1, keepdims=True)
-    spread = np.sqrt((y @ y) * np.vecdot(z, z))
-    return np.divide(z @ y, spread, out=np.full(len(z), np.nan), where=spread > NEGLIGIBLE * len(y))
+def _correlations(y: Array, z: Array, weights: Array) -> Array:
+    shares = weights / weights.sum()
+    y, z = y - y @ shares, z - (z @ shares)[:, None]
+    spread = np.sqrt((y**2 @ shares) * (z**2 @ shares))
+    return np.divide(
+        z @ (y * shares), spread, out=np.full(len(z), np.nan), where=spread > NEGLIGIBLE
+    )

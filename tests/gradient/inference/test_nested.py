@@ -1,4 +1,7 @@
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -10,7 +13,8 @@ ROWS = np.random.default_rng(0).standard_normal((100, 3)) @ (np.eye(3) + 0.1)
 
 def test_the_test_of_independence_has_a_closed_form():
     blocks = cg.GModel(cg.Quadratic().on(0, 1) + cg.Quadratic(name="rest").on(2))
-    test, R = cg.likelihood_ratio_test(blocks.fit(ROWS), NORMAL.fit(ROWS)), np.corrcoef(ROWS.T)
+    test = cg.likelihood_ratio_test(blocks.fit(ROWS), NORMAL.fit(ROWS), method="chi-square")
+    R = np.corrcoef(ROWS.T)
     statistic = 100 * np.log(np.linalg.det(R[:2, :2]) / np.linalg.det(R))
     assert (test.method, test.df) == ("chi-square", 2)
     assert test.statistic == pytest.approx(statistic)
@@ -22,11 +26,38 @@ def test_the_simulated_statistics_are_chi_square_in_the_regular_case():
     assert stats.kstest(test.simulated, stats.chi2(1).cdf).pvalue > 0.01
 
 
+@pytest.mark.parametrize("stated", [False, True], ids=["by terms", "by a constraint"])
+def test_the_default_law_allows_for_heavy_tails(stated):
+    """For a correlation of 0 the statistic is χ² times the mean of x²y², and not χ²."""
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((4000, 2)) * rng.choice([1, 4], (4000, 1), p=[0.9, 0.1])
+    apart = cg.GModel(cg.Quadratic().on(0) + cg.Quadratic(name="rest").on(1))
+    smaller = NORMAL.subject_to(lambda p: [p["quadratic"][0, 1] == 0]) if stated else apart
+    test = cg.likelihood_ratio_test(smaller.fit(rows), NORMAL.fit(rows))
+    factor = np.mean(stats.zscore(rows).prod(axis=1) ** 2)
+    assert factor > 3
+    assert stats.kstest(test.simulated / factor, stats.chi2(1).cdf).pvalue > 0.01
+
+
+def test_pickled_regressions_take_their_rows_gaps_and_weights_again():
+    frame = pd.DataFrame(ROWS, columns=["y", "a", "b"]).assign(w=np.linspace(0.5, 3, 100))
+    frame.loc[3, "y"] = np.nan
+    models = [cg.Regression(responses="y", location=z) for z in (["a"], ["a", "b"])]
+    fits = [model.fit(frame, weights="w", missing="drop") for model in models]
+    copies = pickle.loads(pickle.dumps(fits))
+    with pytest.raises(cg.InputError, match="does not hold its rows"):
+        cg.likelihood_ratio_test(*copies)
+    again = cg.likelihood_ratio_test(*copies, frame, weights="w")
+    assert again.simulated == pytest.approx(cg.likelihood_ratio_test(*fits).simulated)
+    errors = copies[1].uncertainty(frame, weights="w").errors
+    assert errors == pytest.approx(fits[1].uncertainty().errors)
+
+
 def test_a_weight_that_cannot_be_negative_is_tested_by_simulation():
     heavy = ROWS / np.sqrt(np.random.default_rng(1).chisquare(3, (100, 1)))
     larger = cg.GModel(cg.Quadratic() + cg.Radial(1.0))
     test = cg.likelihood_ratio_test(NORMAL.fit(heavy), larger.fit(heavy), draws=19)
-    assert (test.method, test.pvalue) == ("bootstrap", 0.05)
+    assert (test.method, test.pvalue) == ("sandwich", 0.05)
     assert np.mean(test.simulated < 1e-6) > 0.25
 
 

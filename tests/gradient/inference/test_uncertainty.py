@@ -77,7 +77,7 @@ def test_knots_from_the_data_need_the_bootstrap():
 def test_only_the_fitted_rows_will_do(tmp_path):
     rows = ROWS.copy()
     fit = SEI.fit(rows)
-    errors = pickle.loads(pickle.dumps(fit)).standard_errors
+    errors = fit.uncertainty().standard_errors
     fit.save(tmp_path / "fit.json")
     loaded = cg.load(tmp_path / "fit.json")
     assert loaded.uncertainty(rows).standard_errors["three_way"] == errors["three_way"]
@@ -86,6 +86,32 @@ def test_only_the_fitted_rows_will_do(tmp_path):
     rows[0] += 1
     with pytest.raises(cg.InputError, match="changed in place"):
         fit.intervals()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SEI.subject_to(lambda p: [p["three_way"] <= 0.1]),
+        cg.Regression(responses=0, shape=1),
+        cg.DAG({0: [1], 2: [0]}),
+        cg.Chain(cg.Quadratic(), SEI),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_pickle_holds_no_rows(model):
+    few, many = (model.fit(np.tile(ROWS, (copies, 1))) for copies in (1, 20))
+    assert len(pickle.dumps(many)) < len(pickle.dumps(few)) + 500
+    assert ROWS[100, 0].tobytes() not in pickle.dumps(few)
+    assert (pickle.loads(pickle.dumps(few)).logpdf(ROWS) == few.logpdf(ROWS)).all()
+
+
+def test_survey_weights_give_the_errors_of_weighted_least_squares():
+    """The mean's error is √Σ(w e)²/Σw, whatever the scale of the weights. b is −mean."""
+    x, w = ROWS[:, 0], 500 * np.exp(ROWS[:, 1])
+    model = cg.GModel(cg.Quadratic().at(np.eye(1)) + cg.Linear(), standardize=False)
+    fit = model.fit(x, weights=w)
+    error = np.linalg.norm(w * (x - np.average(x, weights=w))) / w.sum()
+    assert fit.standard_errors["linear"][0] == pytest.approx(error, rel=0.01)
 
 
 def test_an_unidentified_weight_is_named():

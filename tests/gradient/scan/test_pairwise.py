@@ -8,7 +8,9 @@ from cvxgrad.gradient.scan.scores import Scores
 
 
 def statistic(rows, rng):
-    return pairwise_null_statistics(Scores.of(rows, rng), 0, 1, np.array([2]))[0]
+    return pairwise_null_statistics(Scores.of(rows, np.ones(len(rows)), rng), 0, 1, np.array([2]))[
+        0
+    ]
 
 
 def rejected(draw, n, samples):
@@ -53,7 +55,7 @@ def test_the_level_holds(draw, n):
 def test_rare_events_give_no_false_finding():
     rng = np.random.default_rng(0)
     rows = np.column_stack([rng.random((300, 20)) < 0.08, rng.standard_normal((300, 3))])
-    scores = Scores.of(rows, rng)
+    scores = Scores.of(rows, np.ones(len(rows)), rng)
     found = [pairwise_null_statistics(scores, j, j + 1, np.arange(j + 2, 23)) for j in range(20)]
     assert holm(two_sided(np.concatenate(found))).min() > 0.05
 
@@ -74,7 +76,7 @@ def test_the_power(coarsen):
 
 def test_shared_moments_give_the_statistic_of_the_definition(monkeypatch):
     monkeypatch.setattr(matching, "BLOCK", 32)
-    scores = Scores.of(skewed(70, rng := np.random.default_rng(0)), rng)
+    scores = Scores.of(skewed(70, rng := np.random.default_rng(0)), np.ones(70), rng)
     x, h = scores.values.T, 1e-4
     powers = [e for e in np.ndindex(4, 4, 4) if 0 < sum(e) <= 3 and 0 in e] + [(1, 1, 1)]
 

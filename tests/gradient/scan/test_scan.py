@@ -22,6 +22,29 @@ def test_the_decathlon_of_2004(shared):
     assert "No triplet shows" in scan.summary()
 
 
+@pytest.mark.parametrize("coarsen", [np.asarray, np.round])
+def test_equal_survey_weights_change_nothing(coarsen):
+    rows = coarsen(PLANTED)
+    plain, weighted = cg.scan_three_way(rows), cg.scan_three_way(rows, weights=np.full(400, 7.5))
+    for name, values in plain.figures.items():
+        assert weighted.figures[name] == pytest.approx(values, abs=1e-6)
+
+
+def test_survey_weights_enter_the_fits():
+    weights = np.exp(NOISE[:, 0] / 2)
+    row = cg.scan_three_way(PLANTED, weights=weights, margins="raw")[0]
+    normal, sei = (model.fit(PLANTED, weights=weights) for model in (NORMAL, SEI))
+    assert (row.delta_aic, row.theta) == pytest.approx(
+        (sei.aic - normal.aic, sei.params["three_way"])
+    )
+
+
+def test_the_check_proves_nothing_where_the_three_way_term_is_flat():
+    """On the axes its map is 0 at every row, so the quadratic bound does not see its weight."""
+    x = np.sqrt(3) * np.hstack([np.eye(3), -np.eye(3)])
+    assert check(x[None], np.eye(3)[None], np.zeros(1), 1e-7)[1] == np.inf
+
+
 def test_the_yearly_best_decathlons(shared):
     best = cg.scan_three_way(pd.read_csv(shared("decathlon_1985_2006.csv")), margins="raw")[0]
     assert best.columns == ("Longjump", "Shotput", "Polevault")
@@ -92,7 +115,12 @@ def test_collinear_triplets_are_named_and_left_out():
         (TABLE[:3], {}, cg.NoMLEError, "collinear"),
         (NOISE, {}, cg.InputError, "3 to 300 columns"),
         (TABLE, {"margins": "ranks"}, cg.InputError, "margins"),
-        (TABLE, {"weights": np.full(400, 0.5)}, cg.InputError, "whole numbers"),
+        (
+            TABLE,
+            {"weights": cg.FrequencyWeights(np.full(400, 0.5))},
+            cg.InputError,
+            "whole numbers",
+        ),
     ],
 )
 def test_refusals(data, options, error, message):
