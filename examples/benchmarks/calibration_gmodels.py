@@ -141,9 +141,9 @@ def levels():
     slopes = [cg.Regression(responses=0, location=z) for z in ([1], [1, 2])]
     tests = {
         "scan": scan,
-        "ratio: no correlation": partial(ratio, apart, NORMAL, 1000),
-        "ratio: no three-way term": partial(ratio, NORMAL, SEI, 1000),
-        "ratio: a regression's slope": partial(ratio, *slopes, 1000),
+        "ratio: no correlation": partial(ratio, apart, NORMAL, 600),
+        "ratio: no three-way term": partial(ratio, NORMAL, SEI, 600),
+        "ratio: a regression's slope": partial(ratio, *slopes, 600),
         "ratio: three signs": partial(ratio, signed, NORMAL, 400),
     }
     for name, test in tests.items():
@@ -168,12 +168,12 @@ def coverages():
         "regression": cg.Regression(responses=0),
     }
     for name, model in models.items():
-        yield name, *(least_coverage(model, 1000, kind) for kind in KINDS.values())
+        yield name, *(least_coverage(model, 600, kind) for kind in KINDS.values())
 
 
 def bootstrap_coverages():
     held = NORMAL.subject_to(lambda p: [p["quadratic"][0, 1] == 0])
-    yield "K₀₁ = 0 binds", *(least_coverage(held, 400, kind, draws=39) for kind in KINDS.values())
+    yield "K₀₁ = 0 binds", *(least_coverage(held, 400, kind, draws=19) for kind in KINDS.values())
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.sample import Sample, standardized
-from cvxgrad.inference.sandwich import inverse_information, sandwich, variance_weights
+from cvxgrad.inference.sandwich import inverse_information, sandwich
 from cvxgrad.util.aliases import Array
 
 
@@ -37,24 +37,28 @@ class RowScores:
         return scores
 
 
-def covariance(scores: RowScores) -> tuple[Array, Array]:
-    """The covariance of θ, and Satterthwaite's degrees of freedom for each of its variances.
+def covariance(scores: RowScores) -> tuple[Array, Array, Array]:
+    """The covariance of θ, and each estimate's degrees of freedom (Satterthwaite's) and skewness.
 
     Raises InputError if the rows do not identify θ.
     """
     potential, rows, n = scores.likelihood.potential, scores.sample.rows, scores.sample.n
     inverse = inverse_information(scores.information, potential.describe)
 
-    def sums(values: Array, weights: Array) -> tuple[Array, Array, Array]:
-        each, counts = scores(values), variance_weights(weights, rows.survey)
-        squares = (inverse @ each) ** 2
-        fourth = squares**2 @ variance_weights(counts, rows.survey)
-        return (each * counts) @ each.T, squares @ counts, fourth
+    def sums(values: Array, weights: Array) -> tuple[Array, Array]:
+        each = scores(values)
+        # A survey weight multiplies one row's influence, and a frequency counts it that often.
+        each, counts = (each * weights, np.ones(len(weights))) if rows.survey else (each, weights)
+        influence = inverse @ each
+        squares = influence * influence
+        powers = np.array([squares, squares * influence, squares * squares])
+        return (each * counts) @ each.T, powers @ counts
 
-    spread, second, fourth = rows.reduce(sums, size=potential.block_rows)
-    freedom = np.divide(second**2, fourth, out=np.ones_like(second), where=fourth > 0)
+    spread, (second, third, fourth) = rows.reduce(sums, size=potential.block_rows)
+    freedom = np.divide(second**2, fourth, out=np.ones_like(second), where=fourth > 0).clip(1)
+    skewness = np.divide(third, second**1.5, out=np.zeros_like(second), where=fourth > 0)
     # Each row holds m numbers, and the fit has used up as many as it has weights.
-    return sandwich(inverse, spread / n, n, potential.size / potential.m), freedom.clip(1)
+    return sandwich(inverse, spread / n, n, potential.size / potential.m), freedom, skewness
 
 
 def _standardising_effects(likelihood: Likelihood, sample: Sample, theta: Array) -> Array:

@@ -1,6 +1,7 @@
 """Standard errors and confidence intervals for a g-model's parameters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,12 @@ SAME_LOGLIK = 1e-8
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty(StandardErrors):
-    """How far a g-model's parameters would move in another sample of the same size."""
+    """How far a g-model's parameters would move in another sample of the same size.
+
+    `skewness` is that of each estimate, where the sandwich was used.
+    """
+
+    skewness: Array | float = field(default=0.0, kw_only=True)
 
     @property
     def estimates(self) -> Array:
@@ -35,7 +41,14 @@ class Uncertainty(StandardErrors):
         return self.fit.distribution.layout.unpack(vector)
 
     def ends(self, level: float) -> Array:
-        layout, ends = self.fit.distribution.layout, super().ends(level)
+        """Each interval is longer on the side of the skewness, by Cornish and Fisher's term.
+
+        A sample that misses a long tail gives an estimate that errs away from it, and too small an
+        error as well.
+        """
+        layout, z = self.fit.distribution.layout, NormalDist().inv_cdf((1 + level) / 2)
+        shift = self.skewness * (2 * z * z + 1) / 6 * self.errors
+        ends = super().ends(level) + np.array([np.minimum(shift, 0), np.maximum(shift, 0)])
         nonnegative = self.fit.model.domain(layout, np.ones(layout.m)).nonnegative
         return np.where(nonnegative, ends.clip(0), ends)
 
@@ -67,10 +80,10 @@ def uncertainty(
     law, standardised = fit.distribution, fit.model.standardize
     sample = Sample(rows, rows.n, fit.center, fit.scale)
     scores = RowScores(Likelihood(law.layout, fit.reference), sample, law.theta, standardised)
-    spread, freedom = covariance(scores)
+    spread, freedom, skewness = covariance(scores)
     note = "They allow for the estimated means and scales, and" if standardised else "They"
     notes = (f"{note} do not assume that the model is right.",)
-    return Uncertainty(fit, spread, None, notes, freedom=freedom)
+    return Uncertainty(fit, spread, None, notes, freedom=freedom, skewness=skewness)
 
 
 def fitted_rows(fit: Any, data: Any = None, weights: Any = None) -> Rows:
