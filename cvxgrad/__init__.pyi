@@ -33,7 +33,6 @@ from .gaussian.selection.tree import ChowLiu as ChowLiu
 from .gradient.chain import Chain as Chain
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
-from .gradient.inference.nested import likelihood_ratio_test as likelihood_ratio_test
 from .gradient.models import GModel as GModel
 from .gradient.penalties import GroupPenalty as GroupPenalty
 from .gradient.penalties import LassoPenalty as LassoPenalty
@@ -66,6 +65,7 @@ from .graphs.verdict import Verdict as Verdict
 from .graphs.verdict import Violation as Violation
 from .inference.comparison import Comparison as Comparison
 from .inference.comparison import compare as compare
+from .inference.nested import likelihood_ratio_test as likelihood_ratio_test
 from .inference.path import PenaltyPath as PenaltyPath
 from .inference.path import penalty_path as penalty_path
 from .inference.ratio_test import RatioTest as RatioTest
