@@ -13,7 +13,7 @@ decrement, and there is no bound at all if the terms are too nearly dependent fo
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -58,17 +58,8 @@ TRUST_NOTE = (
 )
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Findings(Certificate):
-    """A certificate, with what its check found that a fit reports too."""
-
-    mean_logpdf: float = field(compare=False)
-    information: Array = field(compare=False)
-    signs: Array = field(compare=False)  # The multipliers of θ ≥ 0.
-
-
 @np.errstate(over="ignore", invalid="ignore")  # A wild answer gets infinite residuals.
-def check(problem: Problem, point: Point, tol: float) -> Findings:
+def check(problem: Problem, point: Point, tol: float) -> Certificate:
     """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
     theta, penalty, nonnegative = point.theta, problem.penalty, problem.domain.nonnegative
     witnessed = Witnessed(theta, problem.forms, point.witnesses)
@@ -93,16 +84,13 @@ def check(problem: Problem, point: Point, tol: float) -> Findings:
         dual = math.inf
     potential, floor = problem.potential, problem.domain.floor or MARGIN
     trusted = [s.name for s in potential.slots + potential.held if s.term.holds_users_code()]
-    return Findings(
+    return Certificate(
         (convexity, weights, stationarity, multipliers, slackness, stein, *user),
         float(primal),
         float(dual),
         tol,
         Certificate.claim + TRUE_DENSITY * (convexity.residual < min(floor, MARGIN)),
         (NOTE,) * bool(user) + (TRUST_NOTE.format(listing(trusted)),) * bool(trusted),
-        mean_logpdf=value,
-        information=information,
-        signs=np.maximum(-excess, 0.0) * (nonnegative & (theta <= 0)),
     )
 
 

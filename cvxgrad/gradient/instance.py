@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from cvxgrad.gradient.sample import Sample
 from cvxgrad.gradient.solver import native
 from cvxgrad.gradient.solver.start import default_start
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.frozen import field_values
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -101,28 +100,29 @@ class GInstance:
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
         return native.solve(self.problem, start.theta if start else None, self.start, settings)
 
-    def check(self, point: Point, tol: float) -> check.Findings:
+    def check(self, point: Point, tol: float) -> Certificate:
         return check.check(self.problem, point, tol)
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
         problem, sample = self.problem, self.problem.sample
-        findings = cast(check.Findings, certificate)  # It is what `check` returned.
-        df, redundant = count_weights(problem, point, findings.information)
+        witnessed = Witnessed(point.theta, problem.forms, point.witnesses)
+        mean_logpdf = certificate.primal + problem.penalty.value(point.theta) + witnessed.cost
+        df, redundant = count_weights(problem, point)
         overlap = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
         notices = [*self.rows.notices, *[overlap] * bool(redundant), *heavy_ties(problem)]
         if not certificate.ok:
             notices += units.beyond_doubles(problem, point.theta, certificate.tol)
-        multipliers = self._multipliers(point, findings.signs)
+        multipliers = _multipliers(problem, witnessed)
         active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
         fit = GFit(
             model=self.model,
             names=self.rows.names,
             params=self.potential.unpack(point.theta),
             multipliers=multipliers,
-            loglik=float(sample.n * (findings.mean_logpdf - np.log(sample.scale).sum())),
+            loglik=float(sample.n * (mean_logpdf - np.log(sample.scale).sum())),
             df=df,
             nobs=whole(sample.n),
-            certificate=Certificate(**field_values(certificate, Certificate)),
+            certificate=certificate,
             solver_stats=stats,
             notices=tuple(notices),
             terms=self.potential.terms,
@@ -134,14 +134,6 @@ class GInstance:
         )
         vars(fit.distribution).update(layout=self.potential)
         return fit
-
-    def _multipliers(self, point: Point, signs: Array) -> dict[str, Any]:
-        domain = self.problem.domain
-        found = domain.multipliers(point.witnesses[0] if domain.form else None)
-        for slot in self.potential.slots:
-            if domain.nonnegative[slot.span].any():
-                found[f"{slot.name}_nonnegative"] = slot.unpack(signs[slot.span])
-        return found | Witnessed(point.theta, self.problem.forms, point.witnesses).labelled
 
     def _compiled(self, extension: Extension) -> ConicForm | None:
         if not extension:
@@ -155,6 +147,19 @@ class GInstance:
             for slot in self.potential.slots
         }
         return Parameters(expressions, self.potential.variables)
+
+
+def _multipliers(problem: Problem, witnessed: Witnessed) -> dict[str, Any]:
+    domain, theta = problem.domain, witnessed.theta
+    found = domain.multipliers(witnessed.witnesses[0] if domain.form else None)
+    signs, held = np.zeros(len(theta)), domain.nonnegative & (theta <= 0)
+    if held.any():
+        excess = problem.objective(theta)[1] - witnessed.tilt
+        signs[held] = np.maximum(-excess[held], 0.0)
+    for slot in problem.potential.slots:
+        if domain.nonnegative[slot.span].any():
+            found[f"{slot.name}_nonnegative"] = slot.unpack(signs[slot.span])
+    return found | witnessed.labelled
 
 
 def _test_users_terms(potential: Potential, block: Array) -> None:

@@ -5,6 +5,7 @@ likelihood is constant along them. If the terms are only nearly dependent, vast 
 it by any amount, and nothing computed in double precision bounds that.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +26,8 @@ NEGLIGIBLE_SHARE = 1e-8
 
 # Leaving those shares out may leave this much of a Hessian that is really 0.
 SAME_HESSIAN = 10 * NEGLIGIBLE_SHARE
+
+FEW_ROWS = 100  # Beyond one for each weight.
 
 
 def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> int | None:
@@ -54,16 +57,18 @@ def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> 
     return int(shares[changed.argmax()].argmax()) if changed.any() else None
 
 
-def count_weights(problem: Problem, point: Point, information: Array) -> tuple[int, int]:
+def count_weights(problem: Problem, point: Point) -> tuple[int, int]:
     """Of the directions that no constraint holds: how many change the density, how many not."""
     theta, forms, witnesses = point.theta, problem.forms, point.witnesses
     held = problem.domain.nonnegative & (theta <= 0)
     free = degrees_of_freedom(theta, forms, witnesses, held)
-    if not free or not np.isfinite(information).all():
-        return free, 0
-    factor = Factor(information, np.flatnonzero(~held))
-    if not len(factor.dependent):
-        return free, 0
+    # A few rows are usually enough to show that nothing overlaps.
+    few = replace(problem.sample, rows=problem.sample.rows.thinned(len(theta) + FEW_ROWS))
+    for sample in (few, problem.sample):
+        value, _, information = replace(problem, sample=sample).means(theta)
+        factor = Factor(information, np.flatnonzero(~held))
+        if not (free and len(factor.dependent) and np.isfinite(value)):
+            return free, 0
 
     # Pin all that the likelihood can see, and count what can still move.
     A = np.linalg.qr(_combinations(information, factor).T, mode="complete").Q.T

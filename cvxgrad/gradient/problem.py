@@ -50,6 +50,11 @@ class Problem:
         sums = partial(self.likelihood.sums, theta, order=order)
         return self.sample.mean(sums, self.potential.block_rows)
 
+    def objective(self, theta: Array) -> tuple[float, Array]:
+        """The mean log-density less the smooth penalty, and its gradient."""
+        value, gradient = self.means(theta, order=1)
+        return value - self.penalty.value(theta), gradient - self.penalty.gradient(theta)
+
 
 @dataclass(frozen=True, eq=False)
 class Point:

@@ -76,17 +76,12 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
         if len(theta) >= COSTLY and math.isfinite(known.value):
             moved = theta - place
             if moved @ known.curvature @ moved < UNCHANGED * settings.tol:
-                return Quadratic(*_objective(problem, theta), known.curvature)
+                return Quadratic(*problem.objective(theta), known.curvature)
         place, known = theta, _expand(problem, theta)
         return known
 
     nonnegative = problem.domain.nonnegative
     return newton.maximize(expand, start, settings, nonnegative=nonnegative, forms=problem.forms)
-
-
-def _objective(problem: Problem, theta: Array) -> tuple[float, Array]:
-    value, gradient = problem.means(theta, order=1)
-    return value - problem.penalty.value(theta), gradient - problem.penalty.gradient(theta)
 
 
 def _expand(problem: Problem, theta: Array) -> Quadratic:
