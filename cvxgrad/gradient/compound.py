@@ -11,11 +11,9 @@ from cvxgrad.errors import InputError
 from cvxgrad.fit import Density, Fit, Sampler, SolverStats
 from cvxgrad.gradient.check import TRUE_DENSITY
 from cvxgrad.gradient.diagnostics import Diagnostics
-from cvxgrad.gradient.fit import GFit
-from cvxgrad.gradient.regression.fit import RegressionFit
 from cvxgrad.report.blocks import Block, Grid
 
-Part = GFit | RegressionFit
+Part = Any  # The fit of a GModel or of a Regression.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -55,7 +53,7 @@ class CompoundFit(Fit, Density, Sampler, Diagnostics):
         return [Grid(("part", "model", "df", "objective", "gap"), lines)]
 
     def _describe(self, part: Part) -> str:
-        model = part.model.model if isinstance(part, RegressionFit) else part.model
+        model = getattr(part.model, "model", part.model)  # A Regression holds a GModel.
         terms = " + ".join(term.label for term in model.terms)
         given = [str(name) for name in part.names if name not in part.variables]
         return f"{terms}, given {', '.join(given)}" if given else terms

@@ -17,11 +17,11 @@ from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.domain import Domain
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.fit import GFit
+from cvxgrad.gradient.fixed import Fixed
 from cvxgrad.gradient.instance import GInstance
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.terms.base import Sum, Term, as_terms
-from cvxgrad.gradient.terms.fixed import Fixed
 from cvxgrad.gradient.terms.quadratic import Linear
 from cvxgrad.model import Model
 from cvxgrad.util.aliases import Array, Name

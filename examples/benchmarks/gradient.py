@@ -1,22 +1,19 @@
-"""g-models: fitting against a hand-written CVXPY loop, large fits, exact draws and memory.
+"""g-models: fitting against CVXPY, large fits, exact draws and memory.
 
 The yardstick is `np.linalg.inv` on as many 3 x 3 matrices as there are rows. Every fit includes
 its certificate.
 """
 
-import warnings
 from functools import partial
 
 from harness import arguments, best_time, peak_memory, show  # isort: skip
 
-import cvxpy as cp
 import numpy as np
 
 import cvxgrad as cg
 
 SEI = cg.GModel(cg.Quadratic() + cg.ThreeWay())
 DECATHLON = SEI.distribution(**cg.datasets.decathlon_potential())
-CORNERS = np.array([[1, 1, 1], [-1, 1, -1], [-1, -1, 1], [1, -1, -1]])
 
 
 def yardstick(n):
@@ -24,27 +21,24 @@ def yardstick(n):
     return best_time(lambda: np.linalg.inv(matrices))[0]
 
 
-def cvxpy_loop(rows):
-    """Sei's model as one would first write it. Returns the objective."""
-    x = (rows - rows.mean(axis=0)) / rows.std(axis=0)
-    t = x @ CORNERS.T
-    slopes, bends = 1 / (1 + t**2), -2 * t / (1 + t**2) ** 2
-    K, theta = cp.Variable((3, 3), symmetric=True), cp.Variable()
-    log_dets = sum(cp.log_det(K + theta * (CORNERS.T * bend) @ CORNERS) for bend in bends)
-    energy = cp.sum_squares(x @ K + theta * (slopes @ CORNERS)) / 2
-    convex = cp.lambda_min(K) >= 3**1.5 / 2 * cp.abs(theta)
-    problem = cp.Problem(cp.Maximize((log_dets - energy) / len(x)), [convex])
-    with warnings.catch_warnings(action="ignore"):  # The table shows how inaccurate it is.
-        return problem.solve(solver="CLARABEL") - 1.5 * np.log(2 * np.pi)
-
-
 def small():
+    """Beside the model's own primal, in which CVXPY gets all the rows' cones as one stack."""
     rows = DECATHLON.sample(1000, rng=0)
     ours, fit = best_time(lambda: SEI.fit(rows))
-    theirs, objective = best_time(lambda: cvxpy_loop(rows))
-    header = ["fit, ms", "yardsticks", "CVXPY loop, s", "speed-up", "objectives differ by"]
-    row = [1e3 * ours, ours / yardstick(1000), theirs, theirs / ours, fit.objective - objective]
-    show("Sei's model, 1,000 rows", header, [row])
+
+    def solved(solver):
+        problem = SEI.primal(rows)
+        problem.solve(solver)
+        return problem
+
+    def row(solver):
+        total, problem = best_time(partial(solved, solver), budget=3)
+        own = problem.solver_stats.solve_time
+        return [solver, total - own, own, 1e3 * ours, total / ours, fit.objective - problem.value]
+
+    header = ["solver", "building and compiling, s", "solving, s", "native fit, ms", "speed-up"]
+    header.append("objectives differ by")
+    show("Sei's model, 1,000 rows", header, map(row, ["CLARABEL", "SCS"]))
 
 
 def large():
