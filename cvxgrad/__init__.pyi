@@ -33,6 +33,7 @@ from .gaussian.selection.tree import ChowLiu as ChowLiu
 from .gradient.chain import Chain as Chain
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
+from .gradient.fixed import Fixed as Fixed
 from .gradient.models import GModel as GModel
 from .gradient.penalties import GroupPenalty as GroupPenalty
 from .gradient.penalties import LassoPenalty as LassoPenalty
@@ -51,7 +52,6 @@ from .gradient.terms.base import Term as Term
 from .gradient.terms.bound import Bound as Bound
 from .gradient.terms.check_term import check_term as check_term
 from .gradient.terms.curtain import Curtain as Curtain
-from .gradient.terms.fixed import Fixed as Fixed
 from .gradient.terms.log_sum_exp import LogSumExp as LogSumExp
 from .gradient.terms.profiles import Profile as Profile
 from .gradient.terms.quadratic import Linear as Linear

@@ -37,7 +37,7 @@ CLASSES = {
     "gradient.regression.model": "Regression",
     "gradient.terms.base": "Sum",
     "gradient.terms.curtain": "Curtain",
-    "gradient.terms.fixed": "Fixed",
+    "gradient.fixed": "Fixed",
     "gradient.terms.log_sum_exp": "LogSumExp",
     "gradient.terms.quadratic": "Linear Quadratic",
     "gradient.terms.radial": "Radial",

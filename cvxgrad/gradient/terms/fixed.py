@@ -1,3 +1,0 @@
-"""Moved."""
-
-from cvxgrad.gradient.fixed import Fixed as Fixed
