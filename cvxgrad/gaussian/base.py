@@ -167,7 +167,7 @@ def _beyond_doubles(fit: GaussianFit) -> str:
     """Why rounding alone can fail this fit's check, if it can. Empty otherwise."""
     sizes = fit.standardized_precision.diagonal()
     worst = max(fit.certificate.tol, *(row.residual for row in fit.certificate.conditions))
-    if sizes.max() < NEARLY_DETERMINED or worst > 100 * EPS * sizes.sum():
+    if sizes.max() < NEARLY_DETERMINED or worst > 100 * EPS * sizes.sum() ** 2:
         return ""
     guilty = [fit.names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
     return (

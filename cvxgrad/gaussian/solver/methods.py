@@ -13,7 +13,7 @@ import numpy as np
 
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import LARGE, inverse
+from cvxgrad.gaussian.linalg import LARGE, inverse, rounding_error
 from cvxgrad.gaussian.solver import starts
 from cvxgrad.gaussian.solver.curvature import SPARSE_DEGREE, is_factorizable
 from cvxgrad.gaussian.solver.newton import make_definite, newton
@@ -43,7 +43,7 @@ def maximize(
         return second.after(first) if second and second.converged else first
     if _is_final(first, settings):
         return first
-    if _is_beyond_newton(first.K):
+    if _is_beyond_newton(first.K, settings.tol):
         make_definite(first.K)
         return first
     return newton(S, bounds, first.K, settings).after(first)
@@ -67,8 +67,12 @@ def _is_final(progress: Progress, settings: Settings) -> bool:
     return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
 
 
-def _is_beyond_newton(K: Array) -> bool:
-    """Whether the Hessian is too large to factorise, and too ill-conditioned to iterate on."""
+def _is_beyond_newton(K: Array, tol: float) -> bool:
+    """Whether K is dense and ill-conditioned, so that Newton's method would fail, and slowly.
+
+    It needs a Hessian that is small enough to factorise, and a K that doubles can hold.
+    """
     p, entries = len(K), int(np.count_nonzero(K))
-    is_dense = entries > SPARSE_DEGREE * p and not is_factorizable(p, (entries + p) // 2)
-    return is_dense and K.diagonal().max() > LARGE
+    if entries <= SPARSE_DEGREE * p or K.diagonal().max() <= LARGE:
+        return False
+    return rounding_error(K) > tol or not is_factorizable(p, (entries + p) // 2)
