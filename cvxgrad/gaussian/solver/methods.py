@@ -11,6 +11,7 @@ Correlations near 1 slow the sweeps but not Newton's method, and many edges slow
 
 import numpy as np
 
+from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import LARGE, inverse, rounding_error
@@ -33,20 +34,19 @@ def maximize(
         return Progress(K, 1, True)
     if start is not None:
         start = starts.allowed_precision(start, S, bounds)
-    first = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
-    if first is None:
-        K = starts.first_precision(S, bounds) if start is None else start
-        first = newton(S, bounds, K, settings)
-        if _is_final(first, settings):
-            return first
-        second = _sweeps(S, bounds, first.K, settings, LAST_PATIENCE)
-        return second.after(first) if second and second.converged else first
-    if _is_final(first, settings):
-        return first
-    if _is_beyond_newton(first.K, settings.tol):
-        make_definite(first.K)
-        return first
-    return newton(S, bounds, first.K, settings).after(first)
+    swept = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
+    if swept is not None and _is_final(swept, settings):
+        return swept
+    if swept is None:
+        swept = Progress(starts.first_precision(S, bounds) if start is None else start, 0, False)
+    if compiled and _is_beyond_newton(swept.K):
+        make_definite(swept.K)
+        return swept
+    stepped = newton(S, bounds, swept.K, settings).after(swept)
+    if swept.iterations or _is_final(stepped, settings):
+        return stepped
+    last = _sweeps(S, bounds, stepped.K, settings, LAST_PATIENCE)
+    return last.after(stepped) if last and last.converged else stepped
 
 
 def _sweeps(
@@ -67,7 +67,7 @@ def _is_final(progress: Progress, settings: Settings) -> bool:
     return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
 
 
-def _is_beyond_newton(K: Array, tol: float) -> bool:
+def _is_beyond_newton(K: Array) -> bool:
     """Whether K is dense and ill-conditioned, so that Newton's method would fail, and slowly.
 
     It needs a Hessian that is small enough to factorise, and a K that doubles can hold.
@@ -75,4 +75,4 @@ def _is_beyond_newton(K: Array, tol: float) -> bool:
     p, entries = len(K), int(np.count_nonzero(K))
     if entries <= SPARSE_DEGREE * p or K.diagonal().max() <= LARGE:
         return False
-    return rounding_error(K) > tol or not is_factorizable(p, (entries + p) // 2)
+    return rounding_error(K) > DEFAULT_TOL or not is_factorizable(p, (entries + p) // 2)
