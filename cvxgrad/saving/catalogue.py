@@ -47,6 +47,8 @@ CLASSES = {
     "gradient.terms.ridge": "Ridge",
     "gradient.terms.spline": "Spline",
     "gradient.terms.three_way": "ThreeWay",
+    "likelihood.fit": "LikelihoodFit",
+    "likelihood.models": "Likelihood",
     "saving.codec": "Unsaved",
 }
 
