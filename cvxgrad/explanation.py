@@ -58,12 +58,14 @@ class Explanation(Displayed):
     dual: tuple[Rule, ...]
     conditions: tuple[Rule, ...]
     symbols: tuple[Rule, ...] = ()
+    lagrangian: tuple[Rule, ...] = ()
 
     def _sections(self) -> list[tuple[str, tuple[Rule, ...]]]:
         sections = [
             ("Primal", self.primal),
+            ("Lagrangian", self.lagrangian),
             ("Dual", self.dual),
-            ("Optimality", self.conditions),
+            ("Optimality (KKT)" if self.lagrangian else "Optimality", self.conditions),
             ("Where", self.symbols),
         ]
         return [(heading, rules) for heading, rules in sections if rules]

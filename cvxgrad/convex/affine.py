@@ -1,6 +1,7 @@
 """Reading CVXPY's affine expressions as matrices, without compiling them."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from itertools import chain, count
 from typing import Any
 
 import cvxpy as cp
@@ -9,7 +10,6 @@ from scipy import sparse
 
 from cvxgrad.convex.linear import Affine, Linear, positions, selection
 from cvxgrad.convex.terms import Slot
-from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
 
 # These atoms only rearrange entries, so applying one to the entries' positions gives its matrix.
@@ -30,10 +30,12 @@ class Reader:
         self.slots: dict[int, Slot] = {}
         self.size = 0
         self._known: dict[int, tuple[cp.Expression, Affine]] = {}
+        names: set[str] = set()
         for variable in variables:
             own = _free_entries(variable)
             columns = np.where(own < 0, -1, own + self.size)
-            self.slots[variable.id] = Slot(variable.name(), columns, variable)
+            names.add(name := unused(variable.name(), names))
+            self.slots[variable.id] = Slot(name, columns, variable)
             self.size += int(own.max(initial=-1)) + 1
 
     def __call__(self, expression: cp.Expression) -> Affine:
@@ -105,11 +107,14 @@ def stored(expression: cp.Expression) -> Any:
     """The value of a constant expression, dense or sparse as CVXPY holds it."""
     if type(expression).__name__ == "Promote":
         return np.broadcast_to(constant(expression.args[0]).item(), expression.shape)
-    if (value := expression.value) is not None:
-        return value
-    if unset := [each.name() for each in expression.parameters() if each.value is None]:
-        raise InputError(f"The parameter {unset[0]!r} has no value. Set its `.value` first.")
-    return np.zeros(expression.shape)  # CVXPY counts an expression without entries as constant.
+    return expression.value if expression.size else np.zeros(expression.shape)
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """`name`, with a number after it if it is taken."""
+    return next(
+        each for each in chain([name], (f"{name}_{k}" for k in count(2))) if each not in taken
+    )
 
 
 def _free_entries(variable: cp.Variable) -> Array:

@@ -1,8 +1,8 @@
 """From a CVXPY problem to its terms."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any
 
 import cvxpy as cp
@@ -11,10 +11,12 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
 from cvxgrad.convex import evaluation
-from cvxgrad.convex.affine import Reader, constant, linear_parts
+from cvxgrad.convex.affine import Reader, constant, linear_parts, unused
 from cvxgrad.convex.atoms.cones import Nonnegative, SecondOrder, Semidefinite, Zero
+from cvxgrad.convex.atoms.entropy import Entropy
 from cvxgrad.convex.atoms.exponential_cone import Exponential
 from cvxgrad.convex.atoms.power_cone import Power
+from cvxgrad.convex.atoms.relative_entropy import RelativeEntropy
 from cvxgrad.convex.conic.cones import packing
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.conic.program import compile_cones
@@ -25,6 +27,8 @@ from cvxgrad.convex.units import Rescaler, positive
 from cvxgrad.convex.validation import require_convex, shown
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
+
+FINITE_ON_EDGE = (Nonnegative, Entropy, RelativeEntropy)
 
 
 def decompose(
@@ -51,7 +55,7 @@ def decompose(
     for variable in variables:
         for constraint in variable.domain:
             builder.add_constraint(constraint, f"{variable.name()}_domain")
-    return builder.finished(sign)
+    return builder.finished(sign, problem.objective.expr)
 
 
 class _Builder:
@@ -94,7 +98,7 @@ class _Builder:
                 self._add_linear(factor, z)
             self.d += found.offset
             # The other atoms are infinite outside their domains, so the gap tells.
-            edge = any(isinstance(term.atom, Nonnegative) for term in found.terms)
+            edge = any(isinstance(term.atom, FINITE_ON_EDGE) for term in found.terms)
             violation = partial(_violation, [*evaluation.domain(node)], slots) if edge else None
             self._add_part(name, node, found.terms, False, violation=violation)
             return
@@ -161,17 +165,17 @@ class _Builder:
         for term in terms:
             if not (np.isfinite(term.b).all() and np.isfinite(term.atom.weight).all()):
                 raise InputError(f"{shown(source)} holds a number that is missing or infinite.")
-        name = next(each for each in _variants(name) if each not in self.parts)
+        name = unused(name, self.parts)
         own = range(len(self.terms), len(self.terms) + len(terms))
         self.parts[name] = Part(name, source, own, *more, **how)
         self.terms += terms
 
-    def finished(self, sign: float) -> Decomposition:
+    def finished(self, sign: float, objective: Any) -> Decomposition:
         if not (np.isfinite(self.c).all() and np.isfinite(self.d)):
             raise InputError("The objective holds a number that is missing or infinite.")
         terms = tuple(Term(term.atom, term.argument.widened(len(self.c))) for term in self.terms)
         parts, slots = tuple(self.parts.values()), tuple(self.read.slots.values())
-        return Decomposition(self.c, self.d, terms, parts, slots, self.read.size, sign)
+        return Decomposition(self.c, self.d, terms, parts, slots, self.read.size, sign, objective)
 
 
 def atom_name(node: Any) -> str:
@@ -183,11 +187,6 @@ def atom_name(node: Any) -> str:
         return {2.0: "square", 0.5: "sqrt", -1.0: "inv_pos"}.get(float(constant(node.p)), "power")
     names = {"Pnorm": "norm", "QuadForm": "quad_form", "GeoMean": "geo_mean", "normNuc": "nuclear"}
     return names.get(kind, kind.lower())
-
-
-def _variants(name: str) -> Iterator[str]:
-    yield name
-    yield from (f"{name}_{k}" for k in count(2))
 
 
 def _naming(source: Any, compiling: Callable[[], Any]) -> Any:

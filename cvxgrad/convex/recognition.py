@@ -36,6 +36,9 @@ from cvxgrad.util.aliases import Array
 ENTRYWISE = {"exp": Exp, "logistic": Logistic, "abs": Absolute, "log": Log, "entr": Entropy}
 ROWWISE = {"log_sum_exp": LogSumExp, "norm_inf": NormInf, "max": Maximum}
 
+# Atoms whose argument is a symmetric matrix, and those that take a single row as a vector.
+SYMMETRIC, VECTOR_ROWS = (LogDet, LambdaMax, Semidefinite), (LogSumExp, Maximum, Norm2, NormInf)
+
 # An eigenvalue below this share of the largest, at a unit diagonal, is a rounded zero.
 NULL_EIGENVALUE = 1e-14
 
@@ -87,7 +90,7 @@ def recognise(node: Any, signed: Array, read: Reader) -> Recognised | None:
             return Recognised([Term(Nuclear(w.item()), z)] if w else [])
         case "log_det" if first.ndim == 2 and w:
             return Recognised([Term(LogDet(w.item()), symmetrised(z))])
-        case "lambda_max" if first.ndim == 2 and w and _is_symmetric(z):
+        case "lambda_max" if first.ndim == 2 and w and is_symmetric(z):
             return Recognised([Term(LambdaMax(w.item()), z)])
     return None
 
@@ -158,7 +161,7 @@ def symmetrised(z: Affine) -> Affine:
     return z.taken(index, 0.5) + z.taken(index.T, 0.5)
 
 
-def _is_symmetric(z: Affine) -> bool:
+def is_symmetric(z: Affine) -> bool:
     skew = z + z.taken(positions(z.b.shape).T, -1.0)
     return not (skew.b.any() or skew.A.tocsr().count_nonzero())
 
@@ -211,11 +214,14 @@ def _broadcast(node: Any, read: Reader, factor: float = 1.0) -> list[Affine]:
 
 
 def _largest(node: Any, w: Array, read: Reader) -> Recognised:
-    """max(a, b) is b + pos(a − b), and min(a, b) is −max(−a, −b)."""
+    """max(a, b) is b + pos(a − b) or (a + b)/2 + |a − b|/2, and min(a, b) is −max(−a, −b)."""
     parts = _broadcast(node, read, 1.0 if type(node).__name__ == "maximum" else -1.0)
     if len(parts) > 2:
         return Recognised(_rows(Maximum, side_by_side([z.reshaped(-1, 1) for z in parts]), w))
     a, b = parts[::-1] if node.args[0].is_constant() else parts
+    if not any(argument.is_constant() for argument in node.args):
+        half = a.times(0.5) + b.times(-0.5)
+        return Recognised(_entries(Absolute, half, w), ((w / 2, a + b),))
     return Recognised(_entries(Hinge, a + b.times(-1.0), w), ((w, b),))
 
 

@@ -78,7 +78,7 @@ class Part:
 class Decomposition:
     """The primal above. x holds the `free` entries of the slots, and then the auxiliaries.
 
-    The user's objective is `sign` times this one: 1 if they minimise, and −1 if they maximise.
+    The user's CVXPY `objective` is `sign` times this one: 1 to minimise, and −1 to maximise.
     """
 
     c: Array
@@ -88,6 +88,7 @@ class Decomposition:
     slots: tuple[Slot, ...]
     free: int
     sign: float
+    objective: Any = None
 
     @property
     def size(self) -> int:
@@ -104,6 +105,18 @@ class Decomposition:
             held = slot.columns >= 0
             x[slot.columns[held]] = np.broadcast_to(values[slot.name], held.shape)[held]
         return x
+
+    def spread(self, units: Mapping[int, Any]) -> Array:
+        """The units of x's entries, from those of the variables by id. The default is 1."""
+        own = {slot.name: units.get(slot.variable.id, 1.0) for slot in self.slots}
+        return np.where(np.arange(self.size) < self.free, self.pack(own), 1.0)
+
+    def describe(self, column: int) -> str:
+        """The entry of x at `column`, in the user's terms."""
+        for slot in self.slots:
+            for index in np.argwhere(slot.columns == column):
+                return slot.name + (str(index.tolist()) if len(index) else "")
+        return "an auxiliary variable"
 
     def labelled(self, multipliers: Sequence[Array]) -> dict[str, Any]:
         """The constraints' multipliers by name, as CVXPY would give them."""
@@ -125,3 +138,4 @@ class Answer:
     multipliers: tuple[Array, ...]
     solver: str = ""
     iterations: int = 0
+    values: tuple[float, ...] = ()

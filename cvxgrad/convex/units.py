@@ -4,7 +4,7 @@ CVXPY's cone forms hold constants: x² ≤ t becomes ‖(2x, t − 1)‖ ≤ t +
 lost. Written as s² (x/s)², the same expression keeps its digits in any units.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cvxpy as cp
@@ -14,7 +14,7 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap, symmetric_wrap
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from cvxgrad.convex.affine import constant
-from cvxgrad.convex.evaluation import SMALLEST, affine_size
+from cvxgrad.convex.evaluation import SMALLEST, affine_size, measure
 from cvxgrad.convex.linear import Affine
 from cvxgrad.util.aliases import Array
 
@@ -109,3 +109,63 @@ def _times(factor: Any, expression: Any) -> Any:
     if expression.is_constant():
         return cp.Constant(factor * constant(expression))
     return cp.multiply(factor, expression)
+
+
+def inferred_units(problem: cp.Problem, known: dict[int, Any]) -> dict[int, Any]:
+    """`known` units by variable id, with a guess for each other variable.
+
+    It is the size at which a variable's terms match the known terms that it is compared with or
+    added to. Comparisons with other variables say more than bounds do, so they come first.
+    """
+    units, variables = dict(known), problem.variables()
+    if all(variable.id in units for variable in variables):
+        return units
+    roots = [side for c in problem.constraints for side in _sides(c)] + [problem.objective.expr]
+    sums = [node for root in roots for node in _sums(root)]
+    while pending := {v.id: v for v in variables if v.id not in units}:
+        ranked = sorted(sums, key=lambda node: not any(v.id in units for v in node.variables()))
+        guesses = (
+            (v.id, _matching(node, v, units))
+            for node in ranked
+            for v in node.variables()
+            if v.id in pending
+        )
+        key, unit = next((g for g in guesses if g[1] is not None), (next(iter(pending)), 1.0))
+        units[key] = unit
+    return units
+
+
+def _sides(constraint: Any) -> list[Any]:
+    if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
+        return [constraint.expr]
+    if isinstance(constraint, cp.SOC):
+        return [cp.sum(constraint.args[0]) + cp.sum(constraint.args[1])]
+    return list(constraint.args)
+
+
+def _sums(node: Any) -> Iterator[Any]:
+    if type(node).__name__ == "AddExpression":
+        yield node
+    for argument in node.args:
+        yield from _sums(argument)
+
+
+def _matching(node: Any, variable: cp.Variable, units: dict[int, Any]) -> Any:
+    """The size of a sum's known terms over the variable's coefficients there, or None."""
+    holding = [each for each in node.args if any(v is variable for v in each.variables())]
+    if not all(each.is_affine() for each in holding):
+        return None
+
+    def point(v: cp.Variable) -> tuple[Array, Array]:
+        return np.broadcast_to(units.get(v.id, 0.0), v.shape), np.full(
+            v.shape, 1.0 * (v is variable)
+        )
+
+    found = measure(node, point)
+    with np.errstate(all="ignore"):
+        ratios = found.terms / found.reach
+    usable = (ratios > 0) & np.isfinite(ratios)
+    if not usable.any():
+        return None
+    typical = np.exp(np.log(ratios[usable]).mean())
+    return np.where(usable, ratios, typical) if ratios.shape == variable.shape else typical

@@ -1,5 +1,6 @@
 """Errors that name the part of a CVXPY problem that no certificate could cover."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import cvxpy as cp
@@ -14,11 +15,7 @@ def require_convex(problem: Any) -> None:
     """Raise `InputError` unless this is a DCP problem in real, continuous variables."""
     if not isinstance(problem, cp.Problem):
         raise InputError(f"Expected a cvxpy.Problem; got a {type(problem).__name__}.")
-    for parameter in problem.parameters():
-        if parameter.value is None:
-            raise InputError(
-                f"The parameter {parameter.name()!r} has no value. Set its `.value` first."
-            )
+    require_values(problem.parameters())
     for variable in problem.variables():
         if variable.attributes["boolean"] or variable.attributes["integer"]:
             raise InputError(
@@ -39,6 +36,14 @@ def require_convex(problem: Any) -> None:
             raise InputError(
                 f"The constraint {shown(constraint)} is not convex by CVXPY's rules, so no "
                 "certificate could cover it. It must read convex <= concave or affine == affine."
+            )
+
+
+def require_values(parameters: Iterable[cp.Parameter]) -> None:
+    for parameter in parameters:
+        if parameter.value is None:
+            raise InputError(
+                f"The parameter {parameter.name()!r} has no value. Set its `.value` first."
             )
 
 

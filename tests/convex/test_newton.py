@@ -99,7 +99,7 @@ def test_the_lasso_has_the_closed_form_with_exact_zeros():
 def test_named_multipliers_have_the_closed_form():
     form = extension("bounds").compile(4, view)
     ascent = maximize(expand, START, Settings(), forms=[form])
-    named = form.labelled(ascent.witnesses[0])
+    named = form.stated.multipliers(ascent.witnesses[0])
     assert named["constraint_0"] == pytest.approx(np.maximum(RATES - 1, 0), abs=1e-7)
 
 

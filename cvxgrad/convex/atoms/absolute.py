@@ -24,8 +24,11 @@ class Absolute(Atom):
     def _prox(self, v: Array, step: Any) -> Array:
         return v - np.clip(v, -step, step)
 
+    def interval(self) -> tuple[Any, Any]:
+        return -self.weight, self.weight
+
     def expression(self, z: Any) -> Any:
         return cp.abs(z)
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [cp.abs(u) <= 1]
+        return None, [cp.abs(u) <= self.weight]

@@ -14,10 +14,10 @@ CURVED_ROOM = 1e-6
 
 
 class Recession(NamedTuple):
-    """An atom far along a direction, in CVXPY.
+    """A smooth atom far along a direction, in CVXPY.
 
-    Under `constraints` it grows at the rate `slope`. Where `gain` is positive it stays strictly
-    above its asymptote, so going further always does better than the slope says.
+    Under `constraints` it grows at most at the rate `slope`. Where the affine `gain` is positive,
+    it grows more slowly than that at every finite point.
     """
 
     slope: Any = 0.0
@@ -42,7 +42,7 @@ class Atom(ABC):
     polyhedral: ClassVar[bool] = False
     """Whether it is piecewise linear or quadratic, so that it cannot keep an optimum away."""
     sign: ClassVar[float] = 1.0
-    """The dual is written in u = sign · y / weight, which is positive where y has one sign."""
+    """The dual is written in u = sign · y, over the weight too if the atom is smooth."""
 
     def value(self, z: Array) -> float:
         """It is infinite outside the domain, except that constraints count as 0."""
@@ -84,9 +84,17 @@ class Atom(ABC):
         """A point well inside the domain, or None if the domain is everything."""
         return None
 
+    def clipped(self, z: Array) -> Array:
+        """z moved onto the domain, if f is finite on its edge."""
+        return z
+
     def margin(self, y: Array) -> Array | None:
-        """How far y / weight is from the edge at which a smooth atom's z runs to infinity."""
+        """How far each entry of y is from the edge at which a smooth atom's z runs to infinity."""
         return None
+
+    def stride(self, z: Array, dz: Array) -> float:
+        """The largest share by which a step dz changes a smooth atom's margins."""
+        return 0.0 if self.polyhedral else float(np.abs(dz).max())
 
     @property
     def spread(self) -> Any:
@@ -102,11 +110,14 @@ class Atom(ABC):
 
     @abstractmethod
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        """f*(sign · uᵢ) for each i in CVXPY, or None for 0, and the constraints of its domain."""
+        """In CVXPY: f* at each uᵢ, or None if that is 0, and the constraints of its domain."""
+
+    def interval(self) -> tuple[Any, Any] | None:
+        """The bounds on each entry of y, if they are all that the conjugate says."""
+        return None
 
     def recession(self, dz: Any) -> Recession:
-        """This default holds for norms, and for whatever else is positively homogeneous."""
-        return Recession(self.expression(dz))
+        raise TypeError(f"{type(self).__name__} is not smooth.")
 
     @abstractmethod
     def _value(self, z: Array) -> Any: ...
@@ -129,6 +140,11 @@ class Atom(ABC):
 
     def _curvature(self, z: Array) -> Array:
         raise TypeError(f"{type(self).__name__} is not smooth.")
+
+
+def last_axis(u: Any) -> int | None:
+    """The axis of a row's entries. In the dual, a single row is a vector."""
+    return 1 if u.ndim == 2 else None
 
 
 def _total(values: Any) -> float:

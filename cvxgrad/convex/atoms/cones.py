@@ -5,7 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
 from cvxgrad.convex.atoms.roots import on_eigenvalues
 from cvxgrad.util.aliases import Array
 
@@ -22,9 +22,6 @@ class ConeAtom(Atom):
         """Most of the cones are their own duals."""
         return None, [self.expression(u)]
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(0.0, (self.expression(dz),))
-
 
 class Zero(ConeAtom):
     """z = 0."""
@@ -36,6 +33,9 @@ class Zero(ConeAtom):
 
     def _room(self, y: Array) -> Array:
         return np.full(y.shape, np.inf)
+
+    def interval(self) -> tuple[Any, Any]:
+        return -np.inf, np.inf
 
     def expression(self, z: Any) -> Any:
         return z == 0
@@ -54,6 +54,9 @@ class Nonnegative(ConeAtom):
 
     def _room(self, y: Array) -> Array:
         return y**2
+
+    def interval(self) -> tuple[Any, Any]:
+        return -np.inf, 0.0
 
     def expression(self, z: Any) -> Any:
         return z >= 0

@@ -31,6 +31,18 @@ class Entropy(Atom):
     def inside(self, shape: tuple[int, ...]) -> Array:
         return np.ones(shape)
 
+    def clipped(self, z: Array) -> Array:
+        return np.maximum(z, 0.0)
+
+    def room(self, z: Array, y: Array, scale: float) -> Array:
+        """The Hessian at the z whose gradient is y. A cap keeps its systems well conditioned."""
+        z = np.exp(y / self.weight - 1)
+        return self.hessian(np.maximum(z, 1e-8 * z.max()))
+
+    def stride(self, z: Array, dz: Array) -> float:
+        """The conjugate's domain has no edge."""
+        return 0.0
+
     def expression(self, z: Any) -> Any:
         return -cp.entr(z)
 

@@ -24,8 +24,11 @@ class Hinge(Atom):
     def _prox(self, v: Array, step: Any) -> Array:
         return v - np.clip(v, 0.0, step)
 
+    def interval(self) -> tuple[Any, Any]:
+        return 0.0, self.weight
+
     def expression(self, z: Any) -> Any:
         return cp.pos(z)
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [u >= 0, u <= 1]
+        return None, [u >= 0, u <= self.weight]

@@ -23,4 +23,4 @@ class LambdaMax(Atom):
         return cp.lambda_max((z + z.T) / 2)
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [u >> 0, cp.trace(u) == 1]
+        return None, [u >> 0, cp.trace(u) == self.weight]

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.roots import positive_root
 from cvxgrad.util.aliases import Array
 
 
@@ -25,15 +26,16 @@ class Log(Atom):
         return 1 / z**2
 
     def _prox(self, v: Array, step: Any) -> Array:
-        """The positive root of z² − vz − step, in the form that does not cancel."""
-        larger = (np.abs(v) + np.sqrt(v**2 + 4 * step)) / 2
-        return np.where(v > 0, larger, step / larger)
+        return positive_root(v, step)
 
     def inside(self, shape: tuple[int, ...]) -> Array:
         return np.ones(shape)
 
     def margin(self, y: Array) -> Array:
         return -y / self.weight
+
+    def stride(self, z: Array, dz: Array) -> float:
+        return float(np.abs(dz / z).max())
 
     def expression(self, z: Any) -> Any:
         return -cp.log(z)

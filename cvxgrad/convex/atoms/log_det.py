@@ -45,8 +45,9 @@ class LogDet(Atom):
     def inside(self, shape: tuple[int, ...]) -> Array:
         return np.eye(shape[0])
 
-    def margin(self, y: Array) -> Array:
-        return np.linalg.eigvalsh(-y / self.weight)
+    def stride(self, z: Array, dz: Array) -> float:
+        relative = np.linalg.solve(z, dz)
+        return float(np.sqrt(abs(np.vdot(relative, relative.T))))
 
     def expression(self, z: Any) -> Any:
         return -cp.log_det(z)

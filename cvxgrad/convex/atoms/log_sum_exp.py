@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse, special
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom, Recession, last_axis
 from cvxgrad.convex.atoms.roots import increasing_root
 from cvxgrad.util.aliases import Array
 
@@ -47,10 +47,11 @@ class LogSumExp(Atom):
         return y / self.spread
 
     def expression(self, z: Any) -> Any:
-        return cp.log_sum_exp(z, axis=1)
+        return cp.log_sum_exp(z, axis=last_axis(z))
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return -cp.sum(cp.entr(u), axis=1), [cp.sum(u, axis=1) == 1]
+        return -cp.sum(cp.entr(u), axis=last_axis(u)), [cp.sum(u, axis=last_axis(u)) == 1]
 
     def recession(self, dz: Any) -> Recession:
-        return Recession(cp.max(dz, axis=1), (), cp.max(dz, axis=1, keepdims=True) - dz)
+        rate = cp.Variable(dz.shape[0])
+        return Recession(rate, (rate[:, None] >= dz,), rate[:, None] - dz)

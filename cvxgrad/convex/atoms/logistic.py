@@ -40,4 +40,5 @@ class Logistic(Atom):
         return -cp.entr(u) - cp.entr(1 - u), []
 
     def recession(self, dz: Any) -> Recession:
-        return Recession(cp.pos(dz), (), cp.abs(dz))
+        rate = cp.Variable(dz.shape)
+        return Recession(rate, (rate >= 0, rate >= dz), 2 * rate - dz)

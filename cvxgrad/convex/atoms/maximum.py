@@ -4,7 +4,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.base import Atom, last_axis
 from cvxgrad.convex.atoms.roots import onto_simplex
 from cvxgrad.util.aliases import Array
 
@@ -22,7 +22,7 @@ class Maximum(Atom):
         return v - onto_simplex(v, step)
 
     def expression(self, z: Any) -> Any:
-        return cp.max(z, axis=1)
+        return cp.max(z, axis=last_axis(z))
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [u >= 0, cp.sum(u, axis=1) == 1]
+        return None, [u >= 0, cp.sum(u, axis=last_axis(u)) == self.weight]

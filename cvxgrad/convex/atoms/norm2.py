@@ -5,7 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.base import Atom, last_axis
 from cvxgrad.util.aliases import Array
 
 
@@ -22,7 +22,7 @@ class Norm2(Atom):
         return y / np.maximum(self._value(y)[:, None], 1.0)
 
     def expression(self, z: Any) -> Any:
-        return cp.norm(z, 2, axis=1)
+        return cp.norm(z, 2, axis=last_axis(z))
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [cp.norm(u, 2, axis=1) <= 1]
+        return None, [self.expression(u) <= self.weight]

@@ -5,7 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.base import Atom, last_axis
 from cvxgrad.convex.atoms.roots import onto_simplex
 from cvxgrad.util.aliases import Array
 
@@ -20,7 +20,7 @@ class NormInf(Atom):
         return v - np.sign(v) * np.minimum(np.abs(v), onto_simplex(np.abs(v), step))
 
     def expression(self, z: Any) -> Any:
-        return cp.max(cp.abs(z), axis=1)
+        return cp.norm_inf(z, axis=last_axis(z))
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [cp.sum(cp.abs(u), axis=1) <= 1]
+        return None, [cp.norm1(u, axis=last_axis(u)) <= self.weight]

@@ -23,4 +23,4 @@ class Nuclear(Atom):
         return cp.normNuc(z)
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [cp.sigma_max(u) <= 1]
+        return None, [cp.sigma_max(u) <= self.weight]

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgrad.convex.atoms.cones import ConeAtom
-from cvxgrad.convex.atoms.roots import increasing_root
+from cvxgrad.convex.atoms.roots import increasing_root, positive_root
 from cvxgrad.util.aliases import Array
 
 
@@ -24,7 +24,7 @@ class Power(ConeAtom):
         bases, height = v[:, :-1], np.abs(v[:, -1:])
 
         def raised(r: Array) -> Array:
-            return (bases + np.sqrt(bases**2 + 4 * self.exponents * r * (height - r))) / 2
+            return positive_root(bases, self.exponents * r * (height - r))
 
         def mean(r: Array) -> Array:
             return np.prod(raised(r) ** self.exponents, axis=1, keepdims=True)

@@ -31,4 +31,4 @@ class QuadOverLin(Atom):
         return cp.hstack([cp.quad_over_lin(z[i, 1:], z[i, 0]) for i in range(z.shape[0])])
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [u[:, 0] + cp.sum(cp.square(u[:, 1:]), axis=1) / 4 <= 0]
+        return None, [cp.sum(cp.square(u[:, 1:]), axis=1) <= -cp.multiply(4 * self.weight, u[:, 0])]

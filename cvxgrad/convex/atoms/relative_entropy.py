@@ -35,8 +35,12 @@ class RelativeEntropy(Atom):
 
         return point(increasing_root(excess, np.full((len(v), 1), -WIDEST), WIDEST))
 
+    def clipped(self, z: Array) -> Array:
+        return np.maximum(z, [0.0, np.finfo(float).tiny])
+
     def expression(self, z: Any) -> Any:
         return cp.rel_entr(z[:, 0], z[:, 1])
 
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return None, [cp.exp(u[:, 0] - 1) + u[:, 1] <= 0]
+        w = self.weight
+        return None, [cp.exp(cp.multiply(1 / w, u[:, 0]) - 1) <= -cp.multiply(1 / w, u[:, 1])]

@@ -21,6 +21,12 @@ def increasing_root(function: Callable[[Array], Array], low: Any, high: Any) -> 
     return (low + high) / 2
 
 
+def positive_root(v: Array, q: Any) -> Array:
+    """The larger root of z² − vz − q for q ≥ 0, in the form that does not cancel."""
+    larger = (np.abs(v) + np.sqrt(v**2 + 4 * q)) / 2
+    return np.where(v >= 0, larger, q / np.where(v < 0, larger, 1.0))
+
+
 def onto_simplex(v: Array, total: Any) -> Array:
     """The nearest nonnegative rows that sum to `total`."""
     sums = np.cumsum(np.sort(v, axis=-1)[..., ::-1], axis=-1)

@@ -14,7 +14,7 @@ So max f − r ≤ offset + max (f(θ) − tiltᵀθ): to a family's dual, r is 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -37,7 +37,8 @@ LETTERS = Rule(
 NOTE = (
     "Your constraints and penalties are covered. CVXPY wrote them as a cost ½zᵀPz + cᵀz with "
     "b − Az in a cone, where z holds the parameters and auxiliary variables t. The rows above "
-    "check that data and its multipliers y in numpy, and both enter the duality gap."
+    "check that data and its multipliers y in numpy, and both enter the duality gap. Each "
+    "constraint is also evaluated as you wrote it, relative to the size of its own terms."
 )
 
 
@@ -50,6 +51,25 @@ class Witness:
     anchor: Array
 
 
+class Stated(Protocol):
+    """A form's statements as the user wrote them."""
+
+    def feasibility(self, theta: Array, witness: Witness) -> Condition:
+        """The worst constraint, relative to the size of its own terms."""
+
+    def imbalance(self, theta: Array, witness: Witness) -> float:
+        """How far the witness's bound on r is from an exact one near θ; infinite if none is."""
+
+    def multipliers(self, witness: Witness) -> dict[str, Any]:
+        """The constraints' multipliers, by label and in CVXPY's convention."""
+
+    def variables(self, witness: Witness) -> dict[str, Any]:
+        """The values of the user's own variables, by name."""
+
+    def dual(self) -> tuple[Any, Any, list[Any]]:
+        """The tilt, the offset and their constraints in CVXPY, with a variable for each term."""
+
+
 @dataclass(frozen=True, eq=False)
 class ConicForm:
     """The data of r. `A` and `P` are dense or scipy sparse; None stands for zeros.
@@ -59,8 +79,7 @@ class ConicForm:
         name: how its conditions start in a certificate.
         lift: optionally θ → a t that is feasible if any is, which lets Newton's method try the
             plain step first. Only for a form without costs.
-        labelled: optionally a witness → the multipliers of the user's constraints, by label and
-            in CVXPY's convention.
+        stated: the user's statements, if that is what the form holds.
     """
 
     size: int
@@ -72,7 +91,7 @@ class ConicForm:
     d: float = 0.0
     name: str = "user"
     lift: Callable[[Array], Array] | None = None
-    labelled: Callable[[Witness], dict[str, Any]] | None = None
+    stated: Stated | None = None
 
     @property
     def auxiliary_count(self) -> int:
@@ -135,13 +154,18 @@ class ConicForm:
     def conditions(self, theta: Array, witness: Witness) -> tuple[Condition, ...]:
         """The residuals of `rules`. Stationarity in θ, with the tilt, is the family's to check."""
         s, y = self.slack(theta, witness.auxiliaries), witness.multipliers
-        residuals = (
+        residuals = [
             self.violation(theta, witness.auxiliaries),
             max((cone.dual_violation(y[rows]) for cone, rows in self.blocks()), default=0.0),
             np.abs(self._pull(witness)[self.size :]).max(initial=0.0),
             abs(float(y @ s)),
-        )
-        return tuple(rule.measured(r) for rule, r in zip(rules(self.name), residuals, strict=True))
+        ]
+        where = ""
+        if self.stated:
+            written = self.stated.feasibility(theta, witness)
+            residuals[0], where = max(residuals[0], written.residual), written.where
+            residuals[2] = max(residuals[2], self.stated.imbalance(theta, witness))
+        return tuple(map(Rule.measured, rules(self.name), residuals, (where, "", "", "")))
 
     def _curved(self, z: Array) -> float:
         return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2
@@ -176,7 +200,12 @@ class Witnessed:
     @property
     def labelled(self) -> dict[str, Any]:
         """The multipliers of the user's constraints, by label."""
-        return {k: y for form, w in self if form.labelled for k, y in form.labelled(w).items()}
+        return {k: y for f, w in self if f.stated for k, y in f.stated.multipliers(w).items()}
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The values of the variables that the user made, by name."""
+        return {k: v for f, w in self if f.stated for k, v in f.stated.variables(w).items()}
 
     def added_to(self, own: Certificate) -> Certificate:
         """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
@@ -219,6 +248,10 @@ def degrees_of_freedom(
     ]
     if not binding:
         return int(free.sum())
-    from cvxgrad.convex.conic.normals import held_directions
+    from cvxgrad.convex.conic.normals import normals, rank
 
-    return int(free.sum()) - held_directions(theta, binding, free)
+    each = [
+        normals(form.A, form.cones, form.size, form.slack(theta, w.auxiliaries), w.multipliers)
+        for form, w in binding
+    ]
+    return int(free.sum()) - rank(np.vstack(each)[:, free])

@@ -1,18 +1,14 @@
 """The directions in which binding constraints and kinks of penalties hold the parameters."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.convex.conic.cones import Cone, pack, unpack
-from cvxgrad.convex.conic.form import ConicForm, Witness
-from cvxgrad.convex.solver.systems import elimination_rounds
+from cvxgrad.convex.conic.cones import Cone, blocks, pack, unpack
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import TILE, product
-from cvxgrad.util.foreign import interruptibly
+from cvxgrad.util.dense import product
 
 # A constraint's normal counts as new when this much of it is independent of the others.
 RANK_TOLERANCE = 1e-6
@@ -20,30 +16,32 @@ RANK_TOLERANCE = 1e-6
 # Interior-point answers reach about 1e-12 in the product of a slack and its multiplier.
 NEGLIGIBLE = 1e-6
 
+# Fewer auxiliaries than the first are factored densely sooner than they are eliminated. One with
+# more neighbours than the second would fill the sparse matrix.
+FEWEST, MAX_NEIGHBOURS = 100, 200
 
-def held_directions(theta: Array, binding: Sequence[tuple[ConicForm, Witness]], free: Array) -> int:
-    """The rank of the forms' normals on θ[free]."""
-    N = np.vstack([_on_parameters(form, theta, witness)[:, free] for form, witness in binding])
+
+def rank(N: Array) -> int:
+    """The rank of some unit normals."""
     # Most normals hold a single coordinate, which needs no factorisation.
     large = np.abs(N) > RANK_TOLERANCE
     single = (np.count_nonzero(N, axis=1) == 1) & large.any(axis=1)
     pinned = large[single].any(axis=0)
     rest = N[np.ix_(large[:, ~pinned].any(axis=1), ~pinned)]
-    return int(pinned.sum() + (_svd(rest, compute_uv=False) > RANK_TOLERANCE).sum())
+    return int(pinned.sum() + (np.linalg.svd(rest, compute_uv=False) > RANK_TOLERANCE).sum())
 
 
-def _on_parameters(form: ConicForm, theta: Array, witness: Witness) -> Array:
-    """The form's unit normals, less whatever its auxiliaries can absorb."""
-    s, y = form.slack(theta, witness.auxiliaries), witness.multipliers
-    choice = sparse.block_diag([_normals(cone, s[k], y[k]) for cone, k in form.blocks()], "csr")
-    N = sparse.csr_array(choice @ form.A)
+def normals(A: Any, cones: Sequence[Cone], size: int, s: Array, y: Array) -> Array:
+    """The unit normals of s = b − Az in the cones, on θ = z[:size], less what the rest absorbs."""
+    choice = sparse.block_diag([_normals(cone, s[k], y[k]) for cone, k in blocks(cones)], "csr")
+    N = sparse.csr_array(choice @ A)
     N = sparse.csc_array(N * _inverse(np.sqrt(N.power(2).sum(axis=1)), 0.0)[:, None])
-    rounds, _ = elimination_rounds(abs(N).T @ abs(N), np.arange(N.shape[1]) < form.size)
+    rounds = _elimination_rounds(abs(N).T @ abs(N), np.arange(N.shape[1]) < size)
     for gone in rounds:  # These columns share no row, so they are orthogonal.
         C, N = N[:, gone], N[:, ~gone]
         N = N - (C * _inverse(C.power(2).sum(axis=0), RANK_TOLERANCE**2)) @ (C.T @ N)
-    on_theta, on_auxiliaries = np.hsplit(N.toarray(), [form.size])
-    U, values, _ = _svd(on_auxiliaries, full_matrices=False)
+    on_theta, on_auxiliaries = np.hsplit(N.toarray(), [size])
+    U, values, _ = np.linalg.svd(on_auxiliaries, full_matrices=False)
     U = U[:, values > RANK_TOLERANCE]
     return on_theta - product(U, product(U.T, on_theta))
 
@@ -67,9 +65,25 @@ def _normals(cone: Cone, s: Array, y: Array) -> Any:
     return sparse.eye_array(cone.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull
 
 
-def _svd(matrix: Array, **options: Any) -> Any:
-    decompose = partial(np.linalg.svd, matrix, **options)
-    return interruptibly(decompose) if min(matrix.shape) > TILE else decompose()
+def _elimination_rounds(pattern: Any, dense: Array) -> list[Array]:
+    """A mask for each round, over the variables left by then, that share no row.
+
+    `pattern` is positive where the matrix is not zero, and the mask `dense` is never eliminated.
+    """
+    left, pattern = np.arange(len(dense)), sparse.csr_array(pattern)
+    rounds: list[Array] = []
+    while np.count_nonzero(~dense[left]) >= FEWEST:
+        neighbours = np.diff(pattern.indptr)
+        loose = ~dense[left] & (neighbours <= MAX_NEIGHBOURS)
+        # Of neighbours, the one with the fewest goes first. Chance breaks ties, and so long chains.
+        rank = loose / (neighbours + np.random.default_rng(0).random(len(left)))
+        gone = loose & (rank >= (pattern.sign() * rank).max(axis=1).toarray())
+        if gone.sum() < FEWEST:
+            break
+        rest = pattern[~gone]
+        pattern = rest[:, ~gone] + rest[:, gone] @ rest[:, gone].T
+        left, rounds = left[~gone], [*rounds, gone]
+    return rounds
 
 
 def _inverse(sizes: Array, least: float) -> Array:

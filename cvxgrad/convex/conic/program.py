@@ -1,7 +1,6 @@
 """From CVXPY expressions to a conic form, and from a conic form to terms of a CVXPY program."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import cvxpy as cp
@@ -9,58 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.conic.cones import Cone, unpack
-from cvxgrad.convex.conic.form import ConicForm, Witness
-from cvxgrad.errors import InputError
+from cvxgrad.convex.conic.form import ConicForm
 
 # CVXPY does not say where it puts a variable. Equating θ to this number marks a row for each of
 # its entries, and those rows show the columns.
 MARK = 1.2345678901234567e17
-
-
-def compile_form(
-    theta: cp.Variable, constraints: list[cp.Constraint], penalty: cp.Expression
-) -> ConicForm:
-    """The conic data of `penalty` on `constraints`, with θ's columns first."""
-    problem = cp.Problem(cp.Minimize(penalty), [theta == MARK, *constraints])
-    try:
-        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
-    except (cp.SolverError, cp.error.ParameterError, ValueError) as error:
-        raise InputError(f"CVXPY cannot compile your constraints and penalties: {error}") from error
-    A, size = sparse.csr_array(data["A"]), theta.size
-    A.eliminate_zeros()
-    marked = np.abs(data["b"]) == MARK
-    own = A[marked].indices
-    order = np.concatenate([own, np.setdiff1d(np.arange(A.shape[1]), own)])
-    P = sparse.csr_array(data["P"])[order][:, order] if "P" in data else None
-    b = data["b"][~marked]
-    if not np.isfinite(b).all():
-        raise InputError("A constraint has an infinite bound. Leave such entries out of it.")
-
-    def labelled(witness: Witness) -> dict[str, Any]:
-        """CVXPY undoes its own reductions, given the witness in the shape of Clarabel's answer."""
-        x, z = np.empty(len(order)), np.zeros(len(marked))
-        x[order], z[~marked] = witness.anchor, witness.multipliers
-        answer = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0, solve_time=0, iterations=0)
-        with np.errstate(all="ignore"):  # It evaluates the penalty, perhaps at its domain's edge.
-            problem.unpack_results(answer, chain, inverse)
-        return {c.label: _plain(c.dual_value) for c in constraints if c.dual_value is not None}
-
-    return ConicForm(
-        size=size,
-        A=A[~marked][:, order],
-        b=b,
-        cones=_cones(data["dims"], size),
-        c=data["c"][order] if data["c"].any() else None,
-        P=P if P is not None and P.count_nonzero() else None,
-        d=float(inverse[-1][cp.settings.OFFSET]),
-        labelled=labelled,
-    )
-
-
-def _plain(dual: Any) -> Any:
-    if isinstance(dual, list):  # A cone with several arguments has a multiplier for each.
-        return np.concatenate([np.ravel(part) for part in dual])
-    return float(dual) if np.ndim(dual) == 0 else np.array(dual)
 
 
 def compile_cones(
@@ -123,8 +75,11 @@ def membership(cone: Cone, s: cp.Expression) -> cp.Constraint:
 def dual_terms(form: ConicForm) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
     """The form's part in a dual program: its tilt, its offset, and their constraints.
 
-    The new variables are called `<name>_multipliers` (y) and `<name>_anchor` (a).
+    A user's terms have their own names. Other new variables are called
+    `<name>_multipliers` (y) and `<name>_anchor` (a).
     """
+    if form.stated:
+        return form.stated.dual()
     pull = cp.Constant(np.zeros(form.A.shape[1]) if form.c is None else form.c)
     offset, constraints = cp.Constant(-form.d), []
     if len(form.b):

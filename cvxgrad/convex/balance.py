@@ -1,0 +1,167 @@
+"""Moving a solver's multipliers onto the dual's equality c + Σ Aᵀy = 0.
+
+A small residual r of that equality proves nothing: the bound is off by rᵀx at the true optimum x,
+which may be far away if the curvature is small. So the multipliers are corrected, each in
+proportion to its room W:
+
+    y ← y − W A Δ,    where (Σ AᵀWA) Δ = r.
+
+For a smooth term W is the Hessian, and Δ is Newton's step. Along a flat direction that step is
+long, y leaves the conjugate's domain, and there is no bound.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_solve
+from scipy.sparse.linalg import LinearOperator, cg
+
+from cvxgrad.convex.terms import Term
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import ridged_cholesky
+
+# A residual below this share of its equation's terms is the rounding of their sum.
+ROUNDING = 1e-15
+
+# The share that may be left. Then the bound is exact for data that differ by as little. Where
+# only cones enter an equation, projecting onto them undoes part of each correction.
+LEFT_BY_SMOOTH, LEFT_BY_CONES = 1e-12, 1e-9
+
+MAX_ROUNDS = 8
+
+# Up to this many unknowns the system is factored. Beyond, conjugate gradients solve it.
+MAX_FACTORED, MAX_ITERATIONS = 1200, 500
+
+
+@dataclass(frozen=True, eq=False)
+class Balance:
+    """The corrected multipliers, with each equation's residual, size and allowed share.
+
+    `stiffness` is the system's diagonal, `step` is the sum of the steps Δ, and `solve` gives the Δ
+    of any other residual.
+    """
+
+    multipliers: tuple[Array, ...]
+    residual: Array
+    sizes: Array
+    allowed: Array
+    stiffness: Array
+    step: Array
+    solve: Callable[[Array], Array]
+
+    @property
+    def shares(self) -> Array:
+        return np.abs(self.residual) / np.maximum(self.sizes, np.finfo(float).tiny)
+
+    @property
+    def holds(self) -> bool:
+        return bool((self.shares <= self.allowed).all())
+
+
+@np.errstate(all="ignore")
+def balance(
+    terms: Sequence[Term], c: Array, x: Array, ys: Sequence[Array], scale: float, start: int = 0
+) -> Balance:
+    """Correct the multipliers found at x, for the equations from `start` on.
+
+    `scale` is the size of the objective.
+    """
+    zs = [term.argument(x) for term in terms]
+    ys = [_usable(term, z, y) for term, z, y in zip(terms, zs, ys, strict=True)]
+    rooms = [term.atom.room(z, y, scale) for term, z, y in zip(terms, zs, ys, strict=True)]
+    rooms = _bounded(terms, rooms, len(c))
+    solve, stiffness = _solver(terms, rooms, len(c), start)
+    wanted = np.arange(len(c)) >= start
+
+    def residual(ys: Sequence[Array]) -> Array:
+        return wanted * sum((term.pull(y) for term, y in zip(terms, ys, strict=True)), c)
+
+    by_smooth, by_others = _sizes(terms, ys, len(c))
+    sizes = np.abs(c) + by_smooth + by_others
+    allowed = np.where(by_smooth > 0, LEFT_BY_SMOOTH, LEFT_BY_CONES)
+    left, total, best = residual(ys), np.zeros(len(c)), None
+    for _ in range(MAX_ROUNDS):
+        step = solve(left)
+        ys = [
+            term.atom.nearest(y - _times(room, term.A @ step).reshape(y.shape))
+            for term, room, y in zip(terms, rooms, ys, strict=True)
+        ]
+        left, total = residual(ys), total + step
+        if (np.abs(left) > allowed * sizes).any():  # The correction may have added terms.
+            sizes = np.maximum(sizes, sum(_sizes(terms, ys, len(c))))
+        found = Balance(tuple(ys), left, sizes, allowed, stiffness, total, solve)
+        if best is None or (found.shares / allowed).max() < (best.shares / allowed).max():
+            best = found
+        if not (found.shares > allowed / 100).any():
+            break
+    assert best is not None
+    return best
+
+
+def _usable(term: Term, z: Array, y: Array) -> Array:
+    """y in its domain. Near the edge of a smooth atom's, a solver's y is noise."""
+    atom, y = term.atom, np.reshape(y, z.shape)
+    if (margin := atom.margin(y)) is not None:
+        slope = atom.gradient(z)
+        y = np.where(margin >= atom.margin(slope) / 2, y, slope)
+    return atom.nearest(y)
+
+
+def _sizes(terms: Sequence[Term], ys: Sequence[Array], count: int) -> Array:
+    """(2, count): the size of each equation's smooth terms, and of its others."""
+    sizes = np.zeros((2, count))
+    for term, y in zip(terms, ys, strict=True):
+        sizes[int(not term.atom.smooth)] += term.A.adjoint_size(term.atom.size(y).ravel())
+    return sizes
+
+
+def _bounded(terms: Sequence[Term], rooms: list[Any], count: int) -> list[Any]:
+    """A free multiplier has infinite room. It gets as much as the others in its equations have."""
+    free = [room.ndim == 1 and not np.isfinite(room).all() for room in rooms]
+    if not any(free):
+        return rooms
+    finite = [np.nan_to_num(r, posinf=0.0) if f else r for r, f in zip(rooms, free, strict=True)]
+    stiffness = _diagonal(terms, finite, count)
+    stiffness = np.where(stiffness > 0, stiffness, stiffness.max() or 1.0)
+    for k in np.flatnonzero(free):
+        reach = terms[k].A.size(1 / np.sqrt(stiffness)) ** 2
+        finite[k] = np.where(np.isfinite(rooms[k]) | (reach == 0), finite[k], 1 / reach)
+    return finite
+
+
+def _diagonal(terms: Sequence[Term], rooms: Sequence[Any], count: int) -> Array:
+    diagonals = [room if room.ndim == 1 else room.diagonal() for room in rooms]
+    parts = (term.A.adjoint_size(d, 2) for term, d in zip(terms, diagonals, strict=True))
+    return sum(parts, np.zeros(count))
+
+
+def _times(room: Any, dz: Array) -> Array:
+    return room * dz if room.ndim == 1 else room @ dz
+
+
+def _solver(
+    terms: Sequence[Term], rooms: Sequence[Any], count: int, start: int
+) -> tuple[Callable[[Array], Array], Array]:
+    """r ↦ Δ, from the system scaled to a unit diagonal; and the diagonal."""
+    pairs, factor = list(zip(terms, rooms, strict=True)), None
+    if count <= MAX_FACTORED:
+        G = sum((term.A.gram(room) for term, room in pairs), np.zeros((count, count)))
+        diagonal = G.diagonal()
+    else:
+        diagonal = _diagonal(terms, rooms, count)
+    units = np.where((diagonal > 0) & (np.arange(count) >= start), 1 / np.sqrt(diagonal), 0.0)
+    if not np.isfinite(diagonal).all():
+        return lambda r: np.full(count, np.nan), diagonal
+    if count <= MAX_FACTORED:
+        G = G * units * units[:, None]
+        np.fill_diagonal(G, 1 + 10 * ROUNDING)
+        factor = ridged_cholesky(G)
+        return lambda r: units * cho_solve((factor, True), units * r, check_finite=False), diagonal
+
+    def times(v: Array) -> Array:
+        return units * sum(term.pull(_times(room, term.A @ (units * v))) for term, room in pairs)
+
+    system = LinearOperator((count, count), times, dtype=float)
+    return lambda r: units * cg(system, units * r, rtol=1e-6, maxiter=MAX_ITERATIONS)[0], diagonal

@@ -1,0 +1,179 @@
+"""A decomposed problem in words: its primal, its Lagrangian, its dual and the KKT conditions."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.trace import Trace
+
+from cvxgrad.certificate import Rule
+from cvxgrad.convex.adjoints import total
+from cvxgrad.convex.atoms.cones import ConeAtom, Zero
+from cvxgrad.convex.dual import Dual, Multiplier, weighted_sum
+from cvxgrad.convex.evaluation import value_of
+from cvxgrad.convex.printing import Letters, Positions, Printer
+from cvxgrad.convex.terms import Decomposition
+from cvxgrad.explanation import Explanation, in_words, latex_text
+
+# What a smooth atom's dual variable is at the optimum, in text and in LaTeX.
+GRADIENTS = {
+    "Log": ("1 / {1}", "1 / {1}"),
+    "Exp": ("exp({1})", r"\exp({1})"),
+    "Logistic": ("1 / (1 + exp(−{1}))", r"1 / (1 + \exp(-{1}))"),
+    "Entropy": ("1 + log({1})", r"1 + \log({1})"),
+    "Square": ("2 {1}", "2 {1}"),
+    "Huber": ("the slope of huber at {1}", r"\text{{huber}}'({1})"),
+    "LogSumExp": ("softmax({1})", r"\text{{softmax}}({1})"),
+    "LogDet": ("{1}⁻¹", "{{{1}}}^{{-1}}"),
+}
+
+# A problem with more terms than this is shown by its first ones.
+MOST_TERMS = 30
+
+
+def explanation_of(problem: Decomposition, title: str = "") -> Explanation:
+    return _Writer(problem).explanation(title)
+
+
+class _Writer:
+    def __init__(self, problem: Decomposition) -> None:
+        self.problem, self.dual = problem, Dual(problem)
+        self.constraints = [part for part in problem.parts if part.is_constraint]
+        self.letters = Letters([problem.objective, *(part.source for part in self.constraints)])
+        self.printers = Printer(self.letters, latex=False), Printer(self.letters, latex=True)
+        self.arguments = {each: self._argument(each) for each in self.dual.multipliers[:MOST_TERMS]}
+
+    def rule(self, name: str, *nodes: Any, text: str = "{}", latex: str | None = None) -> Rule:
+        forms = text, text if latex is None else latex
+        return Rule(
+            name, *(f.format(*map(p, nodes)) for f, p in zip(forms, self.printers, strict=True))
+        )
+
+    def explanation(self, title: str) -> Explanation:
+        problem, goals = self.problem, ("minimise", "maximise")[:: int(self.problem.sign)]
+        labelled = [(part.name, part.source) for part in self.constraints]
+        primal = self._program(goals[0], problem.objective, labelled)
+        lagrangian = tuple(self._lagrangian())
+        labelled = [(each.label, each) for each in self.dual.constraints]
+        dual = self._program(goals[1], self.dual.objective(problem.sign), labelled)
+        conditions = tuple(self._conditions())
+        title = title or "A convex problem and its dual"
+        return Explanation(title, primal, dual, conditions, tuple(self._symbols()), lagrangian)
+
+    def _program(
+        self, goal: str, objective: Any, labelled: list[tuple[str, Any]]
+    ) -> tuple[Rule, ...]:
+        rules = [self.rule(goal, objective)]
+        for k, (label, constraint) in enumerate(labelled[:MOST_TERMS]):
+            rule = self.rule("" if k else "subject to", constraint)
+            rules.append(
+                Rule(
+                    rule.name,
+                    f"{rule.formula}   [{label}]",
+                    rf"{rule.latex} \quad [{latex_text(label)}]",
+                )
+            )
+        if len(labelled) > MOST_TERMS:
+            rules.append(in_words("", f"and {len(labelled) - MOST_TERMS} more"))
+        return tuple(rules)
+
+    def _argument(self, multiplier: Multiplier) -> tuple[cp.Variable, Any]:
+        """The symbol z of a term's argument, and the user's expression for it if there is one."""
+        u, source, problem = multiplier.u, multiplier.part.source, self.problem
+        z = cp.Variable(u.shape, name=("Z" if u.ndim > 1 else "z") + u.name()[1:])
+        x = np.random.default_rng(0).random(problem.size)
+        slots = {slot.variable.id: slot for slot in problem.slots}
+        wanted = multiplier.term.argument(x).ravel()
+        sides = [each for each in source.args if each.is_affine() and each.variables()]
+        guesses = [*sides, *(-each for each in sides), *(each + 1 for each in sides)]
+        if len(source.args) == 2 and sides and all(each.is_affine() for each in source.args):
+            with suppress(ValueError):  # Their shapes may not match.
+                first, second = source.args
+                guesses += [second - first, first - second, (first - second) / 2]
+        for guess in (each for g in guesses for each in ((g, g.T) if g.ndim == 2 else (g,))):
+            value = np.ravel(value_of(guess, lambda v: (slots[v.id].read(x),) * 2))
+            if value.shape == wanted.shape and np.allclose(value, wanted, rtol=1e-9, atol=0):
+                return z, guess
+        return z, None
+
+    def _lagrangian(self) -> Iterator[Rule]:
+        """Each function takes a variable z, which a multiplier ties to the function's argument."""
+        sign, summands = self.problem.sign, []
+        for slot in self.dual.slots:
+            x = slot.variable or cp.Variable(slot.columns.shape, name=slot.name)
+            summands += [(sign * k, _pairing(c, x)) for k, c in self.dual.cost(slot)]
+        lines = [summands + [(sign, cp.Constant(self.problem.d))] * bool(self.problem.d)]
+        for each, (z, argument) in self.arguments.items():
+            atom, (factor, y), summands = each.term.atom, each.weighted, []
+            argument = _shaped(argument, z, f"argument_{each.name}")
+            if not isinstance(atom, ConeAtom):
+                weight, value = weighted_sum(atom.weight, atom.expression(z))
+                summands.append((sign * weight, value))
+                argument = argument - z
+            summands.append((sign * factor, _pairing(y, argument)))
+            lines.append(summands)
+        for k, line in enumerate(filter(None, lines)):
+            rule = self.rule("" if k else "L =", total(line))
+            plus = "+ " * (k > 0 and not rule.formula.startswith("−"))
+            yield Rule(rule.name, plus + rule.formula, plus + rule.latex)
+        goal = "minimum" if sign > 0 else "maximum"
+        yield in_words("", f"The dual objective is its {goal} over the variables and each z.")
+
+    def _conditions(self) -> Iterator[Rule]:
+        dual = self.dual
+        for slot in dual.slots[:MOST_TERMS]:
+            side = total(dual.pulls(slot, dual.multipliers) + dual.cost(slot))
+            yield self.rule(f"stationarity in {slot.name}", side, text="{} = 0")
+        for part in self.constraints[:MOST_TERMS]:
+            yield self.rule("primal feasibility", part.source)
+        for each, (z, argument) in self.arguments.items():
+            atom = each.term.atom
+            if atom.smooth:
+                text, latex = ("{0} = " + form for form in GRADIENTS[type(atom).__name__])
+                yield self.rule(f"stationarity in {z.name()}", each.u, z, text=text, latex=latex)
+                continue
+            for constraint in each.domain():
+                yield self.rule("dual feasibility", constraint)
+            if not isinstance(atom, ConeAtom):
+                value = total([weighted_sum(atom.weight, atom.expression(z))])
+                yield self.rule(
+                    f"stationarity in {z.name()}", _pairing(each.u, z), value, text="{} = {}"
+                )
+            elif not isinstance(atom, Zero):
+                slack = _pairing(each.u, _shaped(argument, z, f"argument_{each.name}"))
+                yield self.rule("complementary slackness", slack, text="{} = 0")
+
+    def _symbols(self) -> Iterator[Rule]:
+        for each, (z, argument) in self.arguments.items():
+            kind = "constraint" if each.part.is_constraint else "term"
+            yield in_words(
+                each.u.name(), f"the multiplier of the {kind} {each.part.name}{_size(z.shape)}"
+            )
+            if argument is None:
+                words = f"the affine argument of {type(each.term.atom).__name__} in that {kind}"
+                yield in_words(f"argument_{each.name}", words)
+            elif not isinstance(each.term.atom, ConeAtom):
+                yield self.rule(z.name(), argument)
+        for name, value in self.letters.arrays.items():
+            kind = "the positions of entries" if isinstance(value, Positions) else "data"
+            yield in_words(
+                name, kind + _size(np.shape(value)) if np.shape(value) else f"{float(value):g}"
+            )
+
+
+def _shaped(argument: Any, z: cp.Variable, name: str) -> Any:
+    if argument is None:
+        return cp.Variable(z.shape, name=name)
+    return argument if argument.shape == z.shape else cp.reshape(argument, z.shape, order="C")
+
+
+def _pairing(y: Any, z: Any) -> Any:
+    if y.ndim == 2:
+        return Trace(y.T @ z)
+    return y @ z if y.ndim == 1 else cp.sum(cp.multiply(y, z)) if y.ndim else cp.multiply(y, z)
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    return f", {' x '.join(map(str, shape))}" + " entries" * (len(shape) == 1) if shape else ""

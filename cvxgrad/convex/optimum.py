@@ -1,0 +1,66 @@
+"""Solving a decomposed problem, deciding existence, and checking the answer."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgrad.certificate import Certificate, Condition
+from cvxgrad.convex.balance import Balance
+from cvxgrad.convex.check import corrected, judge
+from cvxgrad.convex.existence import PENALTIES, penalised, require_optimum
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.methods import solve_terms
+from cvxgrad.convex.terms import Answer, Decomposition
+from cvxgrad.errors import CvxgradError, NoMLEError, NotCertifiedError
+from cvxgrad.util.aliases import Array
+
+
+class Optimum(NamedTuple):
+    """An answer with the multipliers that its certificate rests on. That may have failed."""
+
+    answer: Answer
+    certificate: Certificate
+    balanced: Balance
+
+
+def optimum(problem: Decomposition, settings: Settings, start: Array | None = None) -> Optimum:
+    """The solver's answer and its check.
+
+    Raises:
+        InputError: if no point meets the constraints.
+        NoMLEError: if the optimum is not attained.
+        NotCertifiedError: if the solver gives no answer, or existence cannot be decided.
+    """
+
+    def solve(related: Decomposition) -> Array:
+        return solve_terms(related, Settings(settings.tol)).x
+
+    try:
+        answer = solve_terms(problem, settings, start)
+    except (NoMLEError, NotCertifiedError) as error:
+        x = solve(penalised(problem, PENALTIES[0], np.ones(problem.size)))
+        require_optimum(problem, x, None, solve)
+        raise NotCertifiedError(
+            "The solver broke down without an answer. The problem may be too badly scaled for "
+            "double precision, or have no point inside the domains of its functions."
+        ) from error
+    balanced = corrected(problem, answer)
+    certificate = judge(problem, answer.x, balanced, settings.tol)
+    require_optimum(problem, answer.x, balanced if math.isfinite(certificate.gap) else None, solve)
+    return Optimum(replace(answer, multipliers=balanced.multipliers), certificate, balanced)
+
+
+def certificate_at(problem: Decomposition, x: Array, tol: float) -> Certificate:
+    """Judge anybody's x. The multipliers of any optimum prove every optimum, so these are ours."""
+    try:
+        found = optimum(problem, Settings(tol))
+    except CvxgradError as error:
+        return without_optimum(error, problem.sign, tol)
+    return judge(problem, x, found.balanced, tol)
+
+
+def without_optimum(error: CvxgradError, sign: float, tol: float) -> Certificate:
+    missing = Condition("existence", "an optimum exists, and is found", math.inf)
+    return Certificate((missing,), math.nan, -sign * math.inf, tol, notes=(str(error),))

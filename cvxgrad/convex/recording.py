@@ -1,0 +1,132 @@
+"""A statement's CVXPY expressions, kept apart from the function that made them."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.wraps import symmetric_wrap
+
+from cvxgrad.convex.affine import Reader
+from cvxgrad.convex.recognition import is_symmetric
+from cvxgrad.convex.validation import require_values, shown
+from cvxgrad.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """The constraints or the penalty that a statement `made` of variables named as parameters."""
+
+    stand_ins: dict[str, cp.Variable]
+    made: tuple[Any, ...]
+
+    @classmethod
+    def checked(cls, stand_ins: dict[str, cp.Variable], made: list[Any]) -> "Recording":
+        """Raises InputError, naming a constraint or a penalty that is not convex."""
+        for each in made:
+            kind = "constraint" if isinstance(each, cp.Constraint) else "penalty"
+            convex = each.is_dcp() if kind == "constraint" else each.is_convex()
+            integer = any(
+                v.attributes["boolean"] or v.attributes["integer"] for v in each.variables()
+            )
+            if integer or not convex or isinstance(each, cp.FiniteSet):
+                raise InputError(
+                    f"The {kind} {shown(each)} is not convex by CVXPY's rules, so no certificate "
+                    "could cover it. A penalty must be convex, and a constraint must read convex "
+                    "<= concave or affine == affine, all in continuous variables."
+                )
+        return cls(stand_ins, tuple(made))
+
+    def of(self, p: Mapping[str, Any]) -> list[Any]:
+        """The same constraints or penalty, of the expressions `p`."""
+        known = {
+            id(each): symmetric_wrap(p[name]) if each.attributes["symmetric"] else p[name]
+            for name, each in self.stand_ins.items()
+        }
+        return [_substituted(each, known) for each in self.made]
+
+    def at(self, values: dict[int, Any]) -> "Recording":
+        """With each `cp.Parameter` at its value in `values`, to which new ones are added."""
+        parameters = [each for made in self.made for each in made.parameters()]
+        require_values(each for each in parameters if each.id not in values)
+        known = {
+            id(each): cp.Constant(values.setdefault(each.id, copy.deepcopy(each.value)))
+            for each in parameters
+        }
+        return Recording(self.stand_ins, tuple(_substituted(each, known) for each in self.made))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """CVXPY tells variables apart by a counter, which starts anew in each process."""
+        vars(self).update(state)
+        for node in _nodes([*self.made, *self.stand_ins.values()]):
+            if isinstance(node, cp.Variable | cp.Parameter):
+                node.id = _new_id()
+
+
+def listed(made: Any, constrains: bool | None) -> list[Any]:
+    """What a statement returned, as a list of its constraints or of its one penalty."""
+    penalty = cp.Constant(made) if isinstance(made, int | float) else made
+    if constrains is None:
+        constrains = not isinstance(penalty, cp.Expression)
+    if not constrains:
+        if not isinstance(penalty, cp.Expression):
+            raise InputError(f"penalized needs a CVXPY expression; got {penalty!r}.")
+        if not penalty.is_scalar():
+            raise InputError(
+                f"A penalty has the shape {penalty.shape}. Make it one number with cp.sum."
+            )
+        return [penalty]
+    constraints = list(made) if isinstance(made, Iterable) else [made]
+    for constraint in constraints:
+        if not isinstance(constraint, cp.Constraint):
+            raise InputError(f"subject_to needs CVXPY constraints; got {constraint!r}.")
+    return constraints
+
+
+def stand_ins(p: Mapping[str, Any]) -> dict[str, cp.Variable]:
+    """For each parameter, a variable with its name and shape, and symmetric if it is."""
+
+    def symmetric(matrix: Any) -> bool:
+        square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
+        return square and is_symmetric(Reader(matrix.variables())(matrix))
+
+    return {name: cp.Variable(p[name].shape, name, symmetric=symmetric(p[name])) for name in p}
+
+
+def _nodes(roots: Iterable[Any]) -> Iterator[Any]:
+    for root in roots:
+        yield root
+        yield from _nodes(root.args)
+
+
+def _new_id() -> int:
+    return cp.Variable().id
+
+
+def _substituted(node: Any, known: dict[int, Any]) -> Any:
+    """A copy of an expression or a constraint, with the nodes in `known` replaced."""
+    if id(node) in known or not node.args:
+        return known.get(id(node), node)
+    arguments = [_substituted(argument, known) for argument in node.args]
+    data = node.get_data() or []
+    try:
+        if any(isinstance(each, cp.Parameter) for each in data):
+            new = type(node)(*arguments, *(_setting(each, known) for each in data))
+        else:
+            new = node.copy(arguments)
+    except (TypeError, ValueError, AttributeError, AssertionError) as error:
+        raise InputError(f"A statement cannot hold {shown(node)}: {error}") from error
+    if isinstance(new, cp.Constraint):
+        new.id = _new_id()
+    new.label = node.label
+    known[id(node)] = new
+    return new
+
+
+def _setting(value: Any, known: dict[int, Any]) -> Any:
+    """An atom's setting, such as an exponent, may be a parameter too."""
+    if isinstance(value, cp.Parameter) and id(value) in known:
+        return np.asarray(known[id(value)].value)[()]
+    return value
