@@ -29,11 +29,26 @@ def described(constraints: Sequence[Statement], penalties: Sequence[Statement]) 
             if isinstance(statement, Kept) and statement.recordings:
                 rules += _in_full(f"your {kind}", next(iter(statement.recordings.values())).made)
             else:
-                names = dict.fromkeys(name for each in _tried(statement) for name in _names(each))
+                names = dict.fromkeys(
+                    name for each in _tried(statement)[1] for name in _names(each)
+                )
                 own = getattr(statement, "__name__", type(statement).__name__)
                 words = [own] * (own != "<lambda>") + list(names)[:MOST_SHOWN]
                 rules.append(in_words(f"your {kind}", ", ".join(words) or "as you wrote it"))
     return tuple(rules)
+
+
+def variable_names(statements: Sequence[Statement]) -> set[str]:
+    """The names of the variables that the statements make."""
+    names = set()
+    for statement in statements:
+        if isinstance(statement, Kept) and statement.recordings:
+            recording = next(iter(statement.recordings.values()))
+            p, made = recording.stand_ins, recording.made
+        else:
+            p, made = _tried(statement)
+        names |= {variable.name() for each in made for variable in each.variables()} - set(p)
+    return names
 
 
 def _in_full(heading: str, made: Sequence[Any]) -> Iterator[Rule]:
@@ -74,8 +89,8 @@ class _Trial(Parameters):
         return self._expressions.setdefault(name, cp.Variable(shape, name=name))
 
 
-def _tried(statement: Any) -> list[Any]:
-    """What the statement makes of the first stand-ins that it takes, or nothing."""
+def _tried(statement: Any) -> tuple[Any, Any]:
+    """The first stand-ins that the statement takes, and what it makes of them; or nothing."""
     function = statement.function if isinstance(statement, Kept) else statement
     arrays = [value for value, _ in references(function) if isinstance(value, np.ndarray)]
     sizes = dict.fromkeys(
@@ -83,5 +98,5 @@ def _tried(statement: Any) -> list[Any]:
     )
     for columns, axes in product(sizes, product((2, 1, 0), repeat=2)):
         with suppress(Exception):  # A user's function may raise anything at a wrong shape.
-            return rewinding(function, _Trial(columns, axes), None)
-    return []
+            return (p := _Trial(columns, axes)), rewinding(function, p, None)
+    return (), ()

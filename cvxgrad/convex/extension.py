@@ -1,6 +1,6 @@
 """A user's own constraints and penalties, written in CVXPY."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +69,15 @@ class Extension:
 
         p = view(theta := cp.Variable(size, name="theta"))
         return stated_form(theta, *self.express(p), taken=list(p))
+
+    def without_variables(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """`params` less the variables that the statements make, which a check finds by itself."""
+        if not self:
+            return dict(params)
+        from cvxgrad.convex.description import variable_names
+
+        made = variable_names([*self.constraints, *self.penalties])
+        return {name: value for name, value in params.items() if name not in made}
 
     def rules(self) -> tuple[Rule, ...]:
         """The statements by name, for a family's `explain`."""
