@@ -2,6 +2,11 @@ from . import datasets as datasets
 from . import plots as plots
 from .certificate import Certificate as Certificate
 from .certificate import Condition as Condition
+from .convex.problems import Solution as Solution
+from .convex.problems import certify as certify
+from .convex.problems import dual as dual
+from .convex.problems import explain as explain
+from .convex.problems import solve as solve
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
 from .data.files.reading import read_table as read_table

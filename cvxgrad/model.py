@@ -76,6 +76,10 @@ class Model(ABC, Generic[FitType]):
         """This model with the convex CVXPY expression `penalty(p)` taken off its objective."""
         return replace(self, extension=self.extension.with_penalty(penalty))
 
+    def kept(self) -> Self:
+        """This model for one fit: its statements go on making what they make the first time."""
+        return replace(self, extension=self.extension.kept()) if self.extension else self
+
     def primal(self, data: Any, *, missing: str = "raise", weights: Any = None) -> "cp.Problem":
         """The maximum-likelihood problem, as an unsolved CVXPY program."""
         return self.bind(data, missing, weights).primal()
@@ -96,7 +100,7 @@ class Model(ABC, Generic[FitType]):
     ) -> Certificate:
         """Check anybody's answer `params` against the data."""
         instance = self.bind(data, missing, weights)
-        return instance.check(instance.given(params), _valid(tol))
+        return instance.check(instance.given(self.extension.without_variables(params)), _valid(tol))
 
     def from_solution(
         self,
@@ -108,7 +112,7 @@ class Model(ABC, Generic[FitType]):
         weights: Any = None,
     ) -> FitType:
         """The fit in a solved `primal` or `dual`: unpolished, whatever its certificate says."""
-        instance = self.bind(data, missing, weights)
+        instance = self.kept().bind(data, missing, weights)
         instance.require_maximum()
         return instance.report(*_answer_in(problem, instance, _valid(tol)))
 
@@ -117,7 +121,7 @@ class Model(ABC, Generic[FitType]):
         self,
         data: Any,
         *,
-        solver: str = "auto",
+        solver: Any = "auto",
         solver_options: Mapping[str, Any] | None = None,
         tol: float = DEFAULT_TOL,
         missing: str = "raise",
@@ -144,7 +148,7 @@ class Model(ABC, Generic[FitType]):
             NotCertifiedError: if the check fails.
         """
         began, tol = time.perf_counter(), _valid(tol)
-        instance = self.bind(data, missing, weights)
+        instance = self.kept().bind(data, missing, weights)
         instance.require_maximum()
         if solver == "auto":
             settings = Settings.from_options(tol, solver_options)
