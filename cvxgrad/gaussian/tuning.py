@@ -1,19 +1,29 @@
 """A Gaussian model along a path of penalties."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.covariance import is_covariance
 from cvxgrad.data.table import Table, as_table, is_lazy
 from cvxgrad.errors import NoMLEError
-from cvxgrad.gaussian.instance import GaussianInstance
+from cvxgrad.fit import SolverStats
+from cvxgrad.gaussian.check import Answer
+from cvxgrad.gaussian.instance import FAINT, GaussianInstance
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.inference.tuning import Complexity, Tuning
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.arguments import require_fraction
+
+# A path is solved in one compiled call up to this many columns, if it has this many penalties times
+# columns. A shorter one takes less time than loading the compiler.
+MAX_SWEPT_COLUMNS, WORTH_COMPILING = 64, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +57,42 @@ class GaussianTuning(Tuning):
 
     def fit(self, alpha: float, start: Any, **options: Any) -> Any:
         model = with_penalty(self.model, alpha)
-        if self.data is self.instance.sample and options.keys() <= {"tol"}:
+        if self._is_plain(options):
             return self.instance.under(model).fit(start, **options)
         return model.fit(self.data, missing=self.missing, start=start, **options)
+
+    def along(self, alphas: Array, start: Any, **options: Any) -> Iterator[Any]:
+        done = 0
+        plain = self._is_plain(options) and not self.model.extension
+        if plain and self.p <= MAX_SWEPT_COLUMNS and len(alphas) * self.p >= WORTH_COMPILING:
+            for fit in self._swept(alphas[alphas > 0], options.get("tol", DEFAULT_TOL)):
+                start, done = fit, done + 1
+                yield fit
+        yield from super().along(alphas[done:], start, **options)
+
+    def _swept(self, alphas: Array, tol: float) -> Iterator[Any]:
+        """Fits from one compiled call. An answer that its check finds wanting is solved again."""
+        from cvxgrad.gaussian.solver.path import sweep_path
+
+        require_fraction("tol", tol, "1e-7")
+        began, fit = time.perf_counter(), None
+        found, sweeps = sweep_path(self.instance.correlation, self.instance.bounds, alphas, tol)
+        seconds = (time.perf_counter() - began) / max(len(found), 1)
+        for alpha, K, count in zip(alphas.tolist(), found, sweeps.tolist(), strict=False):
+            instance = self.instance.under(with_penalty(self.model, alpha))
+            instance.require_maximum()
+            answer = Answer(np.where(np.abs(K) < FAINT * tol, 0.0, K), iterations=count)
+            if certificate := instance.check(answer, tol):
+                fit = instance.report(
+                    answer, certificate, SolverStats("native", "optimal", count, seconds)
+                )
+            else:
+                fit = instance.fit(fit, tol)
+            yield fit
+
+    def _is_plain(self, options: dict[str, Any]) -> bool:
+        """Whether the native solver fits one covariance at every penalty."""
+        return self.data is self.instance.sample and options.keys() <= {"tol"}
 
     def complexity(self, fit: Any) -> Complexity:
         return Complexity(-2 * fit.loglik, fit.df, fit.edge_count, fit.edge_count)

@@ -96,3 +96,17 @@ def test_with_few_rows_a_path_keeps_a_floor(weight):
     rows = np.random.default_rng(0).normal(size=(5, 12)).repeat(weight, axis=0)
     path = cg.penalty_path(cg.GraphicalLasso(), rows, 6, criterion="aic")
     assert path.alphas[-1] == pytest.approx(0.01 * path.alphas[0])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [cg.GraphicalLasso(standardize=False), cg.MTP2(graph=[(0, 1), (1, 2), (2, 3), (0, 5), (4, 5)])],
+)
+@pytest.mark.parametrize("rows", [ROWS, ROWS[:4], ROWS.cumsum(axis=1).cumsum(axis=1)])
+def test_a_long_path_gives_the_fits_of_its_penalties(model, rows):
+    path = cg.penalty_path(model, rows, 100)
+    assert all(fit.certificate.ok for fit in path.fits)
+    for fit in path.fits[::11]:
+        alone = fit.model.fit(rows)
+        assert fit.edges == alone.edges
+        assert fit.loglik == pytest.approx(alone.loglik, abs=1e-3)
