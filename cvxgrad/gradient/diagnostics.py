@@ -8,13 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.data.alignment import align
-from cvxgrad.data.table import Table
+from cvxgrad.gradient.quantiles import QuantileQuantile, residual_pairs
 from cvxgrad.util.aliases import Array, Name, Seed
-from cvxgrad.util.arguments import as_generator, require_count, require_level
-
-if TYPE_CHECKING:
-    from cvxgrad.gradient.quantiles import QuantileQuantile
+from cvxgrad.util.arguments import require_count, require_level
 
 
 class Diagnostics:
@@ -68,20 +64,12 @@ class Diagnostics:
         sphere = np.sqrt(chdtri(m, 1 - level)) * _directions(m, points)
         return self.inverse_transform(self.reference.from_normal(sphere).T, **given)
 
-    def qq(self, data: Any, rng: Seed = 0) -> "QuantileQuantile":
+    def qq(self, data: Any, rng: Seed = 0) -> QuantileQuantile:
         """The residuals of `data`, paired with standard normal points by optimal assignment.
 
         Of a longer table, 1,000 rows are chosen at random.
         """
-        from cvxgrad.gradient.quantiles import MAX_POINTS, chosen_rows, normal_points, paired
-
-        weights = data.declared_weights if isinstance(data, Table) else None
-        table = Table(align(data, self.names), self.names, weights)
-        generator = as_generator(rng)
-        rows = chosen_rows(table, MAX_POINTS, generator)
-        residuals = self.residuals(table.values[rows])
-        points = normal_points(len(rows), len(self.variables), generator)
-        return paired(self.variables, residuals, points, rows, "the model, on the normal scale")
+        return residual_pairs(self, data, rng)
 
 
 def _directions(m: int, count: int) -> Array:

@@ -11,7 +11,7 @@ from cvxgrad.data.moments import Moments
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
-from cvxgrad.gradient.recession import INVOLVED, STILL, null_space, receding
+from cvxgrad.gradient.recession import INVOLVED, SINGULAR, null_space, receding
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array, Name
@@ -19,15 +19,11 @@ from cvxgrad.util.aliases import Array, Name
 
 def require_maximum(problem: Problem, moments: Moments) -> None:
     """Raise NoMLEError, naming the columns, if the objective is unbounded."""
-    if _may_recede(problem.potential, moments):
-        _refuse(problem, moments, _spanned_by_quadratic(problem, moments) or receding(problem))
-
-
-def _may_recede(potential: Potential, moments: Moments) -> bool:
-    """Whether there are covariates, or the rows lie in a hyperplane."""
-    if potential.covariates:
-        return True
-    return bool(null_space(_standardized(potential, moments)[0]).size)
+    potential = problem.potential
+    if not potential.covariates and not null_space(_standardized(potential, moments)[0]).size:
+        return
+    if blamed := _spanned_by_quadratic(problem, moments) or receding(problem):
+        raise _no_maximum(potential, moments, blamed)
 
 
 def _standardized(potential: Potential, moments: Moments) -> tuple[Array, Array]:
@@ -38,11 +34,7 @@ def _standardized(potential: Potential, moments: Moments) -> tuple[Array, Array]
     return correlation, moments.scale[rows]
 
 
-def _refuse(problem: Problem, moments: Moments, blamed: list[Name]) -> None:
-    """Raise NoMLEError about the `blamed` columns, if there are any."""
-    potential = problem.potential
-    if not blamed:
-        return
+def _no_maximum(potential: Potential, moments: Moments, blamed: list[Name]) -> NoMLEError:
     constant = [name for name in blamed if moments.scale[potential.names.index(name)] == 0]
     if constant:
         blamed, fault = constant, f"{'is' if len(constant) == 1 else 'are'} constant"
@@ -52,7 +44,7 @@ def _refuse(problem: Problem, moments: Moments, blamed: list[Name]) -> None:
         fault = "is collinear with others" if len(blamed) == 1 else "are collinear"
         fault += ", exactly or to seven digits"
         fault += " (there are too few rows)" if moments.n <= potential.m else ""
-    raise NoMLEError(
+    return NoMLEError(
         f"{opening(blamed)} {fault}, so the likelihood has no maximum. Drop a column, or penalise "
         "the curvature, as in .penalized(RidgePenalty(0.01, 'quadratic')).",
         blamed,
@@ -88,6 +80,6 @@ def _spanned_by_quadratic(problem: Problem, moments: Moments) -> list[Name]:
 def _through_origin(null: Array, offsets: Array) -> Array:
     """The null vectors whose hyperplanes hold the origin, which is `offsets` from the mean."""
     misses = offsets @ null
-    if np.linalg.norm(misses) <= STILL:
+    if misses @ misses <= SINGULAR:
         return null
     return null @ np.linalg.svd(misses[None])[2][1:].T

@@ -27,8 +27,9 @@ class Misfit:
     def __str__(self) -> str:
         return (
             f"Worst misfit: after the fitted map, {self.moment} is {self.value:.3g} where the "
-            f"model says 0, which is {self.z:.1f} standard errors away. The certificate does not "
-            "say whether the model suits the data."
+            f"model says 0, which is {self.z:.1f} standard errors away. Chance alone can give "
+            "the worst of many moments 3 or 4. The certificate does not say whether the model "
+            "suits the data."
         )
 
 

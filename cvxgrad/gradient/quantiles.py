@@ -92,6 +92,16 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
     return paired(table.names, table.values[rows], points, rows, "a second sample")
 
 
+def residual_pairs(law: Any, data: Any, rng: Seed) -> QuantileQuantile:
+    """See `Diagnostics.qq`."""
+    weights = data.declared_weights if isinstance(data, Table) else None
+    table, generator = Table(align(data, law.names), law.names, weights), as_generator(rng)
+    rows = chosen_rows(table, MAX_POINTS, generator)
+    residuals = law.residuals(table.values[rows])
+    points = normal_points(len(rows), len(law.variables), generator)
+    return paired(law.variables, residuals, points, rows, "the model, on the normal scale")
+
+
 def chosen_rows(table: Table, most: int, rng: np.random.Generator) -> Array:
     """The positions of at most `most` rows; drawn in proportion to the weights, if any."""
     size = min(len(table), most, math.ceil(table.n))

@@ -23,24 +23,14 @@ INVOLVED = 1e-5
 # A direction this near to the null space counts as in it. Clarabel resolves a hundredth of that.
 NEARNESS = 1e-6
 
-# A direction of at least unit length that moves the rows by less is singular in the same sense.
-STILL = SINGULAR**0.5
-
 # Where an atom bends less, the squares of its moves may underflow, and it would seem to be still.
 UNDERFLOW = 1e-100
 
 
 def null_space(gram: Array) -> Array:
     """An orthonormal basis, as columns."""
-    return _split(gram)[0]
-
-
-def _split(gram: Array) -> tuple[Array, Array]:
-    """`null_space`, and a root R of the rest of the matrix: RRᵀ, scaled to at most unit size."""
     values, vectors = eigh(gram)
-    largest = values.max(initial=0.0)
-    still = values <= SINGULAR * largest
-    return vectors[:, still], vectors * np.sqrt(~still * values / max(largest, 1.0))
+    return vectors[:, values <= SINGULAR * values.max(initial=0.0)]
 
 
 def receding(problem: Problem) -> list[Name]:
@@ -56,27 +46,21 @@ def receding(problem: Problem) -> list[Name]:
         * np.where(growth, np.abs(growth), 1.0).clip(max=1.0)
     )
     units = np.sqrt(np.where(gram.diagonal() > noise**2, gram.diagonal(), 1.0))
-    (null, root), growth = _split(gram / units / units[:, None]), growth / units
+    null, growth = null_space(gram / units / units[:, None]), growth / units
     # A steep atom outside the null space would drown the others. It can only add to the growth.
     outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
     growth[outside & (growth > 0)] = 0.0
     if np.linalg.norm(growth @ null) <= INVOLVED * np.linalg.norm(growth):
         return []
-    direction = _direction(problem, null, root, growth / np.linalg.norm(growth), units)
+    direction = _direction(problem, null, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
     grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
     return list(compress(potential.variables, grown > INVOLVED * grown.max()))
 
 
-def _direction(
-    problem: Problem, null: Array, root: Array, growth: Array, units: Array
-) -> Array | None:
-    """A free direction with unit growth that is in the null space, or leaves the rows still.
-
-    Clarabel resolves the first better. The second is for a null space that rounding has tilted
-    towards other small eigenvalues.
-    """
+def _direction(problem: Problem, null: Array, growth: Array, units: Array) -> Array | None:
+    """A free direction with unit growth that is in the null space."""
     import cvxpy as cp
 
     from cvxgrad.convex.conic.program import membership
@@ -94,17 +78,12 @@ def _direction(
         constraints += [membership(cone, -form.A[rows] @ z) for cone, rows in form.blocks()]
         constraints += [] if form.P is None else [form.P @ z == 0]
         constraints += [] if form.c is None else [form.c / np.abs(form.c).max() @ z <= 0]
-    for miss, most in ((scaled - null @ (null.T @ scaled), NEARNESS), (root.T @ scaled, STILL)):
-        size = cp.norm(miss)
-        try:
-            solve_program(cp.Problem(cp.Minimize(size), constraints), "CLARABEL")
-        except NotCertifiedError:  # The fit goes ahead, and is certified or found to run away.
-            continue
-        if scaled.value is None:
-            break
-        if size.value <= most:
-            return direction.value
-    return None
+    miss = cp.norm(scaled - null @ (null.T @ scaled))
+    try:
+        solve_program(cp.Problem(cp.Minimize(miss), constraints), "CLARABEL")
+    except NotCertifiedError:  # The fit goes ahead, and no check passes an unbounded objective.
+        return None
+    return direction.value if scaled.value is not None and miss.value <= NEARNESS else None
 
 
 def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Array, Array]:

@@ -24,10 +24,8 @@ DAMPING = 1e-13
 # The flattest maps that a fit allows need about a hundred evaluations at their worst points.
 USUAL_EVALUATIONS, MAX_EVALUATIONS = 12, 2000
 
-# This many points are solved first, and the others start between them or at the nearest.
+# In one column, this many points are solved first, and the others start between them.
 TABLE_POINTS = 1000
-# With fewer weights than this, a search for the nearest costs more than the steps that it saves.
-RICH = 40
 
 
 @dataclass
@@ -53,25 +51,15 @@ def invert(potential: Potential, theta: Array, y: Array, covariates: Array | Non
     bounds are wrong.
     """
     z = y[:0] if covariates is None else covariates
-    many = not len(z) and y.shape[1] > 4 * TABLE_POINTS
-    x = _guess(potential, theta, y) if many else np.array(y, order="C")
+    x = np.array(y, order="C")
+    if len(y) == 1 and not len(z) and y.size > 4 * TABLE_POINTS:
+        evenly = np.linspace(y.min(), y.max(), 2 * TABLE_POINTS)
+        knots = np.unique(np.append(y[:, :: y.size // TABLE_POINTS], evenly))
+        x = np.interp(y, knots, invert(potential, theta, knots[None])[0])
     for rows in potential.blocks(y.shape[1]):
         targets = np.ascontiguousarray(y[:, rows])
         x[:, rows] = _invert_block(potential, theta, x[:, rows], targets, z[:, rows])
     return x
-
-
-def _guess(potential: Potential, theta: Array, y: Array) -> Array:
-    """Starting points for many targets, from the solutions for a few of them."""
-    few = y[:, :: y.shape[1] // TABLE_POINTS]
-    if len(y) == 1:
-        knots = np.unique(np.append(few, np.linspace(y.min(), y.max(), 2 * TABLE_POINTS)))
-        return np.interp(y, knots, invert(potential, theta, knots[None])[0])
-    if potential.size < RICH:
-        return np.array(y, order="C")
-    from scipy.spatial import KDTree
-
-    return invert(potential, theta, few).take(KDTree(few.T).query(y.T, eps=1)[1], axis=1)
 
 
 def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Array) -> Array:

@@ -1,9 +1,11 @@
 """Sizes at which rounding swamps a g-model, and what to tell the user about them."""
 
+import math
 from itertools import compress
 
 import numpy as np
 
+from cvxgrad.convex.solver.quadratic import unit_diagonal
 from cvxgrad.data.moments import Moments
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.potential import Potential
@@ -33,13 +35,17 @@ def require_usable(potential: Potential, moments: Moments) -> None:
 
 
 def beyond_doubles(problem: Problem, theta: Array, tol: float) -> list[str]:
-    """A notice, if the terms are so large at θ that rounding alone can fail the check."""
+    """A notice, if rounding alone can fail the check at θ."""
     basis = problem.potential.basis(problem.sample.pilot.whole[0])
     size = (basis.gradient_size(theta) + np.abs(basis.gradient(0 * theta)).sum(axis=0)).max()
-    if not size * ROUNDING > tol:
+    value, _, curvature = problem.means(theta)
+    if size * ROUNDING > tol:
+        cause = f"The terms of the map reach {size:.0e} on these rows, which is too large"
+    elif math.isfinite(value) and np.linalg.cond(unit_diagonal(curvature)[0]) * ROUNDING > tol:
+        cause = "The terms are too nearly dependent on these rows"
+    else:
         return []
     return [
-        f"The terms of the map reach {size:.0e} on these rows, which is too large for double "
-        "precision at this tolerance. Leave standardize at True, drop a column or a term that "
-        "nearly repeats the others on these rows, or pass a larger tol."
+        f"{cause} for double precision at this tolerance. Leave standardize at True, and drop a "
+        "wild row, or a column or a term that nearly repeats the others."
     ]

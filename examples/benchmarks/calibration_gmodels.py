@@ -92,7 +92,8 @@ def tallied(z, rng):
 
 
 def with_gaps(z, rng):
-    return np.where(rng.random(z.shape) < 0.05, np.nan, z), {"missing": "drop"}
+    """The last column has none, so that models with and without it keep the same rows."""
+    return np.where(rng.random(z.shape) < [0.05, 0.05, 0], np.nan, z), {"missing": "drop"}
 
 
 # Each turns normal rows into data, and gives the options with which they are fitted.

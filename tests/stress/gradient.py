@@ -16,12 +16,14 @@ from scipy.stats import norm, rankdata
 
 import cvxgrad as cg
 
-from .doubles import is_too_coarse
 from .judge import Case, require
 from .rows import Rows, chance, pick, power, real_rows, row_count
 
 # "Collinear to seven digits" is an eigenvalue of 1e-13 times the largest, which is at most p.
 COLLINEAR = 1.1e-13
+
+# The curvature squares this, which leaves it under four digits.
+DEPENDENT = 1e-6
 
 # An unbounded likelihood gains at least a row's share of log 10 between these boxes.
 BOXES, BOXED_TOL = (1e3, 1e4), 1e-5
@@ -82,13 +84,6 @@ class GradientCase(Case):
     def is_bad_input(self, error):
         if "No parameters satisfy" in str(error):
             return self.infeasible
-        if "millionth of its size" in str(error):
-            rows = self.rows.among(range(self.rows.p))
-            low, high = np.quantile(
-                rows.values, [0.25, 0.75], axis=0, weights=rows.weights, method="inverted_cdf"
-            )
-            widths = np.minimum(np.where(high > low, high - low, np.inf), _unexplained(rows))
-            return not self.model.standardize and (1e6 * widths < np.abs(high)).any()
         if "standardize=False" in str(error):
             columns = [self.rows.among([j]) for j in range(self.rows.p)]
             sizes = [(each.deviations(0.0)[0], each.deviations()[0]) for each in columns]
@@ -99,22 +94,22 @@ class GradientCase(Case):
         return super().is_bad_input(error)
 
     def is_beyond_doubles(self, error):
-        plain = isinstance(self.model, cg.GModel)
-        named = "too large for double precision" in str(error)
-        return plain and named and is_too_coarse(self.call(self.model.bind))
+        """The error must say so, and its attempt show vast weights or nearly dependent terms."""
+        if "double precision" not in str(error) or error.fit is None:
+            return False
+        fit = getattr(error.fit, "on_features", error.fit)
+        law, rows = fit.distribution, fit.data.values
+        basis = law.layout.basis(((rows - law.center) / law.scale).T)
+        maps = (basis.each_gradient() * np.sqrt(fit.data.frequencies)).reshape(len(law.theta), -1)
+        lengths = np.linalg.norm(maps, axis=1, keepdims=True)
+        values = np.linalg.svd(maps / np.where(lengths > 0, lengths, 1.0), compute_uv=False)
+        sizes = basis.gradient_size(law.theta), law.theta, basis.gradient(0 * law.theta)
+        return values[-1] < DEPENDENT or max(np.abs(size).max() for size in sizes) > 1 / DEPENDENT
 
     def is_tame(self, fit):
         rows = self.rows.among(range(self.rows.p))
         largest = max(np.abs(value).max() for value in fit.params.values())
         return rows.flatness() > 1e-3 and largest < 100 and np.abs(rows.values).max() < 1e3
-
-
-def _unexplained(rows):
-    """The deviation of each column from its regression on the others."""
-    sizes = rows.deviations()
-    z = (rows.centred() / np.where(sizes > 0, sizes, 1.0)).astype(float)
-    pairs = ((np.delete(z, j, axis=1), z[:, j]) for j in range(rows.p))
-    return sizes * [np.linalg.norm(y - A @ np.linalg.lstsq(A, y)[0]) for A, y in pairs]
 
 
 def plain(rng):

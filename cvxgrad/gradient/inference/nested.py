@@ -19,12 +19,12 @@ from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError
+from cvxgrad.gradient.correction import SMALLEST_PIVOT, Factor
 from cvxgrad.gradient.inference.sandwich import RowScores
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.sample import row_by_row, standardized
 from cvxgrad.inference.cones import clear_margin
 from cvxgrad.inference.nested import NOT_NESTED, PENALIZED, Nesting
-from cvxgrad.inference.nested import likelihood_ratio_test as likelihood_ratio_test
 from cvxgrad.inference.sandwich import variance_weights
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import eigh
@@ -82,14 +82,22 @@ class _Expansions:
         ]
         both, columns = _side_by_side(rows)
 
-        def sums(values: Array, weights: Array) -> Array:
-            pairs = zip(self.scores, columns, strict=True)
-            stacked = np.vstack([scores(values[:, own]) for scores, own in pairs])
-            return (stacked * variance_weights(weights, both.survey)) @ stacked.T
+        larger = Factor(self.scores[1].information, np.arange(len(null[1])))
 
-        unit, units = unit_diagonal(both.reduce(sums))
+        def sums(values: Array, weights: Array) -> tuple[Array, float, float]:
+            small, large = (s(values[:, own]) for s, own in zip(self.scores, columns, strict=True))
+            stacked, counts = np.vstack([small, large]), variance_weights(weights, both.survey)
+            sizes = np.vecdot(large.T, larger.solve(large.T))
+            squares = variance_weights(counts, both.survey) @ sizes**2
+            return (stacked * counts) @ stacked.T, counts @ sizes, squares
+
+        spread, total, squares = both.reduce(sums)
+        unit, units = unit_diagonal(spread)
         values, vectors = eigh(unit)
-        self.root = units[:, None] * vectors * np.sqrt(values.clip(0)) / self.n
+        values[values < SMALLEST_PIVOT] = 0.0  # Where terms overlap, no score may push the weights.
+        self.root = units[:, None] * vectors * np.sqrt(values) / self.n
+        # Under heavy tails a few rows decide the covariance. This is Satterthwaite's count of them.
+        self.freedom = max(total**2 / squares, 1.0) if squares else self.n
 
     def __call__(self, rng: np.random.Generator) -> float:
         # Larger scores meet the constraints that the smaller fit leaves slack only by chance.
@@ -97,7 +105,8 @@ class _Expansions:
         drawn = factor * self.root @ rng.standard_normal(len(self.root))
         gradients = np.split(drawn, [len(self.scores[0].theta)])
         small, large = map(_gain, self.problems, self.scores, gradients)
-        return 2 * self.n * (large - small) / factor**2
+        student = self.freedom / rng.chisquare(self.freedom)
+        return 2 * self.n * (large - small) / factor**2 * student
 
 
 def _side_by_side(rows: Sequence[Rows]) -> tuple[Rows, list[Any]]:

@@ -54,11 +54,20 @@ def test_pickled_regressions_take_their_rows_gaps_and_weights_again():
 
 
 def test_a_weight_that_cannot_be_negative_is_tested_by_simulation():
-    heavy = ROWS / np.sqrt(np.random.default_rng(1).chisquare(3, (100, 1)))
+    heavy = np.random.default_rng(1).laplace(size=(300, 3))
     larger = cg.GModel(cg.Quadratic() + cg.Radial(1.0))
-    test = cg.likelihood_ratio_test(NORMAL.fit(heavy), larger.fit(heavy), draws=19)
-    assert (test.method, test.pvalue) == ("sandwich", 0.05)
+    test = cg.likelihood_ratio_test(NORMAL.fit(heavy), larger.fit(heavy))
+    assert test.method == "sandwich"
+    assert test.pvalue < 0.05
     assert np.mean(test.simulated < 1e-6) > 0.25
+
+
+def test_terms_that_overlap_can_be_tested():
+    shifted = cg.Quadratic() + cg.Linear()
+    fits = [cg.GModel(terms).fit(ROWS[:, :2]) for terms in (shifted, shifted + cg.Spline(3))]
+    test = cg.likelihood_ratio_test(*fits)
+    assert test.df == 4
+    assert 3 < test.simulated.mean() < 5
 
 
 def test_regressions_give_the_ratio_of_residual_sums():
