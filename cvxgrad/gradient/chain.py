@@ -136,7 +136,7 @@ class Chain(Search):
         return ChainFit.of(
             layers,
             CLAIM,
-            model=self,
+            model=type(self)(*(layer.model for layer in layers.values())),
             names=table.names,
             loglik=float(table.frequencies @ logpdf),
             nobs=table.n,

@@ -42,9 +42,8 @@ class GFit(MappedFit, Testable):
     @cached_property
     def distribution(self) -> GDistribution:
         """The fitted law."""
-        return GDistribution(
-            self.terms, self.reference, self.names, self.params, self.center, self.scale
-        )
+        own = {term.label: self.params[term.label] for term in self.terms if term.held is None}
+        return GDistribution(self.terms, self.reference, self.names, own, self.center, self.scale)
 
     @property
     def reference(self) -> Reference:

@@ -85,7 +85,8 @@ class GInstance:
         return native.with_witnesses(self.problem, program.read(problem, self.potential.size))
 
     def given(self, params: Mapping[str, Any]) -> Point:
-        return native.with_witnesses(self.problem, self.potential.pack(params))
+        own = self.model.extension.without_variables(params)
+        return native.with_witnesses(self.problem, self.potential.pack(own))
 
     def resume(self, fit: Any) -> Point:
         """The parameters in a fit or a dictionary that suit this model; the rest start anew."""
@@ -117,7 +118,7 @@ class GInstance:
         fit = GFit(
             model=self.model,
             names=self.rows.names,
-            params=self.potential.unpack(point.theta),
+            params=self.potential.unpack(point.theta) | witnessed.variables,
             multipliers=multipliers,
             loglik=float(sample.n * (mean_logpdf - np.log(sample.scale).sum())),
             df=df,

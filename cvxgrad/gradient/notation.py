@@ -88,5 +88,5 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
         (objective, *subject_to(check.CONVEXITY, check.WEIGHTS)),
         (bound, *subject_to(check.STEIN, check.MULTIPLIERS)),
         check.RULES + form.rules() * conic,
-        (*symbols, *[form.LETTERS] * conic),
+        (*symbols, *extension.rules(), *[form.LETTERS] * conic),
     )

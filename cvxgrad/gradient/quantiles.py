@@ -94,7 +94,7 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
 
 def residual_pairs(law: Any, data: Any, rng: Seed) -> QuantileQuantile:
     """See `Diagnostics.qq`."""
-    weights = data.declared_weights if isinstance(data, Table) else None
+    weights: Any = data.declared_weights if isinstance(data, Table) else None
     table, generator = Table(align(data, law.names), law.names, weights), as_generator(rng)
     rows = chosen_rows(table, MAX_POINTS, generator)
     residuals = law.residuals(table.values[rows])

@@ -165,6 +165,36 @@ def test_a_strong_penalty_gives_an_exact_zero(sei, triplet, penalty):
     assert fit.loglik == pytest.approx(NORMAL.fit(triplet).loglik)
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model,
+        lambda model: cg.Regression(model, responses=[0, 1]),
+        lambda model: cg.Chain(cg.Quadratic(), model),
+        lambda model: cg.DAG({(0, 1): [2]}, model),
+    ],
+    ids=["GModel", "Regression", "Chain", "DAG"],
+)
+def test_a_fit_keeps_the_statements_that_it_was_made_with(wrap, triplet):
+    cap, entries = cp.Parameter(value=0.5), zip([0], [0], strict=True)
+    model = NORMAL.subject_to(lambda p: [p["quadratic"][j, k] <= cap for j, k in entries])
+    fit = wrap(model).fit(triplet)
+    cap.value = 5.0
+    for kept in (fit, pickle.loads(pickle.dumps(fit))):
+        assert kept.model.fit(triplet).loglik == pytest.approx(fit.loglik)
+    assert wrap(model).fit(triplet).loglik > fit.loglik + 10
+
+
+def test_a_users_variable_is_among_the_parameters(triplet):
+    common = cp.Variable(name="common")
+    model = NORMAL.subject_to(lambda p: [cp.diag(p["quadratic"]) == common])
+    fit = model.fit(triplet)
+    assert fit.params["quadratic"].diagonal() == pytest.approx(fit.params["common"])
+    assert fit.logpdf(triplet).sum() == pytest.approx(fit.loglik)
+    assert model.certify(triplet, **fit.params).ok
+    assert "common" in str(fit.model.explain())
+
+
 def test_bad_penalties_are_named(sei, triplet):
     with pytest.raises(cg.InputError, match="no parameter 'theta'"):
         sei.penalized(cg.RidgePenalty(1, "theta")).fit(triplet)

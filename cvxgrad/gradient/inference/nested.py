@@ -86,9 +86,12 @@ class _Expansions:
 
         def sums(values: Array, weights: Array) -> tuple[Array, float, float]:
             small, large = (s(values[:, own]) for s, own in zip(self.scores, columns, strict=True))
-            stacked, counts = np.vstack([small, large]), variance_weights(weights, both.survey)
+            stacked, counts = (
+                np.vstack([small, large]),
+                variance_weights(weights, bool(both.survey)),
+            )
             sizes = np.vecdot(large.T, larger.solve(large.T))
-            squares = variance_weights(counts, both.survey) @ sizes**2
+            squares = variance_weights(counts, bool(both.survey)) @ sizes**2
             return (stacked * counts) @ stacked.T, counts @ sizes, squares
 
         spread, total, squares = both.reduce(sums)

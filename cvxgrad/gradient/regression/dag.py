@@ -1,5 +1,6 @@
 """Graphical g-models: a regression for each block of columns on its parents."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -153,10 +154,12 @@ class DAG:
         table = self._table(data, missing, weights)
         starts = zip(self.blocks, starting_parts(start, DAGFit, len(self.blocks)), strict=True)
         fits = [block.fit(table, start=earlier, **options) for block, earlier in starts]
+        kept = copy.copy(self)
+        vars(kept)["blocks"] = tuple(fit.model for fit in fits)
         return DAGFit.of(
             {",".join(map(str, fit.variables)): fit for fit in fits},
             Certificate.claim,
-            model=self,
+            model=kept,
             names=table.names,
             loglik=sum(fit.loglik for fit in fits),
             nobs=table.n,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -71,6 +71,9 @@ class Regression(Model[RegressionFit]):
         if self.responses is None or self.location is None:
             return None
         return (*self.responses, *self.location, *self.shape)
+
+    def kept(self) -> Self:
+        return replace(super().kept(), model=self.model.kept())
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> Any:
         require_no_em(missing)
