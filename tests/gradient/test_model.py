@@ -189,7 +189,7 @@ def test_a_users_variable_is_among_the_parameters(triplet):
     common = cp.Variable(name="common")
     model = NORMAL.subject_to(lambda p: [cp.diag(p["quadratic"]) == common])
     fit = model.fit(triplet)
-    assert fit.params["quadratic"].diagonal() == pytest.approx(fit.params["common"])
+    assert fit.params["quadratic"].diagonal() == pytest.approx(float(fit.params["common"]))
     assert fit.logpdf(triplet).sum() == pytest.approx(fit.loglik)
     assert model.certify(triplet, **fit.params).ok
     assert "common" in str(fit.model.explain())
