@@ -19,12 +19,12 @@ from scipy import sparse
 
 from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.atoms.square import Square
-from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.convex.conic.form import Witness
 from cvxgrad.convex.forms import conic
 from cvxgrad.convex.solver import newton
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.quadratic import Quadratic
-from cvxgrad.convex.solver.scales import objective_scale, variable_units
+from cvxgrad.convex.solver.scales import objective_scale, rescaled, variable_units
 from cvxgrad.convex.solver.smooth import Smooth, conjugate_gradient_step, is_dense
 from cvxgrad.convex.solver.step import conic_step
 from cvxgrad.convex.terms import Answer, Decomposition, Term
@@ -131,7 +131,7 @@ def _ascend(
     scale, values = objective_scale(problem, x, units), []
     for _ in range(MAX_RUNS):
         function, used = Smooth(smooth, c, units, scale), scale
-        forms = [] if form is None else [_rescaled(form, units, scale)]
+        forms = [] if form is None else [rescaled(form, units, scale)]
         direction = conjugate_gradient_step if function.is_sparse and not forms else None
         end = newton.maximize(function, x / units, settings, forms=forms, direction=direction)
         x = units * end.theta
@@ -146,16 +146,8 @@ def _ascend(
         pulls = read(Witness(witness.auxiliaries, used * witness.multipliers, anchor))
         multipliers.update(zip(rest, pulls, strict=True))
     ordered = tuple(multipliers[term] for term in problem.terms)
-    answer = Answer(x, ordered, "native" if smooth else "CLARABEL", len(values))
+    answer = Answer(x, ordered, "native" if smooth else "CLARABEL", len(values), tuple(values))
     return _Attempt(answer, end.converged)
-
-
-def _rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
-    """The form over x / units, with its cost divided by `scale`."""
-    units = np.concatenate([units, np.ones(form.auxiliary_count)])
-    c = None if form.c is None else form.c * units / scale
-    P = None if form.P is None else (form.P * units * (units[:, None] / scale)).tocsr()
-    return replace(form, A=(form.A * units).tocsr(), c=c, P=P, d=form.d / scale)
 
 
 def _starts(

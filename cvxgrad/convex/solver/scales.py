@@ -1,10 +1,12 @@
 """The natural sizes of a problem's variables and objective, in which solvers measure them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Zero
+from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.util.aliases import Array
 
@@ -38,6 +40,14 @@ def objective_scale(problem: Decomposition, x: Array, units: Array) -> float:
             if (inside := term.atom.inside(term.b.shape)) is not None:
                 total += float(np.sum(term.atom.spread * inside))
     return total or float(np.abs(problem.c) @ units) or 1.0
+
+
+def rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
+    """The form over x / units, with its cost divided by `scale`."""
+    units = np.concatenate([units, np.ones(form.auxiliary_count)])
+    c = None if form.c is None else form.c * units / scale
+    P = None if form.P is None else (form.P * units * (units[:, None] / scale)).tocsr()
+    return replace(form, A=(form.A * units).tocsr(), c=c, P=P, d=form.d / scale)
 
 
 def _argument_size(term: Term) -> float:

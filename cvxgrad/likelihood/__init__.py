@@ -1,0 +1,1 @@
+"""The family that a user writes: any concave log-likelihood, stated in CVXPY."""

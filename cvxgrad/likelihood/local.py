@@ -1,0 +1,200 @@
+"""The log-likelihood near its maximum: its curvature, the rows' scores, and nearby constraints.
+
+Steps are written Ru, where R spans what the equalities leave free and makes the curvature the
+identity. If the likelihood is the true one, the summed score in u has that covariance too.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, Zero
+from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.forms import conic
+from cvxgrad.convex.solver.quadratic import Quadratic
+from cvxgrad.convex.solver.scales import rescaled, variable_units
+from cvxgrad.convex.solver.smooth import Smooth
+from cvxgrad.convex.solver.step import conic_step
+from cvxgrad.convex.terms import Part, Term
+from cvxgrad.errors import InputError
+from cvxgrad.inference.cones import nearly_binding
+from cvxgrad.inference.sandwich import inverse_information, sandwich, variance_weights
+from cvxgrad.likelihood.freedom import MAX_RANKED, curvature, free_directions, is_plain
+from cvxgrad.likelihood.program import Program
+from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import ridged_cholesky
+
+# The rows' scores are central differences over this share of a standard error.
+DIFFERENCE = 1e-3
+
+# A curved constraint is near if any of this many draws of the estimates breaks it.
+TRIALS = 200
+
+# The scores contradict the likelihood if their variance is off by this factor, and by more than
+# chance would give once in a hundred times; or in a thousand, if it is too small.
+MISFIT, CHANCE_ABOVE, CHANCE_BELOW = 1.2, 0.01, 0.001
+
+
+def irregularity(program: Program) -> str:
+    """Why the curvature does not tell how the estimates vary, to follow "as"; or ""."""
+    if program.is_penalized:
+        return "the fit is penalised"
+    for part in program.terms.parts:
+        terms = [program.terms.terms[k] for k in part.terms]
+        if part.excess:
+            return f"cvxgrad has no second derivative of the term {part.name!r}"
+        if not part.is_constraint and any(_is_kinked(term) for term in terms):
+            return f"the term {part.name!r} is not smooth"
+    return ""
+
+
+@dataclass(frozen=True, eq=False)
+class Nearby:
+    """The inequalities that bind or nearly bind: the linear ones' `rows` in x, and any others."""
+
+    names: tuple[str, ...]
+    rows: Array
+    slacks: Array
+    curved: tuple[Part, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """A program that has no `irregularity`, at the estimates `params`."""
+
+    program: Program
+    params: Mapping[str, Any]
+
+    @cached_property
+    def x(self) -> Array:
+        return self.program.terms.pack(self.params)
+
+    @cached_property
+    def information(self) -> Array:
+        """Minus the Hessian."""
+        problem = self.program.terms
+        if problem.free > MAX_RANKED:
+            raise InputError(f"Errors and tests take at most {MAX_RANKED:,} parameters.")
+        return curvature(problem, self.smooth, self.x)
+
+    @property
+    def smooth(self) -> list[Term]:
+        return [term for term in self.program.loss if term.atom.smooth]
+
+    @cached_property
+    def root(self) -> Array:
+        """R, (parameters, free directions). Raises InputError if a direction is not identified."""
+        problem, H = self.program.terms, self.information
+        units = 1 / np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1.0))
+        basis = free_directions(self.rows_of(Zero), units)
+        if not basis.size:
+            return basis
+        Z = units[:, None] * basis
+        inverse = inverse_information(
+            Z.T @ H @ Z, lambda k: problem.describe(int(abs(basis[:, k]).argmax()))
+        )
+        return Z @ ridged_cholesky(inverse)
+
+    @cached_property
+    def scores(self) -> Array:
+        """Each row's gradient in u, less the mean that binding constraints leave."""
+        scores = np.empty((len(self.program.sample), self.root.shape[1]), order="F")
+        for column, step in zip(scores.T, DIFFERENCE * self.root.T, strict=True):
+            column[:] = (self._rows_at(step) - self._rows_at(-step)) / (2 * DIFFERENCE)
+        scores -= np.average(scores, axis=0, weights=self.program.sample.frequencies)
+        return scores
+
+    @cached_property
+    def spread(self) -> Array:
+        """The covariance of the summed score in u, as the rows show it: the sandwich."""
+        sample, size = self.program.sample, self.root.shape[1]
+        squares = (
+            self.scores.T * variance_weights(sample.frequencies, sample.survey)
+        ) @ self.scores
+        return (n := sample.n or 0) * sandwich(np.eye(size), squares, n, size)
+
+    def is_contradicted(self, directions: Array) -> bool:
+        """Whether the scores vary otherwise than the likelihood says, along orthonormal columns.
+
+        They do under overdispersion, or if squares are not divided by twice their variance.
+        """
+        freedom = (self.program.sample.n or 0) - self.root.shape[1]
+        if freedom <= 1 or not directions.size:
+            return False
+        ratio = np.trace(directions.T @ self.spread @ directions) / directions.shape[1]
+        high, low = special.chdtri(freedom, [CHANCE_ABOVE, 1 - CHANCE_BELOW]) / freedom
+        return not min(low, 1 / MISFIT) <= ratio <= max(high, MISFIT)
+
+    def nearby(self, spread: Array, x: Array | None = None) -> Nearby:
+        """The inequalities within a few standard errors of x, which by default is the estimate."""
+        problem, x = self.program.terms, self.x if x is None else x
+        root, n = self.root @ _root(spread), max(self.program.sample.n or 0, 100)
+        draws = root @ np.random.default_rng(0).standard_normal((root.shape[1], TRIALS))
+        names, rows, slacks, curved = [], [np.empty((0, problem.free))], [np.empty(0)], []
+        for part in (part for part in problem.parts if part.is_constraint):
+            term = problem.terms[part.terms[0]]
+            if len(part.terms) > 1 or not is_plain(problem, term):
+                if any(self.violation(part, x + self.padded(step)) > 1e-9 for step in draws.T):
+                    names.append(part.name)
+                    curved.append(part)
+            elif isinstance(term.atom, Nonnegative):
+                G, slack = term.A.tocsr()[:, : problem.free], term.argument(x).ravel()
+                moves = G @ root
+                near = nearly_binding(slack, moves, np.eye(root.shape[1]), n) & moves.any(axis=1)
+                names += [part.name] * bool(near.any())
+                rows.append(G[near].toarray())
+                slacks.append(slack[near])
+        return Nearby(tuple(names), np.vstack(rows), np.concatenate(slacks), tuple(curved))
+
+    def steps(self, spread: Array, count: int, rng: np.random.Generator) -> Array:
+        """Estimates (count, parameters) under the constraints, for scores drawn with `spread`."""
+        problem, units = self.program.terms, self.units
+        local = Smooth(self.smooth, problem.c, units, 1.0)(self.x / units)
+        root, found = self.information @ self.root @ _root(spread), []
+        for _ in range(count):
+            score = units * self.padded(root @ rng.standard_normal(root.shape[1]))
+            drawn = Quadratic(0.0, local.gradient + score, local.curvature)
+            found.append(self.x + units * conic_step(self.x / units, drawn, [self.feasible])[0])
+        return np.array(found)[:, : problem.free]
+
+    @cached_property
+    def units(self) -> Array:
+        return variable_units(self.program.terms)
+
+    @cached_property
+    def feasible(self) -> ConicForm:
+        """The constraints, over x / units."""
+        problem = self.program.terms
+        cones = [term for term in problem.terms if isinstance(term.atom, ConeAtom)]
+        return rescaled(conic(cones, np.zeros(problem.size), self.units).form, self.units, 1.0)
+
+    def rows_of(self, atom: type) -> Any:
+        problem = self.program.terms
+        terms = [t for t in problem.terms if isinstance(t.atom, atom) and is_plain(problem, t)]
+        rows = [sparse.csr_array((0, problem.size)), *(term.A.tocsr() for term in terms)]
+        return sparse.vstack(rows, format="csr")[:, : problem.free]
+
+    def violation(self, part: Part, x: Array) -> float:
+        """How far x is from meeting a constraint, relative to the size of its terms."""
+        errors = self.padded(np.linalg.norm(self.root, axis=1))
+        return part.violation(x, np.maximum(np.abs(x), errors)) if part.violation else 0.0
+
+    def padded(self, step: Array) -> Array:
+        """A vector over the user's variables, with zeros for the auxiliaries."""
+        return np.concatenate([step, np.zeros(self.program.terms.size - len(step))])
+
+    def _rows_at(self, step: Array) -> Array:
+        return self.program.stated.at(self.program.terms.unpack(self.x + self.padded(step)))
+
+
+def _is_kinked(term: Term) -> bool:
+    return not term.atom.smooth and not isinstance(term.atom, ConeAtom)
+
+
+def _root(covariance: Array) -> Array:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(values.clip(0))

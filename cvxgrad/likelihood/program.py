@@ -1,0 +1,194 @@
+"""The program of a user's likelihood.
+
+maximise     Σᵢ wᵢ loglikᵢ − alpha · penalty
+subject to   the function's constraints, and those of `subject_to`
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgrad.convex.decomposition import decompose
+from cvxgrad.convex.evaluation import value_of
+from cvxgrad.convex.extension import Extension, Parameters
+from cvxgrad.convex.recording import Recording
+from cvxgrad.convex.terms import Decomposition, Term
+from cvxgrad.convex.units import inferred_units
+from cvxgrad.convex.validation import require_convex
+from cvxgrad.data.counts import Counts
+from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.matrices import looks_like_covariance
+from cvxgrad.errors import InputError
+from cvxgrad.likelihood.rows import Sample
+from cvxgrad.util.aliases import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """What the user's function made of some data. `settings` are its `cp.Parameter`s' values."""
+
+    loglik: cp.Expression
+    constraints: list[cp.Constraint]
+    variables: dict[str, cp.Variable]
+    settings: dict[int, Any]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: variable.shape for name, variable in self.variables.items()}
+
+    def suits(self, params: Mapping[str, Any]) -> bool:
+        """Whether `params` has a value of the right shape for each variable."""
+        return all(
+            name in params and np.shape(params[name]) == s for name, s in self.shapes.items()
+        )
+
+    def at(self, params: Mapping[str, Any]) -> Array:
+        """The entries of `loglik`."""
+        return evaluated(self.loglik, params).ravel()
+
+    def contents(self) -> list[Any]:
+        """The shapes and the numbers that it holds."""
+        constants = (c for made in (self.loglik, *self.constraints) for c in made.constants())
+        numbers = [c.value.data if hasattr(c.value, "nnz") else c.value for c in constants]
+        return [self.shapes, *(np.asarray(each).tobytes() for each in numbers)]
+
+
+def state(function: Callable[[Any], Any], data: Any, settings: Mapping[int, Any]) -> Stated:
+    """Call the user's function. A `cp.Parameter` takes its value in `settings`, if it has one."""
+    made = function(data)
+    loglik, constraints = made if isinstance(made, tuple) and len(made) == 2 else (made, [])
+    constraints = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+    if not isinstance(loglik, cp.Expression) or not loglik.variables():
+        raise InputError(
+            "The function must return the log-likelihood as a CVXPY expression of some variables, "
+            f"or that and a list of constraints; got {loglik!r:.80}."
+        )
+    if odd := [each for each in constraints if not isinstance(each, cp.Constraint)]:
+        raise InputError(f"The function must return CVXPY constraints; got {odd[0]!r:.80}.")
+    if loglik.size not in (1, *loglik.shape[:1]):
+        raise InputError(
+            f"loglik has the shape {loglik.shape}, but it must have one entry for each row, or be "
+            "one number. Add up each row with cp.sum(..., axis=1)."
+        )
+    parts, settings = (loglik, *constraints), dict(settings)
+    if any(part.parameters() for part in parts):
+        parts = Recording({}, parts).at(settings).made
+    parts = _named(parts)
+    variables = _variables(parts)
+    by_name = {variable.name(): variable for variable in variables}
+    if repeated := [each.name() for each in variables if by_name[each.name()] is not each]:
+        raise InputError(f"Two variables are called {repeated[0]!r}. Give each its own name.")
+    return Stated(parts[0], list(parts[1:]), by_name, settings)
+
+
+def evaluated(expression: cp.Expression, params: Mapping[str, Any]) -> Array:
+    """The expression's value where each variable has its value in `params`."""
+    return np.asarray(value_of(expression, lambda v: (np.asarray(params[v.name()]),) * 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A likelihood with its data. `penalty` is None if there is none, and is not times alpha."""
+
+    sample: Sample
+    stated: Stated
+    penalty: cp.Expression | None
+    problem: cp.Problem
+
+    @classmethod
+    def of(cls, stated: Stated, sample: Sample, extension: Extension, alpha: float) -> "Program":
+        loglik = stated.loglik
+        if sample.weights is not None:
+            _require_rows(stated, sample, "Weights need")
+            loglik = cp.multiply(sample.weights.reshape(loglik.shape), loglik)
+        objective = loglik if loglik.ndim == 0 else cp.sum(loglik)
+        more, penalty = extension.express(Parameters(stated.variables, sample.names))
+        for k, constraint in enumerate(more):  # They are numbered after the function's own.
+            if constraint.label == f"constraint_{k}":
+                constraint.label = None
+        if extension.penalties:
+            penalty, *more = _named((penalty, *more), "auxiliary")
+            objective = objective - (penalty if alpha == 1 else alpha * penalty)
+        constraints = [*stated.constraints, *_named(tuple(more), "slack")]
+        problem = cp.Problem(cp.Maximize(objective), constraints)
+        is_penalized = extension.penalties and alpha > 0
+        return cls(sample, stated, penalty if is_penalized else None, problem)
+
+    @cached_property
+    def terms(self) -> Decomposition:
+        require_convex(self.problem)
+        units = inferred_units(self.problem, {})
+        return decompose(self.problem, units, first=list(self.stated.variables.values()))
+
+    @property
+    def nobs(self) -> float | None:
+        """A covariance matrix has rows, but they are not the observations."""
+        data, size = self.sample.data, self.stated.loglik.size
+        if self.sample.count is None:
+            return data.n if isinstance(data, Covariance | Counts) else size if size > 1 else None
+        is_matrix = size == 1 and isinstance(data, np.ndarray) and data.ndim == 2
+        return None if is_matrix and looks_like_covariance(data) else self.sample.n
+
+    def require_rows(self, needs: str) -> None:
+        _require_rows(self.stated, self.sample, needs)
+
+    @cached_property
+    def loss(self) -> list[Term]:
+        """The terms of `loglik`, without any penalty that was written into it.
+
+        Such a penalty shows itself by a kink, and by having fewer entries than there are rows.
+        """
+        own, rows = set(map(id, _nodes(self.stated.loglik))), len(self.sample)
+        found = []
+        for part in self.terms.parts:
+            terms = [self.terms.terms[k] for k in part.terms]
+            is_penalty = all(not term.atom.smooth and term.b.size < rows for term in terms)
+            if id(part.source) in own and (part.excess or not is_penalty):
+                found += terms
+        return found
+
+    @cached_property
+    def restraints(self) -> list[Term]:
+        """The terms of the constraints and the penalties."""
+        return [term for term in self.terms.terms if term not in self.loss]
+
+    @property
+    def is_penalized(self) -> bool:
+        costs = (part for part in self.terms.parts if not part.is_constraint)
+        terms = (self.terms.terms[k] for part in costs for k in part.terms)
+        return self.penalty is not None or any(term not in self.loss for term in terms)
+
+
+def _require_rows(stated: Stated, sample: Sample, needs: str) -> None:
+    if (size := stated.loglik.size) == sample.count:
+        return
+    if size == 1:
+        reason = "it is one number. Return it without the sum over the rows"
+    elif sample.count is None:
+        reason = "the data is not made of arrays of one length"
+    else:
+        reason = f"it has {size} entries for {sample.count} rows"
+    raise InputError(f"{needs} a loglik with an entry for each row of the data, and {reason}.")
+
+
+def _variables(parts: tuple[Any, ...]) -> list[cp.Variable]:
+    """In the order in which they were made."""
+    found = {each.id: each for part in parts for each in part.variables()}
+    return [found[key] for key in sorted(found)]
+
+
+def _named(parts: tuple[Any, ...], stem: str = "variable") -> tuple[Any, ...]:
+    """CVXPY's own names, such as var17, change from call to call. They become variable_0, ..."""
+    unnamed = [each for each in _variables(parts) if re.fullmatch(r"var\d+", each.name())]
+    old = {f"{stem}_{k}": each for k, each in enumerate(unnamed)}
+    new = {name: cp.Variable(each.shape, name, **each.attributes) for name, each in old.items()}
+    return tuple(Recording(old, parts).of(new)) if old else parts
+
+
+def _nodes(expression: Any) -> list[Any]:
+    return [expression, *(node for argument in expression.args for node in _nodes(argument))]
