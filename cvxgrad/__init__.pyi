@@ -76,6 +76,7 @@ from .inference.path import penalty_path as penalty_path
 from .inference.ratio_test import RatioTest as RatioTest
 from .inference.resampling import Bootstrap as Bootstrap
 from .inference.resampling import bootstrap as bootstrap
+from .likelihood.models import Likelihood as Likelihood
 from .model import Model as Model
 from .positivity import check_mtp2 as check_mtp2
 from .positivity import mtp2_test as mtp2_test
