@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cvxgrad.certificate import Certificate
+from cvxgrad.data import columns as described
+from cvxgrad.data.columns import Column
+from cvxgrad.errors import InputError
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
 from cvxgrad.util.aliases import Array, Name, Seed
@@ -47,6 +50,7 @@ class Fit(Tabular, ABC):
         df: the number of parameters that are not held at a bound.
         nobs: the number of rows, or the sum of their weights.
         notices: what was done to the data on the way in, such as rows dropped.
+        columns: the kind, levels and type of each column, if the fit was made from rows.
     """
 
     model: Any
@@ -59,6 +63,7 @@ class Fit(Tabular, ABC):
     certificate: Certificate
     solver_stats: SolverStats
     notices: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
 
     def __post_init__(self) -> None:
         freeze_fields(self)
@@ -140,9 +145,35 @@ class Density(ABC):
         """The log-density at each row, in the data's units. Frames match by column name."""
 
 
-class Sampler(ABC):
+class Sampler:
     """The capability of drawing rows."""
 
-    @abstractmethod
-    def sample(self, n: int, rng: Seed = None) -> Array:
-        """`n` exact, independent draws, in the data's units."""
+    def sample(
+        self, n: int, rng: Seed = None, covariates: Any = None, *, as_frame: bool = False
+    ) -> Any:
+        """`n` exact, independent draws in the data's units, as an array (n, p).
+
+        Args:
+            covariates: for a fit that has some, one row of their values, or n rows.
+            as_frame: give a pandas frame with the columns' own names, types and labels. Whole
+                numbers are then rounded, and an ordered column takes its nearest level.
+        """
+        fit: Any = self
+        names = getattr(fit, "variables", fit.names)
+        if covariates is not None and len(names) == len(fit.names):
+            raise InputError("This fit has no covariates.")
+        draws = fit._draw(n, rng) if covariates is None else fit._draw(n, rng, covariates)
+        return self._as_frame(draws) if as_frame else draws
+
+    def _as_frame(self, draws: Array) -> Any:
+        fit: Any = self
+        names = getattr(fit, "variables", fit.names)
+        known = {column.name: column for column in fit.columns}
+        if not known and hasattr(fit, "levels"):
+            items = zip(names, fit.levels, strict=True)
+            known = {name: Column.of_levels(name, "ordered", levels) for name, levels in items}
+        return described.as_frame(draws, [known.get(name) or Column(name) for name in names])
+
+    def _draw(self, n: int, rng: Seed = None) -> Array:
+        """The draws as an array. A fit with covariates takes them as a third argument."""
+        raise NotImplementedError

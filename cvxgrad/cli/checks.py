@@ -11,6 +11,7 @@ from cvxgrad.cli import options
 from cvxgrad.cli.inputs import Input, file_argument, reads
 from cvxgrad.cli.options import Number, choice
 from cvxgrad.cli.outputs import Output, writes
+from cvxgrad.data.files.matrix import square_table
 from cvxgrad.data.files.reading import TableFile
 from cvxgrad.data.items import holds_items
 from cvxgrad.data.matrices import mirrored
@@ -32,7 +33,7 @@ from cvxgrad.data.names import loose_key, loose_positions
 @options.seed
 @options.jobs
 @writes()
-@reads(matrix=True, items=True)
+@reads(matrix=True)
 def check(
     source: Input,
     output: Output,
@@ -56,7 +57,7 @@ def check(
     """
     if discrete is None:
         discrete = bool(source.levels) or _holds_items(source)
-    data = source.counts() if discrete else source.gaussian()[0]
+    data = source.counts(ordered=not signed) if discrete else source.gaussian()[0]
     if test:
         if data.n is None:
             raise cg.InputError("The test needs the number of rows behind the matrix, from --n.")
@@ -67,7 +68,7 @@ def check(
 
 
 def _holds_items(source: Input) -> bool:
-    data, arguments = source.with_count_column().read(items=None, stream=True)
+    data, arguments = source.with_count_column().read(stream=True)
     return not isinstance(data, cg.Covariance) and holds_items(data, arguments["weights"])
 
 
@@ -117,7 +118,8 @@ def certify(
 
 def _precision(path: Path, names: tuple[Any, ...]) -> Any:
     """The matrix as it is, right or wrong, in the order of `names` if it has the same ones."""
-    square = TableFile(path).square()
+    square = square_table(TableFile.of(path).first_piece(whole=True), required=True)
+    assert square is not None
     if square.p != len(names):
         raise cg.InputError(f"PRECISION has {square.p} columns, but the data has {len(names)}.")
     K = square.values

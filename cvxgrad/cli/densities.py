@@ -2,17 +2,16 @@
 
 import functools
 import operator
-from dataclasses import replace
 from typing import Any
 
 import click
 
 import cvxgrad as cg
 from cvxgrad.cli import options
-from cvxgrad.cli.inputs import Input, reads
+from cvxgrad.cli.inputs import Input, reads, spelled
 from cvxgrad.cli.options import Names, Number, Solving, choice
 from cvxgrad.cli.outputs import Output, writes
-from cvxgrad.data.names import loose_positions
+from cvxgrad.data.table import as_table
 
 TERMS = {
     "quadratic": "Quadratic",
@@ -49,17 +48,17 @@ def gmodel(
     """
     chosen = [choice(*TERMS)(term.replace("_", "-")) for term in dict.fromkeys(terms)]
     rows, arguments = source.rows()
-    p = rows.p - bool(source.weight_column)
-    if "three-way" in chosen and p != 3:
+    rows = as_table(rows, **arguments)
+    if "three-way" in chosen and rows.p != 3:
         raise cg.InputError(
-            f"The three-way term takes three columns, not {p}. Choose them with --columns a,b,c, "
-            "or other terms with --terms. To try every triplet, use `cvxgrad scan`."
+            f"The three-way term takes three columns, not {rows.p}. Choose them with --columns "
+            "a,b,c, or other terms with --terms. To try every triplet, use `cvxgrad scan`."
         )
 
     def fit(terms: list[str]) -> Any:
         potential = functools.reduce(operator.add, (getattr(cg, TERMS[term])() for term in terms))
         model = cg.GModel(potential, reference=getattr(cg, REFERENCES[reference])())
-        return model.fit(rows, **arguments, **solving.options)
+        return model.fit(rows, **solving.options)
 
     whole = fit(chosen)
     if "three-way" not in chosen:
@@ -122,9 +121,7 @@ def density(
       cvxgrad density wine.csv --seed 0 --save wine.json --plot wine.png
       cvxgrad density athletes.csv --columns weight,fat --covariates height
     """
-    if source.columns and covariates:
-        source = replace(source, columns=tuple(dict.fromkeys(source.columns + covariates)))
-    rows, arguments = source.rows()
-    given = [rows.names[j] for j in loose_positions(rows.names, covariates or ())]
+    rows, arguments = source.including(*covariates or ()).rows()
+    given = spelled(rows, covariates or ())
     model = cg.AutoDensity(layers, covariates=given, time_limit=time_limit, rng=seed)
     output.show(model.fit(rows, **arguments))

@@ -12,10 +12,10 @@ from cvxgrad.cli.outputs import Output, writes
 
 correlation = click.option(
     "--correlation",
-    type=choice("pearson", "kendall", "spearman"),
+    type=choice("pearson", "kendall", "spearman", "polychoric"),
     default="pearson",
     show_default=True,
-    help="Rank correlations resist heavy tails.",
+    help="Rank correlations resist heavy tails, and polychoric ones suit ordered items.",
 )
 
 
@@ -26,7 +26,7 @@ correlation = click.option(
 @correlation
 @writes(save=True, graph=True)
 @options.solving
-@reads(matrix=True, em=True)
+@reads(matrix=True, missing=("em", "pairwise"))
 def mtp2(
     source: Input,
     output: Output,
@@ -57,7 +57,7 @@ def mtp2(
 @correlation
 @writes(save=True, graph=True)
 @options.solving
-@reads(matrix=True, em=True)
+@reads(matrix=True, missing=("em", "pairwise"))
 def glasso(
     source: Input,
     output: Output,
@@ -88,7 +88,7 @@ def glasso(
 @correlation
 @writes(save=True, graph=True)
 @options.solving
-@reads(matrix=True)
+@reads(matrix=True, missing=("pairwise",))
 def stepwise(
     source: Input, output: Output, solving: Solving, criterion: str, correlation: str
 ) -> None:
@@ -124,7 +124,7 @@ def _require_n(data: Any, task: str) -> None:
 )
 @writes(save=True, graph=True)
 @options.solving
-@reads(items=True, em=True)
+@reads(missing=("em",))
 def ising(
     source: Input,
     output: Output,
@@ -156,4 +156,5 @@ def ising(
         model = cg.SignedIsing(method=method)
     else:
         model = cg.Ising(ferromagnetic=not free, method=method)
-    output.show(model.fit(source.counts(), missing=source.missing, **solving.options))
+    counts = source.counts(ordered=not (signed or free))
+    output.show(model.fit(counts, missing=source.missing, **solving.options))

@@ -1,21 +1,37 @@
 """The data file of a command, and the options for reading it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 import cvxgrad as cg
-from cvxgrad.cli.options import Decorator, Names, Number, bundled, choice, exclusive
+from cvxgrad.cli.options import (
+    ByColumn,
+    Decorator,
+    Lines,
+    Names,
+    Number,
+    bundled,
+    choice,
+    exclusive,
+)
+from cvxgrad.data.columns import KINDS
 from cvxgrad.data.counts import as_counts
 from cvxgrad.data.files.reading import regular_file
-from cvxgrad.data.items import count_column
+from cvxgrad.data.items import count_column, first_rows
 from cvxgrad.data.names import loose_positions
+from cvxgrad.data.numerals import parse
 from cvxgrad.data.weights import FrequencyWeights, SurveyWeights
 from cvxgrad.errors import InputError
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+# The fields of `Input` that are arguments of `read_table` as they stand.
+READING = (
+    *("covariance", "n", "repair", "missing_values", "levels", "kinds"),
+    *("skip", "transpose", "decimal", "encoding", "sheet"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +47,13 @@ class Input:
     covariance: bool | None = None
     n: float | None = None
     repair: bool = False
-    levels: dict[str, tuple[str, ...]] | None = None
+    missing_values: dict[str | None, Any] = field(default_factory=dict)
+    levels: dict[str | None, Any] = field(default_factory=dict)
+    kinds: dict[str | None, str] = field(default_factory=dict)
     header: bool | None = None
+    header_lines: tuple[int, ...] | None = None
+    skip: int = 0
+    transpose: bool = False
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -45,32 +66,26 @@ class Input:
         exclusive(weights=self.weights, **kinds)
         return self.weights or self.frequency_weights or self.survey_weights
 
-    def read(
-        self, *, items: bool | None = False, stream: bool = False
-    ) -> tuple[Any, dict[str, Any]]:
+    def including(self, *names: str | None) -> "Input":
+        """With these columns too, if only some were chosen."""
+        if not self.columns:
+            return self
+        return replace(self, columns=tuple(dict.fromkeys([*self.columns, *filter(None, names)])))
+
+    def read(self, *, stream: bool = False) -> tuple[Any, dict[str, Any]]:
         """Rows or a Covariance, with the `missing` and `weights` arguments for fitting them."""
-        columns = self.columns
-        if columns and self.weight_column and self.weight_column not in columns:
-            columns += (self.weight_column,)
         data = (cg.stream_table if stream else cg.read_table)(
             self.path,
-            columns,
-            covariance=self.covariance,
-            n=self.n,
-            repair=self.repair,
-            items=items,
-            levels=self.levels or {},
-            header=self.header,
+            self.including(self.weight_column).columns,
+            header=self.header_lines or self.header,
             separator=SEPARATOR_NAMES.get(self.separator or "", self.separator),
-            decimal=self.decimal,
-            encoding=self.encoding,
-            sheet=self.sheet,
+            **{name: getattr(self, name) for name in READING},
         )
         weights: Any = None
         if self.weight_column:
             if isinstance(data, cg.Covariance):
-                raise InputError("The file holds a matrix, but --weights belong to rows.")
-            weights = data.names[loose_positions(data.names, self.weight_column)[0]]
+                raise InputError("The file holds a matrix, but weights belong to rows.")
+            (weights,) = spelled(data, [self.weight_column])
             if not isinstance(weights, str):
                 raise InputError("--weights names a column, so the file needs a header.")
             if not self.weights:
@@ -78,7 +93,7 @@ class Input:
         return data, {"missing": self.missing, "weights": weights}
 
     def rows(self) -> tuple[Any, dict[str, Any]]:
-        """Numeric rows in memory."""
+        """Rows in memory."""
         data, arguments = self.read()
         if isinstance(data, cg.Covariance):
             raise InputError(
@@ -87,8 +102,10 @@ class Input:
         return data, arguments
 
     def gaussian(self, method: str = "pearson") -> tuple[Any, dict[str, Any]]:
-        """A Covariance, from one pass over the file. Only EM gets the rows."""
-        data, arguments = self.read(stream=method == "pearson" and self.missing != "em")
+        """A Covariance, from one pass over the file if it can be. Only EM gets the rows."""
+        data, arguments = self.read(
+            stream=method == "pearson" and self.missing in ("raise", "drop")
+        )
         if not isinstance(data, cg.Covariance):
             if self.missing == "em" and method == "pearson":
                 return data, arguments
@@ -100,37 +117,54 @@ class Input:
             data = replace(data, notices=(*data.notices, note))
         return data, {}
 
-    def counts(self) -> Any:
+    def counts(self, ordered: bool = True) -> Any:
         """Counts of items, from one pass over the file."""
-        data, arguments = self.with_count_column().read(items=True, stream=True)
-        return as_counts(data, **arguments)
+        data, arguments = replace(self.with_count_column(), covariance=False).read(stream=True)
+        return as_counts(data, ordered=ordered, **arguments)
 
     def with_count_column(self) -> "Input":
         """Choosing items from a table of counts must not leave its counts behind."""
         if self.weight_column or not self.columns:
             return self
         try:
-            whole, _ = replace(self, columns=None).read(items=True, stream=True)
+            whole, _ = replace(self, columns=None).read(stream=True)
+            count = None if isinstance(whole, cg.Covariance) else count_column(first_rows(whole))
         except InputError:  # The fault may lie in a column that was not chosen.
             return self
-        count = None if isinstance(whole, cg.Covariance) else count_column(whole)
         return self if count is None else replace(self, frequency_weights=count)
+
+
+def spelled(rows: Any, names: Any) -> list[Any]:
+    """Names that the user typed, as the file spells them. They may be among those set aside."""
+    own = first_rows(rows).whole().names
+    return [own[j] for j in loose_positions(own, names)]
 
 
 def _readable(ctx: click.Context, param: click.Parameter, value: str) -> Path:
     return ctx.with_resource(regular_file(click.open_file("-", "rb") if value == "-" else value))
 
 
-def _levels(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
-    parts = [value.partition("=") for value in values]
-    if not all(labels for _, _, labels in parts):
-        raise click.BadParameter("Write it as COLUMN=lowest,...,highest.")
-    return {name.strip(): Names().convert(labels, param, ctx) for name, _, labels in parts}
-
-
 def file_argument(name: str, metavar: str) -> Decorator:
     kind = click.Path(exists=True, dir_okay=False, allow_dash=True)
     return click.argument(name, metavar=metavar, type=kind, callback=_readable)
+
+
+def _by_column(flag: str, metavar: str, help: str, convert: Any = tuple) -> Decorator:
+    """An option that may be repeated, and arrives as a mapping."""
+    return click.option(
+        flag,
+        type=ByColumn(),
+        multiple=True,
+        metavar=f"[COLUMN=]{metavar}",
+        callback=lambda ctx, param, pairs: {name: convert(cells) for name, cells in pairs},
+        help=f"{help} May be repeated.",
+    )
+
+
+def _codes(cells: tuple[str, ...]) -> tuple[Any, ...]:
+    numbers = (parse(cell, ".") for cell in cells)
+    codes = (cell if n is None or n != n else n for cell, n in zip(cells, numbers, strict=True))
+    return () if cells == ("none",) else tuple(codes)
 
 
 MATRIX_OPTIONS = (
@@ -142,7 +176,7 @@ MATRIX_OPTIONS = (
     click.option("--n", type=Number(0, min_open=True), help="The number of rows behind a matrix."),
     click.option("--repair", is_flag=True, help="Set a matrix's negative eigenvalues to 0."),
 )
-WEIGHT_OPTIONS = (
+COLUMN_OPTIONS = (
     click.option(
         "--weights",
         metavar="COLUMN",
@@ -152,17 +186,21 @@ WEIGHT_OPTIONS = (
         "--frequency-weights", "--count", metavar="COLUMN", help="How often each row occurs."
     ),
     click.option("--survey-weights", metavar="COLUMN", help="Sampling weights: a row is one unit."),
-)
-LEVELS_OPTION = click.option(
-    "--levels",
-    multiple=True,
-    metavar="COLUMN=LOW,...,HIGH",
-    callback=_levels,
-    help="The order of a column's answers. May be repeated.",
+    _by_column(
+        "--missing-values",
+        "CODE,...",
+        "Codes for a missing value, or none if every number is real.",
+        _codes,
+    ),
+    _by_column("--levels", "LOW,...,HIGH", "The order of the answers."),
+    _by_column("--kinds", "KIND", f"What a column holds: {', '.join(KINDS)}.", ",".join),
 )
 FORMAT_OPTIONS = (
     click.option("--sheet", help="The sheet of a workbook."),
+    click.option("--skip", type=click.IntRange(0), default=0, help="Lines to pass over first."),
     click.option("--header/--no-header", default=None, help="Whether the columns have names."),
+    click.option("--header-lines", type=Lines(), help="The lines of the names, from 0."),
+    click.option("--transpose", is_flag=True, help="Each row of FILE is a variable."),
     click.option("--separator", help="One character, tab or space, if it is not found."),
     click.option("--decimal", type=choice(".", ","), help="The decimal mark, if it is ambiguous."),
     click.option("--encoding", help="If the text is not Unicode or Western European."),
@@ -170,25 +208,22 @@ FORMAT_OPTIONS = (
 
 
 def reads(
-    *, matrix: bool = False, items: bool = False, em: bool = False, columns: bool = True
+    *, matrix: bool = False, missing: tuple[str, ...] = (), default: str = "raise"
 ) -> Decorator:
-    """Give a command a FILE, as its argument `source`, with the options that apply to it."""
-    chosen = click.option("--columns", type=Names(), help="The columns to use; by default all.")
-    missing = click.option(
-        "--missing",
-        type=choice("raise", "drop", *["em"] * em),
-        default="raise",
-        show_default=True,
-        help="What to do with rows that have missing values.",
-    )
+    """Give a command a FILE, as its argument `source`, and these further rules for `missing`."""
     return bundled(
         "source",
         Input,
         file_argument("path", "FILE"),
-        *[chosen] * columns,
-        missing,
-        *WEIGHT_OPTIONS,
+        click.option("--columns", type=Names(), help="The columns to use; by default all."),
+        click.option(
+            "--missing",
+            type=choice("raise", "drop", *missing),
+            default=default,
+            show_default=True,
+            help="What to do with rows that have missing values.",
+        ),
+        *COLUMN_OPTIONS,
         *MATRIX_OPTIONS * matrix,
-        *[LEVELS_OPTION] * items,
         *FORMAT_OPTIONS,
     )

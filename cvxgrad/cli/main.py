@@ -1,6 +1,8 @@
 """The `cvxgrad` command, and the one place where an error becomes a message."""
 
 import io
+import itertools
+import re
 import sys
 import warnings
 from typing import Any
@@ -20,6 +22,14 @@ class Refusal(click.ClickException):
 
 
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """`--header` is a switch, unless line numbers follow it."""
+        args = [re.sub(r"^--header=", "--header-lines=", arg) for arg in args]
+        for i, (flag, value) in enumerate(itertools.pairwise(args)):
+            if flag == "--header" and re.fullmatch(r"\d+(,\d+)*", value):
+                args[i] = "--header-lines"
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack Greek letters.
@@ -60,7 +70,7 @@ def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
 def main() -> None:
     """Maximum likelihood, with a certificate that the fit is the maximum.
 
-    A FILE is CSV, TSV, a whitespace table, a workbook or Parquet; - is standard input.
+    A FILE is CSV, TSV, a workbook, Parquet, or from SPSS, Stata or SAS; - is standard input.
     Results go to standard output, and notices to standard error.
 
     \b

@@ -41,6 +41,27 @@ class Names(click.ParamType):
         return names
 
 
+class ByColumn(click.ParamType):
+    """A list as in `Names`, after "COLUMN=" or for all the columns. It may be empty."""
+
+    name = "list"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str | None, tuple[str, ...]]:
+        name, equals, cells = value.partition("=")
+        if not equals or name.startswith('"'):
+            name, cells = "", value
+        return name.strip() or None, Names().convert(cells, param, ctx) if cells.strip() else ()
+
+
+class Lines(click.ParamType):
+    """Line numbers separated by commas."""
+
+    name = "0,1"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, ...]:
+        return tuple(click.IntRange(0)(cell, param, ctx) for cell in Names()(value, param, ctx))
+
+
 class Number(click.FloatRange):
     """A finite number in a range."""
 

@@ -1,6 +1,7 @@
 """Where a command's result goes: standard output, and the files that were asked for."""
 
 import csv
+import io
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -87,9 +88,11 @@ def _for_terminal(report: Report, notices: Sequence[str]) -> Report:
 
 
 def write_csv(path: Path | None, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
-    """To `path`, or to standard output. A spreadsheet takes none of the text for a formula."""
+    """UTF-8, to `path` or to standard output. A spreadsheet takes no text for a formula."""
     with ExitStack() as stack:
         file = sys.stdout
+        if path is None and isinstance(file, io.TextIOWrapper) and not file.isatty():
+            file.reconfigure(encoding="utf-8")  # As in a file that is named, in any locale.
         if path is not None:
             draft = stack.enter_context(replacing(path))
             file = stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
@@ -108,8 +111,12 @@ def _inert(cell: Any) -> Any:
 def _write_graphml(path: Path, graph: Any) -> None:
     import networkx
 
-    with replacing(path) as draft:  # XML has no way to write most control characters.
-        networkx.write_graphml(networkx.relabel_nodes(graph, printable), draft)
+    # An id may hold no spaces, and XML has no way to write most control characters.
+    ids = {name: f"n{j}" for j, name in enumerate(graph)}
+    graph = networkx.relabel_nodes(graph, ids)
+    networkx.set_node_attributes(graph, {ids[name]: printable(name) for name in ids}, "label")
+    with replacing(path) as draft:
+        networkx.write_graphml(graph, draft)
 
 
 JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

@@ -1,5 +1,6 @@
 """The commands that use a saved fit."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from cvxgrad.cli import options
 from cvxgrad.cli.inputs import Input, file_argument, reads
 from cvxgrad.cli.options import Destination, Names
 from cvxgrad.cli.outputs import JSON, notify, print_json, require_distinct, write_csv
-from cvxgrad.data.cleaning import prepare
+from cvxgrad.data.cleaning import ITEMS, prepare
 from cvxgrad.data.names import is_unnamed
+from cvxgrad.data.rows import BLOCK_ROWS
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.report.text import listing
 
@@ -50,11 +52,18 @@ def sample(
     names = getattr(loaded, "variables", loaded.names)
     if n * len(names) > MAX_DRAWN_CELLS:
         raise cg.InputError(f"At most {MAX_DRAWN_CELLS // len(names):,} rows can be drawn at once.")
-    draws = loaded.sample(n, seed, **_covariates(loaded, names, given or ()))
+    draws = loaded._as_frame(loaded.sample(n, seed, **_covariates(loaded, names, given or ())))
     if as_json:
-        print_json({"names": names, "rows": draws})
+        print_json({"names": names, "rows": list(_cells(draws))})
     else:
-        write_csv(output, names, (row.tolist() for row in draws))
+        write_csv(output, names, _cells(draws))
+
+
+def _cells(frame: Any) -> Iterator[list[Any]]:
+    """The rows as Python's own values, with None for a missing cell."""
+    for start in range(0, len(frame), BLOCK_ROWS):
+        block = frame.iloc[start : start + BLOCK_ROWS]
+        yield from block.astype(object).where(block.notna(), None).to_numpy().tolist()
 
 
 def _covariates(fit: Any, variables: tuple[Any, ...], given: tuple[str, ...]) -> dict[str, Any]:
@@ -66,8 +75,7 @@ def _covariates(fit: Any, variables: tuple[Any, ...], given: tuple[str, ...]) ->
         raise cg.InputError(wanted if needed else "This fit has no covariates for --given.")
     if not needed:
         return {}
-    values = {name: click.FLOAT(pairs[str(name)]) for name in fit.names if name not in variables}
-    return {"covariates": values}
+    return {"covariates": {name: pairs[str(name)] for name in fit.names if name not in variables}}
 
 
 @click.command()
@@ -109,16 +117,13 @@ def score(source: Input, fit: Path, each: bool, output: Path | None, as_json: bo
 
 def _rows_for(fit: Any, source: Input) -> Any:
     """The file's columns in the order of the fit's: by name, by --columns, or else by position."""
-    items = hasattr(fit, "levels")
     if not source.columns and not is_unnamed(fit.names):
         source = replace(source, columns=fit.names)
-    if items:
-        columns = source.columns or fit.names
-        words = zip(columns, fit.levels, strict=False)
-        levels = {name: item for name, item in words if any(isinstance(k, str) for k in item)}
-        source = replace(source, levels=levels).with_count_column()
-    rows, arguments = replace(source, covariance=False).read(items=items)
-    table = prepare(rows, items=items, **arguments)
+    if hasattr(fit, "levels"):
+        source = source.with_count_column()
+    rows, arguments = replace(source, covariance=False).read()
+    # Words stay as they are, for the fit to score as it scored its own.
+    table = prepare(rows, kinds=ITEMS, **arguments)
     if table.p != len(fit.names) or not len(table):
         raise cg.InputError(
             f"The fit needs rows of {len(fit.names)} columns, but the file has {len(table)} of "

@@ -2,45 +2,70 @@
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.cells import code_items
 from cvxgrad.data.cleaning import without_gaps
-from cvxgrad.data.convert import column_names, convert, is_dask
-from cvxgrad.data.levels import Levels
+from cvxgrad.data.columns import Column
+from cvxgrad.data.convert import column_names, is_dask
+from cvxgrad.data.levels import Levels, level_codes
+from cvxgrad.data.memory import Table, is_lazy, to_table
 from cvxgrad.data.names import matches_by_name
+from cvxgrad.data.patterns import code_items, code_type, recode
 from cvxgrad.data.rows import BLOCK_ROWS
-from cvxgrad.data.table import Table, is_lazy
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.threads import one_thread
 
+Columns = Sequence[Name] | Sequence[Column]
 
-def aligned_table(
-    rows: Any, names: Sequence[Name], missing: str, levels: Sequence[Levels] | None = None
-) -> Table:
-    """The columns `names` of new rows, as in `align`. Text is coded by its column's `levels`."""
+
+def aligned_table(rows: Any, columns: Columns, missing: str, unknown: float | None = None) -> Table:
+    """`align`, as a Table that keeps the rows' weights and places."""
+    table = _matched(rows, _names(columns))
+    if table.levels:
+        values = table.values.copy(order="K")
+        for j, column in enumerate(columns):
+            if table.names[j] in table.levels:
+                values[:, j] = _scores(table, table.names[j], column, unknown)
+        table = replace(table, values=values, levels={})
+    known = {column.name: column for column in columns if isinstance(column, Column)}
+    table = replace(table, known=known, suspects=())
+    return without_gaps(table, missing, "Fill it in, or leave the row out.")
+
+
+def _names(columns: Columns) -> tuple[Name, ...]:
+    return tuple(column.name if isinstance(column, Column) else column for column in columns)
+
+
+def _matched(rows: Any, names: tuple[Name, ...]) -> Table:
     if is_lazy(rows):
         raise InputError("This needs its rows in memory. Pass them a part at a time.")
-    names = tuple(names)
     rows = _as_batch(rows, names)
-    own = rows.names if isinstance(rows, Table) else column_names(rows)
-    wanted = names if matches_by_name(own, names) else None
-    if isinstance(rows, Table):
-        table = rows if wanted is None else rows.select(wanted)
-    else:
-        keys = wanted or own or range(len(names))
-        values, own, found = convert(rows, wanted, levels and dict(zip(keys, levels, strict=False)))  # type: ignore[arg-type]
-        table = Table(values, own, levels=found)
+    by_name = matches_by_name(column_names(rows), names)
+    table = to_table(rows, wanted=names if by_name else None)
     if table.p != len(names):
         raise InputError(
             f"The rows have {table.p} columns, but the model has {len(names)}: {listing(names)}."
         )
-    return without_gaps(table.renamed(names), missing, "Fill it in, or leave the row out.")
+    return table.renamed(names)
+
+
+def _scores(table: Table, name: Name, fitted: Name | Column, unknown: float | None) -> Array:
+    """The numbers for a column of labels: those that the `fitted` column gave them."""
+    own = table.known[name]
+    if isinstance(fitted, Column) and fitted.levels and fitted.scores != own.levels:
+        codes = level_codes(own.levels, fitted.levels, name, None if unknown is None else -1)
+        scores = np.append(fitted.scores, unknown or 0.0)[codes]
+    elif any(isinstance(label, str) for label in own.levels):
+        raise InputError(f"Column {name!r} holds the text {own.levels[0]!r}, where numbers belong.")
+    else:
+        scores = np.array(own.levels, dtype=float)
+    return np.append(scores, np.nan)[table.codes(name)]
 
 
 def _as_batch(rows: Any, names: tuple[Name, ...]) -> Any:
@@ -60,27 +85,37 @@ def _is_flat(rows: Any) -> bool:
     return len(getattr(rows, "shape", ())) == 1 and column_names(rows) is None
 
 
-def align(rows: Any, names: Sequence[Name], missing: str = "raise") -> Array:
-    """New rows as an array (n, p) in the order of `names`.
+def align(
+    rows: Any, columns: Columns, missing: str = "raise", unknown: float | None = None
+) -> Array:
+    """New rows as an array (n, p) in the order of `columns`, which are names or a fit's `Column`s.
 
     Frames match by name, and may have other columns. Arrays match by position, and one row may be
-    flat. Raises InputError for text, infinities, and NaN unless `missing` is "keep".
+    flat. Labels become their scores, and one that is no level becomes `unknown`. Raises InputError
+    if that is None, for infinities, and for NaN unless `missing` is "keep".
     """
-    table = aligned_table(rows, names, missing)
-    if table.levels:
-        raise InputError(f"Column {listing(table.levels)} holds text, where numbers belong.")
-    return table.values
+    if type(rows) is np.ndarray and rows.dtype == float and rows.shape[1:] == (len(columns),):
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.isfinite(rows.sum()):
+                return rows
+    return aligned_table(rows, columns, missing, unknown).values
 
 
 def map_rows(
-    function: Callable[[Array], Array], rows: Any, names: Sequence[Name], size: int = BLOCK_ROWS
+    function: Callable[[Array], Array],
+    rows: Any,
+    columns: Columns,
+    size: int = BLOCK_ROWS,
+    **options: Any,
 ) -> Any:
-    """`function`, from (k, p) to (k,) or (k, m), over blocks of the aligned rows.
+    """`function`, from (k, p) to (k,) or (k, m), over blocks of `align(rows, columns, **options)`.
 
     The result is a numpy array, or for a Dask collection a Dask array that is not yet computed.
     """
-    blockwise = partial(_map_blocks, function, names, size)
-    return _on_parts(blockwise, rows, names, lambda: blockwise(np.ones((1, len(names)))))
+    blockwise = partial(_map_blocks, function, partial(align, columns=columns, **options), size)
+    return _on_parts(
+        blockwise, rows, _names(columns), lambda: blockwise(np.ones((1, len(columns))))
+    )
 
 
 def map_codes(
@@ -89,8 +124,12 @@ def map_codes(
     """As `map_rows`, from the items' codes (k, p) to (k,). An unknown label is an InputError."""
 
     def apply(part: Any) -> Array:
-        table = aligned_table(part, names, "raise", levels)
-        return function(code_items(table, dict(zip(names, levels, strict=True)))[0])
+        table = without_gaps(
+            _matched(part, tuple(names)), "raise", "Fill it in, or leave the row out."
+        )
+        if not len(table):
+            return function(np.empty(table.shape, code_type(levels)))
+        return function(recode(*code_items(table.select(names)), levels, names))
 
     return _on_parts(apply, rows, names, lambda: np.empty(0))
 
@@ -107,9 +146,9 @@ def _on_parts(
 
 @one_thread()
 def _map_blocks(
-    function: Callable[[Array], Array], names: Sequence[Name], size: int, rows: Any
+    function: Callable[[Array], Array], aligned: Callable[[Any], Array], size: int, rows: Any
 ) -> Array:
-    values = align(rows, names)
+    values = aligned(rows)
     first = function(values[:size])
     if len(values) <= size:
         return first

@@ -1,117 +1,355 @@
-"""The arrays inside `Counts`: exact cell counts, and rows of integer codes."""
+"""The cells of any source, read as numbers or as the levels of a column.
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+Frames and files both end here, so that a frame and its CSV give the same table.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgrad.data.convert import as_levels
-from cvxgrad.data.levels import Label, Levels, level_codes
-from cvxgrad.data.names import positions
-from cvxgrad.data.table import Table
+from cvxgrad.data.columns import KINDS, Column, Kind
+from cvxgrad.data.kinds import IDENTIFIER, MAX_ANSWERS
+from cvxgrad.data.levels import Label, Levels, level_codes, plain, plain_order, sorted_levels
+from cvxgrad.data.names import loose_positions
+from cvxgrad.data.numerals import MISSING, decimal_mark, is_missing, is_number, parse
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
-MAX_LEVELS = 1000  # A column with more distinct values is a measurement, not an item.
-MAX_TOTAL = 2.0**62  # Below this, no sum of int64 counts overflows.
-MAX_EXACT_FLOAT = 2.0**53
+MAX_CATEGORIES = 300  # Text with more distinct values is a label.
+MAX_STRAYS = 5  # With more distinct words than this among its numbers, a column is text.
+DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d+.*|\d{4}-[01]\d|\d\d?:\d\d.*")
+# What is meant as a number: "<0.1", "5 kg", ".45**" or "#DIV/0!".
+NEAR_NUMBER = re.compile(r"[<>≤≥~≈] ?[-+]?[\d.,]+|[-+]?[\d.,]+(?:\s+(\D+)|\*+)|#[A-Z/0]+[!?]")
+BAND = re.compile(r"\d+|[<>≤≥]=? ?\d+|\d+ ?\+|\d+ or (more|less|fewer)|\d+ ?[-–] ?\d+")
 
 
-def as_cells(counts: Any) -> Array:
-    """Non-negative counts: int64 if whole, Python ints if whole and huge, and otherwise floats."""
-    try:
-        cells = np.asarray(counts)
-        if (
-            not isinstance(counts, np.ndarray)
-            and cells.dtype.kind == "f"
-            and (cells > MAX_EXACT_FLOAT).any()
-        ):
-            cells = np.array(
-                counts, dtype=object
-            )  # numpy rounds a list of ints on both sides of 2⁶³.
-        exact = cells.dtype.kind == "O" and all(isinstance(c, int | np.integer) for c in cells.flat)
-        if cells.dtype.kind not in "iu" and not exact:
-            cells = cells.astype(
-                float, casting="unsafe" if cells.dtype.kind == "O" else "same_kind", copy=False
+class Cells(NamedTuple):
+    """One column as its source holds it: numbers, or each row's index among the distinct `words`.
+
+    `dtype` is as in `Column`, or "date". `declared` is what the source itself says of the column.
+    """
+
+    values: Array
+    words: Sequence[Label | None] | None = None
+    dtype: str = "float"
+    declared: Column | None = None
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> "Cells":
+        """From Python's objects."""
+        index = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+        return cls(codes, [c if type(c) is str else as_label(c) for c in index], "str")
+
+    def worded(self) -> "Cells":
+        """With numbers as words too."""
+        if self.words is not None:
+            return self
+        numbers, codes = np.unique(self.values, return_inverse=True)
+        return self._replace(values=codes, words=[as_label(x, True) for x in numbers.tolist()])
+
+    def labels(self) -> list[Label | None]:
+        """Each row's cell."""
+        codes, words, *_ = self.worded()
+        return [words[k] for k in codes.tolist()]  # type: ignore[index]
+
+
+def as_label(cell: Any, whole: bool = False) -> Label | None:
+    """A plain Python value, or None for NaN. With `whole`, 1.0 becomes 1."""
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, float):
+        return None if cell != cell else int(cell) if whole and cell.is_integer() else cell
+    if cell is None or isinstance(cell, int):
+        return cell
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return None if text in ("<NA>", "NaT") else text.strip()
+
+
+def as_levels(labels: Iterable[Any]) -> Levels:
+    """Labels as plain Python values."""
+    return tuple(label for label in map(as_label, labels) if label is not None)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user has said of the columns, as in `Table`. The key None stands for all of them."""
+
+    missing_values: Mapping[Any, Sequence[Label]] = field(default_factory=dict)
+    levels: Mapping[Any, Levels] = field(default_factory=dict)
+    kinds: Mapping[Any, Kind] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, missing_values: Any = None, levels: Any = None, kinds: Any = None) -> "Declared":
+        def by_column(given: Any) -> Mapping[Any, Any]:
+            return {} if given is None else given if isinstance(given, Mapping) else {None: given}
+
+        def labels(given: Any) -> dict[Any, Levels]:
+            each = by_column(given).items()
+            return {key: as_levels([one] if np.isscalar(one) else one) for key, one in each}
+
+        declared = cls(labels(missing_values), labels(levels), by_column(kinds))
+        for kind in declared.kinds.values():
+            if kind not in KINDS:
+                raise InputError(f"The kinds of column are {listing(KINDS)}, not {kind!r}.")
+        for order in declared.levels.values():
+            if not 0 < len(set(order)) == len(order):
+                raise InputError(f"levels= lists each level once, from low to high; got {order}.")
+        return declared
+
+    def __bool__(self) -> bool:
+        return bool(self.missing_values or self.levels or self.kinds)
+
+    def under(self, names: Sequence[Name]) -> "Declared":
+        """With the names spelled as these are. Raises InputError for one that is not there."""
+
+        def spelled(given: Mapping[Any, Any]) -> dict[Any, Any]:
+            keys = [key for key in given if key is not None]
+            own = dict(zip(keys, loose_positions(names, keys) if keys else (), strict=True))
+            return {None if key is None else names[own[key]]: given[key] for key in given}
+
+        return Declared(*map(spelled, (self.missing_values, self.levels, self.kinds)))
+
+    def suspects(self, names: Sequence[Name]) -> tuple[Name, ...]:
+        """The columns that may still hold an undeclared code for a missing value."""
+        if self.missing_values.get(None) == ():
+            return ()
+        return tuple(name for name in names if name not in self.missing_values)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Named cells. `lines` are the rows' numbers in a file.
+
+    `decimal` is the mark that the user gave, and `usual_decimal` the one that the file shows.
+    """
+
+    names: tuple[Name, ...]
+    cells: Sequence[Cells]
+    lines: Array | None = None
+    decimal: str | None = None
+    usual_decimal: str | None = "."
+
+    def select(self, chosen: Sequence[int]) -> "Sheet":
+        names = tuple(self.names[j] for j in chosen)
+        return replace(self, names=names, cells=[self.cells[j] for j in chosen])
+
+    def read(self, declared: Declared) -> dict[str, Any]:
+        """The fields of a Table. Raises InputError, naming the cell, for a word among numbers."""
+        if len({len(cells.values) for cells in self.cells}) > 1:
+            raise InputError("The columns have different lengths. Mark a missing cell with NaN.")
+        rows = len(self.cells[0].values) if self.cells else 0
+        values, known, integers = np.empty((rows, len(self.names)), order="F"), {}, set()
+        for j, (name, cells) in enumerate(zip(self.names, self.cells, strict=True)):
+            values[:, j], column = self._column(name, cells, declared)
+            if isinstance(column, Column):
+                known[name] = column
+            elif column == "int":
+                integers.add(name)
+        self._refuse_stray_answers(values, known)
+        levels = {name: column.levels for name, column in known.items() if column.levels}
+        found = {"values": values, "names": self.names, "lines": self.lines, "levels": levels}
+        return found | {"known": _on_shared_scales(known), "integers": frozenset(integers)}
+
+    def _column(self, name: Name, cells: Cells, declared: Declared) -> tuple[Array, Column | str]:
+        """Codes and their Column; or numbers, and their dtype if nothing else is known yet."""
+        gaps = [*declared.missing_values.get(None, ()), *declared.missing_values.get(name, ())]
+        kind = declared.kinds.get(name, declared.kinds.get(None))
+        order = declared.levels.get(name)
+        if cells.words is None:
+            if gaps:
+                cells = cells._replace(values=_without(cells.values, gaps))
+            if order and all(isinstance(label, str) and not is_number(label) for label in order):
+                cells = _as_words(cells, order)
+            elif not order and kind in (None, "measurement", "label"):
+                return cells.values, Column(name, kind, dtype=cells.dtype) if kind else cells.dtype
+            cells = cells.worded()
+        many = len(cells.words or ()) > MAX_CATEGORIES and not order and not cells.declared
+        if many and kind in (None, "label") and not _meant_as_numbers(name, cells):
+            return _labels(name, cells)
+        words = _blanked(cells, gaps, order)
+        filled = [word for word in words if word is not None]
+        shared = declared.levels.get(None)
+        if not order and shared and filled and -1 not in level_codes(filled, shared, name, -1):
+            order = shared
+        own = "category" if cells.dtype == "category" else ""
+        if order:
+            column = Column.of_levels(name, kind or "ordered", order, own)
+        elif cells.declared and kind in (None, cells.declared.kind):
+            column = _without_levels(
+                cells.declared.renamed(name), {*(cells.words or ())} - {*words}
             )
-    except (TypeError, ValueError):
-        raise InputError(
-            "A table of counts must be a rectangular array of numbers, with no text."
-        ) from None
-    if cells.ndim == 0 or cells.size == 0:
-        raise InputError(
-            f"A table of counts needs an axis for each item, not the shape {cells.shape}."
-        )
-    if not (cells.min() >= 0 and cells.max() < np.inf):
-        place = tuple(np.argwhere(~((cells >= 0) & (cells < np.inf)))[0].tolist())
-        raise InputError(
-            f"The cell {place} holds {cells[place]}. Counts are finite, and not negative."
-        )
-    if cells.max() == 0:
-        raise InputError("The table has no rows: all its counts are 0.")
-    if cells.dtype.kind == "f" and (
-        cells.max() > MAX_EXACT_FLOAT or (cells != np.floor(cells)).any()
-    ):
-        return cells
-    if cells.max() < MAX_TOTAL and cells.sum(dtype=float) < MAX_TOTAL:
-        return cells.astype(np.int64, copy=False)
-    return np.frompyfunc(int, 1, 1)(cells)
+        elif cells.dtype != "str" and kind in ("ordered", "category"):
+            column = Column.of_levels(name, kind, sorted_levels(filled), own)
+        elif numbers := self._numbers(name, cells._replace(words=words), kind):
+            return self._column(name, numbers, declared)
+        else:
+            column = _text_column(name, filled, len(cells.values), kind, cells.dtype)
+        lookup = np.full(len(words), np.nan)
+        labelled = column.kind == "label" and not order
+        codes = np.arange(len(filled)) if labelled else level_codes(filled, column.levels, name)
+        lookup[[word is not None for word in words]] = codes
+        return lookup[cells.values], column
 
-
-def code_items(
-    table: Table, given: Mapping[Name, Sequence[Label]]
-) -> tuple[Array, tuple[Levels, ...]]:
-    """The codes (n, p) of a table, −1 where missing, and each item's levels, `given` or found."""
-    orders = dict(zip(positions(table.names, given), given.values(), strict=True))
-    codes = np.empty(table.shape, np.int16, order="F")
-    levels = []
-    for j, name in enumerate(table.names):
-        column = np.ascontiguousarray(table.values[:, j])
-        values = np.unique(column)
-        values = values[~np.isnan(values)]
-        if len(values) > MAX_LEVELS:
+    def _numbers(self, name: Name, cells: Cells, kind: Kind | None) -> Cells | None:
+        """The words as numbers; None if they are not meant as numbers."""
+        words = cells.words or ()
+        if kind != "measurement" and not _meant_as_numbers(name, cells):
+            return None
+        texts = [word for word in words if isinstance(word, str)]
+        mark = self.decimal or decimal_mark(texts) or self.usual_decimal
+        numbers = [parse("" if word is None else str(word), mark or ".") for word in words]
+        if None in numbers:
+            if kind in ("label", "category", "ordered"):
+                return None
+            raise self._stray(name, cells, numbers.index(None), "a number")
+        if mark is None and (word := _doubtful(texts)):
             raise InputError(
-                f"Column {name!r} has over {MAX_LEVELS} distinct values, too many for an item. "
-                "Leave it out, or group its values."
+                f"Column {name!r} holds {word!r} in {self._place(cells, words.index(word))}, whose "
+                'mark may part decimals or thousands. Say which with decimal="," or decimal=".".'
             )
-        labels: Sequence[Label] = [int(v) if v.is_integer() else v for v in values.tolist()]
-        if name in table.levels:
-            labels = [table.levels[name][int(code)] for code in values]
-        levels.append(as_levels(orders.get(j, table.levels.get(name, labels))))
-        # NaN sorts last, and so meets the code that is appended.
-        codes[:, j] = np.append(level_codes(labels, levels[j], name), -1)[
-            values.searchsorted(column)
-        ]
-    return codes.astype(code_type(levels), order="C"), tuple(levels)
+        values = np.array(numbers, dtype=float)
+        finite = values[np.isfinite(values)]
+        pointed = any(isinstance(w, float) or (mark or ".") in str(w) for w in words)
+        dtype = "float" if pointed or (finite % 1).any() else "int"
+        return Cells(values[cells.values], dtype=dtype)
+
+    def _refuse_stray_answers(self, values: Array, known: Mapping[Name, Column]) -> None:
+        """Where most columns are answers on one scale, a rare other word in one is a mistake."""
+        scales = Counter(c.levels for c in known.values() if c.kind == "ordered")
+        if not scales or 2 * (scales.most_common(1)[0][1] + 1) <= len(self.names):
+            return
+        scale = scales.most_common(1)[0][0]
+        for j, name in enumerate(self.names):
+            if name in known and known[name].kind == "category":
+                strays = level_codes(known[name].levels, scale, name, -1) < 0
+                codes = np.nan_to_num(values[:, j], nan=-1).astype(int)
+                if 0 < 4 * strays[codes[codes >= 0]].sum() <= np.sum(codes >= 0):
+                    cells = Cells(codes, known[name].levels)
+                    raise self._stray(name, cells, int(strays.argmax()), "one of the answers")
+
+    def _place(self, cells: Cells, word: int) -> str:
+        """Where a word first occurs."""
+        row = int(np.argmax(cells.values == word))
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def _stray(self, name: Name, cells: Cells, word: int, expected: str) -> InputError:
+        text, place = str((cells.words or ())[word])[:40], self._place(cells, word)
+        if text == name:
+            return InputError(f"A second table starts in {place}, which repeats the header.")
+        found = f"{place.title()}, column {name!r}: {text!r} is not {expected}."
+        call = "cg.read_table(path"
+        if self.lines is None:
+            found = f"Column {name!r} holds the text {text!r} in {place}: not {expected}."
+            call = "cg.Table(data"
+        return InputError(
+            f"{found} Correct the cell, or use {call}, missing_values=[{text!r}]) if it means a "
+            f"missing value, or {call}, kinds={{{name!r}: 'category'}}) if the column is text."
+        )
 
 
-def recode(
-    codes: Array, old: Sequence[Levels], new: Sequence[Levels], names: Sequence[Name]
-) -> Array:
-    """The same labels under other levels. Only the labels that occur need be among them."""
-    result = codes.astype(np.int16)
-    for j, name in enumerate(names):
-        if old[j] != new[j]:
-            used = np.setdiff1d(codes[:, j], [-1])
-            lookup = np.full(len(old[j]) + 1, -1)
-            lookup[used] = level_codes([old[j][code] for code in used], new[j], name)
-            result[:, j] = lookup[codes[:, j]]
-    return result.astype(code_type(new), order="C")
+def _labels(name: Name, cells: Cells) -> tuple[Array, Column]:
+    """Names or dates, which are too many to look at one by one."""
+    words = cells.words or ()
+    gaps = [words.index(mark) for mark in (None, "") if mark in words]
+    values = np.where(np.isin(cells.values, gaps), np.nan, cells.values)
+    return values, Column(name, "label", tuple(words), dtype="str")  # type: ignore[arg-type]
 
 
-def code_type(levels: Sequence[Levels]) -> np.dtype:
-    """The smallest signed integer type that holds the codes, and one more."""
-    return np.min_scalar_type(-max(map(len, levels)) - 1)
+def _as_words(cells: Cells, order: Levels) -> Cells:
+    """Numbers that are given words for their levels are the codes 0, 1, 2, ... of those."""
+    cells = cells.worded()
+    named: dict[Any, Label] = dict(enumerate(order))
+    return cells._replace(words=[named.get(word, word) for word in cells.words or ()])
 
 
-def distinct(codes: Array, counts: Array) -> tuple[Array, Array]:
-    """The distinct rows of `codes` in lexicographic order, with their summed counts."""
-    bits = (int(codes.max()) + 1).bit_length()
-    blocks = (codes[:, j : j + 63 // bits] for j in range(0, codes.shape[1], 63 // bits))
-    # Each block of columns is packed into one integer, which sorts as its digits do.
-    keys = np.array(
-        [(block + 1) @ (1 << bits * np.arange(block.shape[1])[::-1]) for block in blocks]
+def _without(values: Array, gaps: Sequence[Label]) -> Array:
+    """With NaN for these codes, also where single precision has rounded them."""
+    numbers = np.array([parse(str(gap), ".") for gap in gaps], dtype=float)
+    return np.where(np.isin(values, [*numbers, *numbers.astype(np.float32)]), np.nan, values)
+
+
+def _blanked(cells: Cells, gaps: Sequence[Label], order: Levels | None) -> list[Label | None]:
+    """The words without stray spaces, and None for those that mean a missing value."""
+    levels = order or (cells.declared.levels if cells.declared else ())
+    marks = (MISSING - set(map(plain, levels))) | {str(gap).casefold() for gap in gaps}
+    words = [word.strip() if isinstance(word, str) else word for word in cells.words or ()]
+    return [None if str(word).casefold() in marks or word in gaps else word for word in words]
+
+
+def _without_levels(column: Column, gone: set[Any]) -> Column:
+    kept = tuple(level for level in column.levels if level not in gone)
+    return (
+        Column.of_levels(column.name, column.kind, kept, column.dtype) if gone - {None} else column
     )
-    order = np.lexsort(keys[::-1])
-    starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
-    return codes[order[starts]], np.add.reduceat(counts[order], starts)
+
+
+def _meant_as_numbers(name: Name, cells: Cells) -> bool:
+    """Whether most of the cells are numbers, and the rest look like mistakes among them."""
+    words = cells.words or ()
+    if cells.dtype in ("date", "bool") or any(isinstance(word, bool) for word in words):
+        return False
+    counts = np.bincount(cells.values, minlength=len(words))
+    commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES].tolist()
+    sample = {str(words[k]): counts[k] for k in commonest if words[k] is not None}
+    sample = {word: count for word, count in sample.items() if not is_missing(word)}
+    others = [word for word in sample if not is_number(word)]
+    if not others:
+        return True
+    if IDENTIFIER.fullmatch(str(name)) or _are_bands(sample):
+        return False
+    near = {word: match for word in others if (match := NEAR_NUMBER.fullmatch(word))}
+    one_unit = len({match[1] for match in near.values()} - {None}) <= 1
+    strays = [word for word in others if not (one_unit and word in near)]
+    mostly = 2 * sum(sample[word] for word in strays) <= sum(sample.values())
+    return len(strays) <= MAX_STRAYS and (mostly or 2 * len(strays) < len(sample))
+
+
+def _are_bands(counts: Mapping[str, int]) -> bool:
+    """Whether these are a few repeated levels such as 0, 1 and "2+", or 1 = low, 2, 3 = high."""
+    if len(counts) > min(MAX_ANSWERS, sum(counts.values()) / 2):
+        return False
+    if any(re.search(r"\d\.\d", word) for word in counts):
+        return False
+    texts = [word for word in counts if not BAND.fullmatch(word)]
+    return plain_order(counts) is not None and all(re.match(r"\W?\d+\D", w) for w in texts)
+
+
+def _doubtful(texts: Sequence[str]) -> str | None:
+    """A cell such as 1,234, or 1.042 beside 847, when nothing shows what the mark means."""
+    large = any(len(text) == 3 and text.isdigit() for text in texts)
+    return next((t for t in texts if is_number(t) and ("," in t or (large and "." in t))), None)
+
+
+def _text_column(name: Name, words: list[Label], rows: int, kind: Any, dtype: str) -> Column:
+    """Words in a plain order are ordered, others that repeat are a category, the rest labels."""
+    own = "category" if dtype == "category" else ""
+    few = len(words) <= MAX_CATEGORIES
+    dated = dtype == "date" or (few and all(DATE.fullmatch(str(word)) for word in words))
+    if kind is None and not dated and few:
+        levels = sorted_levels(words)
+        repeated = len(words) < rows and len(levels) <= max(MAX_ANSWERS, rows / 2)
+        worded = not any(character.isdigit() for character in str(levels))
+        if 1 < len(levels) <= 2 * MAX_ANSWERS and (repeated or worded) and plain_order(words):
+            return Column.of_levels(name, "ordered", levels, own)
+        kind = "category" if repeated or len(levels) <= 2 else "label"
+    if kind in (None, "label"):
+        return Column(name, "label", tuple(words), dtype="str")
+    return Column.of_levels(name, kind, sorted_levels(words), own)
+
+
+def _on_shared_scales(known: dict[Name, Column]) -> dict[Name, Column]:
+    """An item that lacks one of the answers of the others keeps their scores."""
+    worded = [c for c in known.values() if c.kind == "ordered" and c.dtype == "str"]
+    scales = sorted({column.levels for column in worded}, key=lambda s: (-len(s), str(s)))
+    for column in worded:
+        for scale in scales:
+            if [level for level in scale if level in column.levels] == list(column.levels):
+                scores = tuple(scale.index(level) + 1.0 for level in column.levels)
+                known[column.name] = replace(column, scores=scores)
+                break
+    return known

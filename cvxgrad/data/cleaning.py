@@ -1,128 +1,166 @@
-"""The rules for weights, text and missing cells, applied to a table or to one part of it."""
+"""From a Table as it was given to one that a model can fit: its columns, weights and gaps."""
 
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.convert import matched
+from cvxgrad.data.codes import require_no_codes
+from cvxgrad.data.columns import NUMERIC, Column
+from cvxgrad.data.kinds import LABEL_COLUMNS, may_be_label
+from cvxgrad.data.levels import known_ranks, no_order
+from cvxgrad.data.memory import Table
+from cvxgrad.data.totals import without_totals
 from cvxgrad.data.weights import WeightSums, unwrapped, without_survey_notice
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array
-
-if TYPE_CHECKING:
-    from cvxgrad.data.table import Table
+from cvxgrad.util.aliases import Name
 
 MISSING = ("raise", "drop", "keep", "em")
+ITEMS = ("items",)  # The `kinds` of a discrete model, which asks later for any order it needs.
+MIN_BATTERY = 3  # This many columns with the same words are the items of a questionnaire.
 
 
-def prepare(table: "Table", missing: str, weights: Any, *, items: bool = False) -> "Table":
-    """Apply the weights and the rule for missing cells. Text is kept only for `items`."""
+def prepare(
+    table: Table,
+    missing: str,
+    weights: Any,
+    kinds: Collection[str] = NUMERIC,
+    keep: Iterable[Name] = (),
+) -> Table:
+    """The columns of these `kinds`, weighted, under the rule for missing cells. See `as_table`."""
     given, declared = unwrapped(weights)
     if table.weights is not None:
         if given is not None and (table.survey or declared):
             raise InputError("The Table has weights already. Give one set of weights.")
         declared = table.survey if given is None else declared
-    table = prepare_part(table, missing, given, items=items)
+    table = table.whole()
+    if given is not None:
+        table = table.weighted(given, gaps=missing == "drop")
+    if not table.pinned and table.lines is None:
+        table = without_totals(table)
+    table = cleaned(chosen(table, kinds, keep), missing, kinds)
     if table.weights is None or declared is False:
         return table
     notices = without_survey_notice(table.notices) + WeightSums.of(table.weights).notices(declared)
-    return replace(scaled(table, declared), notices=notices)
+    return replace(table.scaled(declared), notices=notices)
 
 
-def scaled(table: "Table", declared: bool | None) -> "Table":
-    """With the kind of its weights settled, and survey weights scaled to sum to n."""
-    sums = WeightSums.of(table.frequencies)
-    unit = sums.unit(declared)
-    return replace(
-        table,
-        weights=table.frequencies / unit,
-        survey=sums.are_survey(declared),
-        weight_unit=table.weight_unit * unit,
-    )
+def chosen(table: Table, kinds: Collection[str], keep: Iterable[Name] = ()) -> Table:
+    """Without the columns that a model of these `kinds` has no use for, and with a notice."""
+    if table.pinned:
+        return table
+    keep = set(keep)
+    for j, column in enumerate(table.columns[:LABEL_COLUMNS]):
+        unsettled = column.name not in keep and not column.rating and column.name in table.suspects
+        if (
+            unsettled
+            and column.name not in table.known
+            and may_be_label(column, table.values[:, j])
+        ):
+            raise InputError(
+                f"Column {column.name!r} may be a label or a measurement. Say which with "
+                f"cg.Table(data, kinds={{{column.name!r}: 'label'}}), or 'measurement'."
+            )
+    unused = [c for c in table.columns if c.name not in keep and not _is_taken(c, kinds)]
+    categories = [column for column in unused if column.kind == "category"]
+    if _are_the_items(categories, table.p - len(unused), kinds):
+        unused = [column for column in unused if column.kind != "category"]
+    if 0 < len(unused) == table.p:
+        worded = next((column for column in unused if column.levels), None)
+        raise InputError(
+            f"No column holds numbers or answers; the columns are {listing(table.names)}. To fit "
+            "one all the same, use "
+            + (
+                f"cg.Table(data, levels={{{worded.name!r}: [lowest, ..., highest]}})."
+                if worded
+                else f"cg.Table(data, kinds={{{table.names[0]!r}: 'measurement'}})."
+            )
+        )
+    table = set_aside(table, unused)
+    return table.select(table.names)
 
 
-def prepare_part(table: "Table", missing: str, weights: Any, *, items: bool = False) -> "Table":
-    """`prepare`, with the weights left as they are given: their scale depends on all the parts."""
+def _is_taken(column: Column, kinds: Collection[str]) -> bool:
+    if column.dtype == "empty" or column.kind == "label":
+        return False
+    if kinds == ITEMS:
+        return (
+            column.kind != "category" or len(column.levels) == 2 or bool(known_ranks(column.levels))
+        )
+    return column.kind in kinds
+
+
+def _are_the_items(categories: Sequence[Column], others: int, kinds: Collection[str]) -> bool:
+    """Whether words in no evident order are what the user means to fit, and so need an order."""
+    if kinds == ITEMS or not others:
+        return len(categories) >= others
+    alike = max(Counter(column.levels for column in categories).values(), default=0)
+    return alike >= MIN_BATTERY and len(categories) > others
+
+
+def set_aside(table: Table, unused: Sequence[Column]) -> Table:
+    """`table` with these columns moved to its `aside`."""
+    table = table.described()
+    if not unused:
+        return table
+    groups: dict[str, list[Name]] = {}
+    for column in unused:
+        what = {"label": "the labels in", "category": "the unordered text in"}.get(column.kind)
+        what = "the empty column" if column.dtype == "empty" else what or "the text in"
+        groups.setdefault(what, []).append(column.name)
+    notices = tuple(f"Set aside {what} {listing(names)}." for what, names in groups.items())
+    kept = table.without(column.name for column in unused)
+    aside = replace(table.without(kept.names), notices=notices)
+    return replace(kept, aside=aside, notices=table.notices + notices)
+
+
+def cleaned(table: Table, missing: str, kinds: Collection[str]) -> Table:
+    """Chosen columns with their cells checked, and their words scored unless they are `ITEMS`."""
     if missing not in MISSING:
         raise InputError(f"missing= is 'raise', 'drop' or, for some models, 'em'; not {missing!r}.")
-    table = weighted(table, weights)
-    if table.levels and not items:
-        table = _without_text(table)
+    table = table.described()
+    if table.levels and kinds != ITEMS:
+        table = _scored(table, kinds)
     if table.weights is not None and not np.all(table.weights):
-        table = table.take(table.weights > 0)
+        table = table.take(table.weights != 0)
+    if table.suspects:
+        suspects = set(table.suspects) - table.levels.keys()
+        places = [j for j, name in enumerate(table.names) if name in suspects]
+        require_no_codes(table.values, table.names, places)
+        table = replace(table, suspects=())
     return without_gaps(table, missing)
 
 
-def require_size(rows: int, columns: int, dropped: int) -> None:
-    """Refuse data too small for any model."""
-    if columns == 0:
-        raise InputError("The data has no columns.")
-    if rows < 2:
-        after = f" after {dropped} with missing values were dropped" if dropped else ""
-        raise InputError(
-            f"The data has {'one row' if rows else 'no rows'}{after}. A fit needs two or more."
-        )
+def _scored(table: Table, kinds: Collection[str]) -> Table:
+    known, scales = dict(table.known), {}
+    for column in map(table.known.__getitem__, table.levels):
+        if column.kind != "ordered" and "category" not in kinds:
+            raise no_order(column.name, column.levels)
+        if column.kind == "label":
+            known[column.name] = Column.of_levels(column.name, "category", column.levels)
+        elif column.kind == "ordered" and column.scores != column.levels:
+            scales[column.name] = column
+    notices = table.notices
+    if scales:
+        first = max(scales.values(), key=lambda column: len(column.levels))
+        pairs = zip(first.levels, first.scores, strict=True)
+        example = ", ".join(f"{level} = {score:g}" for level, score in pairs)
+        alike = all(set(column.levels) <= set(first.levels) for column in scales.values())
+        where = "" if alike else f", as in {first.name!r}"
+        notices += (f"Scored the answers in {listing(scales)} in their order{where}: {example}.",)
+    return replace(table.scored(), known=known, notices=notices)
 
 
-def dropped_notice(dropped: int) -> str:
-    return f"Dropped {dropped} row{'s' * (dropped != 1)} with missing values."
-
-
-def weighted(table: "Table", weights: Any) -> "Table":
-    if weights is None and table.weights is None:
-        return table
-    if isinstance(weights, str):
-        if any(isinstance(label, str) for label in table.levels.get(weights, ())):
-            raise InputError(f"The weights in column {weights!r} must be numbers, not text.")
-        if table.names == (weights,):
-            raise InputError(f"The data has no column but the weights, {weights!r}.")
-        weights, table = table[weights], table.select([n for n in table.names if n != weights])
-    total = np.ones(len(table))
-    for given in (table.weights, weights):
-        if given is not None:
-            total *= _checked_weights(given, table)
-    return replace(table, weights=total)
-
-
-def _checked_weights(weights: Any, table: "Table") -> Array:
-    weights = matched(weights, table.index, "the weights")
-    try:
-        masked = hasattr(weights, "filled")
-        weights = np.asarray(weights.astype(float).filled(np.nan) if masked else weights, float)
-    except (TypeError, ValueError):
-        raise InputError("The weights must be numbers, or the name of a column.") from None
-    if weights.shape != (len(table),):
-        raise InputError(
-            f"The weights have shape {weights.shape}, but there are {len(table)} rows."
-        )
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if len(bad):
-        raise InputError(
-            f"The weight of {table.place(bad[0])} is {weights[bad[0]]}. "
-            "Weights are finite, and not negative."
-        )
-    return weights
-
-
-def _without_text(table: "Table") -> "Table":
-    numeric = [name for name in table.names if name not in table.levels]
-    if not numeric:
-        raise InputError(
-            f"The columns {listing(table.names)} hold text, not numbers. "
-            "For such items, use Ising or DiscreteMTP2."
-        )
-    notice = f"Set aside the text in {listing(table.levels)}."
-    return replace(table.select(numeric), notices=(*table.notices, notice))
-
-
-def without_gaps(table: "Table", missing: str, remedy: str = "") -> "Table":
+def without_gaps(table: Table, missing: str, remedy: str = "") -> Table:
     """Refuse infinities, and apply the rule for missing cells."""
+    unweighted = table.weights is not None and np.isnan(table.weights).any()
     with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(table.values.sum()):  # Unlike a mask, the sum takes no memory.
+        if np.isfinite(table.values.sum()) and not unweighted:  # Unlike a mask, it takes no memory.
             return table
-    gaps = np.isnan(table.values)
+    gaps = table.missing
     bad = np.isinf(table.values) | (gaps & (missing == "raise"))
     if bad.any():
         row, column = divmod(int(bad.argmax()), table.p)
@@ -132,9 +170,31 @@ def without_gaps(table: "Table", missing: str, remedy: str = "") -> "Table":
             f"Column {table.names[column]!r} has {found} in {table.place(row)}. "
             + (remedy if gaps[row, column] else "Values must be finite.")
         )
-    if missing != "drop" or not gaps.any():
+    complete = ~gaps.any(axis=1) & ~np.isnan(table.frequencies)
+    if missing != "drop" or complete.all():
         return table
-    complete = ~gaps.any(axis=1)
     dropped = len(table) - int(complete.sum())
     notices = (*table.notices, dropped_notice(dropped))
     return replace(table.take(complete), notices=notices, dropped=table.dropped + dropped)
+
+
+def dropped_notice(dropped: int) -> str:
+    return f"Dropped {dropped} row{'s' * (dropped != 1)} with missing values."
+
+
+def require_size(rows: int, columns: int, dropped: int, given: Callable[[], Table]) -> None:
+    """Refuse data too small for any model. `given` returns it with no rows dropped."""
+    if columns == 0:
+        raise InputError("The data has no columns.")
+    if rows >= 2:
+        return
+    message = f"The data has {'one row' if rows else 'no rows'}"
+    if not dropped:
+        raise InputError(f"{message}. A fit needs two or more.")
+    table = given()
+    gaps = table.missing.sum(axis=0)
+    worst = [table.names[j] for j in np.argsort(-gaps, kind="stable") if 2 * gaps[j] >= gaps.max()]
+    raise InputError(
+        f"{message} after {dropped} with missing values were dropped. The most are missing in "
+        f"{listing(worst)}: leave out such columns."
+    )

@@ -1,21 +1,16 @@
-"""Arrays, lists and frames as one array of floats, with text coded by its levels."""
+"""Arrays, lists and frames, as one array of numbers or as a `Sheet` of cells."""
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.levels import Label, Levels, level_codes, require_order
+from cvxgrad.data.cells import Cells, Sheet, as_levels
+from cvxgrad.data.columns import Column
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array, Name
-
-
-class Converted(NamedTuple):
-    values: Array
-    names: tuple[Name, ...]
-    levels: dict[Name, Levels]
 
 
 def is_dask(data: Any) -> bool:
@@ -25,20 +20,25 @@ def is_dask(data: Any) -> bool:
 
 
 def column_names(data: Any) -> tuple[Name, ...] | None:
-    """The names that a frame, a mapping or a structured array gives its columns."""
+    """The names that a Table, a frame, a mapping or a structured array gives its columns."""
     if isinstance(data, np.ndarray):
         names: Any = data.dtype.names
     elif isinstance(data, Mapping):
         names = list(data)
     elif _is_records(data):
         names = list(data[0])
+    elif hasattr(type(data), "reduce_tables"):
+        return data.names
     elif hasattr(data, "collect_schema"):
         names = data.collect_schema().names()
     else:
-        names = getattr(
-            data, "column_names" if hasattr(type(data), "column_names") else "columns", None
-        )
+        arrow = hasattr(type(data), "column_names")
+        names = getattr(data, "column_names" if arrow else "columns", None)
     return None if names is None else as_names(names, len(names))
+
+
+def _is_records(data: Any) -> bool:
+    return isinstance(data, list) and bool(data) and all(isinstance(row, Mapping) for row in data)
 
 
 def row_index(data: Any) -> Any:
@@ -62,37 +62,45 @@ def matched(cells: Any, index: Any, what: str) -> Any:
     return cells.reindex(index)
 
 
-def _is_records(data: Any) -> bool:
-    return isinstance(data, list) and bool(data) and all(isinstance(row, Mapping) for row in data)
+def is_tally(data: Any) -> bool:
+    """Whether this is a Series of counts by level, as `value_counts` and `size` give."""
+    index = row_index(data)
+    if index is None or getattr(data, "ndim", 2) != 1:
+        return False
+    if data.name is None:
+        return index.nlevels > 1 and data.dtype.kind == "i"
+    return data.name in ("count", "proportion") and any(name is not None for name in index.names)
 
 
-def convert(
-    data: Any,
-    wanted: Sequence[Name] | None = None,
-    levels: Mapping[Name, Sequence[Label]] | None = None,
-) -> Converted:
-    """`data` as floats (n, p), with NaN for missing cells; of a frame, only the `wanted` columns.
+def convert(data: Any, wanted: Sequence[Name] | None = None) -> Sheet | dict[str, Any]:
+    """The cells of `data`, or if all are plain numbers, the fields of a Table.
 
-    Text is an InputError if `levels` is None. Otherwise it is coded 0, 1, 2, ... in the order that
-    `levels` gives, or the frame declares, or the labels imply.
+    Of a frame, only the `wanted` columns are read. An array of floats is not copied.
     """
     names = column_names(data)
     if _is_records(data):
         data = {key: [row.get(key) for row in data] for key in data[0]}
-    if names is None:
+    if names is None and not hasattr(data, "to_frame"):
         array = _as_array(data)
         names = as_names(None, array.shape[1])
-        if array.dtype.kind in ("fiub" if levels is None else "fiu"):
-            return Converted(array.astype(float, copy=False), names, {})
-        return _from_columns([(column, None) for column in array.T], names, levels)
+        if array.dtype.kind in "fiu":
+            return _numbers(array, names, names if array.dtype.kind != "f" else ())
+        return Sheet(names, [array_cells(column, j) for j, column in enumerate(array.T)])
+    if names is None:
+        return _from_frame(data.to_frame(), (0,))
     chosen = list(range(len(names))) if wanted is None else positions(names, wanted)
-    names = tuple(names[j] for j in chosen)
-    if isinstance(data, np.ndarray | Mapping):
-        keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
-        index = row_index(data)
-        cells = (matched(data[keys[j]], index, f"column {keys[j]!r}") for j in chosen)
-        return _from_columns([(_as_array(each).ravel(), None) for each in cells], names, levels)
-    return _from_frame(data, chosen, names, levels)
+    kept = tuple(names[j] for j in chosen)
+    if not isinstance(data, np.ndarray | Mapping):
+        return _from_frame(data, kept, chosen if kept != names else None)
+    keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
+    index = row_index(data)
+    columns = (matched(data[keys[j]], index, f"column {keys[j]!r}") for j in chosen)
+    return Sheet(kept, list(map(_any_cells, columns, kept)))
+
+
+def _numbers(array: Array, names: tuple[Name, ...], integers: Any) -> dict[str, Any]:
+    values = array.astype(float, copy=False)
+    return {"values": values, "names": names, "integers": frozenset(integers)}
 
 
 def _as_array(data: Any) -> Array:
@@ -117,105 +125,61 @@ def _as_array(data: Any) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-def _from_frame(
-    data: Any,
-    chosen: list[int],
-    names: tuple[Name, ...],
-    levels: Mapping[Name, Sequence[Label]] | None,
-) -> Converted:
-    import narwhals as nw
+def _from_frame(data: Any, names: tuple[Name, ...], chosen: Any = None) -> Sheet | dict[str, Any]:
+    import narwhals.stable.v2 as nw
 
     frame = nw.from_native(data)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    if chosen != list(range(len(frame.columns))):
+    if chosen is not None:
         frame = frame[:, chosen]
-    if all(dtype.is_numeric() for dtype in frame.schema.values()):
+    dtypes = frame.schema.dtypes()
+    if all(dtype.is_numeric() for dtype in dtypes):
         array = np.asarray(frame.to_native())
         if array.dtype.kind in "fiu":
-            return Converted(array.astype(float, copy=False), names, {})
-    columns = []
-    for series in frame.iter_columns():
-        cells = series.to_numpy()
-        if cells.dtype.kind == "O":
-            cells = np.where(series.is_null().to_numpy(), None, cells)
-        declared = None
-        if nw.is_ordered_categorical(series):
-            declared = (
-                series.dtype.categories if series.dtype == nw.Enum else series.cat.get_categories()
-            )
-        columns.append((cells, declared))
-    return _from_columns(columns, names, levels)
+            whole = (name for name, dtype in zip(names, dtypes, strict=True) if dtype.is_integer())
+            return _numbers(array, names, whole)
+    return Sheet(names, list(map(series_cells, frame.iter_columns(), names)))
 
 
-def _from_columns(
-    columns: Sequence[tuple[Array, Any]],
-    names: tuple[Name, ...],
-    levels: Mapping[Name, Sequence[Label]] | None,
-) -> Converted:
-    """Each column comes with its declared levels, or None."""
-    if len({len(cells) for cells, _ in columns}) > 1:
-        raise InputError("The columns have different lengths. Mark a missing cell with NaN.")
-    values = np.empty((len(columns[0][0]) if columns else 0, len(columns)), order="F")
-    found = {}
-    for j, (name, (cells, declared)) in enumerate(zip(names, columns, strict=True)):
-        if cells.dtype.kind not in "fiubOUST":
-            raise InputError(
-                f"Column {name!r} holds {cells.dtype} values, not real numbers. Leave it out."
-            )
-        order = None if levels is None else levels.get(name, declared)
-        if cells.dtype.kind in "fiub" and order is None:
-            values[:, j] = cells
-            if cells.dtype.kind == "b" and levels is not None:
-                found[name] = (False, True)
-            continue
-        values[:, j], labels = _from_cells(cells, name, order, text=levels is not None)
-        if labels:
-            found[name] = labels  # type: ignore[assignment]
-    return Converted(values, names, found)  # type: ignore[arg-type]
+def _any_cells(column: Any, name: Name) -> Cells:
+    if hasattr(column, "to_frame"):
+        import narwhals.stable.v2 as nw
+
+        return series_cells(nw.from_native(column, series_only=True), name)
+    return array_cells(_as_array(column).ravel(), name)
 
 
-def _from_cells(cells: Array, name: Name, order: Any, *, text: bool) -> tuple[Array, Levels]:
-    """A column of Python objects as numbers, or as codes with their levels."""
-    index: dict[Label | None, int] = {}
-    few, spread = (cells, ...) if cells.dtype.kind in "OUST" else np.unique_inverse(cells)
-    codes = np.array([index.setdefault(_label(cell), len(index)) for cell in few.tolist()], int)
-    codes = codes[spread]
-    labels = [label for label in index if label is not None]
-    words = [label for label in labels if not _is_number(label)]
-    if order is None and not words:
-        numbers = np.array([np.nan if label is None else float(label) for label in index])
-        return numbers[codes], ()
-    if order is None and (not text or len(words) < len(labels)):
-        row = int(np.argmax(codes == index[words[0]]))
-        raise InputError(
-            f"Column {name!r} holds the text {words[0]!r} in row {row}, where a number belongs. "
-            "Correct the cell, or leave the column out."
-        )
-    levels = require_order(labels, name) if order is None else as_levels(order)
-    numbers = np.full(len(index), np.nan)
-    numbers[[index[label] for label in labels]] = level_codes(labels, levels, name)
-    return numbers[codes], levels
-
-
-def as_levels(labels: Any) -> Levels:
-    """Labels as plain Python values."""
-    return tuple(label for label in map(_label, labels) if label is not None)
-
-
-def _label(cell: Any) -> Label | None:
-    if isinstance(cell, np.generic):
-        cell = cell.item()
-    if cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None):
-        return None
-    if isinstance(cell, int | float):
-        return cell if cell == cell else None
-    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip() or None
-
-
-def _is_number(label: Label) -> bool:
+def array_cells(array: Array, name: Name) -> Cells:
+    """The cells of a numpy array of one dimension."""
+    kind = array.dtype.kind
+    if kind in "fiu":
+        return Cells(array.astype(float, copy=False), dtype="float" if kind == "f" else "int")
+    if kind == "b":
+        return Cells(array.astype(np.intp), [False, True], "bool")
+    if kind in "Mm":
+        dates, codes = np.unique(array, return_inverse=True)
+        return Cells(codes, dates.astype(str).tolist(), "date")
+    if kind not in "OUST":
+        raise InputError(f"Column {name!r} holds {array.dtype} values, not real numbers.")
     try:
-        float(label)
-    except (ValueError, OverflowError):
-        return False
-    return "_" not in str(label)
+        return Cells.of(array.tolist())
+    except TypeError:  # Lists and the like cannot be hashed.
+        return Cells.of(list(map(str, array.tolist())))
+
+
+def series_cells(series: Any, name: Name) -> Cells:
+    """The cells of a narwhals series, with the order that it declares."""
+    import narwhals.stable.v2 as nw
+
+    dtype = series.dtype
+    if dtype.is_integer() or dtype.is_float():
+        values = series.cast(nw.Float64).to_numpy()
+        return Cells(values, dtype="int" if dtype.is_integer() else "float")
+    if dtype not in (nw.Categorical, nw.Enum):
+        return array_cells(series.to_numpy(), name)
+    cells = Cells.of(series.to_list())._replace(dtype="category")
+    if not nw.is_ordered_categorical(series):
+        return cells
+    order = dtype.categories if dtype == nw.Enum else series.cat.get_categories().to_list()
+    return cells._replace(declared=Column.of_levels(name, "ordered", as_levels(order), "category"))

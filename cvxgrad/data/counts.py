@@ -2,26 +2,29 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.cells import as_cells, code_items, code_type, distinct, recode
-from cvxgrad.data.cleaning import dropped_notice, prepare, require_size
-from cvxgrad.data.convert import as_levels, column_names
-from cvxgrad.data.items import count_column
-from cvxgrad.data.lazy import Chunks, LazyRows, lazy_rows
-from cvxgrad.data.levels import Label, Levels, joint_order, level_codes
+from cvxgrad.data.cells import Declared, as_levels
+from cvxgrad.data.cleaning import ITEMS, dropped_notice, prepare, require_size
+from cvxgrad.data.columns import Column, as_frame
+from cvxgrad.data.convert import column_names, is_tally, row_index
+from cvxgrad.data.items import count_column, crosstab_rows, first_rows, two_way
+from cvxgrad.data.lazy import Chunks, LazyRows, Parts, lazy_rows
+from cvxgrad.data.levels import Label, Levels, has_order, joint_order, level_codes, no_order
+from cvxgrad.data.memory import Table, is_lazy, to_table
 from cvxgrad.data.names import as_names, positions
+from cvxgrad.data.patterns import as_cells, code_items, code_type, distinct, recode
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.table import Table, is_lazy, to_table
 from cvxgrad.data.weights import FrequencyWeights, joint_unit, merged_notices
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
+SIDES = ("row", "column")
 MAX_CELLS = 2**26  # Half a gigabyte of counts.
 
 
@@ -44,13 +47,18 @@ class Counts:
     dropped: int = 0
     survey_squares: Array | None = None
     weight_unit: float = 1.0
+    known: Mapping[Name, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        axes = getattr(self.cells, "axes", ())
-        if axes and all(axis.name for axis in axes):  # A pandas crosstab.
-            cells = np.asarray(self.cells)
-            vars(self).update(cells=cells, names=[axis.name for axis in axes], levels=axes)
-        if isinstance(self.cells, Table) or column_names(self.cells) is not None:
+        if is_tally(self.cells) or _is_crosstab(self.cells):
+            rows = self.cells
+            if not is_tally(rows):
+                names = [axis.name or side for axis, side in zip(rows.axes, SIDES, strict=True)]
+                rows = crosstab_rows(np.asarray(rows), rows.axes, rows.axes, names)
+            rows = to_table(rows, names=self.names)
+            vars(self).update(vars(Counts.from_rows(rows, levels=self.levels or None)), notices=())
+            return
+        if column_names(self.cells) is not None:
             raise InputError(
                 "Counts(array) takes an array with an axis for each item. For a frame, use "
                 "Counts.from_rows(frame), or Counts.from_long(frame, count=...) if it has counts."
@@ -82,14 +90,15 @@ class Counts:
         `levels` gives an item's labels from low to high where they imply no order, or another.
         With `missing="em"` a missing answer is kept, as the code −1.
         """
-        levels = levels or {}
+        declared = Declared.of(levels=levels)
         source: Rows
         if is_lazy(rows):
-            source = lazy_rows(rows, missing, weights, levels)
+            source = lazy_rows(rows, missing, weights, ITEMS, levels=declared.levels)
         else:
-            source = table = prepare(to_table(rows, levels), missing, weights, items=True)
-            require_size(len(table), table.p, table.dropped)
-        (counts, squares), unit = source.reduce_once(partial(_count, levels), _merge_pairs)
+            given = to_table(rows, declared)
+            source = table = prepare(given, missing, weights, ITEMS)
+            require_size(len(table), table.p, table.dropped, lambda: given.select(table.names))
+        (counts, squares), unit = source.reduce_once(_count, _merge_pairs)
         if source.survey and squares is not None:
             counts = replace(
                 counts,
@@ -97,7 +106,10 @@ class Counts:
                 survey_squares=squares.cells / unit**2,
                 weight_unit=source.weight_unit,
             )
-        return replace(counts._trimmed(keep=levels), notices=source.notices)
+        listed = [name for name in declared.under(counts.names).levels if name is not None]
+        counts = replace(counts._trimmed(keep=listed), notices=source.notices)
+        counts.require_order(least=3)
+        return counts
 
     @classmethod
     def from_long(cls, rows: Any, count: str = "count", **options: Any) -> "Counts":
@@ -107,7 +119,7 @@ class Counts:
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Counts":
         """`from_rows` on arrays or frames that are read once, one at a time."""
-        return cls.from_rows(LazyRows(Chunks(chunks)), **options)
+        return cls.from_rows(LazyRows(Parts(Chunks(chunks))), **options)
 
     @property
     def p(self) -> int:
@@ -118,6 +130,23 @@ class Counts:
     def shape(self) -> tuple[int, ...]:
         """The number of levels of each item."""
         return tuple(map(len, self.levels))
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """What each item holds. One whose labels have no evident order is a category."""
+        columns = []
+        for name, levels in zip(self.names, self.levels, strict=True):
+            source = self.known.get(name) or Column(name, dtype="")
+            unordered = source.kind in ("category", "label") and not has_order(levels)
+            kind: Any = "category" if unordered else "ordered"
+            columns.append(Column.of_levels(name, kind, levels, source.dtype))
+        return tuple(columns)
+
+    def require_order(self, least: int = 2) -> None:
+        """Raise InputError for an item with this many levels or more, in no evident order."""
+        for column in self.columns:
+            if column.kind == "category" and len(column.levels) >= least:
+                raise no_order(column.name, column.levels)
 
     @cached_property
     def n(self) -> float:
@@ -210,9 +239,11 @@ class Counts:
         levels = tuple(
             tuple(item[k] for k in order) for item, order in zip(self.levels, full, strict=True)
         )
+        stated = {self.names[j] for j in positions(self.names, by_name)}
+        known = {n: replace(c, kind="ordered") if n in stated else c for n, c in self.known.items()}
         if self.codes is None:
-            return replace(self, cells=self.cells[np.ix_(*full)], levels=levels)
-        return replace(self, codes=self._codes_for(levels), levels=levels)
+            return replace(self, cells=self.cells[np.ix_(*full)], levels=levels, known=known)
+        return replace(self, codes=self._codes_for(levels), levels=levels, known=known)
 
     def merge(self, other: "Counts") -> "Counts":
         """The counts of both sets of rows. Items match by name, and levels by label."""
@@ -234,7 +265,10 @@ class Counts:
         codes, cells = distinct(patterns, as_cells(counts))
         notices = merged_notices(self.notices + other.notices, cells.sum())
         dropped = self.dropped + other.dropped
-        return Counts(cells, self.names, levels, codes, notices, dropped, squares, unit)
+        # A part may lack the answers that show a column's type, or that its words have no order.
+        known = {**other.known, **{n: c for n, c in self.known.items() if c.dtype != "empty"}}
+        known |= {n: c for n, c in other.known.items() if c.kind in ("category", "label")}
+        return Counts(cells, self.names, levels, codes, notices, dropped, squares, unit, known)
 
     __add__ = merge
 
@@ -270,10 +304,11 @@ class Counts:
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each pattern that occurs, and its count."""
-        values = np.where(self.patterns < 0, np.nan, self.patterns)
-        frame = Table(
-            values, self.names, levels=dict(zip(self.names, self.levels, strict=True))
-        ).to_frame()
+        columns = [
+            replace(column, scores=tuple(range(len(column.levels))), dtype="category")
+            for column in self.columns
+        ]
+        frame = as_frame(np.where(self.patterns < 0, np.nan, self.patterns), columns)
         frame.insert(self.p, "count", self.counts, allow_duplicates=True)
         return frame
 
@@ -285,38 +320,54 @@ class Counts:
         return "\n".join([f"Counts with total {self.n}", *items, *self.notices])
 
 
-def as_counts(data: Any, *, missing: str = "raise", weights: Any = None) -> Counts:
-    """What a discrete model fits. A bare array means rows.
+def as_counts(
+    data: Any, *, missing: str = "raise", weights: Any = None, ordered: bool = True
+) -> Counts:
+    """What a discrete model fits: Counts, rows, or a long or two-way table. An array means rows.
 
-    A column named "count" or "Freq" holds the count of each row.
+    Unless `ordered` is False, two levels in no evident order raise InputError.
     """
     if isinstance(data, Counts):
         if weights is not None:
             raise InputError("Weights belong to rows. Use Counts.from_rows(rows, weights=...).")
-        return _complete(data, missing)
-    if hasattr(type(data), "from_chunks"):
+        counts = _complete(data, missing)
+    elif hasattr(type(data), "from_chunks"):
         raise InputError(
             f"A discrete model needs rows of items or Counts, not a {type(data).__name__}."
         )
-    rows = lazy_rows(data, missing, weights, {}) if is_lazy(data) else to_table(data, {})
-    count = None if weights is not None else count_column(rows)
-    counts = Counts.from_rows(
-        data if is_lazy(data) else rows,
-        weights=weights if count is None else FrequencyWeights(count),
-        missing=missing,
-    )
-    if count is None:
-        return counts
-    return replace(
-        counts, notices=(*counts.notices, f"Column {count!r} gave the count of each row.")
-    )
+    else:
+        counts = _counted(data, missing, weights)
+    if ordered:
+        counts.require_order()
+    return counts
 
 
-def _count(levels: Mapping[Name, Sequence[Label]], table: Table) -> tuple[Counts, Any]:
+def _counted(data: Any, missing: str, weights: Any) -> Counts:
+    if weights is not None:
+        return Counts.from_rows(data, weights=weights, missing=missing)
+    table = first_rows(data)
+    rows = data if is_lazy(data) else table
+    if (count := count_column(table)) is not None:
+        counts = Counts.from_long(rows, count, missing=missing)
+        notice = f"Column {count!r} gave the count of each row."
+        return replace(counts, notices=(*counts.notices, notice))
+    cells = None if is_lazy(data) else two_way(data, table)
+    return Counts.from_rows(rows if cells is None else cells, missing=missing)
+
+
+def _is_crosstab(data: Any) -> bool:
+    """Whether this is a pandas frame whose axes both have names, or whose rows have words."""
+    if row_index(data) is None or getattr(data, "ndim", 0) != 2:
+        return False
+    return all(axis.name for axis in data.axes) or isinstance(data.index[0], str)
+
+
+def _count(table: Table) -> tuple[Counts, Any]:
     """The sums of the weights by pattern, and if there are weights, those of their squares."""
-    rows, found = code_items(table, levels)
+    rows, levels = code_items(table)
     codes, cells = distinct(rows, as_cells(table.frequencies))
-    counts = Counts(cells, table.names, found, codes, dropped=table.dropped)
+    known = dict(zip(table.names, table.columns, strict=True))
+    counts = Counts(cells, table.names, levels, codes, dropped=table.dropped, known=known)
     if table.weights is None:
         return counts, None
     return counts, replace(counts, cells=distinct(rows, table.weights**2)[1])

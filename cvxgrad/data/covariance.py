@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data import matrices, ranks
+from cvxgrad.data import matrices
 from cvxgrad.data.alignment import align
-from cvxgrad.data.convert import column_names, convert
-from cvxgrad.data.lazy import Chunks, LazyRows
+from cvxgrad.data.cells import Declared
+from cvxgrad.data.columns import Column, merged_columns
+from cvxgrad.data.convert import column_names
+from cvxgrad.data.correlations import estimate
+from cvxgrad.data.lazy import Chunks, LazyRows, Parts
+from cvxgrad.data.memory import to_table
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows, whole
@@ -22,13 +26,9 @@ from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.arguments import require_choice, require_no_em
-from cvxgrad.util.strips import by_strips
 
 MAX_COLUMNS = 20_000  # One matrix of this size takes 3.2 GB.
-RANK_METHODS = {
-    "kendall": (ranks.kendall, "sin(πτ/2) of Kendall's τ"),
-    "spearman": (ranks.spearman, "2 sin(πρ/6) of Spearman's ρ"),
-}
+METHODS = ("pearson", "kendall", "spearman", "polychoric")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -39,7 +39,8 @@ class Covariance:
     the number of rows behind it, without which a fit has no log-likelihood. An indefinite matrix
     raises InputError, unless `repair` allows its negative eigenvalues to be set to 0.
     `mean_remainder` is what rounding took from `mean`, so that merging loses no digits. `survey`
-    says that the rows had survey weights, of which `weight_unit` counted as one row.
+    says that the rows had survey weights, of which `weight_unit` counted as one row. `method`
+    is how `from_rows` made it, and `columns` are those of the rows.
     """
 
     matrix: Array
@@ -48,8 +49,10 @@ class Covariance:
     mean: Array | None
     notices: tuple[str, ...]
     mean_remainder: Array | None
-    survey: bool
-    weight_unit: float
+    survey: bool = False
+    weight_unit: float = 1.0
+    method: str = "pearson"
+    columns: tuple[Column, ...] = ()
 
     def __init__(
         self,
@@ -61,20 +64,22 @@ class Covariance:
         repair: bool = False,
         notices: tuple[str, ...] = (),
         mean_remainder: Array | None = None,
-        survey: bool = False,
-        weight_unit: float = 1.0,
+        **source: Any,
     ) -> None:
+        if unknown := source.keys() - self.__dataclass_fields__.keys():
+            raise TypeError(f"Covariance has no argument {listing(sorted(unknown))}.")
         S, own_names = _square(matrix)
         names = own_names if names is None else as_names(names, len(S))
         if n is not None and not (isinstance(n, numbers.Real) and 0 < float(n) < np.inf):
             raise InputError(f"n is the number of rows behind the matrix, and cannot be {n!r}.")
         S, changes = matrices.checked(S, names, repair=repair)
         mean = _as_mean(mean, names)
-        self._set(S, n, names, mean, notices + changes, mean_remainder, survey, weight_unit)
+        self._set(S, n, names, mean, notices + changes, mean_remainder)
+        vars(self).update(source)
 
     def _set(self, matrix: Array, n: float | None, *rest: Any) -> None:
         values = (matrix, n and whole(n), *rest)
-        vars(self).update(zip(self.__dataclass_fields__, values, strict=True))
+        vars(self).update(zip(self.__dataclass_fields__, values, strict=False))
 
     @classmethod
     def unchecked(
@@ -90,12 +95,17 @@ class Covariance:
     ) -> "Covariance":
         """With no copy and no checks, for a matrix that is semidefinite by construction.
 
-        It takes the kind of its weights from the data that it is `like`.
+        It takes its `survey`, `method` and `columns` from the data that it is `like`.
         """
         self = object.__new__(cls)
         names = names or as_names(None, len(matrix))
-        weighting = (False, 1.0) if like is None else (bool(like.survey), like.weight_unit)
-        self._set(matrix, n, names, mean, notices, mean_remainder, *weighting)
+        self._set(matrix, n, names, mean, notices, mean_remainder)
+        if like is not None:
+            vars(self).update(survey=like.survey, weight_unit=like.weight_unit)
+            vars(self).update(method=getattr(like, "method", "pearson"))
+            if mean is not None and like.columns:  # Correlations are not in the columns' units.
+                own = {column.name: column for column in like.columns}
+                vars(self).update(columns=tuple(own.get(name) or Column(name) for name in names))
         return self
 
     @classmethod
@@ -110,31 +120,34 @@ class Covariance:
     ) -> "Covariance":
         """The covariance with divisor n, about `mean` if that is known.
 
-        "kendall" and "spearman" give the correlation matrix of a Gaussian copula instead, which
-        heavy tails do not disturb. If that is indefinite it is repaired, and `notices` says so.
+        Args:
+            method: "kendall" and "spearman" give the correlations of a Gaussian copula instead,
+                which heavy tails do not disturb. "polychoric" gives those of the normal variables
+                behind ordered items: polychoric, polyserial or Pearson, by the kinds of each pair.
+                If the result is indefinite it is repaired, and `notices` says so.
+            missing: "raise", "drop", or "pairwise" to use all the rows that have both of a pair.
         """
-        require_choice("method", method, ("pearson", *RANK_METHODS))
-        require_no_em(missing)
-        source = (as_rows if method == "pearson" else as_table)(
-            rows, missing=missing, weights=weights
-        )
+        require_choice("method", method, METHODS)
+        if missing != "pairwise":
+            require_no_em(missing)
+        plain = method == "pearson" and missing != "pairwise"
+        rule = "keep" if missing == "pairwise" else missing
+        source: Any = (as_rows if plain else as_table)(rows, missing=rule, weights=weights)
         if source.p > MAX_COLUMNS:
             raise InputError(f"The data has {source.p:,} columns; the limit is {MAX_COLUMNS:,}.")
-        if method == "pearson":
+        if plain:
             return covariance_of(source, mean)
         if mean is not None:
-            raise InputError("Rank correlations have no use for a known mean. Leave mean= out.")
-        assert isinstance(source, Table)
-        estimate, formula = RANK_METHODS[method]
-        R, repaired = matrices.semidefinite(estimate(source), source.names, repair=True)
-        notice = f"The matrix holds the correlations {formula}; it describes normal scores."
-        notices = (*source.notices, notice, *repaired)
-        return cls.unchecked(R, source.n, source.names, None, notices, like=source)
+            raise InputError("These correlations have no use for a known mean. Leave mean= out.")
+        S, n, centre, notices = estimate(source, method)
+        found = cls.unchecked(S, n, source.names, centre, source.notices + notices, like=source)
+        vars(found).update(method="pairwise" if method == "pearson" else method)
+        return found
 
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Covariance":
         """`from_rows` on arrays or frames that are read once, one at a time."""
-        return cls.from_rows(LazyRows(Chunks(chunks)), **options)
+        return cls.from_rows(LazyRows(Parts(Chunks(chunks))), **options)
 
     def merge(self, *others: "Covariance") -> "Covariance":
         """The covariance of all the rows. Each part needs its `n` and `mean`, and divisor n."""
@@ -143,6 +156,8 @@ class Covariance:
         notices = sum((part.notices for part in parts), ())
         unit = joint_unit(parts)
         merged = _from_moments(moments.weighted(1 / unit), self.names, notices, self)
+        columns = functools.reduce(merged_columns, (part.columns for part in parts))
+        vars(merged).update(columns=columns)
         vars(merged).update(weight_unit=unit, notices=merged_notices(merged.notices, merged.n))
         return merged
 
@@ -159,7 +174,7 @@ class Covariance:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
         n = self.n * self.weight_unit
-        scatter = by_strips(self.p, lambda rows: n * self.matrix[rows])
+        scatter = n * self.matrix
         return Moments(n, self.mean, remainder, scatter, self.scale > 0)
 
     def select(self, names: Iterable[Name]) -> "Covariance":
@@ -236,7 +251,7 @@ def _about(given: Covariance, mean: Any) -> Covariance:
     S = given.matrix
     if given.mean is not None:
         shift = given.mean - known + (0 if given.mean_remainder is None else given.mean_remainder)
-        S = by_strips(len(S), lambda i: given.matrix[i] + shift[i, None] * shift)
+        S = S + np.outer(shift, shift)
     return Covariance.unchecked(S, given.n, given.names, known, given.notices, like=given)
 
 
@@ -263,9 +278,9 @@ def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
     elif isinstance(matrix, Table):
         S, names = matrix.values, matrix.names
     else:
-        S, names, _ = convert(
-            matrix.covariance if is_covariance(matrix) else matrices.padded(matrix)
-        )
+        cells = matrix.covariance if is_covariance(matrix) else matrices.padded(matrix)
+        table = to_table(cells, Declared(kinds={None: "measurement"}))
+        S, names = table.values, table.names
     if len(S) != len(names) or not names:
         raise InputError(
             f"A covariance matrix is square, but this has shape {S.shape}. "

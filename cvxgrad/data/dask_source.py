@@ -10,9 +10,9 @@ import dask.array as da
 import numpy as np
 
 from cvxgrad.data.convert import column_names, is_dask
-from cvxgrad.data.lazy import Weighted
 from cvxgrad.data.names import matches_by_name, positions
 from cvxgrad.data.rows import T
+from cvxgrad.data.weights import WeightedPart
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -27,13 +27,12 @@ class Partitions:
         self._data = _by_rows(data)
         self._parts = _parts(self._data) if weights is None else _weighted(self._data, weights)
 
-    def empty(self) -> Any:
-        if _is_array(self._data):
-            return np.empty((0, self._data.shape[1]))
-        return dict.fromkeys(column_names(self._data) or (), ())
-
     def first(self) -> Any:
-        return self._parts[0].compute()
+        """An array loses no column, so none of its rows need be read for this."""
+        if _is_array(self._data):
+            return np.empty((0, self._data.shape[1]), self._data.dtype)
+        parts = (part.compute() for part in _parts(self._data))
+        return next((part for part in parts if len(part)), self._data._meta)
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
         step, join = _task(function), _task(lambda *results: reduce(merge, results))
@@ -107,7 +106,7 @@ def _weighted(data: Any, weights: Any) -> list[Any]:
             "The weights of a Dask array are an array with one for each row. Those of a Dask frame "
             "are the name of a column, or a Dask series with the same partitions."
         )
-    return list(map(dask.delayed(Weighted), parts, shares))
+    return list(map(dask.delayed(WeightedPart), parts, shares))
 
 
 def _is_array(data: Any) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array, Name
-from cvxgrad.util.strips import by_strips, copied
 
 # On the correlation scale. Single precision, or inverting a matrix, leaves this much asymmetry.
 ASYMMETRY = 1e-6
@@ -55,7 +54,7 @@ def padded(matrix: Any) -> Any:
 
 def checked(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
     """A symmetric, semidefinite copy of the square `S`, and notices of what that took."""
-    own = copied(S.T)
+    own = S.T.copy()
     if not np.count_nonzero(own != S) and _factorises(own):
         own[:] = S
         return own, ()
@@ -114,11 +113,12 @@ def _last_digit(S: Array) -> float:
 def correlation(S: Array) -> Array:
     """A new, exactly symmetric array. The row and column of a constant are zero."""
     if not np.count_nonzero(S.diagonal() != 1):
-        return copied(S)
+        return S.copy()
     scale = np.sqrt(S.diagonal())
     varies = scale > 0
     inverse = varies / (scale + ~varies)
-    R = by_strips(len(S), lambda rows: inverse[rows, None] * inverse * S[rows])
+    R = np.outer(inverse, inverse)
+    R *= S
     R.flat[:: len(R) + 1] = varies
     return R
 
@@ -136,10 +136,12 @@ def _factorises(S: Array) -> bool:
     return cholesky(S, overwrite=True) is not None and math.isfinite(sum(diagonal.tolist()))
 
 
-def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
+def semidefinite(
+    S: Array, names: Sequence[Name], *, repair: bool, floor: float = 0.0
+) -> tuple[Array, tuple[str, ...]]:
     """`S` if it is positive semidefinite. Otherwise its repair, with a notice, or an InputError.
 
-    The repair sets the negative eigenvalues of the correlation matrix to 0, and then rescales to
+    The repair raises the eigenvalues of the correlation matrix to `floor`, and then rescales to
     the given variances.
     """
     for j in np.flatnonzero(S.diagonal() == 0).tolist():
@@ -158,10 +160,12 @@ def semidefinite(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Arra
             f"{eigenvalues[0]:.3g}, so no data has them. Check the entries, or set the negative "
             "eigenvalues to 0 with Covariance(matrix, repair=True)."
         )
-    root = vectors * np.sqrt(eigenvalues.clip(0))
+    repaired = correlation(dense.gram((vectors * np.sqrt(eigenvalues.clip(floor))).T))
     scale = np.sqrt(S.diagonal())
+    moved = np.abs(repaired - correlation(S))[np.ix_(scale > 0, scale > 0)].max()
     notice = (
         f"The correlations were indefinite (eigenvalue {eigenvalues[0]:.3g}). To repair them, the "
-        "negative eigenvalues were set to 0 and the diagonal was rescaled."
+        f"lowest eigenvalues were set to {floor:g} and the diagonal was rescaled, which moved no "
+        f"correlation by more than {moved:.2g}."
     )
-    return correlation(dense.gram(root.T)) * np.outer(scale, scale), (notice,)
+    return repaired * np.outer(scale, scale), (notice,)

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.strips import by_strips
 
 # A spread of a few units in the last place of the mean is what rounding leaves of a constant.
 ROUNDING_NOISE = 4 * np.finfo(float).eps
@@ -51,11 +50,8 @@ class Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             step = (other.origin - self.origin) + (other.offset - self.offset)
             between = step * np.sqrt(self.n / n * other.n)
-            A, B = self.scatter, other.scatter
-            if A.ndim == 1:
-                scatter = between**2 + A + B
-            else:
-                scatter = by_strips(len(A), lambda i: between[i, None] * between + A[i] + B[i])
+            shift = between**2 if self.scatter.ndim == 1 else np.outer(between, between)
+            scatter = shift + self.scatter + other.scatter
             offset = self.offset + step * (other.n / n)
         return Moments(n, self.origin, offset, scatter, self.varies | other.varies | (step != 0))
 

@@ -3,19 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from cvxgrad.data.columns import Column
 from cvxgrad.data.moments import Moments
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
-if TYPE_CHECKING:
-    from cvxgrad.data.table import Table
-
 T = TypeVar("T")
+Part: TypeAlias = Any  # A `Table`, which is itself a kind of Rows.
 
 BLOCK_ROWS = 4096  # Temporaries of a few columns then stay in the cache.
 # Variances, and their inverses, must leave room in double precision for sums over many rows.
@@ -32,12 +31,13 @@ class Rows(ABC):
 
     names: tuple[Name, ...]
     notices: tuple[str, ...]
-    survey: bool | None
+    columns: tuple[Column, ...]
+    survey: bool
     """Whether the weights are survey weights, divided by `weight_unit` so that they sum to n."""
     weight_unit: float
 
     @abstractmethod
-    def reduce_tables(self, function: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
+    def reduce_tables(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
         """Apply `function` to each part that fits in memory, and merge the results in order."""
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Rows(ABC):
         """These columns, in this order."""
 
     @abstractmethod
-    def thinned(self, size: int) -> "Table":
+    def thinned(self, size: int) -> Part:
         """`size` evenly spaced rows and their weights, in memory; all, if fewer."""
 
     def reduce(
@@ -62,7 +62,7 @@ class Rows(ABC):
         return self.reduce_tables(partial(_reduce_blocks, function, merge, size, each), merge)
 
     def reduce_once(
-        self, function: Callable[["Table"], T], merge: Callable[[T, T], T]
+        self, function: Callable[[Part], T], merge: Callable[[T, T], T]
     ) -> tuple[T, float]:
         """`reduce_tables` in a single pass, and the number that its weights must be divided by."""
         return self.reduce_tables(function, merge), 1.0
@@ -129,7 +129,7 @@ def _reduce_blocks(
     merge: Callable[[T, T], T],
     size: int,
     each: Callable[..., Iterable[T]],
-    table: "Table",
+    table: Part,
 ) -> T:
     def result(start: int) -> T:
         values = table.values[start : start + size]

@@ -6,12 +6,13 @@ tell them apart: a row with a survey weight is one unit, and a row with frequenc
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from cvxgrad.data.convert import matched
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
 
@@ -54,6 +55,34 @@ def weight_column(weights: Any) -> str | None:
     """The name of the column that holds the weights, if that is how they were given."""
     values, _ = unwrapped(weights)
     return values if isinstance(values, str) else None
+
+
+class WeightedPart(NamedTuple):
+    """A part of a Dask collection, with its share of the weights."""
+
+    part: Any
+    weights: Any
+
+
+def checked_weights(
+    weights: Any, index: Any, rows: int, place: Callable[[int], str], gaps: bool
+) -> Array:
+    """The weights as floats, in the order of the rows' `index`. With `gaps`, some may be NaN."""
+    weights = matched(weights, index, "the weights")
+    try:
+        masked = hasattr(weights, "filled")
+        weights = np.asarray(weights.astype(float).filled(np.nan) if masked else weights, float)
+    except (TypeError, ValueError):
+        raise InputError("The weights must be numbers, or the name of a column.") from None
+    if weights.shape != (rows,):
+        raise InputError(f"The weights have shape {weights.shape}, but there are {rows} rows.")
+    bad = np.flatnonzero((weights < 0) | np.isinf(weights) | (np.isnan(weights) & (not gaps)))
+    if len(bad):
+        raise InputError(
+            f"The weight of {place(bad[0])} is {weights[bad[0]]}. Weights are finite, and not "
+            'negative. To leave out rows whose weight is missing, use missing="drop".'
+        )
+    return weights
 
 
 class WeightSums(NamedTuple):

@@ -163,7 +163,8 @@ def test_names_stay_text(run):
     result = run("mtp2 odd.csv --edges e.csv --graphml g.graphml --save fit.json", color=True)
     assert "\x1b" not in result.output
     assert "\\x1b[31mred" in result.stdout
-    assert set(nx.read_graphml("g.graphml")) == {"=1+1", "<b>&", "\\x1b[31mred", "@x"}
+    labels = nx.get_node_attributes(nx.read_graphml("g.graphml"), "label")
+    assert labels == {"n0": "=1+1", "n1": "<b>&", "n2": "\\x1b[31mred", "n3": "@x"}
     inert = ["'=1+1", "<b>&", "\\x1b[31mred", "'@x"]
     edges = list(csv.reader(Path("e.csv").read_text().splitlines()))[1:]
     assert {cell for row in edges for cell in row[:2]} == set(inert)
@@ -193,8 +194,6 @@ def test_an_interrupted_write_leaves_the_old_file_whole(run, monkeypatch):
         ("mtp2 rows.csv --save nowhere/fit.json", "no folder"),
         ("mtp2 rows.csv --edges rows.csv", "already in use"),
         ("mtp2 rows.csv --plot graph.doc", ".png"),
-        ("mtp2 items.csv", "`cvxgrad ising`"),
-        ("mtp2 items.csv --columns a,b", "Line 2, column 'a'"),
         ("mtp2 gap.csv", "line 3. To leave out such rows, use --missing drop."),
         ("mtp2 twice.csv", "'a' and 'b' have correlation 1"),
         ("stepwise matrix.csv", "--n"),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cvxgrad as cg
 from cvxgrad.data.counts import as_counts
-from cvxgrad.data.files import batch
+from cvxgrad.data.files import records
 from cvxgrad.data.files import text as delimited
 
 NAMES = ["größe", "weight", "age"]
@@ -71,6 +71,12 @@ def read(tmp_path):
     return read
 
 
+def shorten(monkeypatch):
+    """Let a few hundred lines count as a long file."""
+    monkeypatch.setattr(delimited, "SHORT_TEXT", 10)
+    monkeypatch.setattr(records, "PIECE_CELLS", 1)
+
+
 def assert_is(found, kind):
     assert list(found.names) == NAMES
     if kind == "matrix":
@@ -88,8 +94,7 @@ def test_files_as_people_save_them_read_as_the_clean_file(read, kind, form):
 @pytest.mark.parametrize("kind", ["numbers", "answers"])
 @pytest.mark.parametrize("form", FORMS)
 def test_the_same_forms_of_a_long_file(read, monkeypatch, kind, form):
-    monkeypatch.setattr(delimited, "SHORT_TEXT", 0)
-    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
+    shorten(monkeypatch)
     header, rows = CLEAN[kind].split("\n", 1)
     found = read(FORMS[form](f"{header}\n{rows * 35}"))
     assert list(found.names) == NAMES
@@ -169,10 +174,10 @@ def test_row_names_with_no_header_cell_as_r_writes_them(read):
     assert_is(read(NUMBERS.to_csv(sep=" ", index_label=False)), "numbers")
 
 
-def test_answers_beside_measurements_are_not_fitted_as_numbers(read):
+def test_answers_beside_measurements_are_scored_with_a_notice(read):
     table = read(NUMBERS.assign(smoker=ANSWERS["age"]).to_csv(index=False))
     found = cg.Covariance.from_rows(table)
-    assert list(found.names) == NAMES
+    assert_allclose(found.matrix, NUMBERS.assign(smoker=ANSWERS["age"] == "y").cov(ddof=0))
     assert "'smoker'" in found.notices[0]
 
 
@@ -278,7 +283,7 @@ def test_a_missing_cell_is_named_by_its_line(read):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_long_file_gives_the_same_result_in_batches(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
+    shorten(monkeypatch)
     frame = pd.DataFrame(RNG.integers(3, size=(900, 2)) / 2, columns=["a", "b"])
     frame.loc[[300, 301, 899], "a"] = np.nan
     frame["note"] = ['said "hi",\nand left', "x", "z"] * 300
@@ -287,8 +292,9 @@ def test_a_long_file_gives_the_same_result_in_batches(tmp_path, monkeypatch, suf
     getattr(frame, f"to_{suffix}")(path, index=False)
     assert_array_equal(cg.read_table(path, ["a", "b"]).values, frame[["a", "b"]])
     assert cg.read_table(path).to_frame()["rating"].tolist() == frame["rating"].tolist()
+    scored = frame.assign(rating=frame["rating"].map({"low": 1, "medium": 2, "high": 3}))
     found = cg.Covariance.from_rows(cg.stream_table(path), missing="drop")
-    assert_allclose(found.matrix, frame[["a", "b"]].dropna().cov(ddof=0))
+    assert_allclose(found.matrix, scored[["a", "b", "rating"]].dropna().cov(ddof=0))
     assert found.notices[-1] == "Dropped 3 rows with missing values."
     expected = as_counts(frame.drop(columns="note"), missing="drop")
     assert_array_equal(as_counts(cg.stream_table(path), missing="drop").table, expected.table)
@@ -314,18 +320,18 @@ def test_the_shortcut_reads_as_the_careful_reader_does(read, monkeypatch, separa
         return table.values.tobytes(), table.lines.tolist(), table.levels
 
     whole = outcome()
-    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
+    shorten(monkeypatch)
     assert outcome() == whole
 
 
 def test_a_bad_cell_deep_in_a_long_file_is_named(read, monkeypatch):
-    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
+    shorten(monkeypatch)
     with pytest.raises(cg.InputError, match="Line 402, column 'b': 'x'"):
         read("a,b\n" + "1,2\n" * 400 + "1,x\n" + "1,2\n" * 400)
 
 
 def test_a_streamed_file_reports_its_skipped_totals(tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "BATCH_CELLS", 1)
+    shorten(monkeypatch)
     (tmp_path / "long.csv").write_text("who,a,b\n" + "x,1,2\ny,2,5\n" * 300 + "Total,900,2100\n")
     found = cg.Covariance.from_rows(cg.stream_table(tmp_path / "long.csv"))
     assert found.n == 600

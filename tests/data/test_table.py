@@ -58,7 +58,6 @@ def with_cell(value):
         (with_cell(10**400), "'b'.* row 4"),
         (np.ma.masked_equal([[1, 2], [3, 9], [5, 7]], 9), "Column 1 has a missing value .* row 1"),
         (pl.DataFrame({"a": [1, None, 3], "b": [1, 2, 4]}), "'a' has a missing value .* row 1"),
-        (FRAME.assign(day=pd.Timestamp("2020-01-01")), "'day' holds datetime"),
         (FRAME.set_axis(["a", "b", "a"], axis=1), "'a' is repeated"),
         (FRAME[:0], "no rows"),
         ([], "no rows"),

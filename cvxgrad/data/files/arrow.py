@@ -1,138 +1,140 @@
-"""Columns that pyarrow holds: those of a long text, and those of a Parquet file."""
+"""Columns that pyarrow reads: those of a long text, and those of a Parquet file."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
-from cvxgrad.data.files.batch import Batch, Body, batch_rows
-from cvxgrad.data.files.cells import Cells, cell_text
-from cvxgrad.data.files.numerals import MISSING
+from cvxgrad.data.cells import Cells, Sheet, as_label, as_levels
+from cvxgrad.data.columns import Column
+from cvxgrad.data.files.records import Piece, piece_rows
+from cvxgrad.data.numerals import MISSING
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
 
 GAPS = sorted({spell(mark) for mark in MISSING for spell in (str, str.upper)})
-TO_FLOATS = pc.CastOptions(pa.float64())
-SWAP_MARKS = bytes.maketrans(b",.", b".,")
+BLOCK_BYTES, BLOCK_ROWS = 1 << 20, 1024  # The least that one of pyarrow's threads takes.
 READ_BUFFER = 1 << 16  # Without one, a whole row group of Parquet is read at once.
 
 
-class ArrowCells(Cells):
-    """Cells held in a pyarrow array, of text or of any other type."""
+def split_text(
+    data: bytes, ends: Array, separator: str, decimal: str | None, width: int
+) -> tuple[list[Cells], list[int]]:
+    """The columns of the lines that end at `ends`, and the rows that have no value at all.
 
-    def read(self, decimal: str) -> Array | None:
-        column = self.source
-        if pa.types.is_float16(column.type):  # pyarrow 16 turns its nulls into zeros in a tensor.
-            column = column.cast(pa.float32())
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            return _floats(column)
-        if column.type not in (pa.string(), pa.large_string()):
-            return None
-        if decimal == ",":
-            *layout, text = column.buffers()
-            layout.append(pa.py_buffer(text.to_pybytes().translate(SWAP_MARKS)))
-            column = pa.Array.from_buffers(column.type, len(column), layout, offset=column.offset)
-        try:
-            pc.call_function("cast", [column[:8]], TO_FLOATS)  # It does not stop at a failure.
-            return _floats(pc.call_function("cast", [column], TO_FLOATS))
-        except pa.ArrowInvalid:
-            return None
-
-    @cached_property
-    def coded(self) -> tuple[list[str], Array]:
-        column = self.source
-        if pa.types.is_dictionary(column.type):  # Its dictionary may hold unused words.
-            column = column.dictionary_decode()
-        try:
-            coded = column.dictionary_encode(null_encoding="encode")
-        except pa.ArrowNotImplementedError:
-            return Cells(list(map(cell_text, column.to_pylist()))).coded
-        words = list(map(cell_text, coded.dictionary.to_pylist()))
-        return words, _floats(coded.indices).astype(np.intp)
-
-
-def _floats(column: pa.Array) -> Array:
-    """With NaN for nulls. `to_numpy` would import pandas."""
-    tensor = pa.record_batch([column], [""]).to_tensor(null_to_nan=True, row_major=False)
-    return np.asarray(tensor, float).ravel()
-
-
-def split_text(text: str, separator: str, width: int) -> list[Cells] | None:
-    """The columns of whole lines; None unless each row is filled, and `width` wide."""
+    There are no columns unless every line is `width` wide.
+    """
     names = list(map(str, range(width)))
-    encoded = text.encode()
+    # pyarrow would take 0x1F for a number, and cannot know that 1.042 may be one in the thousands.
+    as_text = (b"x" in data and b"0x" in data) or (decimal is None and b"." in data)
+    block = min(max(BLOCK_BYTES, BLOCK_ROWS * len(data) // len(ends)), 1 << 30)
     try:
         table = csv.read_csv(
-            pa.py_buffer(encoded),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(encoded) + 1),
-            csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pa.py_buffer(data)[: ends[-1]],
+            csv.ReadOptions(
+                column_names=names, block_size=block, use_threads=len(data) > 2 * block
+            ),
+            csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=dict.fromkeys(names, pa.string()) if as_text else {},
                 null_values=GAPS,
+                true_values=[],
+                false_values=[],
+                decimal_point=decimal or ".",
                 strings_can_be_null=True,
                 check_utf8=False,
             ),
         )
     except ValueError:
-        return None
-    if not len(table):
-        return None
-    columns = [column.chunk(0) for column in table.columns]
-    if not text.isascii() or any(space in text for space in " \t".replace(separator, "")):
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    blank = np.ones(len(table), bool)
-    for column in columns:
-        blank &= ~(_floats(pc.binary_length(column)) > 0)
-        if not blank.any():
-            return list(map(ArrowCells, columns))
-    return None
+        return [], []
+    return table_cells(table), empty_rows(table)
 
 
-def parquet_batches(path: Path) -> Iterator[Batch]:
+def table_cells(table: pa.Table, ordered: Container[int] = ()) -> list[Cells]:
+    """The cells of each column. Those that are `ordered` keep the order of their dictionaries."""
+    types = table.schema.types
+    numeric = [j for j, kind in enumerate(types) if _is_numeric(kind)]
+    numbers = dict(zip(numeric, _floats(table.select(numeric)).T, strict=True)) if numeric else {}
+    return [
+        Cells(numbers[j], dtype="int" if pa.types.is_integer(kind) else "float")
+        if j in numbers
+        else _words(table.column(j).combine_chunks(), j in ordered)
+        for j, kind in enumerate(types)
+    ]
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
+
+
+def _floats(table: pa.Table) -> Array:
+    """With NaN for nulls. `to_numpy` would import pandas."""
+    values, start = np.empty(table.shape, order="F"), 0
+    for rows in table.to_batches():
+        values[start : start + len(rows)] = rows.to_tensor(null_to_nan=True, row_major=False)
+        start += len(rows)
+    return values
+
+
+def _words(column: pa.Array, ordered: bool) -> Cells:
+    if pa.types.is_float16(column.type) or pa.types.is_null(column.type):
+        return Cells(_floats(pa.table([column.cast(pa.float32())], [""]))[:, 0])
+    dtype, declared = "str", None
+    if pa.types.is_dictionary(column.type):
+        if ordered:
+            levels = as_levels(column.dictionary.to_pylist())
+            declared = Column.of_levels("", "ordered", levels, "category")
+        column, dtype = column.dictionary_decode(), "category"
+    if pa.types.is_temporal(column.type):
+        column, dtype = column.cast(pa.string()), "date"
+    if pa.types.is_nested(column.type):
+        return Cells.of(list(map(str, column.to_pylist())))
+    coded = column.dictionary_encode(null_encoding="encode")
+    codes = _floats(pa.table([coded.indices], [""]))[:, 0].astype(np.intp)
+    words = coded.dictionary.to_pylist()
+    return Cells(
+        codes, words if column.type == pa.string() else list(map(as_label, words)), dtype, declared
+    )
+
+
+def empty_rows(table: pa.Table) -> list[int]:
+    """The rows that are null in every column."""
+    if not all(column.null_count for column in table.columns):
+        return []
+    valid = pa.table(
+        [column.is_valid().cast(pa.int8()) for column in table.columns], table.column_names
+    )
+    return np.flatnonzero(~_floats(valid).any(axis=1)).tolist()
+
+
+def parquet_pieces(path: Path, whole: bool) -> Iterator[Piece]:
     """The rows are numbered as the lines of the same table in a CSV file."""
     import pyarrow.parquet as pq
 
     try:
         with pq.ParquetFile(path, buffer_size=READ_BUFFER, pre_buffer=False) as file:
-            if not file.metadata.num_rows:
+            total, schema = file.metadata.num_rows, file.schema_arrow
+            if not total:
                 raise InputError("The file has a header, but no rows.")
-            names = file.schema_arrow.names
-            index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-            order = sorted(range(len(names)), key=lambda j: names[j] not in index)
-            header = ["" if names[j] in index else " ".join(names[j].split()) for j in order]
-            declared, line = _stored_dictionaries(file.metadata), 2
-            for rows in file.iter_batches(batch_rows(len(names)), use_threads=False):
-                columns = [rows.column(j) for j in order]
-                ordered = {
-                    j: tuple(map(cell_text, column.dictionary.to_pylist()))
-                    for j, column in enumerate(columns)
-                    if names[order[j]] in declared and getattr(column.type, "ordered", False)
-                }
-                body = _without_blanks(columns, line + np.arange(len(rows)))
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
+            labels = [name for name in schema.names if name in index]
+            order = labels + [name for name in schema.names if name not in index]
+            # Without a stored dictionary, pyarrow lists a column's levels as they first occur.
+            stored = map(file.metadata.row_group(0).column, range(file.metadata.num_columns))
+            kept = {column.path_in_schema for column in stored if column.has_dictionary_page}
+            ordered = {
+                j
+                for j, name in enumerate(order)
+                if name in kept and getattr(schema.field(name).type, "ordered", False)
+            }
+            line = 2
+            batches = file.iter_batches(piece_rows(len(order)), use_threads=False)
+            for rows in [file.read()] if whole else map(pa.table, batches):
+                cells = table_cells(rows.select(order), ordered)
+                sheet = Sheet(tuple(order), cells, line + np.arange(len(rows)))
                 line += len(rows)
-                last = line - 2 == file.metadata.num_rows
-                yield Batch(last=last, typed=(header, body), ordered=ordered)
+                yield Piece(sheet, line - 2 == total, (), labels, empty_rows(rows))
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {str(path)!r} as Parquet: {error}") from error
-
-
-def _stored_dictionaries(metadata: Any) -> set[str]:
-    """The columns that keep their levels' order. pyarrow lists any other's as they first occur."""
-    columns = map(metadata.row_group(0).column, range(metadata.num_columns))
-    return {column.path_in_schema for column in columns if column.has_dictionary_page}
-
-
-def _without_blanks(columns: Sequence[pa.Array], lines: Array) -> Body:
-    if not all(column.null_count for column in columns):
-        return Body(list(map(ArrowCells, columns)), lines)
-    filled = columns[0].is_valid()
-    for column in columns[1:]:
-        filled = pc.or_(filled, column.is_valid())
-    kept = _floats(filled.cast(pa.int8())) > 0
-    cells: list[Cells] = [ArrowCells(column.filter(filled)) for column in columns]
-    return Body(cells, lines[kept], lines[~kept].tolist())

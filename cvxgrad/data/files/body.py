@@ -1,94 +1,106 @@
-"""From a batch to its header and its cells by column.
+"""The records below a header, as a `Piece`: where the table ends, and its cells by column."""
 
-Python's reader looks at the first and last lines of a long text, and pyarrow splits those between.
-If they are not all plain rows, Python's reader takes the whole batch, and names any bad line.
-"""
+import itertools
 
 import numpy as np
 
-from cvxgrad.data.files import text
-from cvxgrad.data.files.batch import MARGIN_LINES, Batch, Body, Record, filled
-from cvxgrad.data.files.cells import Cells
-from cvxgrad.data.files.frame import Frame, find_frame, without_footer
+from cvxgrad.data.cells import Cells, Sheet
+from cvxgrad.data.files.header import Fitness, Header, find_header, skipped, squared, value_tests
+from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, filled
+from cvxgrad.data.levels import known_ranks
+from cvxgrad.data.numerals import decimal_mark, is_missing, is_number
+from cvxgrad.data.totals import SUMMARY
 from cvxgrad.errors import InputError
 
-END_LINES = 2 * MARGIN_LINES + 2  # More than half of these belong to the table.
+SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 50
 
 
-def header_and_body(batch: Batch, has_header: bool | None) -> tuple[list[str] | None, Body]:
-    """Of a file's first batch. The header is None if there is none."""
-    if batch.typed:
-        if not len(batch.typed[1].lines):
-            raise InputError("The file has a header, but no rows.")
-        return batch.typed
-    if len(batch.text) > text.SHORT_TEXT and (found := _by_head(batch, has_header)):
-        frame, body = found
-    else:
-        records = text.all_records(batch)
-        frame = find_frame(filled(records), has_header)
-        if not frame.rows:
-            raise InputError("The file has a header, but no rows.")
-        body = _by_records(batch, records, frame.rows, frame.width)
-    return frame.header, body._replace(notices=batch.notices + frame.notices + body.notices)
+def whole_table(records: list[Record], layout: Layout) -> Piece:
+    """From all the records of a file."""
+    rows = filled(records)
+    header = find_header(rows[: 2 * MARGIN_LINES + 2], layout)
+    if header.start == len(rows):
+        raise InputError("The file has a header, but no rows.")
+    start = rows[header.start].line
+    body = [record for record in records if record.line >= start]
+    return piece_of(body, header, layout, usual_decimal(rows[header.start :], layout), last=True)
 
 
-def later_body(batch: Batch, width: int) -> Body:
-    """Of any other batch."""
-    if batch.typed:
-        return batch.typed[1]
-    if body := _by_lines(batch, batch.text, batch.line, width):
-        return body
-    records = text.all_records(batch)
-    return _by_records(batch, records, filled(records), width)
+def usual_decimal(rows: list[Record], layout: Layout) -> str | None:
+    """The decimal mark that these rows show, or None. A workbook's numbers are no text."""
+    cells = (cell for row in rows[:SAMPLE_ROWS] for cell in row.cells[:SAMPLE_COLUMNS])
+    return layout.decimal or decimal_mark(cells)
 
 
-def _by_head(batch: Batch, has_header: bool | None) -> tuple[Frame, Body] | None:
-    *lines, rest = batch.text.split("\n", END_LINES)
-    head = filled(text.split("\n".join(lines), 1, batch.separator)[:-1])
-    if len(head) <= MARGIN_LINES and (rest or len(head) < 2):
-        return None
-    frame = find_frame(head, has_header)
-    if not frame.rows:
-        return None
-    start = frame.rows[0].line
-    body = _by_lines(batch, batch.text.split("\n", start - 1)[-1], start, frame.width)
-    return body and (frame, body)
-
-
-def _by_lines(batch: Batch, rows: str, start: int, width: int) -> Body | None:
-    """The body in the text `rows`, which begins on the line `start`, if it is plain."""
-    notices: tuple[str, ...] = ()
-    if batch.last:
-        end = start + text.count_lines(rows)
-        tail = "\n".join(rows.rsplit("\n", END_LINES + 1)[-END_LINES - 1 :])
-        records = text.split(tail, end - tail.count("\n"), batch.separator)
-        kept, notices = without_footer(filled(records))
-        if 2 * len(kept) <= len(records) or tail.count('"') % 2:
-            return None
-        stop = next((record.line for record in records if record.line > kept[-1].line), end)
-        rows = rows.rsplit("\n", end - stop + 1)[0] + "\n"
-    columns = text.plain_columns(rows, batch.separator, width)
-    return (
-        Body(columns, start + np.arange(len(columns[0].source)), (), notices) if columns else None
+def piece_of(
+    records: list[Record], header: Header, layout: Layout, decimal: str | None, last: bool
+) -> Piece:
+    """Raises InputError for a row whose cells cannot be told apart."""
+    rows, notices = filled(records), header.notices
+    if second := _second_table(rows):
+        notices += (f"Read the first table only. Another starts in line {rows[second].line}.",)
+        rows, last = rows[:second], True
+    if last:
+        rows, notes = without_footer(rows)
+        notices += notes
+    width = len(header.names)
+    inside = (record for record in records if rows and rows[0].line < record.line < rows[-1].line)
+    blank = [
+        record for record in inside if len(record.cells) > 1 and not "".join(record.cells).strip()
+    ]
+    rows = sorted(squared(rows) + blank)
+    even = [row.cells if len(row.cells) == width else _fit(row, width, layout) for row in rows]
+    cells = list(map(Cells.of, zip(*even, strict=True) if even else [()] * width))
+    lines = np.array([row.line for row in rows], int)
+    sheet = Sheet(header.names, cells, lines, layout.decimal, decimal)
+    return Piece(
+        sheet, last, notices, header.labels, lines.searchsorted([row.line for row in blank])
     )
 
 
-def _by_records(batch: Batch, records: list[Record], rows: list[Record], width: int) -> Body:
-    """Raises InputError for a row whose cells cannot be told apart."""
-    rows, notices = without_footer(rows) if batch.last else (rows, ())
-    even = [
-        cells if len(cells) == width else _fit(batch, line, cells, width) for line, cells in rows
-    ]
-    columns = list(map(Cells, zip(*even, strict=True) if even else [()] * width))
-    blanks = [line for line, cells in records if len(cells) > 1 and not "".join(cells).strip()]
-    return Body(columns, np.array([row.line for row in rows], int), blanks, notices)
+def _second_table(rows: list[Record]) -> int | None:
+    """Where a title or a header follows a blank line, and has data below it."""
+    gaps = [i for i in range(2, len(rows) - 2) if rows[i].line > rows[i - 1].line + 1]
+    tests = value_tests(rows[: min(gaps[-1], SAMPLE_ROWS)]) if gaps else {}
+    for i in gaps:
+        near = rows[i : i + 5]
+        header, *below = list(itertools.dropwhile(lambda row: len(row.filled) == 1, near)) or near
+        values, words = Fitness.of(header, tests)
+        if words > max(values, 1) and any(map(is_number, below[0].cells if below else ())):
+            return i
+    return None
 
 
-def _fit(batch: Batch, line: int, cells: list[str], width: int) -> list[str]:
-    if "".join(cells[width:]).strip() or (batch.separator == " " and len(cells) < width):
+def without_footer(rows: list[Record]) -> tuple[list[Record], tuple[str, ...]]:
+    """The last records of a file without its notes, and a notice of those."""
+    end = len(rows)
+    while end > max(1, len(rows) - MARGIN_LINES) and _is_note(rows[end - 1], rows[(end - 1) // 2]):
+        end -= 1
+    return rows[:end], skipped(rows[end:], "below the table")
+
+
+def _is_note(record: Record, usual: Record) -> bool:
+    """Whether a record is unlike a `usual` one. A total that fits in is judged by its values."""
+    first, *rest = record.filled
+    if is_number(first) or is_missing(first) or known_ranks([first]):
+        return False
+    if not rest:
+        return len(usual.filled) > 1
+    if record.cells[0].startswith("# ") or (first.endswith(":") and not SUMMARY.fullmatch(first)):
+        return True
+    short = len(record.cells) < len(usual.cells)
+    if SUMMARY.fullmatch(first):
+        above = "".join(usual.cells[[cell.strip() for cell in record.cells].index(first) :][:1])
+        return short or not above.strip() or is_number(above) or bool(known_ranks([above]))
+    return " " in first and short and not any(map(is_number, rest))
+
+
+def _fit(row: Record, width: int, layout: Layout) -> list[str]:
+    line, cells = row
+    if "".join(cells[width:]).strip() or (layout.separator == " " and len(cells) < width):
         hint = {" ": "Write a missing value as NA.", ",": "A comma inside a cell needs quotes."}
         raise InputError(
             f"Line {line} has {len(cells)} cells, in a table of {width} columns. "
-            + hint.get(batch.separator, "Correct that line.")
+            + hint.get(layout.separator or "", "Correct that line.")
         )
     return (cells + [""] * width)[:width]

@@ -1,92 +1,107 @@
-"""Opening a file by its content: text, gzip, a workbook or Parquet."""
+"""Opening a file by its content: text, gzip, a workbook, Parquet, or SPSS, Stata or SAS."""
 
 import gzip
 import io
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
-from cvxgrad.data.files.batch import Batch, Record
-from cvxgrad.data.files.cells import cell_text
-from cvxgrad.data.files.text import text_batches
+from cvxgrad.data.files.body import whole_table
+from cvxgrad.data.files.records import Layout, Piece, Record
+from cvxgrad.data.files.text import text_pieces
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 
-SAMPLE_BYTES = 1 << 16
-# Text that is mostly digits cannot tell one legacy code page from another, so only the commonest is
-# tried. In a wide encoding, each digit has a NUL byte.
-NARROW_ENCODINGS = ["utf_8", "cp1252"]
-WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+SAMPLE_BYTES = 200_000
+# Text that is mostly digits cannot tell one code page from another, so only the commonest is tried.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# How each format begins. A text may begin with PAR1 too, as the name of its first column.
+SIGNATURES = {
+    "parquet": rb"PAR1(\x15|[^\n\r]*\Z)",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "gzip": rb"\x1f\x8b",
+    "sav": rb"\$FL[23]",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+}
 
 
-def batches(
-    path: Path, separator: str | None, encoding: str | None, sheet: str | int | None
-) -> Iterator[Batch]:
-    """The file's rows. The first batch is long enough to hold a title and a square matrix."""
+def pieces(path: Path, layout: Layout, whole: bool, gaps: Mapping[Any, Any]) -> Iterator[Piece]:
+    """The file's table, in one piece if it is wanted `whole`. `gaps` are its missing values."""
     try:
         with path.open("rb") as file:
-            magic = file.read(4)
-        if magic == b"PAR1":
-            from cvxgrad.data.files.arrow import parquet_batches
+            start = file.read(SAMPLE_BYTES)
+        form = next((form for form, mark in SIGNATURES.items() if re.match(mark, start)), "text")
+        if form in ("text", "gzip"):
+            opener: Any = gzip.open if form == "gzip" else open
+            with opener(path, "rb") as stream, _decoded(stream, layout.encoding) as text:
+                yield from text_pieces(text, layout, whole)
+        elif form == "workbook":
+            yield _workbook(path, layout)
+        elif form == "parquet":
+            from cvxgrad.data.files.arrow import parquet_pieces
 
-            yield from parquet_batches(path)
-        elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            yield _workbook(path, sheet)
+            yield from parquet_pieces(path, whole)
         else:
-            opener: Any = gzip.open if magic.startswith(b"\x1f\x8b") else open
-            with opener(path, "rb") as stream, _decoded(stream, encoding) as text:
-                yield from text_batches(text, separator)
+            from cvxgrad.data.files.labelled import labelled_piece
+
+            yield labelled_piece(path, form, layout.encoding, gaps)
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
 
 
-def _workbook(path: Path, sheet: str | int | None) -> Batch:
+def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
+    import chardet
+
+    if encoding is None:
+        found = chardet.detect(stream.read(SAMPLE_BYTES), include_encodings=ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
+        stream.seek(0)
+    try:
+        return io.TextIOWrapper(stream, encoding, errors="replace")
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}.") from None
+
+
+def _workbook(path: Path, layout: Layout) -> Piece:
     import python_calamine as calamine
 
     try:
         with path.open("rb") as file:
             book = calamine.CalamineWorkbook.from_filelike(file)
-        names = book.sheet_names
-        if sheet is not None and sheet not in names and sheet not in range(len(names)):
-            raise InputError(f"There is no sheet {sheet!r}. The sheets are {listing(names)}.")
-        candidates = names if sheet is None else [names[sheet] if isinstance(sheet, int) else sheet]
+        names, wanted = book.sheet_names, layout.sheet
+        if wanted is None:
+            shown = calamine.SheetVisibleEnum.Visible
+            candidates = [each.name for each in book.sheets_metadata if each.visible == shown]
+        elif wanted in names or wanted in range(len(names)):
+            candidates = [names[wanted] if isinstance(wanted, int) else wanted]
+        else:
+            raise InputError(f"There is no sheet {wanted!r}. The sheets are {listing(names)}.")
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates)
         # A cover sheet is smaller than any table. Of equals, the first is taken.
         found = max(sheets, key=lambda each: min(each.height, 5) * min(each.width, 2), default=None)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read {str(path)!r} as a workbook: {error}.") from error
     if found is None or found.start is None:
-        return Batch()
+        raise InputError("The file is empty: it has no rows.")
     rows: list[Any] = found.to_python(preserve_errors=True)
     records = [
-        Record(line, [v.value if isinstance(v, calamine.CellError) else cell_text(v) for v in row])
+        Record(line, [v.value if isinstance(v, calamine.CellError) else _text(v) for v in row])
         for line, row in enumerate(rows, found.start[0] + 1)
+        if line > layout.skip
     ]
+    piece = whole_table(records, layout)
     notice = f"Read the sheet {found.name!r}, of {listing(names)}."
-    return Batch(records=records, notices=(notice,) * (len(candidates) > 1))
+    return piece._replace(notices=(notice,) * (wanted is None and len(names) > 1) + piece.notices)
 
 
-def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
-    from charset_normalizer import from_bytes
-
-    if encoding is None:
-        sample = stream.read(SAMPLE_BYTES)
-        wide = sample.count(0) > len(sample) / 8
-        sample += b"" if wide else stream.readline(SAMPLE_BYTES)
-        candidates = WIDE_ENCODINGS if wide else NARROW_ENCODINGS
-        match = from_bytes(sample, threshold=np.inf, cp_isolation=candidates).best()
-        if match is None:
-            raise InputError(
-                "The file is not a workbook, Parquet, or text in a usual encoding. "
-                "If it is text, name its encoding with encoding=."
-            )
-        encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
-        stream.seek(0)
-    try:
-        return io.TextIOWrapper(stream, encoding, errors="replace")
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}.") from None
+def _text(value: Any) -> str:
+    """A typed cell as text that reads back as the same value."""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    text = repr(value).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text  # 1.234 is ambiguous.

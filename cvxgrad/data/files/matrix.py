@@ -1,83 +1,183 @@
-"""Telling a covariance or correlation matrix from rows of data."""
+"""A covariance or correlation matrix, as a program writes it or as a paper prints it."""
 
-from collections.abc import Sequence
+import re
+from dataclasses import replace
 
 import numpy as np
 
+from cvxgrad.data.cells import Cells, Declared, Sheet
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.files.cells import Cells
-from cvxgrad.data.files.columns import Column, decimal_marks
-from cvxgrad.data.files.layout import Sheet
-from cvxgrad.data.files.numerals import is_missing, is_number
+from cvxgrad.data.files.records import Piece
+from cvxgrad.data.levels import plain_order
 from cvxgrad.data.matrices import looks_like_covariance
-from cvxgrad.data.names import loose_key
-from cvxgrad.data.table import Table
+from cvxgrad.data.memory import Table, from_sheet
+from cvxgrad.data.names import as_names, is_unnamed, loose_key
+from cvxgrad.data.numerals import is_missing, is_number
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Name
+
+NUMBERING = re.compile(r"\(?(\d+)(?:[.):]\s*|\s+)(?=\D)")
+STARS = re.compile(r"(?<=[\d)])\s*(?:[*†‡+]+|[a-cᵃᵇᶜ]|n\.?s\.?)$")
+BRACKETS = re.compile(r"[(\[]\s*(0?[.,]\d+)\s*[)\]]")
+STATISTIC = re.compile(
+    r"m|means?|sd|s\.d\.|std.*|standard deviation|n|α|alpha|range|skew.*|kurt.*", re.I
+)
+EXTRA_ROWS = 10  # Of means, deviations and the like.
 
 
-def square_table(sheet: Sheet, decimal: str | None, required: bool) -> Table | None:
-    """The sheet as a square Table, with rows in the order of the columns, if it is a matrix.
+def square_table(piece: Piece, required: bool) -> Table | None:
+    """The piece as a square Table, with its rows in the order of its columns, if it is a matrix.
 
     It is one if its rows are labelled with its columns' names, if its entries could be
-    covariances, or if the user has said that it is.
+    covariances, or if it is `required` to be.
     """
-    if len(sheet.body.lines) > 2 * len(sheet.names) and not required:
+    sheet = piece.sheet
+    size = len(sheet.cells[0].values)
+    if not required and not size - EXTRA_ROWS <= len(sheet.names) <= 2 * size + EXTRA_ROWS:
         return None
-    labelled, rows = _row_labels(sheet)
-    keys = [loose_key(label) for label in rows]
+    text = [
+        j
+        for j, cells in enumerate(sheet.cells)
+        if sheet.names[j] in piece.labels or _is_text(cells)
+    ]
+    labels = _row_labels(sheet, text)
+    rows = [i for i in range(size) if i not in piece.blank]
     columns = [
         j
-        for j, kind in enumerate(sheet.kinds)
-        if j != labelled
-        and (kind == "numbers" or (sheet.named and loose_key(sheet.names[j]) in keys))
+        for j in range(len(sheet.names))
+        if j not in text and (labels or not _is_empty(sheet.cells[j]))
     ]
-    names = [sheet.names[j] for j in columns]
-    shared = [name for name in names if loose_key(name) in keys and not is_number(str(name))]
-    named = len(shared) > max(1, len(sheet.body.lines) / 2) and len(set(keys)) == len(keys)
-    if len(columns) != len(sheet.body.lines):
-        if named or required:
-            odd = [row for row in rows if loose_key(row) not in map(loose_key, names)]
-            odd += [name for name in names if loose_key(name) not in keys]  # type: ignore[misc]
-            raise InputError(
-                f"This is no square matrix: {len(sheet.body.lines)} rows and {len(columns)} columns"
-                + (f": {listing(odd)} is on one side only." if named else ".")
-            )
+    pairs, by_name = _pairs(sheet, labels, rows, columns)
+    if len(pairs) < 2:
+        columns = [j for j in columns if not _is_empty(sheet.cells[j])]
+        if len(rows) != len(columns):
+            return _refusal(len(rows), len(columns), []) if required else None
+        pairs = list(zip(rows, columns, strict=True))
+    own = labels and (
+        is_unnamed(sheet.names) or (len(pairs) > 1 and not by_name and _is_numbered(sheet, pairs))
+    )
+    names = [NUMBERING.sub("", labels[i], 1) if own else sheet.names[j] for i, j in pairs]
+    odd = [labels[i] for i in sorted({*rows} - {i for i, _ in pairs})]
+    unpaired = sorted({*columns} - {j for _, j in pairs})
+    odd += [str(sheet.names[j]) for j in unpaired if not _is_empty(sheet.cells[j])]
+    try:
+        S, printed = _entries(sheet, pairs, as_names(names, len(names)))
+    except InputError:
+        if by_name or required:
+            raise
         return None
-    table = _entries(sheet, columns, decimal)
-    if len(shared) == len(names) == len(set(keys)):
-        table = table.take([keys.index(loose_key(name)) for name in names])
-    if not (named or required or looks_like_covariance(table.values)):
+    if not required and _are_counts(S, names):
         return None
-    return table if sheet.named else Table(table.values, tuple(rows))
+    strangers = [name for name in odd if not STATISTIC.fullmatch(name)]
+    S, notices = _with_unit_diagonal(S, printed or bool(odd))
+    if not (looks_like_covariance(S) or ((by_name or required) and not strangers)):
+        return _refusal(len(rows), len(columns), strangers) if by_name or required else None
+    if strangers and (S.diagonal() != 1).any():
+        return _refusal(len(rows), len(columns), strangers) if by_name or required else None
+    if strangers and len(rows) > len(pairs):
+        return _refusal(len(rows), len(columns), strangers) if by_name or required else None
+    notices += (f"Set aside {listing(odd)}, beside the matrix.",) * bool(odd)
+    return Table.of(values=S, names=tuple(names), notices=piece.notices + notices, pinned=True)
 
 
-def as_matrix(table: Table, n: float | None, notices: tuple[str, ...], repair: bool) -> Covariance:
-    """The Covariance in a square table. A blank diagonal beside correlations stands for ones."""
-    S = table.values.copy()
-    if np.isnan(S.diagonal()).all() and not (np.abs(S) > 1).any():
-        np.fill_diagonal(S, 1.0)
+def as_matrix(table: Table, n: float | None, repair: bool) -> Covariance:
     notice = "Read the file as a covariance or correlation matrix, not as rows."
-    return Covariance(S, n, table.names, repair=repair, notices=(*notices, notice))
+    return Covariance(table.values, n, table.names, repair=repair, notices=(*table.notices, notice))
 
 
-def _row_labels(sheet: Sheet) -> tuple[int | None, Sequence[str]]:
-    """The column that labels the rows, and its labels."""
-    labels = [j for j, kind in enumerate(sheet.kinds) if kind in ("row names", "text", "answers")]
-    if not labels:
-        return None, []
+def _refusal(rows: int, columns: int, odd: list[str]) -> None:
+    raise InputError(
+        f"This is no square matrix: {rows} rows and {columns} columns"
+        + (f": {listing(odd)} is on one side only. For rows, use covariance=False." if odd else ".")
+    )
+
+
+def _words(cells: Cells) -> list[str]:
+    return [word for word in map(str, cells.words or ()) if word != "None" and not is_missing(word)]
+
+
+def _is_text(cells: Cells) -> bool:
+    words = _words(cells)
+    return 2 * sum(not is_number(STARS.sub("", word.strip())) for word in words) > len(words)
+
+
+def _is_empty(cells: Cells) -> bool:
+    return not _words(cells) if cells.words is not None else bool(np.isnan(cells.values).all())
+
+
+def _row_labels(sheet: Sheet, text: list[int]) -> list[str]:
+    """Those of the column that shares the most with the header; of equals, the last."""
     keys = set(map(loose_key, sheet.names))
-    columns = sheet.body.columns
-    best = max(labels, key=lambda j: sum(loose_key(word) in keys for word in columns[j].words))
-    words, codes = columns[best].coded
-    return best, [" ".join(words[k].split()) for k in codes if not is_missing(words[k])]
+    filled = [sheet.cells[j] for j in text[::-1] if not _is_empty(sheet.cells[j])]
+    if not filled:
+        return []
+    best = max(
+        filled,
+        key=lambda cells: (_is_text(cells), sum(loose_key(w) in keys for w in _words(cells))),
+    )
+    return [" ".join(str("" if label is None else label).split()) for label in best.labels()]
 
 
-def _entries(sheet: Sheet, columns: list[int], decimal: str | None) -> Table:
-    cells: dict[Name, Cells] = {j: sheet.body.columns[j] for j in columns}
-    marks = dict.fromkeys(cells, decimal) if decimal else decimal_marks(cells, sheet.body.lines)
-    read = [
-        Column(j, sheet.names[j], marks[j]).read(cells[j], sheet.body.lines)[0] for j in columns
-    ]
-    return Table(np.column_stack(read), tuple(sheet.names[j] for j in columns))
+def _pairs(
+    sheet: Sheet, labels: list[str], rows: list[int], columns: list[int]
+) -> tuple[list[tuple[int, int]], bool]:
+    """Each variable's row and column, and whether they were matched by name, not by number.
+
+    A paper may leave out the last column, which holds only the diagonal. It is −1 here.
+    """
+    if not labels or is_unnamed(sheet.names):
+        return [], False
+    by_key = {loose_key(NUMBERING.sub("", labels[i], 1)): i for i in rows}
+    keys = {j: loose_key(NUMBERING.sub("", str(sheet.names[j]), 1)) for j in columns}
+    named = [(by_key[key], j) for j, key in keys.items() if key in by_key and not key.isdecimal()]
+    if len(by_key) == len(rows) and len({i for i, _ in named}) == len(named) > max(
+        1, len(rows) / 2
+    ):
+        return named, True
+    numbered = [j for j, key in keys.items() if key.isdecimal()]
+    rows = [i for i in rows if not STATISTIC.fullmatch(labels[i])]
+    in_turn = [keys[j] for j in numbered] == [str(k + 1) for k in range(len(numbered))]
+    if in_turn and len(rows) - len(numbered) in (0, 1):
+        return list(zip(rows, [*numbered, -1], strict=False)), False
+    return [], False
+
+
+def _is_numbered(sheet: Sheet, pairs: list[tuple[int, int]]) -> bool:
+    return loose_key(sheet.names[pairs[0][1]]) == "1"
+
+
+def _entries(sheet: Sheet, pairs: list[tuple[int, int]], names: tuple) -> tuple[np.ndarray, bool]:
+    """The matrix, and whether it is written as in a paper: with stars, brackets, or no 0 in .45."""
+    rows, columns, printed = [i for i, _ in pairs], [], False
+    for i, j in pairs:
+        cells = sheet.cells[j] if j >= 0 else Cells(np.full(len(sheet.cells[0].values), np.nan))
+        if cells.words is not None:
+            words = [str(word).strip() for word in cells.labels()]
+            bare = [STARS.sub("", word) for word in words]
+            if BRACKETS.fullmatch(bare[i]) or not re.search(r"\d", bare[i]):
+                bare[i] = ""
+            printed |= bare != words
+            columns.append(Cells.of([bare[row] for row in rows]))
+        else:
+            columns.append(cells._replace(values=cells.values[rows]))
+    lines = None if sheet.lines is None else sheet.lines[rows]
+    square = replace(sheet, names=names, cells=columns, lines=lines)
+    return from_sheet(square, Declared(kinds={None: "measurement"})).values, printed
+
+
+def _are_counts(S: np.ndarray, names: list) -> bool:
+    """Whether this is a two-way table whose sides have the same levels."""
+    whole = bool((S >= 0).all() and not (S % 1).any())
+    return whole and (
+        not np.array_equal(S, S.T) or (isinstance(names[0], str) and bool(plain_order(names)))
+    )
+
+
+def _with_unit_diagonal(S: np.ndarray, printed: bool) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Beside correlations, a blank diagonal stands for ones; in a paper, so do reliabilities."""
+    diagonal = S.diagonal()
+    reliabilities = printed and not (diagonal < 0.5).any() and (diagonal < 1).any()
+    if (np.abs(S) > 1).any() or not (reliabilities or not (diagonal < 1).any()):
+        return S, ()
+    notices = ("Took the diagonal for reliabilities, and put ones in their place.",)
+    return np.where(np.eye(len(S), dtype=bool), 1.0, S), notices * bool(reliabilities)

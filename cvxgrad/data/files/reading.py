@@ -1,145 +1,41 @@
 """`read_table` and `stream_table`."""
 
-import functools
-import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from cvxgrad.data.cells import Cells, Declared, Sheet
+from cvxgrad.data.cleaning import set_aside
+from cvxgrad.data.convert import is_dask
 from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.files.batch import Batch
-from cvxgrad.data.files.body import header_and_body
-from cvxgrad.data.files.formats import batches
-from cvxgrad.data.files.layout import Layout, Sheet
+from cvxgrad.data.files.formats import pieces
 from cvxgrad.data.files.matrix import as_matrix, square_table
-from cvxgrad.data.lazy import LazyRows, fold_in_pairs
-from cvxgrad.data.levels import Label, joint_order, level_codes
-from cvxgrad.data.names import loose_positions
+from cvxgrad.data.files.records import Layout, Piece
+from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
+from cvxgrad.data.lazy import LazyRows, Parts, fold_in_pairs, in_parts
+from cvxgrad.data.memory import Table, from_sheet
+from cvxgrad.data.names import as_names, is_unnamed, loose_positions
+from cvxgrad.data.numerals import is_number
 from cvxgrad.data.rows import T
-from cvxgrad.data.table import Table
+from cvxgrad.data.totals import without_totals
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
-from cvxgrad.util.threads import spread
 
 FilePath = str | os.PathLike[str]
-
-MIN_TOTALLED_ROWS = 6  # With fewer rows, the last may be the sum of the others by chance.
-
-
-@dataclass(frozen=True)
-class TableFile:
-    """A file and the options for reading it, which `read_table` describes."""
-
-    path: Path
-    columns: Sequence[Name] | None = None
-    covariance: bool | None = None
-    n: float | None = None
-    repair: bool = False
-    items: bool | None = None
-    levels: Mapping[Name, Sequence[Label]] = field(default_factory=dict)
-    header: bool | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | int | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
-
-    def batches(self) -> Any:
-        return closing(batches(self.path, self.separator, self.encoding, self.sheet))
-
-    def open(self) -> "Table | Covariance | Stream":
-        """A matrix, a table that fits in one batch, or the stream of a longer one."""
-        batch, sheet = self._first_rows()
-        required = bool(self.covariance or self.n is not None)
-        if self.covariance is not False and not self.items and (batch.last or required):
-            square = square_table(sheet, self.decimal, required)
-            if square is not None:
-                chosen = loose_positions(square.names, self.columns or square.names)
-                square = square.take(chosen).select([square.names[j] for j in chosen])
-                return as_matrix(square, self.n, sheet.body.notices, self.repair)
-        layout = sheet.layout(batch, self.columns, self.levels, self.decimal, self.items)
-        first = layout.table(sheet.body)
-        return _without_totals(first) if batch.last else Stream(self, layout, first)
-
-    def square(self) -> Table:
-        """Any square matrix, unchecked."""
-        square = square_table(self._first_rows()[1], self.decimal, required=True)
-        assert square is not None
-        return square
-
-    def _first_rows(self) -> tuple[Batch, Sheet]:
-        with self.batches() as parts:
-            batch = next(parts)
-        return batch, Sheet.of(*header_and_body(batch, self.header))
-
-
-@dataclass(frozen=True)
-class Stream:
-    """The `Source` for a long file, which it reads again for each pass."""
-
-    file: TableFile
-    layout: Layout
-    head: Table
-
-    def first(self) -> Table:
-        return self.head
-
-    empty = first
-
-    def parts(self) -> Generator[Table, None, None]:
-        yield self.head
-        with self.file.batches() as parts:
-            yield from spread(self.layout.read, itertools.islice(parts, 1, None))
-
-    def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
-        with closing(self.parts()) as parts:  # After an error too, the file and threads are let go.
-            return fold_in_pairs(function, merge, parts)
-
-    def gathered(self) -> Table:
-        parts = list(self.parts())
-        levels = {}
-        for name in self.head.levels:
-            join = functools.partial(joint_order, name=name)
-            levels[name] = functools.reduce(join, (part.levels[name] for part in parts))
-        values = np.concatenate([_recoded(part, levels) for part in parts])
-        lines = np.concatenate([part.lines for part in parts])
-        return Table(values, self.head.names, None, levels, parts[-1].notices, 0, lines)
-
-
-def _without_totals(table: Table) -> Table:
-    """Drop a last row that has no label, but is the sum of the rows above in every column."""
-    if len(table) < MIN_TOTALLED_ROWS or table.p < 2 or not np.isfinite(table.values).all():
-        return table
-    last = table.values[-1]
-    if np.abs(last).max() <= 1 or not np.allclose(last, table.values[:-1].sum(axis=0), 1e-9, 0):
-        return table
-    notice = f"Skipped {table.place(-1)}, which holds the totals of the columns."
-    return replace(table.take(slice(-1)), notices=(*table.notices, notice))
-
-
-def _recoded(part: Table, levels: Mapping[Name, Any]) -> Any:
-    values = part.values.copy() if levels else part.values
-    for name, joint in levels.items():
-        column = values[:, part.names.index(name)]
-        known = ~np.isnan(column)
-        column[known] = level_codes(part.levels[name], joint, name)[column[known].astype(int)]
-    return values
 
 
 def read_table(
     source: FilePath | IO[Any], columns: Sequence[Name] | None = None, **options: Any
 ) -> Table | Covariance:
-    """Read CSV, TSV, a whitespace table, a workbook or Parquet, as people save them.
+    """Read CSV, TSV, a workbook, Parquet, or an SPSS, Stata or SAS file, as people save them.
 
     The result is a `Table` of rows, or a `Covariance` if the file holds a matrix. Titles, totals,
     labels and row names are set aside, and `notices` lists them. No option is needed unless an
@@ -148,28 +44,180 @@ def read_table(
     Args:
         source: a path, or an open file.
         columns: the columns to read, in this order; by default all that hold data.
+        missing_values, levels, kinds: as in `Table`.
+        header: True, False, or the lines that name the columns, from 0 after those skipped.
+        skip: the number of lines at the top to pass over.
+        transpose: each row of the file is a variable, named in its first column.
         covariance: True or False to say whether the file is a matrix.
         n: the number of rows behind a matrix.
         repair: set the negative eigenvalues of an indefinite matrix to 0.
-        items: True keeps answers in words, such as yes and no; False sets them aside.
-        levels: the labels of a column of answers, from low to high, by column.
-        header, separator, decimal, encoding: how the text is written. " " is any white space.
-        sheet: a workbook's sheet, by name or from 0; by default the first with a table.
+        items: True keeps words in no evident order; False sets all words aside.
+        separator, decimal, encoding: how the text is written. " " is any white space.
+        sheet: a workbook's sheet, by name or from 0; by default the first visible one with a table.
 
     Raises:
         InputError: naming the line and column of a bad cell, or what is ambiguous.
     """
     with regular_file(source) as path:
-        found = TableFile(path, columns, **options).open()
-        return found.gathered() if isinstance(found, Stream) else found
+        return TableFile.of(path, columns, **options).open(whole=True)  # type: ignore[return-value]
 
 
 def stream_table(
-    path: FilePath, columns: Sequence[Name] | None = None, **options: Any
+    path: Any, columns: Sequence[Name] | None = None, **options: Any
 ) -> Table | Covariance | LazyRows:
-    """As `read_table`, but a long CSV or Parquet file stays on disk, to be read in parts."""
-    found = TableFile(Path(path).expanduser(), columns, **options).open()
-    return LazyRows(found) if isinstance(found, Stream) else found
+    """As `read_table`, but a long CSV or Parquet file stays on disk, to be read in parts.
+
+    `path` may also be a Dask collection, which takes `columns` and the options of `Table`.
+    """
+    if is_dask(path):
+        rows = LazyRows(replace(in_parts(path).parts, declared=Declared.of(**options)))
+        return rows if columns is None else rows.select(columns)
+    return TableFile.of(Path(path).expanduser(), columns, **options).open(whole=False)
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file and the options for reading it, which `read_table` describes."""
+
+    path: Path
+    columns: Sequence[Name] | None
+    layout: Layout
+    declared: Declared
+    transpose: bool = False
+    covariance: bool | None = None
+    n: float | None = None
+    repair: bool = False
+    items: bool | None = None
+
+    @classmethod
+    def of(cls, path: Path, columns: Sequence[Name] | None = None, **options: Any) -> "TableFile":
+        def taken(kind: Any) -> dict[str, Any]:
+            return {
+                name: options.pop(name) for name in kind.__dataclass_fields__ if name in options
+            }
+
+        return cls(
+            path, columns, Layout(**taken(Layout)), Declared.of(**taken(Declared)), **options
+        )
+
+    def pieces(self, whole: bool) -> Any:
+        return closing(pieces(self.path, self.layout, whole, self.declared.missing_values))
+
+    def first_piece(self, whole: bool) -> Piece:
+        with self.pieces(whole or self.transpose) as parts:
+            piece = next(parts)
+        return _transposed(piece) if self.transpose else piece
+
+    def open(self, whole: bool) -> Table | Covariance | LazyRows:
+        """A matrix, a Table, or unless it is wanted `whole`, the stream of a long one."""
+        piece = self.first_piece(whole)
+        required = bool(self.covariance or self.n is not None)
+        if self.covariance is not False and not self.items and (piece.last or required):
+            square = square_table(piece, required)
+            if square is not None:
+                chosen = loose_positions(square.names, self.columns or square.names)
+                square = square.take(chosen).select([square.names[j] for j in chosen])
+                return as_matrix(square, self.n, self.repair)
+        table = self.table(piece, self.declared)
+        if piece.last:
+            return self.shown(without_totals(table))
+        return LazyRows(Parts(Stream(self, self.shown(without_totals(table, first=True)))))
+
+    def table(self, piece: Piece, declared: Declared) -> Table:
+        """All the columns that are asked for."""
+        sheet, blank = piece.sheet, np.asarray(piece.blank, int)
+        declared = declared.under(sheet.names)
+        if self.columns is None:
+            labels: dict[Name, Any] = dict.fromkeys(piece.labels, "label")
+            declared = replace(declared, kinds=labels | dict(declared.kinds))
+            sheet = sheet.select([j for j in range(len(sheet.names)) if not _is_margin(sheet, j)])
+        else:
+            sheet = sheet.select(loose_positions(sheet.names, self.columns))
+        as_names(sheet.names, len(sheet.names))
+        table = from_sheet(sheet, declared, notices=piece.notices, pinned=self.columns is not None)
+        # Rows of bare separators are rows of missing values only if other cells are missing too.
+        if len(blank) and not np.delete(table.without(piece.labels).missing, blank, axis=0).any():
+            table = table.take(np.delete(np.arange(len(table)), blank))
+        return table
+
+    def shown(self, table: Table) -> Table:
+        """With its labels and unordered words set aside, where a model may still ask for them."""
+        if table.pinned:
+            return table
+        counts = COUNT_NAMES + POSSIBLE_COUNT_NAMES
+        data = [c for c in table.columns if c.kind != "label" and c.dtype != "empty"]
+        numbers = [c for c in data if c.name not in table.levels]
+        if self.items is False:
+            data = numbers
+        elif not self.items and any(str(c.name).casefold() not in counts for c in numbers):
+            data = [c for c in data if c.kind != "category" or c.name in self.declared.kinds]
+        if not data and self.items is False:
+            raise InputError(f"No column of the file holds numbers: {listing(table.names)}.")
+        names = {column.name for column in data or table.columns}
+        table = set_aside(table, [column for column in table.columns if column.name not in names])
+        return replace(table, aside=None) if self.items is False else table
+
+
+def _is_margin(sheet: Sheet, j: int) -> bool:
+    """Whether a column has no name and no cells, as after a separator at the end of each line."""
+    cells = sheet.cells[j]
+    if sheet.names[j] not in (j, f"column {j + 1}"):
+        return False
+    if cells.words is None:
+        return bool(np.isnan(cells.values).all())
+    return not any(str(word or "").strip() for word in cells.words)
+
+
+def _transposed(piece: Piece) -> Piece:
+    """The rows as columns. Of the columns of text at the left, the first names them."""
+    sheet = piece.sheet
+    sheet = sheet.select([j for j in range(len(sheet.names)) if not _is_margin(sheet, j)])
+    rows = np.delete(np.arange(len(sheet.cells[0].values)), np.asarray(piece.blank, int))
+
+    def is_text(cells: Cells) -> bool:
+        return not any(is_number(str(word)) for word in cells.words or "0")
+
+    start = next((j for j, cells in enumerate(sheet.cells) if not is_text(cells)), 1)
+    start = start or int(not is_unnamed(sheet.names))
+    labels = sheet.cells[0].labels() if start else range(len(sheet.cells[0].values))
+    names = tuple(labels[i] if not start else str(labels[i]).strip() for i in rows)
+    body = sheet.select(range(start, len(sheet.names)))
+    if all(cells.words is None for cells in body.cells):
+        dtype = "int" if all(cells.dtype == "int" for cells in body.cells) else "float"
+        values = np.stack([cells.values for cells in body.cells], axis=1)
+        turned = [Cells(values[i], dtype=dtype) for i in rows]
+    else:
+        cells = list(zip(*(each.labels() for each in body.cells), strict=True))
+        turned = [Cells.of(cells[i]) for i in rows]
+    return Piece(replace(sheet, names=names, cells=turned, lines=None), notices=piece.notices)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The `Source` for a long file, which it reads again for each pass."""
+
+    file: TableFile
+    head: Table
+
+    def first(self) -> Table:
+        return self.head
+
+    def parts(self) -> Generator[Table, None, None]:
+        head = self.head.whole()
+        text = {c.name: c.kind for c in head.columns if c.kind in ("label", "category")}
+        declared = replace(self.file.declared, kinds={**self.file.declared.kinds, **text})
+        sums = np.nansum(head.values, axis=0)
+        yield head
+        with self.file.pieces(whole=False) as later:
+            next(later)
+            for piece in later:
+                table = self.file.table(piece, declared)
+                yield without_totals(table, earlier=sums) if piece.last else table
+                sums += np.nansum(table.values, axis=0)
+
+    def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
+        with closing(self.parts()) as parts:  # After an error too, the file is let go.
+            return fold_in_pairs(function, merge, parts)
 
 
 @contextmanager

@@ -1,11 +1,14 @@
 """Numbers as people write them, and the marks for a missing one."""
 
+import itertools
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
 
-MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", ".", "missing"])
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "?", ".", "missing"]
+)
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—"}  # Among words, these may be answers.
 
 DIGITS = {
@@ -18,6 +21,7 @@ NUMERAL = re.compile(r"\d|inf", re.IGNORECASE)
 USUAL = re.compile(r"-?\d+(?:[.,]\d+)?", re.ASCII)
 DRESSED = re.compile(r"(\(|[+-]|) ?[$€£¥]?(-?)(.*?) ?([%$€£¥]?)(\)|-|)", re.DOTALL)
 SPELLINGS = str.maketrans({"−": "-", "–": "-", "’": "'"})
+SAMPLE_CELLS = 200
 MAX_NUMBER_LENGTH = 400  # The largest float has 309 digits.
 
 
@@ -69,7 +73,8 @@ def is_number(cell: str) -> bool:
     return parse(cell, ".") is not None or parse(cell, ",") is not None
 
 
-def decimal_votes(cells: Iterable[str]) -> dict[str, int]:
-    """For each decimal mark, how many cells are a number under that mark alone."""
-    readings = [(parse(cell, ".") is None, parse(cell, ",") is None) for cell in cells]
-    return {".": readings.count((False, True)), ",": readings.count((True, False))}
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark under which more of the cells are numbers; None if they do not tell."""
+    marked = itertools.islice((cell for cell in cells if "," in cell or "." in cell), SAMPLE_CELLS)
+    lead = sum((parse(cell, ",") is None) - (parse(cell, ".") is None) for cell in marked)
+    return None if lead == 0 else "." if lead > 0 else ","

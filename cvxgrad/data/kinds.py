@@ -1,0 +1,137 @@
+"""The kind of a column of numbers. Its values decide, and its name settles what they leave open."""
+
+import re
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from cvxgrad.data.columns import MAX_ORDERED, MAX_RATING, Column
+from cvxgrad.util.aliases import Array, Name
+
+SAMPLE_CELLS = 50_000  # Evenly spaced rows with this many cells rule out most kinds at once.
+MIN_SAMPLE_ROWS = 32
+MAX_ANSWERS = 12  # A column with more distinct values is not taken for an item.
+LABEL_COLUMNS = 100  # Labels are looked for among the first columns only.
+MIN_COUNTER_ROWS = 10  # Fewer rising numbers than this may be data.
+# Whole numbers with no tie, where a measurement would have this many, were handed out in turn.
+EXPECTED_TIES = 10
+RELATED = 0.5  # A case number has no such correlation with a measurement.
+ROW_NAMES = re.compile(r"(?i:unnamed: ?0(\.\d+)?|__index_level_\d+__|row[\W_]?names?|\.\.\.1|)")
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|seqn)|.*[a-z]I[Dd]")
+# These name measurements too: NO is a gas, and a lipid is no id.
+POSSIBLE_IDENTIFIER = re.compile(
+    r"(?i:.*id|index|idx|row|no\.?|nr\.?|#|case|obs|observation|subject|participant|respondent|"
+    r"student|patient|date|timestamp)"
+)
+
+
+def examine(
+    values: Array, names: Sequence[Name], integers: Container[Name], labels: bool
+) -> list[Column]:
+    """What each column of numbers holds. None is a label, unless `labels` allows it."""
+    size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // max(len(names), 1))
+    sample = values[:: len(values) // size or 1]
+    whole = ((sample == np.rint(sample)) | np.isnan(sample)).all(axis=0)
+    columns = [Column(name, dtype="int" if name in integers else "float") for name in names]
+    chosen = np.flatnonzero(whole)
+    ordered = np.sort(sample[:, chosen], axis=0)
+    distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    for k in np.flatnonzero(distinct <= MAX_RATING).tolist() if len(values) else ():
+        j = chosen[k]
+        columns[j] = _by_levels(columns[j], values[:, j], ordered[:, k])
+    if labels:
+        for j in _labels(values, sample, columns, whole):
+            columns[j] = Column(names[j], "label", dtype=columns[j].dtype)
+    return columns
+
+
+def _by_levels(column: Column, values: Array, sample: Array) -> Column:
+    levels = np.unique(sample[~np.isnan(sample)])
+    if len(sample) < len(values):
+        # Integers can add no level to a sample that has all of those between their extremes.
+        span = np.fmax.reduce(values) - np.fmin.reduce(values)
+        if column.dtype != "int" or span + 1 != len(levels):
+            levels = np.unique(values[~np.isnan(values)])
+    if not len(levels):
+        return Column(column.name, dtype="empty")
+    if len(levels) > MAX_RATING or not np.isfinite(levels).all() or (levels % 1).any():
+        return column
+    if len(levels) > MAX_ORDERED:
+        return Column(column.name, dtype=column.dtype, rating=True)
+    scores = tuple(levels.tolist())
+    return Column(column.name, "ordered", tuple(map(int, scores)), scores, column.dtype)
+
+
+def _labels(values: Array, sample: Array, columns: list[Column], whole: Array) -> list[int]:
+    named, unnamed = [], []
+    for j, column in enumerate(columns[:LABEL_COLUMNS]):
+        name = str(column.name)
+        if ROW_NAMES.fullmatch(name):
+            named.append(j)
+        elif (
+            len(sample) and whole[j] and column.dtype != "empty" and np.isfinite(sample[:, j]).all()
+        ):
+            if _are_dates(sample[:, j]) or _is_named_label(name, sample[:, j], values[:, j]):
+                named.append(j)
+            elif _is_counter(name, sample, values, j):
+                unnamed.append(j)
+    # Where every column is like that, they are ranks.
+    return named if len(named) + len(unnamed) == len(columns) > 1 + len(named) else named + unnamed
+
+
+def _are_dates(sample: Array) -> bool:
+    """Whether all are written as YYYYMM or as YYYYMMDD."""
+    months = sample // 100 if sample[0] > 1e7 else sample
+    days = sample % 100 if sample[0] > 1e7 else 1
+    valid = (months > 180000) & (months < 210000) & ((months - 1) % 100 < 12) & (days <= 31)
+    return bool(np.all(valid & (days > 0))) and len(np.unique(sample)) > 3
+
+
+def _is_named_label(name: str, sample: Array, values: Array) -> bool:
+    certain = IDENTIFIER.fullmatch(name)
+    if not certain and not POSSIBLE_IDENTIFIER.fullmatch(name):
+        return False
+    times = np.unique_counts(values).counts
+    rising = bool((np.diff(sample) >= 0).all())
+    if certain:
+        return len(times) > min(MAX_ORDERED, len(values) - 1) or (rising and len(times) > 2)
+    if len(times) <= min(MAX_ANSWERS, len(values) - 1):
+        return False
+    balanced = times.min() == times.max()
+    return rising or (balanced and (times[0] > 1 or _same_width(sample) or _is_dense(values)))
+
+
+def _is_counter(name: str, sample: Array, values: Array, j: int) -> bool:
+    """Whether the numbers were handed out one to a row, as case numbers and years are."""
+    own = sample[:, j]
+    if len(values) < MIN_COUNTER_ROWS or name in ("x", "t") or len(np.unique(own)) < len(own):
+        return False
+    steps = np.diff(values[:, j])
+    if (steps == 1).all() and (own[0] in (0, 1) or own[0] >= 1000):
+        return True
+    if not (_is_dense(values[:, j]) or (j == 0 and (steps > 0).all() and _same_width(own))):
+        return False
+    others = np.nan_to_num(sample[:, :LABEL_COLUMNS] - np.nan_to_num(sample[0, :LABEL_COLUMNS]))
+    with np.errstate(all="ignore"):
+        related = np.abs(np.atleast_2d(np.corrcoef(others.T))[j]) > RELATED
+    counters = (np.diff(others, axis=0) > 0).all(axis=0)
+    return not np.delete(related & ~counters, j).any()
+
+
+def _is_dense(values: Array) -> bool:
+    ordered = np.sort(values)
+    spread = ordered[3 * len(values) // 4] - ordered[len(values) // 4]
+    return bool(np.diff(ordered).all()) and len(values) ** 2 >= 4 * spread * EXPECTED_TIES
+
+
+def _same_width(sample: Array) -> bool:
+    """Whether all have the same number of digits, and at least four."""
+    return sample.min() >= 1000 and len(str(int(sample.min()))) == len(str(int(sample.max())))
+
+
+def may_be_label(column: Column, values: Array) -> bool:
+    """Whether neither values nor name settle it: whole numbers, all distinct, under "caseid"."""
+    if column.kind != "measurement" or not POSSIBLE_IDENTIFIER.fullmatch(str(column.name)):
+        return False
+    distinct = len(np.unique(values)) == len(values) >= MIN_SAMPLE_ROWS
+    return distinct and not (values % 1).any()
