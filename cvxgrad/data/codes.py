@@ -77,16 +77,22 @@ def _standing_apart(values: Array, j: int, sign: int, low: Array, high: Array) -
         rest, times, beyond = levels[:-k], counts[:-k], int(counts[-k:].sum())
         whole = times[rest % 1 == 0].sum() >= times.sum() / 10
         step = 1.0 if whole else np.diff(rest).min()
-        if abs(levels[-k]) < 10 and whole:
-            thin = times[-1] < max(3, THIN_TAIL * times.sum()) and rest[0] <= 0
-            if rest[-1] - rest[-2] > 1 or (beyond == 1 and thin):
-                continue
+        if abs(levels[-k]) < 10 and not _may_be_small_code(rest, times, beyond, whole):
+            continue
         if sign > 0 and rest[-1] <= MAX_SCALE and rest[0] >= 0:
             alike = np.flatnonzero((low == rest[0]) & (high == rest[-1]))[:TAIL]
             times = times + (values[:, alike] == rest[-1]).sum() * (rest == rest[-1])
         if _log_chance(rest, times, levels[-k], beyond, step) < math.log(LEVEL / values.shape[1]):
             codes = (sign * levels[-k:]).tolist()
     return codes
+
+
+def _may_be_small_code(rest: Array, times: Array, beyond: int, whole: bool) -> bool:
+    """A single digit is real as a lone outlier, in a skewed count, or on a scale like 1, 3, 9."""
+    if not whole:
+        return beyond > 2
+    thin = times[-1] < max(3, THIN_TAIL * times.sum()) and rest[0] <= 0
+    return rest[-1] - rest[-2] == 1 and not (beyond == 1 and thin)
 
 
 def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float) -> float:
