@@ -7,6 +7,7 @@ from .convex.problems import certify as certify
 from .convex.problems import dual as dual
 from .convex.problems import explain as explain
 from .convex.problems import solve as solve
+from .data.columns import Column as Column
 from .data.counts import Counts as Counts
 from .data.covariance import Covariance as Covariance
 from .data.files.reading import read_table as read_table

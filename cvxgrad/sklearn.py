@@ -186,7 +186,7 @@ def _training_rows(estimator: Any, X: Any) -> Table:
     """`X` under its column names, which then reach the fit's edges and errors."""
     values = validate_data(estimator, X, dtype=np.float64, ensure_min_samples=2)
     names: tuple[Name, ...] = tuple(getattr(estimator, "feature_names_in_", ()))
-    return Table(values, names)
+    return Table(values, names, missing_values=[])  # An estimator takes every number as real.
 
 
 def _precomputed(table: Table) -> Covariance:
