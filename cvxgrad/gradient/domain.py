@@ -174,7 +174,6 @@ def _conic_form(
 
     There is an auxiliary variable t for each minimum in a bound.
     """
-    inequalities = list(map(_with_unit_minima, inequalities))
     parts = [part for each in inequalities for part in each.parts if len(part[1].pieces)]
     width, used = size + sum(len(bound.pieces) for _, bound in parts), size
     blocks, below = [], []
@@ -200,17 +199,6 @@ def _conic_form(
 
     cones, rows, bounds = zip(*blocks, strict=True)
     return ConicForm(size, np.vstack(rows), np.concatenate(bounds), cones, name="domain", lift=lift)
-
-
-def _with_unit_minima(inequality: Inequality) -> Inequality:
-    """The same inequality, with each minimum, and so its multipliers, free of the data's units."""
-    parts = []
-    for span, bound in inequality.parts:
-        sizes = np.abs(inequality.units * bound.matrices).max(axis=(1, 2), keepdims=True)
-        sizes[sizes == 0] = 1.0
-        scaled = replace(bound, pieces=bound.pieces * sizes, matrices=bound.matrices / sizes)
-        parts.append((span, scaled))
-    return replace(inequality, parts=tuple(parts))
 
 
 def _below(pieces: Array, span: slice, own: slice, width: int) -> Array:
