@@ -83,8 +83,10 @@ class Ising(Model[IsingFit], Tunable):
         return signs_of(self.signs, names) * self.ferromagnetic
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> IsingInstance:
-        counts = as_counts(data, missing=missing, weights=weights)
+        counts = as_counts(data, missing=missing, weights=weights, ordered=False)
         _require_binary(counts)
+        if self.ferromagnetic:  # Free couplings give the same law in either order of the levels.
+            counts.require_order()
         incomplete = counts.patterns.min() < 0
         self._require_within_limits(counts, incomplete)
         everything = np.ones((counts.p, counts.p), dtype=bool)
@@ -106,7 +108,7 @@ class Ising(Model[IsingFit], Tunable):
 
     def tuning(self, data: Any, missing: str, weights: Any) -> IsingTuning:
         counts = self.bind(data, missing, weights).counts
-        return IsingTuning(self, counts, missing, counts.n, counts.p)
+        return IsingTuning(self.kept(), counts, missing, counts.n, counts.p)
 
     def _require_within_limits(self, counts: Counts, incomplete: bool) -> None:
         p = counts.p
@@ -138,8 +140,8 @@ class Ising(Model[IsingFit], Tunable):
         return ising_rules(self.ferromagnetic, signed, self.graph is not None, penalized)
 
     def explain(self) -> Explanation:
-        signed, extended = self.signs is not None, bool(self.extension)
-        return notation.ising(self.rules, self.method == "exact", signed, self.alpha > 0, extended)
+        exact, signed = self.method == "exact", self.signs is not None
+        return notation.ising(self.rules, exact, signed, self.alpha > 0, self.extension)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +161,7 @@ class DiscreteMTP2(Model[TableFit]):
         return TableInstance(self, counts, *sample_lattice(counts))
 
     def explain(self) -> Explanation:
-        return notation.table(bool(self.extension))
+        return notation.table(self.extension)
 
 
 def _require_binary(counts: Counts) -> None:

@@ -2,6 +2,7 @@
 
 from cvxgrad.certificate import Rule
 from cvxgrad.convex.conic.form import LETTERS, rules
+from cvxgrad.convex.extension import Extension
 from cvxgrad.discrete.ising.check import IsingRules
 from cvxgrad.discrete.table.check import BALANCE, DIAMONDS, MASSES, TABLE_RULES
 from cvxgrad.explanation import Explanation, subject_to
@@ -81,8 +82,9 @@ EXTENDED = Rule(
 
 
 def ising(
-    own: IsingRules, exact: bool, signed: bool, penalized: bool, extended: bool
+    own: IsingRules, exact: bool, signed: bool, penalized: bool, extension: Extension
 ) -> Explanation:
+    extended = bool(extension)
     objective = LIKELIHOOD if exact else PSEUDO_LIKELIHOOD
     objective = _less(objective, "α Σᵢ<ⱼ |Jᵢⱼ|", r"\alpha \sum_{i<j} |J_{ij}|", penalized)
     objective = _less(objective, "r(h, J)", "r(h, J)", extended)
@@ -95,11 +97,13 @@ def ising(
             *((SAMPLE_MOMENTS, MODEL_MOMENTS) if exact else PSEUDO_SYMBOLS),
             *[SIGNS] * signed,
             *[EXTENDED, LETTERS] * extended,
+            *extension.rules(),
         ),
     )
 
 
-def table(extended: bool) -> Explanation:
+def table(extension: Extension) -> Explanation:
+    extended = bool(extension)
     likelihood = Rule("maximise", "tᵀθ − log Σ exp θ", r"t^\top \theta - \log \sum_x e^{\theta_x}")
     entropy = Rule("minimise", "Σ p log p", r"\sum_x p_x \log p_x")
     return Explanation(
@@ -107,7 +111,7 @@ def table(extended: bool) -> Explanation:
         primal=(_less(likelihood, "r(θ)", r"r(\theta)", extended), *subject_to(DIAMONDS)),
         dual=(entropy, *subject_to(BALANCE, MASSES)),
         conditions=TABLE_RULES + rules() * extended,
-        symbols=TABLE_SYMBOLS + (EXTENDED, LETTERS) * extended,
+        symbols=TABLE_SYMBOLS + (EXTENDED, LETTERS) * extended + extension.rules(),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.data.counts import Counts
+from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete.inputs import shares_of
 from cvxgrad.discrete.ising import existence
 from cvxgrad.discrete.ising.couplings import Couplings
@@ -80,7 +80,9 @@ class SignedIsing(Search):
         Raises NoMLEError if the likelihood has no maximum under the signs chosen.
         """
         plain = Ising(graph=self.graph, method=self.method)
-        instance = plain.bind(data, missing, weights)
+        given = as_counts(data, missing=missing, weights=weights, ordered=False)
+        # The search orders the levels, so any order will do to start from.
+        instance = plain.bind(given.reorder(list(map(range, given.shape))), missing)
         counts = instance.counts
         existence.require_two_levels(counts)
         association = signed_information(counts) * instance.couplings.allowed
@@ -88,6 +90,7 @@ class SignedIsing(Search):
         if self.signs == "best":
             signs, optimal = _best_signs(instance, association, self.budget)
         fit = replace(plain, signs=tuple(signs)).fit(counts, missing=missing, **options)
+        fit = replace(fit, columns=given.columns)
         return SignedIsingFit(**field_values(fit), search=self, signs_optimal=optimal)
 
 

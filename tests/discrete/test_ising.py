@@ -180,3 +180,32 @@ def test_survey_weights_count_as_their_effective_size(items, model):
     fit = model.fit(items, weights=weights)
     assert fit.nobs == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
     assert fit.loglik == pytest.approx(fit.nobs * np.average(fit.logpdf(items), weights=weights))
+
+
+def test_levels_in_no_plain_order_matter_only_to_a_ferromagnet(items):
+    frame = pd.DataFrame(items[:, :3], columns=list("abc"))
+    worded = frame.assign(c=np.where(frame.c, "cats", "dogs"))
+    for model in cg.Ising(), cg.DiscreteMTP2():
+        with pytest.raises(cg.InputError, match="levels="):
+            model.fit(worded)
+    for model in cg.Ising(ferromagnetic=False), cg.SignedIsing():
+        assert model.fit(worded).loglik == pytest.approx(model.fit(frame).loglik)
+
+
+@pytest.mark.parametrize("model", [cg.Ising(), cg.SignedIsing(), cg.DiscreteMTP2()])
+def test_a_sample_as_a_frame_has_the_columns_own_types(items, model):
+    grade = pd.Categorical.from_codes(items[:, 2], ["fail", "pass"], ordered=True)
+    frame = pd.DataFrame({"a": items[:, 0] > 0, "b": items[:, 1] + 1, "c": grade})
+    fit = model.fit(frame)
+    drawn = fit.sample(200, rng=0, as_frame=True)
+    assert drawn.dtypes.equals(frame.dtypes) and set(drawn.b) == {1, 2}
+    assert fit.logpdf(drawn) == pytest.approx(fit.logpdf(fit.sample(200, rng=0)))
+
+
+def test_worded_scales_are_pointed_to_the_table_model():
+    answers = pd.DataFrame(
+        np.random.default_rng(0).choice(["never", "sometimes", "always"], (50, 2))
+    )
+    with pytest.raises(cg.InputError, match="DiscreteMTP2"):
+        cg.Ising().fit(answers)
+    assert cg.DiscreteMTP2().fit(answers).levels[0] == ("never", "sometimes", "always")

@@ -128,3 +128,28 @@ def test_a_single_item():
         assert model.fit([[0], [1], [1], [1]], solver="CLARABEL").objective == pytest.approx(
             entropy
         )
+
+
+@pytest.mark.parametrize("model", [cg.Ising(), cg.Ising(alpha=0.01), cg.DiscreteMTP2()])
+def test_a_users_variable_is_among_the_parameters(items, model):
+    top = cp.Variable(name="top")
+    model = model.subject_to(lambda p: [last(p) <= top]).penalized(lambda p: 0.01 * top)
+    fit = model.fit(items)
+    own = fit.params["log_ratios" if "log_ratios" in fit.params else "coupling"]
+    assert fit.params["top"] == pytest.approx(own.max(), abs=1e-6)
+    assert model.certify(items, **fit.params) and "top" in str(fit.model.explain())
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("atom", [cp.square, cp.abs, cp.sum_squares, cp.exp])
+@pytest.mark.parametrize("model", [cg.Ising(), cg.DiscreteMTP2()])
+def test_a_constraint_holds_as_written_in_any_units(items, model, atom, unit):
+    free = last(model.fit(items).params)
+    at = np.unravel_index(free.argmax(), free.shape)
+    half = free[at] / 2
+
+    def written(x):
+        return unit * atom(x) if atom is cp.exp else atom(unit * x)
+
+    fit = model.subject_to(lambda p: [written(last(p)[at]) <= written(half).value]).fit(items)
+    assert last(fit.params)[at] == pytest.approx(half, rel=1e-6)

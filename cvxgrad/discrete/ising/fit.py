@@ -125,7 +125,7 @@ class IsingFit(GraphFit, Density, Sampler):
 
         return map_codes(of_codes, rows, self.names, self.levels)
 
-    def sample(self, n: int, rng: Seed = None) -> Array:
+    def _draw(self, n: int, rng: Seed = None) -> Array:
         require_count("n", n, least=0)
         if (p := len(self.names)) <= MAX_EXACT_ITEMS:
             spins = walsh.spins_at(draw(self._enumerated()[0], n, rng), p)

@@ -214,8 +214,9 @@ class IsingInstance:
         return IsingFit(
             model=self.model,
             names=counts.names,
+            columns=counts.columns,
             levels=counts.levels,
-            params={"field": point.field, "coupling": point.coupling},
+            params={"field": point.field, "coupling": point.coupling} | extra.variables,
             multipliers=multipliers,
             # Each pair appears in two of the pseudo-likelihood's regressions.
             misfit=misfit if self.exact else misfit / 2,

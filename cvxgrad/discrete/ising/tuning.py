@@ -67,4 +67,6 @@ class IsingTuning(Tuning):
         """Of the answers that were given; for a pseudo-likelihood, of each given the others."""
         levels = dict.fromkeys(fit.names, (0, 1))
         counts = Counts.from_rows(rows, missing=self.missing, levels=levels)
-        return -self.model.bind(counts, self.missing).mean_loglik(**fit.params)
+        return -self.model.bind(counts, self.missing).mean_loglik(
+            fit.params["field"], fit.strengths
+        )

@@ -67,7 +67,7 @@ class TableFit(Fit, Density, Sampler):
         index, logs = self._index, np.append(self.log_probabilities, -np.inf)  # −1 is absent.
         return map_codes(lambda codes: logs[index.find(codes)], rows, self.names, self.levels)
 
-    def sample(self, n: int, rng: Seed = None) -> Array:
+    def _draw(self, n: int, rng: Seed = None) -> Array:
         return decode(self.cells[draw(np.exp(self.log_probabilities), n, rng)], self.levels)
 
     @property

@@ -153,17 +153,16 @@ class TableInstance:
 
     def report(self, point: TablePoint, certificate: Certificate, stats: SolverStats) -> TableFit:
         theta = log_softmax(point.theta)
-        multipliers = {"mtp2": point.masses}
-        if self.forms:
-            multipliers |= Witnessed(theta, self.forms, point.witnesses).labelled
+        extra = Witnessed(theta, self.forms, point.witnesses)
         return TableFit(
             model=self.model,
             names=self.counts.names,
+            columns=self.counts.columns,
             levels=self.counts.levels,
             cells=self.lattice.cells,
             shares=self.shares,
-            params={"log_ratios": theta - theta[0]},
-            multipliers=multipliers,
+            params={"log_ratios": theta - theta[0]} | extra.variables,
+            multipliers={"mtp2": point.masses} | extra.labelled,
             loglik=self.counts.n * math.fsum(self.shares * theta),
             df=self._dimension(point) - 1,
             nobs=self.counts.n,
