@@ -305,7 +305,10 @@ def _meant_as_numbers(name: Name, cells: Cells) -> bool:
     near = {word: match for word in others if (match := NEAR_NUMBER.fullmatch(word))}
     one_unit = len({match[1] for match in near.values()} - {None}) <= 1
     strays = [word for word in others if not (one_unit and word in near)]
-    mostly = 2 * sum(sample[word] for word in strays) <= sum(sample.values())
+    wrong, total = sum(sample[word] for word in strays), sum(sample.values())
+    if wrong > max(MAX_STRAYS, total / 4) and len(sample) <= 2 * MAX_ANSWERS:
+        return False  # The words are levels, like the J, Q and K of playing cards.
+    mostly = 2 * wrong <= total
     return len(strays) <= MAX_STRAYS and (mostly or 2 * len(strays) < len(sample))
 
 

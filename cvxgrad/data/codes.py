@@ -15,7 +15,8 @@ from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
-CODE = re.compile(r"-?(9+(\.9+)?|9+[5-8]|7+|8+|66+)|-[1-6]")
+NINES = re.compile(r"-?9+(\.9+)?|-1")
+CODE = re.compile(rf"{NINES.pattern}|-?(9+[5-8]|7+|8+|66+)|-[2-6]")
 LEVEL = 0.01  # The chance of a false alarm is below this, shared among the columns.
 TAIL = 10  # The values from which the length of a column's tail is judged.
 MIN_REST = 5
@@ -72,12 +73,19 @@ def _standing_apart(values: Array, j: int, sign: int, low: Array, high: Array) -
     levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
     codes: list[float] = []
     for k in range(1, min(MAX_CODES, len(levels) - 2) + 1):
-        if not _is_code(sign * levels[-k]) or counts[:-k].sum() < MIN_REST:
+        if levels[-k] <= 0 or not _is_code(sign * levels[-k]) or counts[:-k].sum() < MIN_REST:
             break
         rest, times, beyond = levels[:-k], counts[:-k], int(counts[-k:].sum())
         whole = times[rest % 1 == 0].sum() >= times.sum() / 10
         step = 1.0 if whole else np.diff(rest).min()
-        if abs(levels[-k]) < 10 and not _may_be_small_code(rest, times, beyond, whole):
+        # Other numbers than nines are codes only beside one, or a whole range away and repeated.
+        nines = any(NINES.fullmatch(_written(sign * code)) for code in levels[-k:])
+        ranges = (levels[-k] - rest[-1]) / (rest[-1] - rest[0])
+        if not nines and (ranges <= 1 or (levels[-k] < 10 and not 2 < beyond < times.sum() / 4)):
+            continue
+        if levels[-k] > 10 and ranges < (1 / 8 if beyond > 1 else 1 / 2):
+            continue
+        if levels[-k] < 10 and not _may_be_small_code(rest, times, beyond, whole):
             continue
         if sign > 0 and rest[-1] <= MAX_SCALE and rest[0] >= 0:
             alike = np.flatnonzero((low == rest[0]) & (high == rest[-1]))[:TAIL]

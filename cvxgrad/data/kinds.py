@@ -15,6 +15,7 @@ LABEL_COLUMNS = 100  # Labels are looked for among the first columns only.
 MIN_COUNTER_ROWS = 10  # Fewer rising numbers than this may be data.
 # Whole numbers with no tie, where a measurement would have this many, were handed out in turn.
 EXPECTED_TIES = 10
+MAX_GRID = 200  # A shorter run, such as ages from 18 to 80, may be the design of a study.
 RELATED = 0.5  # A case number has no such correlation with a measurement.
 ROW_NAMES = re.compile(r"(?i:unnamed: ?0(\.\d+)?|__index_level_\d+__|row[\W_]?names?|\.\.\.1|)")
 IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|seqn)|.*[a-z]I[Dd]")
@@ -109,7 +110,10 @@ def _is_counter(name: str, sample: Array, values: Array, j: int) -> bool:
     steps = np.diff(values[:, j])
     if (steps == 1).all() and (own[0] in (0, 1) or own[0] >= 1000):
         return True
-    if not (_is_dense(values[:, j]) or (j == 0 and (steps > 0).all() and _same_width(own))):
+    rising, dense = (steps > 0).all(), _is_dense(values[:, j])
+    if dense and rising and len(values) > MAX_GRID:
+        return True
+    if not (dense or (j == 0 and rising and _same_width(own))):
         return False
     others = np.nan_to_num(sample[:, :LABEL_COLUMNS] - np.nan_to_num(sample[0, :LABEL_COLUMNS]))
     with np.errstate(all="ignore"):

@@ -53,13 +53,9 @@ class Rows(ABC):
         function: Callable[[Array, Array], T],
         merge: Callable[[T, T], T] = add,
         size: int = BLOCK_ROWS,
-        each: Callable[..., Iterable[T]] = map,
     ) -> T:
-        """Merge `function(values, weights)` over blocks of 1 to `size` rows, in order.
-
-        `each` maps over the blocks: `threads.spread`, if they are slow enough to share out.
-        """
-        return self.reduce_tables(partial(_reduce_blocks, function, merge, size, each), merge)
+        """Merge `function(values, weights)` over blocks of 1 to `size` rows, in order."""
+        return self.reduce_tables(partial(_reduce_blocks, function, merge, size), merge)
 
     def reduce_once(
         self, function: Callable[[Part], T], merge: Callable[[T, T], T]
@@ -98,7 +94,7 @@ class Rows(ABC):
         Raises InputError for a column whose variance double precision cannot hold.
         """
         size = max(BLOCK_ROWS, self.p)
-        blocks = partial(_reduce_blocks, partial(Moments.of, full=full), Moments.merge, size, map)
+        blocks = partial(_reduce_blocks, partial(Moments.of, full=full), Moments.merge, size)
         moments, unit = self.reduce_once(blocks, Moments.merge)
         moments = moments.weighted(1 / unit)
         scale = moments.scale
@@ -128,7 +124,6 @@ def _reduce_blocks(
     function: Callable[[Array, Array], T],
     merge: Callable[[T, T], T],
     size: int,
-    each: Callable[..., Iterable[T]],
     table: Part,
 ) -> T:
     def result(start: int) -> T:
@@ -138,4 +133,4 @@ def _reduce_blocks(
         )
         return function(values, weights)
 
-    return reduce(merge, each(result, range(0, max(len(table.values), 1), size)))
+    return reduce(merge, map(result, range(0, max(len(table.values), 1), size)))

@@ -41,7 +41,8 @@ def as_table(
         keep: columns that the user has named, which are never set aside.
     """
     table = to_table(data)
-    if not isinstance(data, Table) and not table.levels and looks_like_covariance(table.values):
+    square = not isinstance(data, Table) and table.p - len(table) in (0, 1)
+    if square and looks_like_covariance(table.without(table.levels).values):
         raise InputError(
             "This looks like a covariance or correlation matrix, but a bare array or frame means "
             "rows. Pass cg.Covariance(matrix, n=...), or cg.Table(rows) if they really are rows."

@@ -21,7 +21,7 @@ from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, fill
 from cvxgrad.data.numerals import is_missing, is_number
 from cvxgrad.errors import InputError
 
-SAMPLE_CHARACTERS = 4000
+SAMPLE_CHARACTERS, SAMPLE_CELLS = 4000, 200
 SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
 SHORT_TEXT = 50_000  # Python reads this many characters in less time than pyarrow takes to load.
 END_LINES = 2 * MARGIN_LINES + 2  # More than half of these belong to the table.
@@ -145,21 +145,24 @@ def _find_separator(lines: list[str]) -> str:
     lines = lines[len(lines) // 2 :]  # Below any title.
     lines = lines[-max(2, SAMPLE_CHARACTERS // max(map(len, lines), default=1)) :]
 
-    def score(separator: str) -> float:
+    def score(separator: str) -> tuple[bool, float]:
         rows = [record.cells for record in filled(_split("".join(lines), 1, separator))]
         if 2 * sum(len(cells) > 1 for cells in rows) < max(len(rows), 1):
-            return -np.inf
+            return False, -np.inf
         total = 0
-        for cell in itertools.chain.from_iterable(rows):
+        for cell in itertools.chain.from_iterable(row[:SAMPLE_CELLS] for row in rows):
             if is_number(cell) or (cell and is_missing(cell)):
                 total += 1
             elif sum(map(is_number, re.split(f"[{SEPARATORS}]", cell))) > 1:
                 total -= 1
-        return total
+        return len(set(map(len, rows))) == 1, total
 
+    scores = {separator: score(separator) for separator in SEPARATORS}
     # A space may lie within cells, as in "plot 3", if something else parts every line alike.
-    for mark in ("\t", ";", "|", ", "):
-        counts = {line.count(mark) for line in lines}
-        if len(counts) == 1 and counts != {0} and score(mark[0]) >= len(lines):
-            return max(SEPARATORS.strip(" "), key=score)
-    return max(SEPARATORS, key=score)
+    for mark in ("\t", ";", "|", ", ", ","):
+        even, total = scores[mark[0]]
+        telling = mark != "," and total >= len(lines) and all(mark in line for line in lines)
+        if even and (telling or (total >= 0 and not scores[" "][0] and len(lines) > 2)):
+            scores.pop(" ")
+            break
+    return max(scores, key=lambda separator: scores[separator][1])
