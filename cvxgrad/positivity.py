@@ -5,12 +5,14 @@ from typing import Any
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
 from cvxgrad.data.items import holds_items
+from cvxgrad.data.table import as_rows, as_table
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian import positivity
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.graphs.verdict import Verdict
 from cvxgrad.inference.ratio_test import RatioTest
+from cvxgrad.inference.redraw import one_row_each
 from cvxgrad.util.aliases import Seed
 from cvxgrad.util.arguments import require_no_em
 
@@ -36,7 +38,7 @@ def check_mtp2(
     if isinstance(x, GaussianFit):
         x = x.distribution
     elif is_covariance(x) or not (callable(x) or hasattr(x, "logpdf")):
-        x = _summarised(x, missing, weights)
+        x = _summarised(x, missing, weights, signed)
     if isinstance(x, Covariance | Gaussian):
         if options:
             raise InputError(f"A Gaussian is checked exactly, and takes no {', '.join(options)}.")
@@ -57,8 +59,12 @@ def mtp2_test(
     missing: str = "raise",
     weights: Any = None,
     mean: Any = None,
+    method: str = "pearson",
 ) -> RatioTest:
-    """Test the hypothesis that `data` comes from an MTP2 law, by a parametric bootstrap.
+    """Test the hypothesis that `data` comes from an MTP2 law, by the bootstrap.
+
+    Given rows, the test allows for heavy tails and skewness. A `Covariance` is taken to be of
+    normal rows.
 
     Args:
         data: a `Covariance` with its n, `Counts`, or rows, which are read as by `check_mtp2`.
@@ -67,6 +73,7 @@ def mtp2_test(
         n_jobs: joblib's number of workers. The result for a given `rng` does not depend on it.
         progress: whether to show a bar, on a terminal or in a notebook.
         mean: the mean of Gaussian data, if it is known.
+        method: the correlations to test, as in `Covariance.from_rows`.
 
     Returns:
         A `RatioTest`, with the deviance of the MTP2 fit as `statistic`, and its `pvalue`.
@@ -74,19 +81,33 @@ def mtp2_test(
     from cvxgrad.discrete import testing as discrete
     from cvxgrad.gaussian import testing as gaussian
 
-    sample = _summarised(data, missing, weights)
-    if isinstance(sample, Covariance):
-        null = gaussian.mtp2_null(sample, signed, mean)
+    if is_covariance(data):
+        null = gaussian.mtp2_null(as_covariance(data, weights=weights), None, signed, mean)
+    elif method != "pearson" or missing == "pairwise":
+        rows: Any = as_table(
+            data, missing="keep" if missing == "pairwise" else missing, weights=weights
+        )
+        sample = Covariance.from_rows(rows, method, missing=missing, mean=mean)
+        null = gaussian.mtp2_null(sample, one_row_each(rows), signed, mean)
+    elif not _is_discrete(data, missing, weights):
+        rows = as_rows(data, missing=missing, weights=weights)
+        null = gaussian.mtp2_null(as_covariance(rows), rows, signed, mean)
     elif mean is None:
-        null = discrete.mtp2_null(sample, signed)
+        null = discrete.mtp2_null(
+            as_counts(data, missing=missing, weights=weights, ordered=not signed), signed
+        )
     else:
         raise InputError("A table of counts has no use for a known mean. Leave mean= out.")
     hypothesis = "signed MTP2" if signed else "MTP2"
     return null.test(hypothesis, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
 
 
-def _summarised(data: Any, missing: str, weights: Any) -> Covariance | Counts:
-    require_no_em(missing)
-    if isinstance(data, Counts) or (not is_covariance(data) and holds_items(data, weights)):
-        return as_counts(data, missing=missing, weights=weights)
+def _summarised(data: Any, missing: str, weights: Any, signed: bool) -> Covariance | Counts:
+    if _is_discrete(data, missing, weights):
+        return as_counts(data, missing=missing, weights=weights, ordered=not signed)
     return as_covariance(data, missing=missing, weights=weights)
+
+
+def _is_discrete(data: Any, missing: str, weights: Any) -> bool:
+    require_no_em(missing)
+    return isinstance(data, Counts) or (not is_covariance(data) and holds_items(data, weights))

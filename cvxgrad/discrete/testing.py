@@ -34,9 +34,10 @@ def mtp2_null(counts: Counts, signed: bool) -> Null:
     """The deviance of the best MTP2 table, and its law under the hypothesis.
 
     With `signed`, the data and each draw first have the items reversed that make the Chow-Liu
-    tree of their correlations positive. Raises InputError unless the counts are whole numbers.
+    tree of their correlations positive. Raises InputError unless the counts are whole
+    numbers, or come from rows with survey weights.
     """
-    if counts.counts.dtype.kind == "f" or not 2 <= counts.n <= MAX_ROWS:
+    if (counts.counts.dtype.kind == "f" and not counts.survey) or not 2 <= counts.n <= MAX_ROWS:
         raise InputError(
             "A test needs whole counts, whose total is the size of the sample: at least 2, and "
             "at most 2^62. To check a table of probabilities, use check_mtp2."
@@ -49,7 +50,7 @@ def mtp2_null(counts: Counts, signed: bool) -> Null:
     if counts.n < SPARSE * len(fit.cells):
         notes.append(SPARSE_NOTE)
     null = _null_table(counts, np.exp(fit.log_probabilities))
-    simulate = partial(_simulate, null, int(counts.n), signed)
+    simulate = partial(_simulate, null, _unit_weights(null, counts), counts.n, signed)
     return Null(fit.deviance, simulate, (*counts.notices, *notes))
 
 
@@ -73,7 +74,18 @@ def _null_table(counts: Counts, fitted: Array) -> Counts:
     return Counts(softmax(theta), counts.names, counts.levels, lattice.cells)
 
 
-def _simulate(null: Counts, n: int, signed: bool, rng: np.random.Generator) -> float:
-    drawn = rng.multinomial(n, shares_of(null))
+def _unit_weights(null: Counts, counts: Counts) -> Array:
+    """The survey weight of a person in each cell of `null`. Their weighted mean is 1."""
+    found = dict(
+        zip(map(tuple, counts.patterns.tolist()), counts.squares / counts.counts, strict=True)
+    )
+    return np.array([found.get(tuple(cell), 1.0) for cell in null.patterns.tolist()], dtype=float)
+
+
+def _simulate(
+    null: Counts, units: Array, n: float, signed: bool, rng: np.random.Generator
+) -> float:
+    people = shares_of(null) / units
+    drawn = rng.multinomial(min(round(n * people.sum()), MAX_ROWS), people / people.sum()) * units
     counts = replace(null, cells=drawn[drawn > 0], codes=null.patterns[drawn > 0])
     return DiscreteMTP2().fit(_oriented(counts)[1] if signed else counts).deviance

@@ -17,6 +17,9 @@ from cvxgrad.report.blocks import Block
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name, Seed
 
+if TYPE_CHECKING:
+    from cvxgrad.graphs.uncertainty import EdgeUncertainty
+
 # What scikit-learn, statsmodels and R's packages call things, and what we do.
 OTHER_NAMES = {
     "location_": "mean",
@@ -49,12 +52,14 @@ class GaussianFit(GraphFit, Density, Sampler):
         mean: (p,), estimated or known.
         scale: (p,), the standard deviations of the sample about that mean.
         survey: whether the rows had survey weights.
+        method: the kind of correlations that were fitted, as in `Covariance`.
         saturated_loglik: with missing cells, the likelihood of the unrestricted Gaussian.
     """
 
     mean: Array
     scale: Array
     survey: bool = False
+    method: str = "pearson"
     saturated_loglik: float | None = None
 
     strength_name: ClassVar[str] = "partial_correlation"
@@ -106,6 +111,35 @@ class GaussianFit(GraphFit, Density, Sampler):
     def incomplete(self) -> bool:
         """Whether cells were missing, and the fit was made by EM."""
         return self.certificate.claim == STATIONARY_CLAIM
+
+    @property
+    def biased(self) -> bool:
+        """Whether a penalty, a search or a constraint shaped the edges, beyond a given graph."""
+        lower, upper = self.model.bounds(self.names).rows(slice(None))
+        plain = (lower == upper) | (np.isinf(lower) & np.isinf(upper))
+        return hasattr(self, "search") or bool(self.model.extension) or not plain.all()
+
+    def uncertainty(
+        self,
+        rows: Any = None,
+        *,
+        weights: Any = None,
+        draws: int = 200,
+        rng: Seed = 0,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> "EdgeUncertainty":
+        """Standard errors, intervals and p-values of the partial correlations.
+
+        Given the `rows` and `weights` that were fitted, they allow for heavy tails. For polychoric
+        or rank correlations, and for missing cells, they come from `draws` resamples. Without the
+        rows they assume normality. If the fit is `biased`, they refer to the unrestricted model.
+        """
+        from cvxgrad.gaussian.uncertainty import uncertainty
+
+        return uncertainty(
+            self, rows, weights, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress
+        )
 
     def logpdf(self, rows: Any) -> Array:
         return self.distribution.logpdf(rows)

@@ -277,6 +277,7 @@ class GaussianInstance:
             mean=np.zeros(sample.p) if sample.mean is None else sample.mean,
             scale=scale,
             survey=sample.survey,
+            method=sample.method,
         )
 
     @cached_property

@@ -18,6 +18,13 @@ from cvxgrad.report.text import listing
 
 HEADINGS = {"aic": "AIC", "bic": "BIC", "held_out": "held-out", "held_out_error": "± vs best"}
 
+# Relative. Allows for single precision, but not for a covariance with the divisor n − 1.
+SAME_SPREAD = 1e-6
+
+USERS_OWN = (
+    "The loglik of a Likelihood is taken to include its constants, and to be of the same outcome."
+)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -29,7 +36,7 @@ class Entry:
 
     model: str
     edges: int | None
-    df: int
+    df: float
     loglik: float | None
     aic: float | None
     bic: float | None
@@ -106,30 +113,58 @@ def compare(fits: Iterable[Fit] | Mapping[str, Fit], test: Any = None) -> Compar
         for label, fit in labelled.items()
     )
     reason = incomparability(list(labelled.values()))
-    notes = (f"{reason} Only held-out scores compare.",) if reason else ()
-    return Comparison(labelled, entries, notes)
+    notes = [f"{reason} Only held-out scores compare."] if reason else []
+    if any(map(_is_users_own, labelled.values())):
+        notes.append(USERS_OWN)
+    return Comparison(labelled, entries, tuple(notes))
 
 
 def incomparability(fits: list[Any]) -> str:
     """Why the log-likelihoods of fits to the same columns do not compare; empty if they do."""
     if len({fit.nobs for fit in fits}) > 1:
         return "The fits saw different numbers of rows."
+    if len({getattr(fit, "incomplete", None) for fit in fits} - {None}) > 1:
+        return "Only some of the fits saw missing cells."
+    first: dict[Any, float] = {}
+    for name, spread in (item for fit in fits for item in _spreads(fit).items()):
+        if not math.isclose(first.setdefault(name, spread), spread, rel_tol=SAME_SPREAD):
+            return f"The fits saw {name!r} in different rows or units."
     return ""
+
+
+def _spreads(fit: Any) -> dict[Any, float]:
+    """The standard deviations of the columns that were fitted, if the fit keeps them."""
+    scale = getattr(fit, "scale", None)
+    if np.shape(scale) != (len(fit.names),) or getattr(fit, "incomplete", False):
+        return {}
+    measured = hasattr(fit, "precision") or getattr(fit.model, "standardize", False)
+    if not measured or getattr(fit.model, "mean", None) is not None:
+        return {}
+    return dict(zip(fit.names, np.ravel(scale).tolist(), strict=True))
 
 
 def _labelled(fits: Any) -> dict[str, Any]:
     given = list(fits.values() if isinstance(fits, Mapping) else fits if np.iterable(fits) else [])
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise InputError("compare takes a list of fits, or a dictionary of them by label.")
-    _require_comparable(given)
+    if known := [fit for fit in given if not _is_users_own(fit)]:
+        _require_comparable(known)
     if isinstance(fits, Mapping):
         return {str(label): fit for label, fit in fits.items()}
-    labels = [type(getattr(fit, "search", fit.model)).__name__ for fit in given]
+    labels = [
+        fit.model.name if _is_users_own(fit) else type(getattr(fit, "search", fit.model)).__name__
+        for fit in given
+    ]
     repeats = Counter(labels)
     return {
         label if repeats[label] == 1 else f"{label} #{k}": fit
         for k, (label, fit) in enumerate(zip(labels, given, strict=True), start=1)
     }
+
+
+def _is_users_own(fit: Fit) -> bool:
+    """Whether a user wrote its likelihood, so that we cannot tell what it is a likelihood of."""
+    return getattr(fit, "is_users_own", False)
 
 
 def _require_comparable(fits: list[Fit]) -> None:
@@ -145,13 +180,24 @@ def _require_comparable(fits: list[Fit]) -> None:
             "Some of the fits give probabilities to levels, and others give a density. "
             "Their likelihoods do not compare."
         )
+    if len(kinds := {_correlations(fit) for fit in fits}) > 1:
+        raise InputError(
+            f"The fits are to {listing(sorted(kinds))} correlations. Only Pearson's of complete "
+            "rows give the likelihood of those rows, so these do not compare."
+        )
+
+
+def _correlations(fit: Fit) -> str:
+    return getattr(fit, "method", "pearson") if hasattr(fit, "precision") else "pearson"
 
 
 def _scores(fits: Mapping[str, Fit], test: Any) -> dict[str, Any]:
     if isinstance(test, Table) and test.weights is not None:
         raise InputError("The test rows must be unweighted.")
+    if (kind := _correlations(next(iter(fits.values())))) not in ("pearson", "pairwise"):
+        raise InputError(f"A fit to {kind} correlations gives no density to the test rows.")
     named = isinstance(test, Table) or column_names(test) is not None
-    if not named and len({fit.names for fit in fits.values()}) > 1:
+    if not named and len({fit.names for fit in fits.values() if not _is_users_own(fit)}) > 1:
         raise InputError(
             "The fits do not have the same columns in the same order, so the test rows need "
             "column names. Pass a frame, or cg.Table(rows, names)."

@@ -32,7 +32,7 @@ def copy_labels(values: Array, weights: Array | None = None, origins: Array | No
 
     Args:
         weights: the rows' frequencies.
-        origins: for the rows of a resample, which row of the data each one is.
+        origins: for the rows of a resample, which person of the data each one is.
     """
     return _copies(values, weights, origins)[0]
 
@@ -79,8 +79,7 @@ def _copies(values: Array, weights: Array | None, origins: Array | None) -> tupl
     """The labels, in order of appearance, and the rows that only chance makes equal to others."""
     if origins is not None:
         _, first, person = np.unique(origins, return_index=True, return_inverse=True)
-        labels, separate = _copies(values[first], None if weights is None else weights[first], None)
-        return labels[person], separate[person] & (np.bincount(person) == 1)[person]
+        return _copies(values[first], None, None)[0][person], np.zeros(len(values), dtype=bool)
     pattern, columns = _patterns(values)
     separate = _by_chance(values[:, columns], pattern, weights)[pattern]
     first = np.unique(pattern, return_index=True)[1]

@@ -84,8 +84,7 @@ def likelihood_ratio_test(
     if not isinstance(smaller, Testable) or not isinstance(larger, Testable):
         odd = larger if isinstance(smaller, Testable) else smaller
         raise InputError(
-            "The test takes fits of a GModel, a Regression, a Likelihood, or a Gaussian or Ising "
-            f"model, not {odd!r}."
+            f"The test takes fits of a GModel, a Regression or a Likelihood, not {odd!r}."
         )
     nesting = smaller.nested_in(larger, data, weights)
     require_choice("method", method, ("auto", "chi-square", *nesting.laws))

@@ -12,6 +12,7 @@ from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.inference.criteria import CRITERIA, prices, require_gamma
 from cvxgrad.inference.folds import splits
 from cvxgrad.inference.tuning import Complexity, Tunable, Tuning
+from cvxgrad.model import Model
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
 from cvxgrad.util.aliases import Array, Seed
@@ -147,6 +148,7 @@ def penalty_path(
     require_gamma(gamma)
     if criterion == "cv" and is_covariance(data):
         raise InputError("Cross-validation needs rows. For a Covariance, use criterion='ebic'.")
+    model = model.kept() if isinstance(model, Model) else model
     tuning, start = model.tuning(data, missing, weights), options.pop("start", None)
     score: _Criterion | _CrossValidation
     if criterion == "cv":
@@ -223,7 +225,7 @@ class _CrossValidation:
             n_jobs=self.n_jobs,
             progress=self.progress,
         )
-        return np.transpose(found)
+        return np.transpose([each + [np.inf] * (len(alphas) - len(each)) for each in found])
 
 
 def _descend(
@@ -244,13 +246,16 @@ def _descend(
             for fit in tuning.along(batch, steps[-1].fit if steps else start, **options):
                 fits.append(fit)
                 bar.update()
+        if not fits:
+            break
+        cut_short, batch = len(fits) < len(batch), batch[: len(fits)]
         sizes = [tuning.complexity(fit) for fit in fits]
         steps += map(_Step, batch.tolist(), fits, sizes, score(tuning, batch, sizes))
         totals = np.array([step.scores for step in steps]).mean(axis=1)
         totals *= 2 * (tuning.n or 1) if held_out else 1  # Both on the scale of −2 loglik.
         if len(steps) > 1 and totals[-1] < totals[-2] and not wide:
             tuning.require_bounded()
-        if len(steps) < 2 or totals[-1] >= totals[:-1].min() - CLEAR_FALL:
+        if cut_short or len(steps) < 2 or totals[-1] >= totals[:-1].min() - CLEAR_FALL:
             break
     return steps
 
@@ -262,6 +267,10 @@ def _batches(tuning: Tuning, alphas: Any, wide: bool, deepest: float) -> Iterato
         return
     require_count("alphas", alphas, least=2)
     span = WIDE_SPAN if wide else SPAN
+    if floor := tuning.smallest():
+        largest = tuning.largest()
+        yield np.geomspace(largest, min(max(floor, span * largest), largest), alphas)
+        return
     steps = np.arange(math.log(deepest) / math.log(span) * (alphas - 1) + 0.5)
     grid = tuning.largest() * span ** (steps / (alphas - 1))
     yield from np.split(grid, np.arange(alphas, len(grid), 1 + alphas // 4))

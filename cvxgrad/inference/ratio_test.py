@@ -48,8 +48,7 @@ class RatioTest(Tabular):
             from scipy.special import chdtrc
 
             return float(chdtrc(self.df, self.statistic)) if (self.df or 0) > 0 else 1.0
-        as_large = np.count_nonzero(self.simulated >= self.statistic - SAME_STATISTIC)
-        return float(1 + as_large) / (1 + len(self.simulated))
+        return float(simulated_pvalue(self.statistic, self.simulated))
 
     def to_dict(self) -> dict[str, Any]:
         """The statistic, any degrees of freedom and the p-value, as one row."""
@@ -97,3 +96,8 @@ class Null:
         return RatioTest(
             statistic, np.maximum(simulated, 0.0), hypothesis, self.notes, self.df, self.law
         )
+
+
+def simulated_pvalue(statistic: Any, simulated: Array) -> Array:
+    """The share of the draws, on the first axis, that reach `statistic`. It counts as one too."""
+    return (1 + (simulated >= statistic - SAME_STATISTIC).sum(axis=0)) / (1 + len(simulated))

@@ -1,4 +1,4 @@
-"""New data like the given data: rows and counts with replacement, a covariance from a Wishart."""
+"""New data like the given data: rows and counts drawn again, or a covariance from a Wishart."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,22 +15,48 @@ from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_rows
 from cvxgrad.util.dense import eigh, gram, product
 
-# numpy's multinomial counts in 64-bit integers.
-MAX_ROWS = 2**62
+# numpy's multinomial counts in 64-bit integers, and its hypergeometric law takes fewer still.
+MAX_ROWS, MAX_SUBSAMPLED = 2**62, 10**9 - 1
 
 
-def redrawer(data: Table | Counts | Covariance) -> Callable[[np.random.Generator], Any]:
+def redrawer(data: Any) -> Callable[[np.random.Generator], Any]:
     """A function that draws one bootstrap sample, of the same type and size as `data`."""
     n = require_rows("Resampling", data.n)
     if n > MAX_ROWS:
         raise InputError(f"The data stands for {n:g} rows, and at most 2^62 can be resampled.")
-    if isinstance(data, Covariance):
-        eigenvalues, vectors = eigh(data.correlation())
-        root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
-        return partial(_redraw_covariance, data, root, n)
-    if isinstance(data, Counts):
-        return partial(_redraw_counts, data)
-    return partial(_redraw_rows, data)
+    if not isinstance(data, Covariance):
+        return partial(_redraw, data)
+    require_wishart(data)
+    eigenvalues, vectors = eigh(data.correlation())
+    root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
+    return partial(_redraw_covariance, data, root, n)
+
+
+def subsample(data: Any, share: float, rng: np.random.Generator) -> Any:
+    """This share of the people in rows or counts, drawn without replacement."""
+    people = np.ceil(_people(data)).astype(np.int64)
+    if people.sum() > MAX_SUBSAMPLED:
+        raise InputError(f"The data stands for {data.n:g} rows; the limit is {MAX_SUBSAMPLED:,}.")
+    size = max(round(share * people.sum()), 2)
+    return _holding(data, rng.multivariate_hypergeometric(people, size))
+
+
+def one_row_each(table: Table) -> Table:
+    """The table with a row of weight 1 for each person that a frequency stands for."""
+    if table.weights is None or table.survey:
+        return table
+    rows = table.take(np.arange(len(table)).repeat(np.ceil(table.weights).astype(np.int64)))
+    return replace(rows, weights=rows.frequencies / np.ceil(rows.frequencies))
+
+
+def require_wishart(data: Any) -> None:
+    """`data`, a Covariance or its fit, must vary from sample to sample as that of plain rows."""
+    if getattr(data, "method", "pearson") != "pearson" or data.survey:
+        what = "survey weights" if data.survey else f"{data.method} correlations"
+        raise InputError(
+            f"A matrix from {what} does not tell how it varies from sample to sample. Pass the "
+            "rows, so that it can be computed again from each resample."
+        )
 
 
 def scatter(root: Array, degrees: float, rng: np.random.Generator) -> Array:
@@ -50,18 +76,28 @@ def _redraw_covariance(
     return Covariance.unchecked(S, n, data.names, mean)
 
 
-def _redraw_rows(table: Table, rng: np.random.Generator) -> Table:
-    if table.weights is None:
-        return table.take(rng.integers(len(table), size=len(table)))
-    weights = _multinomial(table.weights, rng)
-    return replace(table, weights=weights.astype(float)).take(weights > 0)
+def _redraw(data: Any, rng: np.random.Generator) -> Any:
+    people = _people(data)
+    return _holding(data, rng.multinomial(round(people.sum()), people / people.sum()))
 
 
-def _redraw_counts(counts: Counts, rng: np.random.Generator) -> Counts:
-    cells = _multinomial(counts.counts.astype(float), rng)
-    return replace(counts, cells=cells[cells > 0], codes=counts.patterns[cells > 0])
+def _people(data: Any) -> Array:
+    """How many independent units each row or pattern stands for."""
+    if isinstance(data, Counts):
+        counts = data.counts.astype(float)
+        return np.rint(counts**2 / data.squares) if data.survey else counts
+    return np.ones(len(data)) if data.weights is None or data.survey else data.weights
 
 
-def _multinomial(frequencies: Array, rng: np.random.Generator) -> Array:
-    total = frequencies.sum()
-    return rng.multinomial(round(total), frequencies / total)
+def _holding(data: Any, people: Array) -> Any:
+    """`data` with this many units of each row or pattern."""
+    drawn = people > 0
+    if isinstance(data, Counts):
+        if not data.survey:
+            return replace(data, cells=people[drawn], codes=data.patterns[drawn])
+        shares = people / _people(data)
+        cells, squares = (shares * data.counts)[drawn], (shares * data.squares)[drawn]
+        return replace(data, cells=cells, codes=data.patterns[drawn], survey_squares=squares)
+    if data.weights is None or data.survey:
+        return data.take(np.arange(len(data)).repeat(people))
+    return replace(data, weights=people.astype(float)).take(drawn)

@@ -1,31 +1,32 @@
 """The bootstrap, for any model: how often each edge appears, and how the parameters spread."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
-from cvxgrad.data.counts import Counts, as_counts
-from cvxgrad.data.covariance import as_covariance, is_covariance
-from cvxgrad.data.table import as_table, narrowed
-from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.fit import Fit
+from cvxgrad.errors import InputError
+from cvxgrad.inference.differences import Differences
+from cvxgrad.inference.procedure import Procedure, repeat
 from cvxgrad.inference.redraw import redrawer
-from cvxgrad.model import Model
+from cvxgrad.inference.uncertainty import VARIABILITY, symmetric_ends
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
 from cvxgrad.util.aliases import Array, Name, Seed
-from cvxgrad.util.arguments import require_count, require_level
-from cvxgrad.util.parallel import parallel_map, spawn
+from cvxgrad.util.arguments import require_choice, require_count, require_level
 
 T = TypeVar("T")
 Edge = tuple[Name, Name]
 
 # The draws of a parameter are kept only if they take at most 160 MB. Edges are always counted.
 MAX_KEPT = 20_000_000
+
+# What is kept of a graph beside its parameters. Each sums or follows edges that chance has added,
+# so it is biased whatever the model.
+CENTRALITIES = ("strength", "expected_influence", "closeness", "betweenness")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +38,10 @@ class Bootstrap(Tabular):
         frequencies: edge → the share of refits that have it, most frequent first. An edge that
             never appears is left out, unless `fit` has it.
         params: name → the refitted values, with the draws on the first axis.
+        derived: the same of a graph's centralities and "partial_correlations".
         draws: how many refits there are.
         failures: how many more samples had no maximum, and are left out.
+        refits_biased: whether a constraint binds in some refit, though perhaps not in `fit`.
     """
 
     fit: Any
@@ -46,6 +49,8 @@ class Bootstrap(Tabular):
     params: Mapping[str, Array]
     draws: int
     failures: int
+    derived: Mapping[str, Array] = field(default_factory=dict)
+    refits_biased: bool = False
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -54,29 +59,74 @@ class Bootstrap(Tabular):
 
     @property
     def estimates(self) -> Mapping[str, Any]:
-        """The parameters fitted to the data itself."""
-        return self.fit.params
+        """The parameters fitted to the data itself, and what is derived from them."""
+        return dict(self.fit.params) | (_derived(self.fit) if self.derived else {})
+
+    @property
+    def biased(self) -> bool:
+        """Whether a penalty, a selection or a bound makes `intervals` ranges of variability."""
+        return self.refits_biased or _is_biased(self.fit)
+
+    @property
+    def strengths(self) -> Array:
+        """A graph's edge weights in each refit, (draws, p, p)."""
+        name = getattr(self.fit, "strength_name", "")
+        found = self.derived.get(f"{name}s", self.params.get(name))
+        if found is None:
+            raise InputError(
+                "This bootstrap kept no edge weights: it has no graph, or a large one."
+            )
+        return found
 
     @property
     def matrix(self) -> Array:
         """The frequencies as a symmetric (p, p) matrix."""
-        index = {name: i for i, name in enumerate(self.names)}
-        matrix = np.zeros((len(index), len(index)))
-        for (a, b), share in self.frequencies.items():
-            matrix[index[a], index[b]] = matrix[index[b], index[a]] = share
+        matrix = np.zeros((len(self.names), len(self.names)))
+        i, j = self._positions(self.frequencies)
+        matrix[i, j] = matrix[j, i] = list(self.frequencies.values())
         return matrix
 
     @property
     def standard_errors(self) -> dict[str, Any]:
         """The standard deviation of each parameter over the refits."""
-        return {name: values.std(axis=0, ddof=1) for name, values in self.params.items()}
+        kept = {**self.params, **self.derived}
+        return {name: values.std(axis=0, ddof=1) for name, values in kept.items()}
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
-        """Percentile intervals: name → (lower, upper)."""
+        """name → (lower, upper), for `params` and `derived`.
+
+        These are symmetric confidence intervals. But for centralities, and throughout if the fit
+        is `biased`, they are the refits' percentiles, which show only how the estimate varies.
+        """
         require_level(level)
-        ends = [(1 - level) / 2, (1 + level) / 2]
-        found = {name: np.quantile(values, ends, axis=0) for name, values in self.params.items()}
-        return {name: (lower, upper) for name, (lower, upper) in found.items()}
+        estimates, kept = self.estimates, {**self.params, **self.derived}
+        return {
+            name: self._ends(
+                estimates[name], values, level, name in CENTRALITIES and name in self.derived
+            )
+            for name, values in kept.items()
+        }
+
+    def _ends(self, estimate: Any, draws: Array, level: float, biased: bool = False) -> Any:
+        if biased or self.biased:
+            return tuple(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0))
+        return tuple(symmetric_ends(np.asarray(estimate), draws, level))
+
+    def differences(self, quantity: str = "edges", level: float = 0.95) -> Differences:
+        """Which of the fit's "edges" differ in weight, or which columns in a centrality."""
+        require_level(level)
+        require_choice("quantity", quantity, ("edges", *CENTRALITIES))
+        strengths = self.strengths
+        if quantity != "edges":
+            draws = self.derived[quantity]
+            return Differences.of(quantity, self.names, self.estimates[quantity], draws, level)
+        edges = self.fit.edges
+        i, j = self._positions(edges)
+        return Differences.of(quantity, edges, self.fit.strengths[i, j], strengths[:, i, j], level)
+
+    def _positions(self, edges: Iterable[Edge]) -> Array:
+        index = {name: i for i, name in enumerate(self.names)}
+        return np.array([(index[a], index[b]) for a, b in edges], dtype=int).reshape(-1, 2).T
 
     def stable_edges(self, share: float = 0.9) -> list[Edge]:
         """The edges that at least this share of the refits have."""
@@ -85,13 +135,7 @@ class Bootstrap(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """A row for each edge, or for each parameter if the model has no graph."""
         if hasattr(self.fit, "edges"):
-            fitted = set(self.fit.edges)
-            return {
-                "source": [a for a, _ in self.frequencies],
-                "target": [b for _, b in self.frequencies],
-                "frequency": list(self.frequencies.values()),
-                "in_fit": [edge in fitted for edge in self.frequencies],
-            }
+            return self._edge_columns()
         errors, intervals = self.standard_errors, self.intervals()
         entries = [(name, at) for name in errors for at in np.ndindex(errors[name].shape)]
         return {
@@ -102,13 +146,30 @@ class Bootstrap(Tabular):
             "upper_95": [intervals[name][1][at] for name, at in entries],
         }
 
+    def _edge_columns(self) -> dict[str, Any]:
+        fitted = set(self.fit.edges)
+        columns = {
+            "source": [a for a, _ in self.frequencies],
+            "target": [b for _, b in self.frequencies],
+            "frequency": list(self.frequencies.values()),
+            "in_fit": [edge in fitted for edge in self.frequencies],
+        }
+        if not self.derived:
+            return columns
+        i, j = self._positions(self.frequencies)
+        weights = self.fit.strengths[i, j]
+        lower, upper = self._ends(weights, self.strengths[:, i, j], 0.95)
+        return columns | {self.fit.strength_name: weights, "lower_95": lower, "upper_95": upper}
+
     def report(self) -> Report:
         blocks: list[Block] = [Grid.of(self.to_dict())]
         if self.frequencies:
             blocks.append("A frequency measures an edge's stability. It is not a p-value.")
+        if self.biased:
+            blocks.append(VARIABILITY)
         if self.failures:
             blocks.append(f"Samples left out because they had no maximum: {self.failures}.")
-        if absent := [name for name in self.estimates if name not in self.params]:
+        if absent := [name for name in self.fit.params if name not in self.params]:
             blocks.append(f"Not kept, being too large or changing in shape: {', '.join(absent)}.")
         return Report(f"Bootstrap of {self.draws} refits", blocks)
 
@@ -127,10 +188,12 @@ def bootstrap(
     """Refit `model` to `draws` resamples of `data`.
 
     Rows and `Counts` are drawn with replacement. A `Covariance` has no rows, so it is redrawn
-    as if they were normal. A search is repeated on each sample, and so is the standardising.
+    as if they were normal. A search or a function is repeated whole on each sample.
 
     Args:
-        model: a model or a search, or a function from data to a fit, such as `cg.stepwise`.
+        model: a model or a search, or a function from data to a fit or a path. A function gets
+            a `Table` with its weights and missing cells, and `weights` and `missing` if it has
+            such arguments.
         n_jobs: joblib's number of workers. The result for a given `rng` does not depend on it.
         progress: whether to show a bar, on a terminal or in a notebook.
         options: passed to each fit, such as `missing="drop"`.
@@ -139,41 +202,25 @@ def bootstrap(
         NoMLEError: if the data, or all but one of the samples, have no maximum.
     """
     require_count("draws", draws, least=2)
-    fit = _fitter(model)(data, **options, **({} if weights is None else {"weights": weights}))
-    if not isinstance(fit, Fit):
-        raise InputError(f"The function must return a fit; it returned a {type(fit).__name__}.")
-    kept = [name for name, value in fit.params.items() if draws * np.size(value) <= MAX_KEPT]
+    procedure = Procedure(model, options)
+    fit, rows = procedure.begin(data, weights)
+    kept = [name for name, value in fit.params.items() if draws * _size(value) <= MAX_KEPT]
+    is_graph = hasattr(fit, "centrality") and draws * len(fit.names) ** 2 <= MAX_KEPT
 
-    def read(refit: Fit) -> tuple[list[Edge], dict[str, Any]]:
-        return getattr(refit, "edges", []), {name: refit.params.get(name) for name in kept}
+    def read(refit: Any) -> tuple[list[Edge], dict[str, Any], dict[str, Any], bool]:
+        values = {name: refit.params.get(name) for name in kept}
+        derived = _derived(refit) if is_graph else {}
+        return getattr(refit, "edges", []), values, derived, _is_biased(refit)
 
-    if isinstance(model, Model):
-        options = {**options, "start": fit}
-    missing = options.get("missing", "raise")
-    if hasattr(fit, "levels"):
-        data, weights = as_counts(data, missing=missing, weights=weights), None
-    elif hasattr(model, "fit") and not is_covariance(data):  # It may read only some columns.
-        data, weights = narrowed(data, fit.names, missing, weights), None
-    found = replicates(
-        model,
-        data,
-        read,
-        draws=draws,
-        rng=rng,
-        n_jobs=n_jobs,
-        progress=progress,
-        weights=weights,
-        **options,
-    )
+    found = _refits(procedure.starting_from(fit), rows, read, draws, rng, n_jobs, progress)
+    edges, values, derived, biased = zip(*found, strict=True)
     counts = Counter(dict.fromkeys(getattr(fit, "edges", []), 0))
-    counts.update(edge for edges, _ in found for edge in edges)
+    counts.update(edge for each in edges for edge in each)
     frequencies = {edge: count / len(found) for edge, count in counts.most_common()}
-    params = {
-        name: np.array([values[name] for _, values in found])
-        for name in kept
-        if all(_alike(values[name], fit.params[name]) for _, values in found)
-    }
-    return Bootstrap(fit, frequencies, params, len(found), draws - len(found))
+    kept = [name for name in kept if all(_alike(each[name], fit.params[name]) for each in values)]
+    params = {name: np.array([each[name] for each in values]) for name in kept}
+    stacked = {name: np.array([each[name] for each in derived]) for name in derived[0]}
+    return Bootstrap(fit, frequencies, params, len(found), draws - len(found), stacked, any(biased))
 
 
 def replicates(
@@ -190,40 +237,46 @@ def replicates(
 ) -> list[T]:
     """`read(fit)` for each resample that has a maximum. The arguments are those of `bootstrap`."""
     require_count("draws", draws, least=2)
-    if is_covariance(data):
-        data = as_covariance(data, weights=weights)
-    elif isinstance(data, Counts):
-        data = as_counts(data, missing=options.get("missing", "raise"), weights=weights)
-    else:
-        data = as_table(data, missing=options.get("missing", "raise"), weights=weights)
-    redraw, refit = redrawer(data), partial(_fitter(model), **options)
-
-    def replicate(seed: np.random.SeedSequence) -> T | NoMLEError:
-        try:
-            return read(refit(redraw(np.random.default_rng(seed))))
-        except NoMLEError as error:
-            return error.with_traceback(None)
-
-    results = parallel_map(
-        replicate, spawn(rng, draws), description="Bootstrap", n_jobs=n_jobs, progress=progress
-    )
-    errors = [result for result in results if isinstance(result, NoMLEError)]
-    if len(errors) > draws - 2:
-        raise NoMLEError(
-            f"{len(errors)} of the {draws} resamples have no maximum. In the first: {errors[0]}",
-            errors[0].columns,
-        )
-    return [result for result in results if not isinstance(result, NoMLEError)]
+    procedure = Procedure(model, options)
+    return _refits(procedure, procedure.rows(data, weights), read, draws, rng, n_jobs, progress)
 
 
-def _fitter(model: Any) -> Callable[..., Any]:
-    fitter = getattr(model, "fit", model)
-    if isinstance(model, type) or not callable(fitter):
-        raise InputError(
-            "The first argument must be a model, such as cg.MTP2(), or a function from data to a "
-            f"fit; got {model!r}."
-        )
-    return fitter
+def _refits(
+    procedure: Procedure,
+    rows: Any,
+    read: Callable[[Any], T],
+    draws: int,
+    rng: Seed,
+    n_jobs: int | None,
+    progress: bool,
+) -> list[T]:
+    redraw = redrawer(rows)
+
+    def refit(_: int, generator: np.random.Generator) -> T:
+        return read(procedure(redraw(generator)))
+
+    found = repeat(refit, range(draws), "Bootstrap", rng=rng, n_jobs=n_jobs, progress=progress)
+    return [result for result in found if result is not None]
+
+
+def _is_biased(fit: Any) -> bool:
+    fit = getattr(fit, "on_features", fit)
+    if hasattr(fit, "search") or getattr(fit, "penalty", None) is not None:
+        return True
+    return bool(fit.biased if hasattr(fit, "biased") else getattr(fit, "active", True))
+
+
+def _derived(fit: Any) -> dict[str, Array]:
+    centrality = fit.centrality()
+    found = {name: centrality[name] for name in CENTRALITIES}
+    if fit.strength_name not in fit.params:
+        found[f"{fit.strength_name}s"] = fit.strengths
+    return found
+
+
+def _size(value: Any) -> int:
+    """How many numbers it takes as a dense array."""
+    return math.prod(np.shape(value))
 
 
 def _alike(value: Any, estimate: Any) -> bool:

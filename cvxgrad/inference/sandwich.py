@@ -5,12 +5,14 @@ estimates is H⁻¹ s. Their covariance is that of the mean influence: H⁻¹ me
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from cvxgrad.data.rows import BLOCK_ROWS
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import eigh
+from cvxgrad.util.dense import eigh, gram, tiles
 
 # With a unit diagonal, rounding leaves about 1e-15 of an eigenvalue of H that is really 0.
 UNIDENTIFIED = 1e-13
@@ -57,4 +59,25 @@ def effective_freedom(influence: Array, weights: Array, survey: bool) -> Array:
     squares = influence**2
     second = variance_weights(weights, survey) @ squares
     fourth = variance_weights(variance_weights(weights, survey), survey) @ squares**2
+    return _satterthwaite(second, fourth)
+
+
+def influence_covariance(
+    influence: Callable[[slice], Array], weights: Array, squares: Array
+) -> tuple[Array, Array]:
+    """The covariance (P, P) of the mean influence, and its `effective_freedom` (P,).
+
+    `influence(rows)` gives that of some rows, (k, P). `squares` are their `variance_weights`.
+    """
+    weights, squares = weights.astype(float), squares.astype(float)
+    second: Any = 0.0
+    fourth: Any = 0.0
+    for rows in tiles(0, len(weights), BLOCK_ROWS):
+        block = influence(rows)
+        second = second + gram(block * np.sqrt(squares[rows, None]))
+        fourth = fourth + (squares[rows] ** 3 / weights[rows] ** 2) @ block**4
+    return second / weights.sum() ** 2, _satterthwaite(second.diagonal(), fourth)
+
+
+def _satterthwaite(second: Array, fourth: Array) -> Array:
     return np.divide(second**2, fourth, out=np.ones_like(second), where=fourth > 0).clip(1)

@@ -57,6 +57,10 @@ class Tuning(ABC):
     def largest(self) -> float:
         """The least alpha that sets every penalised parameter to zero."""
 
+    def smallest(self) -> float:
+        """The alpha below which the graph would fill memory; 0 if there is none."""
+        return 0.0
+
     def largest_beta(self) -> float | None:
         """The same of a second penalty, `model.beta`. None if there is only one."""
         return None
@@ -71,7 +75,10 @@ class Tuning(ABC):
         return model.fit(self.data, missing=self.missing, start=start, **options)
 
     def along(self, alphas: Array, start: Any, **options: Any) -> Iterator[Any]:
-        """The fits at decreasing penalties, each started from the one before."""
+        """The fits at decreasing penalties, each started from the one before.
+
+        A family may stop early, though not before the first, where smaller ones are beyond it.
+        """
         for alpha in alphas.tolist():
             start = self.fit(alpha, start, **options)
             yield start

@@ -54,3 +54,19 @@ def test_only_likelihoods_of_the_same_thing_compare():
     items = 1.0 * (rows.values > 0)
     with pytest.raises(cg.InputError, match="do not compare"):
         cg.compare([cg.MTP2().fit(items), cg.Ising().fit(items)])
+
+
+def test_likelihoods_of_other_correlations_or_other_units_are_not_ranked():
+    ranks = cg.MTP2().fit(cg.Covariance.from_rows(TRAIN, "spearman"))
+    with pytest.raises(cg.InputError, match="do not compare"):
+        cg.compare([ranks, FITS[0]])
+    with pytest.raises(cg.InputError, match="no density"):
+        cg.compare([ranks], test=TEST)
+    gaps = np.where(np.eye(200, 3), np.nan, TRAIN)
+    for other in (
+        cg.MTP2().fit(cg.Covariance(np.corrcoef(TRAIN.T), n=200)),
+        cg.MTP2().fit(TEST),
+        cg.MTP2().fit(gaps, missing="em"),
+        cg.GModel(cg.Quadratic()).fit(2 * TRAIN),
+    ):
+        assert "Best" not in cg.compare([FITS[0], other]).summary()

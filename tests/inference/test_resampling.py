@@ -4,6 +4,7 @@ import pytest
 
 import cvxgrad as cg
 from cvxgrad.inference.em import expectation_maximisation
+from cvxgrad.inference.folds import splits
 from cvxgrad.inference.redraw import scatter
 
 CHAIN = 0.6 ** np.abs(np.subtract.outer(range(3), range(3)))
@@ -118,3 +119,73 @@ def test_columns_that_the_model_does_not_read_do_not_matter():
         for data in ({"x": x, "y": y}, {"x": x, "y": y, "gaps": other, "text": ["a"] * 40})
     )
     assert (plain == wider).all()
+
+
+ITEMS = np.digitize(ROWS, [-1, 0, 1]) + 1.0
+GAPPY = np.where(np.random.default_rng(1).random(ITEMS.shape) < 0.1, np.nan, ITEMS)
+SURVEY = np.random.default_rng(2).lognormal(6, 0.8, 300)
+
+
+@pytest.mark.parametrize("model", [cg.GraphicalLasso(0.0), cg.Ising(ferromagnetic=False)])
+def test_survey_weights_give_the_errors_of_the_sandwich_at_any_scale(model):
+    rows = ROWS > 0 if isinstance(model, cg.Ising) else ROWS
+    found = cg.bootstrap(model, rows, weights=SURVEY, draws=150, rng=0)
+    errors = found.strengths.std(axis=0)[np.triu_indices(3, 1)]
+    assert errors == pytest.approx(found.fit.uncertainty(rows, weights=SURVEY / 7).errors, rel=0.25)
+
+
+@pytest.mark.parametrize("weights", [None, SURVEY, np.arange(300) % 3 + 1])
+def test_a_function_gets_the_weights_and_the_gaps_with_or_without_arguments_for_them(weights):
+    def bare(rows):
+        return cg.MTP2().fit(cg.Covariance.from_rows(rows, "polychoric", missing="pairwise"))
+
+    def told(rows, **options):
+        assert rows.weights is None and ("weights" in options) == (weights is not None)
+        return cg.MTP2().fit(cg.Covariance.from_rows(rows, "polychoric", **options))
+
+    options = {"draws": 4, "rng": 0, "missing": "pairwise", "weights": weights}
+    first, second = (cg.bootstrap(function, GAPPY, **options) for function in (bare, told))
+    assert first.strengths == pytest.approx(second.strengths, abs=1e-6)
+    assert first.strengths[:, 0, 1].std() > 0.005
+    direct = cg.Covariance.from_rows(GAPPY, "polychoric", missing="pairwise", weights=weights)
+    assert first.fit.objective == pytest.approx(cg.MTP2().fit(direct).objective)
+
+
+@pytest.mark.parametrize("weights", [None, np.full(150, 2)])
+def test_the_copies_in_a_resample_stay_in_one_fold(weights):
+    noise = np.random.default_rng(0).integers(2, size=(150, 4))
+    seen = []
+
+    def record(rows):
+        seen.extend(splits(rows, 3, rng=0))
+        return cg.MTP2().fit(rows)
+
+    cg.bootstrap(record, noise, draws=3, rng=0, weights=weights)
+    assert all(not set(train.origins) & set(test.origins) for train, test in seen)
+    assert all(set(map(bytes, a.values)) & set(map(bytes, b.values)) for a, b in seen)
+
+
+def test_ranges_after_a_penalty_or_a_path_are_not_called_confidence_intervals():
+    def tuned(rows):
+        return cg.penalty_path(cg.GraphicalLasso(), rows, 4)
+
+    for model in (cg.GraphicalLasso(0.1), cg.MTP2(), cg.stepwise, tuned):
+        words = cg.bootstrap(model, ROWS, draws=3).summary().split()
+        assert "not confidence intervals" in " ".join(words)
+    assert not cg.bootstrap(cg.GraphicalModel([(0, 1)]), ROWS, draws=3).biased
+
+
+def test_edges_and_centralities_have_ranges_and_differences():
+    found = cg.bootstrap(cg.MTP2(), cg.Covariance(CHAIN, n=2000), draws=100, rng=0)
+    lower, upper = found.intervals()["partial_correlations"]
+    assert lower[0, 1] < 0.6 / 1.36**0.5 < upper[0, 1] < lower[0, 1] + 0.1
+    assert found.derived["strength"] == pytest.approx(found.strengths.sum(axis=2) - 1)
+    assert not found.differences("edges").differs.any()
+    strength = found.differences("strength")
+    assert strength.labels[0] == 1
+    assert strength.to_frame()["differs"].tolist() == [True, True, False]
+
+
+def test_a_matrix_of_rank_correlations_is_not_redrawn_as_if_it_were_normal():
+    with pytest.raises(cg.InputError, match="Pass the rows"):
+        cg.bootstrap(cg.MTP2(), cg.Covariance.from_rows(ROWS, "spearman"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Seed
 from cvxgrad.util.arguments import as_generator, require_count
+
+if TYPE_CHECKING:
+    from cvxgrad.graphs.uncertainty import EdgeUncertainty
 
 # The sample mean of sᵢsⱼ has a standard error of at most 1/√n. This many of them are no accident.
 CLEAR_MISFIT = 4.0
@@ -85,6 +88,32 @@ class IsingFit(GraphFit, Density, Sampler):
     def signs(self) -> Array:
         """−1 for each item that the model reverses, and +1 for the others."""
         return signs_of(self.model.signs, self.names)
+
+    @property
+    def biased(self) -> bool:
+        """Whether a penalty or a constraint shaped the couplings, beyond a given graph."""
+        return bool(self.model.ferromagnetic or self.model.alpha or self.model.extension)
+
+    def uncertainty(
+        self,
+        rows: Any = None,
+        *,
+        weights: Any = None,
+        draws: int = 200,
+        rng: Seed = 0,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> "EdgeUncertainty":
+        """Standard errors, intervals and p-values of the couplings, from the data that was fitted.
+
+        They are the sandwich's, or with missing answers come from `draws` resamples. If the fit is
+        `biased`, they refer to the model with free couplings and no penalty.
+        """
+        from cvxgrad.discrete.ising.uncertainty import uncertainty
+
+        return uncertainty(
+            self, rows, weights, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress
+        )
 
     def _enumerated(self) -> tuple[Array, float]:
         p = len(self.names)

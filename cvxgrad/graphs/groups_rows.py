@@ -1,0 +1,230 @@
+"""Groups of rows, and permutations of them that leave each group its own margins.
+
+Rows can be exchanged between groups only if the groups have one distribution. Equal networks are
+not enough, when the means or the spreads differ. So rows are exchanged on a common scale, and are
+then given the margins of the group that they join. For a measurement that scale is the standard
+score. For an item it is a normal variable, which each group cuts at its own thresholds.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxgrad.data.counts import Counts
+from cvxgrad.data.covariance import is_covariance
+from cvxgrad.data.table import Table, as_table, split_off
+from cvxgrad.data.weights import FrequencyWeights
+from cvxgrad.errors import InputError
+from cvxgrad.inference.procedure import KINDS
+from cvxgrad.inference.redraw import one_row_each
+from cvxgrad.report.text import listing
+from cvxgrad.util.aliases import Array
+
+# A column is an item if no group has more values in it than a scale from 0 to 10.
+MAX_LEVELS = 11
+# Each group is fitted for each permutation, and more than this are likely a column of labels.
+MAX_GROUPS = 20
+# The rows are held several times over: 160 MB each at the limit.
+MAX_CELLS = 20_000_000
+# Gibbs sweeps over the normal variables. The answers confine them, so they settle quickly.
+SWEEPS = 20
+# The least eigenvalue of their correlations, so that no column is a function of the others.
+LEAST_EIGENVALUE = 0.02
+
+
+def split_groups(data: Any, by: Any, paired: Any, missing: Any, weights: Any) -> dict[Any, Table]:
+    """Each group's rows, one for each person, with the same columns. Paired rows are aligned."""
+    groups = _labelled(data, by, paired, weights)
+    if not 2 <= len(groups) <= MAX_GROUPS:
+        raise InputError(f"There must be from 2 to {MAX_GROUPS} groups; got {len(groups):,}.")
+    if paired is not False:
+        groups = _aligned(groups, by_index=paired is not True)
+    first = next(iter(groups.values()))
+    for label, rows in groups.items():
+        if odd := set(rows.names) ^ set(first.names):
+            raise InputError(f"Only some groups have {listing(odd)}; see the group {label!r}.")
+    if sum(rows.n * rows.p for rows in groups.values()) > MAX_CELLS:
+        raise InputError(f"The groups have more than {MAX_CELLS:,} cells, which is the limit.")
+    if missing == "drop" and paired is not False:
+        gaps = np.any([np.isnan(rows.values).any(axis=1) for rows in groups.values()], axis=0)
+        groups = {label: rows.take(~gaps) for label, rows in groups.items()}
+    rule = "drop" if missing == "drop" else "keep"
+    found = {}
+    for label, rows in groups.items():
+        try:
+            found[label] = one_row_each(
+                as_table(rows.select(first.names), missing=rule, kinds=KINDS)
+            )
+        except InputError as error:
+            raise InputError(f"In the group {label!r}: {error}") from None
+    return found
+
+
+def _labelled(data: Any, by: Any, paired: Any, weights: Any) -> dict[Any, Table]:
+    """The groups' rows. If a column tells who is who, it is each table's `index`."""
+
+    def read(rows: Any) -> Table:
+        if is_covariance(rows):
+            raise InputError("Permutations need each group's rows, not their Covariance.")
+        if isinstance(rows, Counts):
+            return as_table(rows.to_frame(), weights=FrequencyWeights("count"), kinds=KINDS)
+        if isinstance(paired, bool):
+            return as_table(rows, missing="keep", weights=weights, kinds=KINDS)
+        table, codes, people = split_off(rows, paired)
+        given = table.origins
+        table = as_table(
+            replace(table, origins=np.arange(len(table))),
+            missing="keep",
+            weights=weights,
+            kinds=KINDS,
+        )
+        kept = table.origins
+        index = np.array(people, dtype=str)[codes[kept]]
+        return replace(table, index=index, origins=None if given is None else given[kept])
+
+    if by is None:
+        if not isinstance(data, Mapping):
+            raise InputError("Name the column of groups with by=, or pass a dictionary of groups.")
+        return {label: read(rows) for label, rows in data.items()}
+    table, codes, labels = split_off(read(data) if isinstance(data, Counts) else data, by)
+    table = read(replace(table, origins=codes))
+    groups = {label: table.take(table.origins == code) for code, label in enumerate(labels)}
+    return {label: replace(rows, origins=None) for label, rows in groups.items()}
+
+
+def _aligned(groups: dict[Any, Table], by_index: bool) -> dict[Any, Table]:
+    if by_index:
+        groups = {label: rows.take(np.argsort(rows.index)) for label, rows in groups.items()}
+    first, *others = groups.values()
+    if any(len(rows) != len(first) for rows in others) or (
+        by_index
+        and (
+            len(set(first.index)) < len(first)
+            or any((rows.index != first.index).any() for rows in others)
+        )
+    ):
+        raise InputError("Paired groups must hold the same people, each once. Drop the others.")
+    if not first.survey and any((rows.frequencies != first.frequencies).any() for rows in others):
+        raise InputError("The rows of a pair must have the same frequency.")
+    return groups
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The rows of all the groups on the common scale.
+
+    Attributes:
+        scores: (n, p), the groups one after another, with missing cells drawn.
+        weights: (n,), with mean 1 in each group.
+        margins: for each group and column, the way back from the common scale.
+    """
+
+    groups: list[Table]
+    scores: Array
+    weights: Array
+    margins: list[list["_Margin"]]
+    paired: bool
+
+    @classmethod
+    def of(cls, groups: list[Table], paired: bool, rng: np.random.Generator) -> "Pool":
+        sizes = [[len(_values(column)) for column in rows.values.T] for rows in groups]
+        items = np.max(sizes, axis=0) <= MAX_LEVELS
+        margins = [
+            [
+                _Margin.of(column, rows.frequencies, item)
+                for column, item in zip(rows.values.T, items, strict=True)
+            ]
+            for rows in groups
+        ]
+        ranges = [
+            [margin.range(column) for margin, column in zip(own, rows.values.T, strict=True)]
+            for own, rows in zip(margins, groups, strict=True)
+        ]
+        low, high = np.concatenate(ranges, axis=2).transpose(1, 2, 0)
+        scores = low if (low == high).all() else _draw(_correlations(groups, items), low, high, rng)
+        weights = np.concatenate([rows.frequencies / rows.frequencies.mean() for rows in groups])
+        return cls(groups, scores, weights, margins, paired)
+
+    def permuted(self, rng: np.random.Generator) -> list[Table]:
+        """The groups, with their rows dealt again. Each keeps its own missing cells."""
+        everyone = np.arange(len(self.scores))
+        if self.paired:
+            dealt = list(rng.permuted(everyone.reshape(len(self.groups), -1), axis=0))
+        else:
+            ends = np.cumsum([len(rows) for rows in self.groups])
+            dealt = np.split(rng.permutation(everyone), ends[:-1])
+        found = []
+        for rows, margins, chosen in zip(self.groups, self.margins, dealt, strict=True):
+            columns = zip(margins, self.scores[chosen].T, strict=True)
+            values = np.column_stack([margin.back(scores) for margin, scores in columns])
+            values[np.isnan(rows.values)] = np.nan
+            weights = self.weights[chosen] if rows.survey else rows.weights
+            found.append(replace(rows, values=values, weights=weights))
+        return found
+
+
+@dataclass(frozen=True)
+class _Margin:
+    """One column of one group: an item's `levels` and `thresholds`, or a `mean` and `scale`."""
+
+    levels: Array | None = None
+    thresholds: Any = None
+    mean: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, column: Array, weights: Array, is_item: bool) -> "_Margin":
+        from cvxgrad.data.polychoric_tables import Item
+
+        seen = ~np.isnan(column)
+        if is_item:
+            return cls(_values(column), Item.of(column, weights).thresholds)
+        mean = np.average(column[seen], weights=weights[seen])
+        variance = np.average((column[seen] - mean) ** 2, weights=weights[seen])
+        return cls(mean=float(mean), scale=float(np.sqrt(variance)) or 1.0)
+
+    def range(self, column: Array) -> Array:
+        """(2, n): where each cell may lie on the common scale."""
+        if self.levels is None:
+            ends = np.tile((column - self.mean) / self.scale, (2, 1))
+        else:
+            edges = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
+            codes = np.searchsorted(self.levels, column).clip(max=len(self.levels) - 1)
+            ends = np.array([edges[codes], edges[codes + 1]])
+        return np.where(np.isnan(column), [[-np.inf], [np.inf]], ends)
+
+    def back(self, scores: Array) -> Array:
+        if self.levels is None:
+            return self.mean + self.scale * scores
+        return self.levels[np.searchsorted(self.thresholds, scores)]
+
+
+def _values(column: Array) -> Array:
+    return np.unique(column[~np.isnan(column)])
+
+
+def _correlations(groups: list[Table], items: Array) -> Array:
+    """Of the normal variables, on average over the groups."""
+    from cvxgrad.data.polychoric import mixed_correlations
+
+    each = [mixed_correlations(rows, items.tolist())[0] for rows in groups]
+    R = np.average(each, axis=0, weights=[rows.n for rows in groups])
+    np.fill_diagonal(R, 1.0)
+    shrinkage = max(LEAST_EIGENVALUE - np.linalg.eigvalsh(R)[0], 0.0)
+    return (R + shrinkage * np.eye(len(R))) / (1 + shrinkage)
+
+
+def _draw(R: Array, low: Array, high: Array, rng: np.random.Generator) -> Array:
+    """Normal rows with the correlations R, given that they lie between `low` and `high` (n, p)."""
+    from scipy.special import ndtr, ndtri
+
+    K, scores = np.linalg.inv(R), np.clip(0.0, low, high)
+    for j in np.tile(np.flatnonzero((low < high).any(axis=0)), SWEEPS):
+        mean, spread = scores[:, j] - scores @ K[j] / K[j, j], K[j, j] ** -0.5
+        shares = rng.uniform(ndtr((low[:, j] - mean) / spread), ndtr((high[:, j] - mean) / spread))
+        drawn = mean + spread * ndtri(shares.clip(1e-12, 1 - 1e-12))
+        # Strictly above the lower threshold, so that the cell is read back as the same answer.
+        scores[:, j] = drawn.clip(np.nextafter(low[:, j], high[:, j]), high[:, j])
+    return scores
