@@ -67,6 +67,10 @@ from .gradient.terms.ridge import Ridge as Ridge
 from .gradient.terms.ridge import RidgeTerm as RidgeTerm
 from .gradient.terms.spline import Spline as Spline
 from .gradient.terms.three_way import ThreeWay as ThreeWay
+from .graphs.groups import GroupComparison as GroupComparison
+from .graphs.groups import compare_groups as compare_groups
+from .graphs.stability import Stability as Stability
+from .graphs.stability import stability as stability
 from .graphs.verdict import Verdict as Verdict
 from .graphs.verdict import Violation as Violation
 from .inference.comparison import Comparison as Comparison
