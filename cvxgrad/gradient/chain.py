@@ -48,29 +48,29 @@ class ChainFit(CompoundFit):
         return self.layers[-1].variables
 
     def logpdf(self, rows: Any) -> Array:
-        return map_rows(lambda part: self._forward(part)[1], rows, self.names)
+        return map_rows(lambda part: self._forward(part)[1], rows, self.columns or self.names)
 
     def transform(self, rows: Any) -> Array:
         """The composed maps, of shape (n, m)."""
-        return map_rows(lambda part: self._forward(part)[0], rows, self.names)
+        return map_rows(lambda part: self._forward(part)[0], rows, self.columns or self.names)
 
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         """The rows that `transform` carries to `ys`, given one row of covariates or n."""
         known = tuple(name for name in self.names if name not in self.variables)
-        z = align_covariates(covariates, known)
+        z = align_covariates(covariates, known, columns=self.columns)
         for layer in reversed(self.layers):
             own = positions(known, [name for name in layer.names if name in known])
             ys = layer.inverse_transform(ys, z[:, own] if own else None)
         return ys
 
-    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
+    def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         require_count("n", n, 0)
         ys = self.reference.sample(n, len(self.variables), as_generator(rng))
         return self.inverse_transform(ys.T, covariates)
 
     def _forward(self, rows: Array) -> tuple[Array, Array]:
         """The composed maps, and the log-density."""
-        table, volume = Table(rows, self.names), np.zeros(len(rows))
+        table, volume = Table.of(values=rows, names=self.names), np.zeros(len(rows))
         for layer in self.layers:
             table, log_det = _pushed(layer, table)
             volume += log_det
@@ -118,8 +118,9 @@ class Chain(Search):
         """Fit and certify each layer. `options`, such as `solver` and `tol`, go to each `fit`."""
         read = [model.columns if isinstance(model, Regression) else None for model in self.models]
         columns = None if None in read else [name for names in read for name in names or ()]
+        named = [name for model in self.models for name in model.named_columns]
         require_no_em(missing)
-        table = mapped = narrowed(data, columns, missing, weights)
+        table = mapped = narrowed(data, columns, missing, weights, keep=named)
         layers: dict[str, Part] = {}
         volume = np.zeros(len(table))
         starts = starting_parts(start, ChainFit, len(self.models))
@@ -141,6 +142,7 @@ class Chain(Search):
             loglik=float(table.frequencies @ logpdf),
             nobs=table.n,
             notices=table.notices,
+            columns=table.columns,
         )
 
 

@@ -1,13 +1,14 @@
 """The density q(∇ψ(x)) det ∇²ψ(x) of a known potential, in the data's units."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.data.alignment import align, map_rows
+from cvxgrad.data.columns import Column
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.diagnostics import Diagnostics
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
@@ -27,7 +28,8 @@ class GDistribution(Diagnostics):
     """A g-model with its parameters, which apply to x = (row − center)/scale.
 
     `names` are the columns of a row: the m variables, and any covariates. Frames match by name and
-    arrays by position. Results for a Dask collection are lazy.
+    arrays by position. Results for a Dask collection are lazy. A fit's `columns` let rows hold its
+    labels.
     """
 
     terms: tuple[Term, ...]
@@ -36,6 +38,7 @@ class GDistribution(Diagnostics):
     params: Mapping[str, Any]
     center: Array
     scale: Array
+    columns: tuple[Column, ...] = field(default=(), metadata={"saved": False})
 
     def __post_init__(self) -> None:
         freeze_fields(self)
@@ -109,11 +112,11 @@ class GDistribution(Diagnostics):
             with np.errstate(over="ignore"):  # The log-density of a row beyond 1e154 is −∞.
                 return function(block)
 
-        return map_rows(on_values, rows, self.names, self.layout.block_rows)
+        return map_rows(on_values, rows, self.columns or self.names, self.layout.block_rows)
 
     def _invert(self, y: Array, covariates: Any) -> Array:
         layout, n = self.layout, y.shape[1]
-        z = align_covariates(covariates, layout.covariates, n).T
+        z = align_covariates(covariates, layout.covariates, n, self.columns).T
         layout.require_covariates(z)
         x = invert(layout, self.theta, y, np.broadcast_to(z, (len(z), n)))
         x *= self.scale[layout.variable_rows, None]
@@ -121,13 +124,16 @@ class GDistribution(Diagnostics):
         return x.T
 
 
-def align_covariates(covariates: Any, names: Sequence[Name], n: int | None = None) -> Array:
+def align_covariates(
+    covariates: Any, names: Sequence[Name], n: int | None = None, columns: Sequence[Column] = ()
+) -> Array:
     """A user's values of the covariates `names`: one row of them, or `n` if that is given."""
     if (covariates is None) == bool(names):
         raise InputError(
             f"Give covariates= for {listing(names)}." if names else "There are no covariates."
         )
-    z = align(covariates, names) if names else np.empty((1, 0))
+    described = [column for column in columns if column.name in names]
+    z = align(covariates, described or names) if names else np.empty((1, 0))
     if n is not None and len(z) not in (1, n):
         raise InputError(f"Give one row of covariates or {n}, not {len(z)}.")
     return z

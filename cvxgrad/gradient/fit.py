@@ -43,7 +43,9 @@ class GFit(MappedFit, Testable):
     def distribution(self) -> GDistribution:
         """The fitted law."""
         own = {term.label: self.params[term.label] for term in self.terms if term.held is None}
-        return GDistribution(self.terms, self.reference, self.names, own, self.center, self.scale)
+        return GDistribution(
+            self.terms, self.reference, self.names, own, self.center, self.scale, self.columns
+        )
 
     @property
     def reference(self) -> Reference:

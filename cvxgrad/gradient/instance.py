@@ -126,6 +126,7 @@ class GInstance:
             certificate=certificate,
             solver_stats=stats,
             notices=tuple(notices),
+            columns=self.rows.columns,
             terms=self.potential.terms,
             center=sample.center,
             scale=sample.scale,

@@ -20,8 +20,7 @@ class MappedFit(Fit, Density, Sampler, Diagnostics):
         """The log-density at each row, in the data's units; given the row's covariates, if any."""
         return self.distribution.logpdf(rows)
 
-    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        """`n` exact draws of `variables`, given one row of `covariates` or n."""
+    def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         return self.distribution.sample(n, rng, covariates)
 
     def transform(self, rows: Any) -> Array:

@@ -112,10 +112,17 @@ class GModel(Model[GFit]):
         if is_covariance(data):
             raise InputError("A g-model needs the rows themselves, not their covariance matrix.")
         require_no_em(missing)
-        return GInstance(self, as_rows(data, missing=missing, weights=weights))
+        rows = as_rows(data, missing=missing, weights=weights, keep=self.named_columns)
+        return GInstance(self, rows)
 
     def explain(self) -> Explanation:
         return notation.explain(self.full_terms, self.reference, self.extension)
+
+    @property
+    def named_columns(self) -> list[Name]:
+        """The columns that the terms name."""
+        named = (name for term in self.terms for name in (*(term.columns or ()), term.covariate))
+        return [name for name in dict.fromkeys(named) if name is not None]
 
     @property
     def full_terms(self) -> tuple[Term, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.alignment import align
+from cvxgrad.data.alignment import align, aligned_table
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError
 from cvxgrad.report.blocks import Grid, Report
@@ -86,16 +86,20 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
         root = (axes * np.sqrt(variances.clip(0))) @ axes.T
         points = normal_points(len(rows), table.p, generator) @ root * scale + table.mean
         return paired(table.names, table.values[rows], points, rows, "the normal law")
-    other = against if isinstance(against, Table) else Table(align(against, table.names))
+    other = (
+        against
+        if isinstance(against, Table)
+        else Table(align(against, table.columns), missing_values=[])
+    )
     rows = chosen_rows(table, min(len(other), MAX_POINTS), generator)
-    points = align(against, table.names)[chosen_rows(other, len(rows), generator)]
+    points = align(against, table.columns)[chosen_rows(other, len(rows), generator)]
     return paired(table.names, table.values[rows], points, rows, "a second sample")
 
 
 def residual_pairs(law: Any, data: Any, rng: Seed) -> QuantileQuantile:
     """See `Diagnostics.qq`."""
-    weights: Any = data.declared_weights if isinstance(data, Table) else None
-    table, generator = Table(align(data, law.names), law.names, weights), as_generator(rng)
+    table = aligned_table(data, getattr(law, "columns", ()) or law.names, "raise")
+    generator = as_generator(rng)
     rows = chosen_rows(table, MAX_POINTS, generator)
     residuals = law.residuals(table.values[rows])
     points = normal_points(len(rows), len(law.variables), generator)

@@ -275,6 +275,41 @@ def test_fits_survive_pickling_and_saving(sei, triplet, tmp_path):
         assert copy.summary() == original.summary()
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        NORMAL,
+        cg.Regression(responses=["score", "mood"], location="year"),
+        cg.Chain(
+            cg.Regression(responses=["score", "mood"], location="year"),
+            cg.Regression(responses=["score", "mood"], location=()),
+        ),
+        cg.DAG({"score": ["mood"], "mood": ["year"]}),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_ordered_words_go_in_and_come_out(model):
+    rng, words = np.random.default_rng(0), ["sad", "calm", "glad"]
+    codes = rng.integers(3, size=80)
+    mood = pd.Categorical.from_codes(codes, words, ordered=True)
+    frame = pd.DataFrame({"score": rng.normal(codes), "mood": mood, "year": 1900 + np.arange(80)})
+    fit = model.fit(frame)
+    assert model is NORMAL or "year" in fit.names
+    assert fit.logpdf(frame).sum() == pytest.approx(fit.loglik)
+    assert fit.logpdf(frame.assign(mood=codes + 1)) == pytest.approx(fit.logpdf(frame))
+    given = {"covariates": {"year": 1950}} if fit.variables != fit.names else {}
+    assert set(fit.sample(200, rng=0, as_frame=True, **given)["mood"]) == set(words)
+    assert len(fit.qq(frame).rows) == 80
+
+
+def test_an_ordered_covariate_is_given_in_words():
+    dose = pd.Categorical(["low", "high"] * 20, ["low", "high"], ordered=True)
+    frame = pd.DataFrame({"dose": dose, "y": np.random.default_rng(0).normal(size=40)})
+    fit = cg.Regression(responses="y").fit(frame)
+    assert fit.predict({"dose": "high"})[0, 0] == pytest.approx(frame["y"][1::2].mean())
+    assert fit.uncertainty(frame).errors == pytest.approx(fit.uncertainty().errors)
+
+
 def test_too_many_weights_are_refused():
     with pytest.raises(cg.InputError, match="limit is 3000"):
         NORMAL.fit(np.random.default_rng(0).standard_normal((10, 2000)))

@@ -78,7 +78,7 @@ def test_the_three_way_fit_on_the_boundary_has_mass_one(sei, eight_points):
 def test_terms_with_a_bounded_gradient_keep_their_tails():
     rows = np.random.default_rng(0).standard_cauchy((200, 1)).clip(-8, 8)
     atoms = cg.Ridge(np.full((9, 1), 3.0), offsets=np.linspace(-4, 4, 9))
-    fit = cg.GModel(cg.Quadratic() + cg.Linear() + atoms).fit(rows)
+    fit = cg.GModel(cg.Quadratic() + cg.Linear() + atoms).fit(cg.Table(rows, missing_values=[]))
     assert fit.params["quadratic"][0, 0] >= 0.01 - 1e-9
     assert mass(fit, 5000, 4000, 1) == pytest.approx(1, abs=1e-6)
 

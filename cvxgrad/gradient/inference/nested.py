@@ -6,6 +6,7 @@ its quadratic expansion at the smaller fit, and maximised under the model's own 
 normal scores with the covariance that the rows show (Chernoff, 1954; Vuong, 1989).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,7 +24,7 @@ from cvxgrad.gradient.correction import SMALLEST_PIVOT, Factor
 from cvxgrad.gradient.inference.sandwich import RowScores
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.sample import row_by_row, standardized
-from cvxgrad.inference.cones import clear_margin
+from cvxgrad.gradient.solver.native import with_witnesses
 from cvxgrad.inference.nested import NOT_NESTED, PENALIZED, Nesting
 from cvxgrad.inference.sandwich import variance_weights
 from cvxgrad.util.aliases import Array
@@ -76,6 +77,7 @@ class _Expansions:
     def __init__(self, fits: Sequence[Any], rows: Sequence[Rows], null: Sequence[Array]) -> None:
         self.problems = [fit.model.bind(each).problem for fit, each in zip(fits, rows, strict=True)]
         standardised, self.n = fits[0].model.standardize, rows[0].n
+        self.problems[0] = _tightened(self.problems[0], null[0])
         self.scores = [
             RowScores(problem.likelihood, problem.sample, theta, standardised)
             for problem, theta in zip(self.problems, null, strict=True)
@@ -103,13 +105,24 @@ class _Expansions:
         self.freedom = max(total**2 / squares, 1.0) if squares else self.n
 
     def __call__(self, rng: np.random.Generator) -> float:
-        # Larger scores meet the constraints that the smaller fit leaves slack only by chance.
-        factor = max(clear_margin(self.n), 1.0)
-        drawn = factor * self.root @ rng.standard_normal(len(self.root))
+        drawn = self.root @ rng.standard_normal(len(self.root))
         gradients = np.split(drawn, [len(self.scores[0].theta)])
         small, large = map(_gain, self.problems, self.scores, gradients)
         student = self.freedom / rng.chisquare(self.freedom)
-        return 2 * self.n * (large - small) / factor**2 * student
+        return 2 * self.n * (large - small) * student
+
+
+def _tightened(problem: Problem, theta: Array) -> Problem:
+    """The problem with the slack of the user's constraints at θ divided by log n.
+
+    A fit leaves about half of the truly tight inequalities slack by a standard error or so, and a
+    law simulated with that slack would reject too often (Andrews and Soares, 2010).
+    """
+    if (form := problem.user) is None:
+        return problem
+    slack = form.slack(theta, with_witnesses(problem, theta).witnesses[-1].auxiliaries)
+    kept = 1 / max(math.log(problem.sample.n), 1.0)
+    return replace(problem, user=replace(form, b=form.b - (1 - kept) * slack))
 
 
 def _side_by_side(rows: Sequence[Rows]) -> tuple[Rows, list[Any]]:

@@ -69,17 +69,17 @@ class DAGFit(CompoundFit):
         }
 
     def logpdf(self, rows: Any) -> Array:
-        return map_rows(self._logpdf, rows, self.names)
+        return map_rows(self._logpdf, rows, self.columns or self.names)
 
     def transform(self, rows: Any) -> Array:
         """Each block's residuals given its parents: together, standard normal."""
-        return map_rows(self._forward, rows, self.names)
+        return map_rows(self._forward, rows, self.columns or self.names)
 
     def inverse_transform(self, ys: Any) -> Array:
         """The rows that `transform` carries to `ys`."""
         return map_rows(self._backward, ys, self.names)
 
-    def sample(self, n: int, rng: Seed = None) -> Array:
+    def _draw(self, n: int, rng: Seed = None) -> Array:
         require_count("n", n, 0)
         return self._backward(as_generator(rng).standard_normal((n, len(self.names))))
 
@@ -164,6 +164,7 @@ class DAG:
             loglik=sum(fit.loglik for fit in fits),
             nobs=table.n,
             notices=table.notices,
+            columns=table.columns,
         )
 
     def primal(self, data: Any, *, missing: str = "raise", weights: Any = None) -> "cp.Problem":
@@ -193,10 +194,7 @@ class DAG:
     def _table(self, data: Any, missing: str, weights: Any) -> Any:
         names = [name for block in self.blocks for name in block.responses or ()]
         require_no_em(missing)
-        table = narrowed(data, names, missing, weights)
-        if strays := [name for name in names if name not in table.names]:
-            raise InputError(f"The data has no column named {listing(strays)}.")
-        return table
+        return narrowed(data, names, missing, weights, keep=names)
 
 
 def _families(blocks: Any) -> list[Any]:

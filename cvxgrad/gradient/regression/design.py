@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 
@@ -83,6 +83,12 @@ class Design:
         blends, first = self._blends(z), len(self.location)
         others = self.kept[(self.kept < first) | (self.kept >= first + blends.shape[1])]
         return np.hstack([blends, self._shifts(z, blends)[:, others]])
+
+    def expanded(self, table: Table, responses: tuple[Name, ...]) -> Table:
+        """The table of the `responses` and then the features, with the same weights."""
+        own, z = table.select(responses), table.select(self.covariates).values
+        values = np.hstack([own.values, self.features(z)])
+        return replace(own, values=values, names=responses + self.names)
 
     def _blends(self, z: Array) -> Array:
         hats = [

@@ -1,7 +1,7 @@
 """A fitted regression: a density for each value of the covariates."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -60,29 +60,31 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
 
     def logpdf(self, rows: Any) -> Array:
         """The log-density of each row's responses given its covariates."""
-        return map_rows(lambda part: self.on_features.logpdf(self.expand(part)), rows, self.names)
+        return self._map(self.on_features.logpdf, rows)
 
     def transform(self, rows: Any) -> Array:
         """g(x | z), of shape (n, m). It has the reference law, whatever z is."""
-        inner = self.on_features
-        return map_rows(lambda part: inner.transform(self.expand(part)), rows, self.names)
+        return self._map(self.on_features.transform, rows)
 
     def push(self, rows: Any) -> tuple[Array, Array]:
         """`transform`, and the log-determinant of its Jacobian in the responses."""
-        return self.on_features.distribution.push(self.expand(align(rows, self.names)))
+        return self.on_features.push(self.expand(align(rows, self.columns or self.names)))
+
+    def _map(self, function: Callable[[Array], Array], rows: Any) -> Array:
+        return map_rows(lambda part: function(self.expand(part)), rows, self.columns or self.names)
 
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         """The responses that `transform` carries to `ys`, given one row of covariates or n."""
         return self.on_features.inverse_transform(ys, self._features(covariates))
 
-    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        """n exact draws of the responses, given one row of covariates or n."""
+    def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         return self.on_features.sample(n, rng, self._features(covariates))
 
     def predict(self, covariates: Any) -> Array:
         """The centre of each conditional density, where g(x | z) = 0: in one column, the median."""
-        count = len(align(covariates, self.covariates))
-        return self.inverse_transform(np.zeros((count, len(self.variables))), covariates)
+        features = self._features(covariates)
+        count = 1 if features is None else len(features)
+        return self.on_features.inverse_transform(np.zeros((count, len(self.variables))), features)
 
     def region(self, covariates: Any, level: float = 0.95, points: int = 200) -> Array:
         """The boundary of the prediction region for one row of covariates. See `contour`."""
@@ -150,9 +152,8 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
     def _expanded(self, data: Any, weights: Any) -> Table | None:
         if data is None:
             return None
-        table = narrowed(data, self.model.columns, "drop", weights)
-        values = self.expand(align(table, self.names))
-        return replace(table, values=values, names=self.on_features.names)
+        table = narrowed(data, self.model.columns, "drop", weights, keep=self.model.named_columns)
+        return self.design.expanded(table, self.variables)
 
     def expand(self, rows: Array) -> Array:
         """Rows (n, len(names)) as the responses followed by the design's features."""
@@ -162,7 +163,9 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
     def _features(self, covariates: Any) -> Array | None:
         if not self.covariates:
             return None
-        return self.design.features(align_covariates(covariates, self.covariates))
+        return self.design.features(
+            align_covariates(covariates, self.covariates, columns=self.columns)
+        )
 
     @property
     def title(self) -> str:

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
-
 from cvxgrad.certificate import Certificate
 from cvxgrad.convex.extension import Extension
 from cvxgrad.data.names import as_names, positions
-from cvxgrad.data.table import narrowed
+from cvxgrad.data.table import Table, narrowed
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
 from cvxgrad.fit import Fit, SolverStats
@@ -70,21 +68,23 @@ class Regression(Model[RegressionFit]):
         """The columns that it reads, or None if it reads them all."""
         if self.responses is None or self.location is None:
             return None
-        return (*self.responses, *self.location, *self.shape)
+        return tuple(self.named_columns)
+
+    @property
+    def named_columns(self) -> list[Name]:
+        """The columns that it names."""
+        return [*(self.responses or ()), *(self.location or ()), *self.shape]
 
     def kept(self) -> Self:
         return replace(super().kept(), model=self.model.kept())
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> Any:
         require_no_em(missing)
-        table = narrowed(data, self.columns, missing, weights)
+        table = narrowed(data, self.columns, missing, weights, keep=self.named_columns)
         responses, location, shape = self._roles(table.names)
         design = Design.of(table, location, shape, self.knots)
-        x, z = (table.values[:, positions(table.names, c)] for c in (responses, design.covariates))
-        values, names = np.hstack([x, design.features(z)]), responses + design.names
-        features = replace(table, values=values, names=names)
         model = self._on_features(design.blend_names, design.shift_names)
-        return _Instance(model.bind(features), self, design, table.names)
+        return _Instance(model.bind(design.expanded(table, responses)), self, design, table)
 
     def explain(self) -> Explanation:
         model = self._on_features(["bₖ(z)"] if self.shape else [], ["z"])
@@ -129,7 +129,7 @@ class _Instance:
     inner: GInstance
     model: Regression
     design: Design
-    names: tuple[Name, ...]
+    table: Table
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
@@ -140,7 +140,7 @@ class _Instance:
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> RegressionFit:
         fit = self.inner.report(point, certificate, stats)
         shared = field_values(fit, Fit)
-        shared |= {"model": self.model, "names": self.names}
+        shared |= {"model": self.model, "names": self.table.names, "columns": self.table.columns}
         return RegressionFit(**shared, design=self.design, on_features=fit)
 
 

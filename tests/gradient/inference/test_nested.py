@@ -62,6 +62,16 @@ def test_a_weight_that_cannot_be_negative_is_tested_by_simulation():
     assert np.mean(test.simulated < 1e-6) > 0.25
 
 
+def test_a_sign_gives_half_a_chi_square_even_if_the_fit_leaves_it_a_little_slack():
+    rows = np.random.default_rng(0).standard_normal((400, 2))
+    free = NORMAL.fit(rows)
+    sign = np.sign(free.params["quadratic"][0, 1])
+    held = NORMAL.subject_to(lambda p: [sign * p["quadratic"][0, 1] >= 0]).fit(rows)
+    test = cg.likelihood_ratio_test(held, free)
+    assert test.pvalue == 1
+    assert 0.35 < np.mean(test.simulated > 1e-6) < 0.6
+
+
 def test_terms_that_overlap_can_be_tested():
     shifted = cg.Quadratic() + cg.Linear()
     fits = [cg.GModel(terms).fit(ROWS[:, :2]) for terms in (shifted, shifted + cg.Spline(3))]
