@@ -1,7 +1,9 @@
 """What the Gaussian models share: their data, their limits, and the way to a fit."""
 
+import numbers
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,13 +12,15 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL, Certificate, Rule
 from cvxgrad.data.covariance import Covariance, as_covariance, covariance_of, is_covariance
 from cvxgrad.data.names import as_names
-from cvxgrad.data.table import as_rows
+from cvxgrad.data.rows import Rows
+from cvxgrad.data.table import Table, as_rows
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.gaussian import notation
-from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.bounds import Bounds, PairBounds
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.instance import GaussianInstance
+from cvxgrad.gaussian.limits import MAX_DENSE
 from cvxgrad.gaussian.linalg import EPS
 from cvxgrad.gaussian.missing.completion import incomplete_rows
 from cvxgrad.gaussian.missing.em import certify_em, fit_em
@@ -26,8 +30,11 @@ from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
 from cvxgrad.util.arguments import as_flag, require_choice, require_fraction
 
-# A fit holds about six (p, p) matrices at once, which is 5 GB at the limit.
-MAX_COLUMNS = 10_000
+# Above this many columns a fit is sparse: it forms only the dense blocks that its graph needs.
+WIDE = 1_000
+
+# The rows then stand for their covariance, if that would be this many times larger.
+LEAST_SAVING = 4
 
 # With a user's constraints or penalties, each Newton step is a dense program in p (p + 1) / 2
 # variables.
@@ -65,6 +72,10 @@ class GaussianModel(Model[GaussianFit]):
     def bounds(self, names: Sequence[Name]) -> Bounds:
         """L and U for these columns, on the model's scale."""
 
+    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
+        """The same with no (p, p) matrix, for wide data. None if the model holds such a matrix."""
+        return None
+
     @property
     @abstractmethod
     def title(self) -> str:
@@ -91,18 +102,34 @@ class GaussianModel(Model[GaussianFit]):
         require_choice("missing", missing, ("raise", "drop", "em"))
         if missing == "em":  # Only `fit` can fill in cells, so here the rows must be complete.
             missing = "raise"
-        if is_covariance(data):
-            data = as_covariance(data, weights=weights, mean=self.mean)
-        else:
+        if not is_covariance(data):
             data = as_rows(data, missing=missing, weights=weights)
-        limit = MAX_EXTENDED_COLUMNS if self.extension else MAX_COLUMNS
+        elif not hasattr(data, "correlations"):  # A wide sample is about this mean already.
+            data = as_covariance(data, weights=weights, mean=self.mean)
+        if data.p <= WIDE or self.extension or self.pair_bounds(data.names) is None:
+            return self.bind_dense(data)
+        from cvxgrad.gaussian.wide.instance import WideInstance
+        from cvxgrad.gaussian.wide.sample import WideCovariance
+
+        if isinstance(data, Covariance):
+            return WideInstance(self, data)
+        if data.p > MAX_DENSE or (isinstance(data, Table) and LEAST_SAVING * len(data) <= data.p):
+            return WideInstance(self, WideCovariance.of(data, self.mean))
+        return WideInstance(self, covariance_of(data, self.mean))
+
+    def bind_dense(self, data: Rows | Covariance) -> GaussianInstance:
+        """The instance with dense matrices, for data that `bind` or EM has prepared."""
+        limit = MAX_EXTENDED_COLUMNS if self.extension else MAX_DENSE
         if data.p > limit:
-            case = " with your own constraints or penalties" if self.extension else ""
+            case = "your own constraints or penalties" if self.extension else "a matrix of bounds"
             raise InputError(
-                f"The data has {data.p:,} columns; the limit for a Gaussian model{case} "
+                f"The data has {data.p:,} columns; the limit for a Gaussian model with {case} "
                 f"is {limit:,}. Fit fewer columns."
             )
-        sample = data if isinstance(data, Covariance) else covariance_of(data, self.mean)
+        if isinstance(data, Covariance):
+            sample = data if self.mean is None else as_covariance(data, mean=self.mean)
+        else:
+            sample = covariance_of(data, self.mean)
         if not self.extension:
             return GaussianInstance(self, sample)
         from cvxgrad.gaussian.extended import ExtendedInstance
@@ -110,9 +137,21 @@ class GaussianModel(Model[GaussianFit]):
         return ExtendedInstance(self, sample)
 
     def fit(
-        self, data: Any, *, solver: str = "auto", missing: str = "raise", **options: Any
+        self,
+        data: Any,
+        *,
+        solver: str = "auto",
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        **options: Any,
     ) -> GaussianFit:
-        """As `Model.fit`. `data` may be a `Covariance`, and missing="em" uses incomplete rows."""
+        """As `Model.fit`. `data` may be a `Covariance`, and missing="em" uses incomplete rows.
+
+        Above 1,000 columns, joblib shares the strips and blocks among `n_jobs` workers.
+        """
+        if n_jobs is not None:
+            with workers(n_jobs):
+                return self.fit(data, solver=solver, missing=missing, **options)
         if (table := incomplete_rows(data, missing, options.get("weights"))) is not None:
             options.pop("weights", None)
             return fit_em(self, table, solver=solver, **options)
@@ -163,9 +202,18 @@ class _Saturated(GaussianModel):
         return "Unrestricted Gaussian"
 
 
+def workers(n_jobs: int) -> AbstractContextManager[Any]:
+    """A block in which joblib has this many workers."""
+    from joblib import parallel_config
+
+    if not (isinstance(n_jobs, numbers.Integral) and n_jobs):
+        raise InputError(f"n_jobs is a number of workers, or -1 for every core; got {n_jobs!r}.")
+    return parallel_config(n_jobs=n_jobs)
+
+
 def _beyond_doubles(fit: GaussianFit) -> str:
     """Why rounding alone can fail this fit's check, if it can. Empty otherwise."""
-    sizes = fit.standardized_precision.diagonal()
+    sizes = fit.sparse_precision.diagonal() * fit.scale**2
     worst = max(fit.certificate.tol, *(row.residual for row in fit.certificate.conditions))
     if sizes.max() < NEARLY_DETERMINED or worst > 100 * EPS * sizes.sum() ** 2:
         return ""

@@ -8,7 +8,8 @@ With bounds L ≤ 0 ≤ U, zero on the diagonal, and W = K⁻¹:
 An infinite bound forbids a sign: Uᵢⱼ = ∞ means Kᵢⱼ ≤ 0, and Lᵢⱼ = −∞ means Kᵢⱼ ≥ 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -132,3 +133,49 @@ class Bounds:
         entries = K[i, j]
         price = self.met(i, j, entries)
         return float(np.where(np.isinf(price), 0.0, price) @ entries)
+
+
+@dataclass(frozen=True, eq=False)
+class PairBounds:
+    """L and U with no (p, p) matrix: `lower` and `upper` times |uᵢ uⱼ|, for the `units` u (p,).
+
+    Where uᵢ uⱼ < 0 they trade places and signs, as in `Bounds.flipped`. If there is a `graph`, a
+    symmetric CSR array of ones, then Kᵢⱼ = 0 off it.
+    """
+
+    lower: float
+    upper: float
+    units: Array
+    graph: Any = None
+
+    @property
+    def sides(self) -> tuple[float, float]:
+        return self.lower, self.upper
+
+    @property
+    def pairs(self) -> tuple[Array, Array]:
+        """The pairs i > j of the graph."""
+        i, j = (ends.astype(np.int64) for ends in self.graph.nonzero())
+        return i[i > j], j[i > j]
+
+    def select(self, columns: Array) -> "PairBounds":
+        """The bounds among some of the columns."""
+        graph = None if self.graph is None else self.graph[columns][:, columns]
+        return replace(self, units=self.units[columns], graph=graph)
+
+    def at(self, i: Array, j: Array) -> tuple[Array, Array]:
+        """Lᵢⱼ and Uᵢⱼ for a list of pairs."""
+        unit = self.units[i] * self.units[j]
+        lower, upper = np.sort([self.lower * unit, self.upper * unit], axis=0)
+        if self.graph is not None and len(i):
+            absent = self.graph[i, j] == 0
+            lower[absent], upper[absent] = -np.inf, np.inf
+        return lower, upper
+
+    def dense(self) -> Bounds:
+        bounds = Bounds.uniform(len(self.units), self.lower, self.upper)
+        if (np.abs(self.units) != 1).any():
+            bounds = bounds.standardized(1 / np.abs(self.units))
+        if (self.units < 0).any():
+            bounds = bounds.flipped(np.sign(self.units))
+        return bounds if self.graph is None else bounds.restricted(self.graph.toarray() != 0)

@@ -12,12 +12,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from cvxgrad.certificate import Certificate, Rule
+from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import (
     LARGE,
@@ -62,6 +62,45 @@ class Answer:
         return i, j, self.K[i, j]
 
 
+class Edges(NamedTuple):
+    """K's edges, measured for conditions (a) and (c).
+
+    Attributes:
+        partial: the sizes of their partial correlations.
+        wrong: the same where the sign is forbidden, and else 0.
+        bound: the Wᵢⱼ − Sᵢⱼ that each must have, or 0 if it is forbidden.
+        slack: how far it is from that.
+    """
+
+    i: Array
+    j: Array
+    partial: Array
+    wrong: Array
+    bound: Array
+    slack: Array
+
+    @classmethod
+    def of(
+        cls, i: Array, j: Array, entries: Array, diagonal: Array, excess: Array, met: Array
+    ) -> "Edges":
+        """From K's entries and diagonal, Wᵢⱼ − Sᵢⱼ, and the bounds for the entries' signs."""
+        partial, forbidden = np.abs(entries) / np.sqrt(diagonal[i] * diagonal[j]), np.isinf(met)
+        bound = np.where(forbidden, 0.0, met)
+        return cls(i, j, partial, partial * forbidden, bound, np.abs(excess - bound))
+
+
+def edge_conditions(
+    edges: Edges, rounding: float, names: Sequence[Name], rules: tuple[Rule, Rule, Rule]
+) -> tuple[Condition, Condition]:
+    """Conditions (a) and (c)."""
+
+    def edge(k: int) -> str:
+        return place(names, edges.i.item(k), edges.j.item(k))
+
+    slackness = (edges.partial - edges.wrong) * (edges.slack + rounding)
+    return rules[0].at_worst(edges.wrong, edge), rules[2].at_worst(slackness, edge)
+
+
 def check(
     S: Array,
     bounds: Bounds,
@@ -76,39 +115,27 @@ def check(
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
 
     (i, j, entries), diagonal = answer.edges, K.diagonal()
-    observed, sizes, root = S[i, j], np.abs(entries), np.sqrt(diagonal)
-    partial = sizes / (root[i] * root[j])
-    bound = bounds.met(i, j, entries)
-    forbidden = np.isinf(bound)
-    bound[forbidden] = 0.0
-    fitted = observed + bound
-    rounding = rounding_error(K)
-    slack = np.abs(W[i, j] - fitted) + rounding
+    observed, rounding = S[i, j], rounding_error(K)
+    edges = Edges.of(i, j, entries, diagonal, W[i, j] - observed, bounds.met(i, j, entries))
     outside, worst = _outside(W, S, bounds)
-    wrong = partial * forbidden
-
-    def edge(k: int) -> str:
-        return _place(names, i.item(k), j.item(k))
-
-    conditions = (
-        DEFINITE.measured(answer.asymmetry),
-        rules[0].at_worst(wrong, edge),
-        rules[1].measured(outside + rounding, _place(names, *worst)),
-        rules[2].at_worst((partial - wrong) * slack, edge),
-    )
+    primal_feasibility, slackness = edge_conditions(edges, rounding, names, rules)
+    dual_feasibility = rules[1].measured(outside + rounding, place(names, *worst))
+    symmetry = DEFINITE.measured(answer.asymmetry)
+    conditions = symmetry, primal_feasibility, dual_feasibility, slackness
+    fitted, slack = observed + edges.bound, edges.slack
     primal = log_det_K - float(diagonal.dot(S.diagonal()) + entries.dot(fitted))
 
     # The dual point V is W moved into its bounds. On its edges the optimal W is at the bound, and
     # putting V there makes the gap of second order.
     # The eigenvalues of KV are 1 + x with Σ x² ≤ ‖K‖² ‖V − W‖², and a row sum bounds ‖K‖.
     # If that is small, V is positive definite, log(1 + x) ≥ x − x², and the gap is below Σ x².
-    sums = diagonal + np.bincount(i, sizes, len(K))
+    sums = diagonal + np.bincount(i, np.abs(entries), len(K))
     norm, moves = sums.item(sums.argmax()), len(K) * (outside + rounding)
     squares = norm * norm * (moves * moves + float(slack.dot(slack)))
     if squares <= NEGLIGIBLE * tol:
         return Certificate(conditions, primal, primal + squares + rounding, tol)
     V = bounds.clipped(_with_variances_of(S, W) if diagonal.max() > LARGE else W.copy(), S)
-    tight = partial - wrong > slack
+    tight = edges.partial - edges.wrong > slack
     V[i[tight], j[tight]] = fitted[tight]
     return Certificate(conditions, primal, rounding - log_det(V, overwrite=True) - len(S), tol)
 
@@ -136,5 +163,5 @@ def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int]
     return largest, divmod(place, p)
 
 
-def _place(names: Sequence[Name], i: int, j: int) -> str:
+def place(names: Sequence[Name], i: int, j: int) -> str:
     return f"{names[i]}" if i == j else f"{names[min(i, j)]}, {names[max(i, j)]}"

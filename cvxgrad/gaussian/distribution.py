@@ -39,7 +39,7 @@ class Gaussian:
         freeze_fields(self)
 
     @cached_property
-    def _factor(self) -> Array:
+    def _factor(self) -> Any:
         factor = cholesky(self.precision)
         if factor is None:
             raise InputError("The precision matrix is not positive definite.")
@@ -58,17 +58,14 @@ class Gaussian:
     @property
     def edges(self) -> list[tuple[Name, Name]]:
         """The pairs of columns that are dependent given all the others."""
-        pairs = np.argwhere(np.triu(self.precision != 0, 1)).tolist()
-        return [(self.names[i], self.names[j]) for i, j in pairs]
+        return [(self.names[i], self.names[j]) for i, j in self._pairs().tolist()]
 
     def logpdf(self, rows: Any) -> Array:
         """The log-density at each row. Frames match by column name."""
-        factor, mean = self._factor, self.mean
-        constant = factor_log_det(factor) - len(mean) * math.log(2 * math.pi)
+        constant = self._log_det - len(self.names) * math.log(2 * math.pi)
 
         def of_block(x: Array) -> Array:
-            z = product(x - mean, factor)
-            return (constant - np.einsum("ij,ij->i", z, z)) / 2
+            return (constant - self._squares(x - self.mean)) / 2
 
         return map_rows(of_block, rows, self.names)
 
@@ -76,9 +73,9 @@ class Gaussian:
         """`n` independent draws, of shape (n, p)."""
         require_count("n", n, least=0)
         generator, x = as_generator(rng), np.empty((n, len(self.names)))
-        for rows in tiles(0, n, DRAWN_AT_ONCE // len(self.names)):
+        for rows in tiles(0, n, DRAWN_AT_ONCE // len(self.names) + 1):
             z = generator.standard_normal(x[rows].shape)
-            np.add(solve_factor(self._factor, z.T, transposed=True).T, self.mean, out=x[rows])
+            np.add(self._solved(z.T, transposed=True).T, self.mean, out=x[rows])
         return x
 
     def marginal(self, columns: Columns, *more: Name) -> "Gaussian":
@@ -90,10 +87,9 @@ class Gaussian:
         kept = self._distinct(positions(self.names, columns) + positions(self.names, more))
         if not kept:
             raise InputError("A marginal needs at least one column.")
-        K = self.precision[np.ix_(kept, kept)]
+        K = self._entries(kept, kept)
         if rest := self._others(kept):
-            across = self.precision[np.ix_(rest, kept)]
-            X = solve_factor(self._block(rest)._factor, across)
+            X = self._block(rest)._solved(self._entries(rest, kept))
             size = np.abs(K) + gram(np.abs(X))
             K = K - gram(X)
             K[(np.abs(K) <= CANCELLED * size) & ~np.eye(len(K), dtype=bool)] = 0.0
@@ -117,8 +113,9 @@ class Gaussian:
         if not valued:
             return block
         (x,) = align([list(by_name.values())], [self.names[j] for j in valued])
-        pull = self.precision[np.ix_(rest, valued)] @ (x - self.mean[valued])
-        return Gaussian(block.names, block.mean - block.covariance @ pull, block.precision)
+        pull = self._entries(rest, valued) @ (x - self.mean[valued])
+        shift = block._solved(block._solved(pull[:, None]), transposed=True)
+        return self._block(rest, -shift[:, 0])
 
     def independent(self, a: Columns, b: Columns, given: Columns = ()) -> bool:
         """Whether the columns `a` are independent of the columns `b`, given those of `given`."""
@@ -130,10 +127,29 @@ class Gaussian:
         K = rest.marginal([self.names[j] for j in first + second]).precision
         return not K[: len(first), len(first) :].any()
 
-    def _block(self, columns: list[int]) -> "Gaussian":
-        """These columns, given that the others are at their means."""
+    @property
+    def _log_det(self) -> float:
+        return factor_log_det(self._factor)
+
+    def _squares(self, x: Array) -> Array:
+        """xᵀKx for each row."""
+        z = product(x, self._factor)
+        return np.einsum("ij,ij->i", z, z)
+
+    def _solved(self, B: Array, *, transposed: bool = False) -> Array:
+        """C⁻¹B or C⁻ᵀB, where K = CCᵀ. B may be overwritten."""
+        return solve_factor(self._factor, B, transposed=transposed)
+
+    def _pairs(self) -> Array:
+        return np.argwhere(np.triu(self.precision != 0, 1))
+
+    def _entries(self, rows: list[int], columns: list[int]) -> Array:
+        return self.precision[np.ix_(rows, columns)]
+
+    def _block(self, columns: list[int], shift: Array | float = 0.0) -> "Gaussian":
+        """These columns, given that the others are at their means, and moved by `shift`."""
         names = tuple(self.names[j] for j in columns)
-        return Gaussian(names, self.mean[columns], self.precision[np.ix_(columns, columns)])
+        return Gaussian(names, self.mean[columns] + shift, self._entries(columns, columns))
 
     def _others(self, columns: list[int]) -> list[int]:
         return sorted(set(range(len(self.names))) - set(columns))

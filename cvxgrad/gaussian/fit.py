@@ -10,12 +10,15 @@ import numpy as np
 
 from cvxgrad.fit import Density, Sampler
 from cvxgrad.gaussian.distribution import Columns, Gaussian
+from cvxgrad.gaussian.limits import MAX_DENSE
 from cvxgrad.gaussian.linalg import is_definite, log_det, scaled
+from cvxgrad.graphs.centrality import off_diagonal
 from cvxgrad.graphs.edges import GraphFit
 from cvxgrad.inference.em import STATIONARY_CLAIM
 from cvxgrad.report.blocks import Block
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.frozen import freeze
 
 if TYPE_CHECKING:
     from cvxgrad.graphs.uncertainty import EdgeUncertainty
@@ -40,6 +43,9 @@ OTHER_NAMES = {
 # A misfit in a correlation that deserves advice, if the number of rows does not say otherwise.
 LARGE_MISFIT = 0.2
 
+# With more edges than this for each column, a dense factor serves `logpdf` and `sample` better.
+SPARSE_EDGES = 3
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GaussianFit(GraphFit, Density, Sampler):
@@ -47,6 +53,9 @@ class GaussianFit(GraphFit, Density, Sampler):
 
     `params["scaled_precision"]` is K, and `multipliers["bounds"]` is W − S, on the model's scale.
     `df` counts the diagonal, the edges, and the means unless they were known.
+
+    Above 1,000 columns, dense matrices are made only when they are asked for. Above 10,000 they are
+    refused: `params` is then sparse, and `multipliers` holds the edges only.
 
     Attributes:
         mean: (p,), estimated or known.
@@ -70,9 +79,32 @@ class GaussianFit(GraphFit, Density, Sampler):
         K = self.params["scaled_precision"]
         return K if self.model.standardize else scaled(K, self.scale)
 
+    @property
+    def _held(self) -> Any:
+        """K on the model's scale: a CSR array if the fit is wide, and else a dense one."""
+        lazy = getattr(self.params, "sparse", None)
+        return self.params["scaled_precision"] if lazy is None else lazy
+
+    @property
+    def _is_wide(self) -> bool:
+        return not isinstance(self._held, np.ndarray)
+
+    @cached_property
+    def sparse_precision(self) -> Any:
+        """K in the data's units, as a `scipy.sparse.csr_array`."""
+        from scipy.sparse import csr_array
+
+        K = csr_array(self._held)
+        return freeze(scaled(K, 1 / self.scale) if self.model.standardize else K)
+
     @cached_property
     def distribution(self) -> Gaussian:
         """The fitted law, without the data."""
+        p = len(self.names)
+        if self._is_wide and (p > MAX_DENSE or self.edge_count <= SPARSE_EDGES * p):
+            from cvxgrad.gaussian.sparse_distribution import SparseGaussian
+
+            return SparseGaussian(self.names, self.mean, self.sparse_precision)
         K = self.params["scaled_precision"]
         return Gaussian(
             self.names, self.mean, scaled(K, 1 / self.scale) if self.model.standardize else K
@@ -98,14 +130,21 @@ class GaussianFit(GraphFit, Density, Sampler):
         return self.partial_correlations
 
     @property
+    def sparse_strengths(self) -> Any:
+        K = self.sparse_precision
+        return off_diagonal(-scaled(K, K.diagonal() ** -0.5))
+
+    @property
     def edge_count(self) -> int:
         """The number of edges."""
-        return (int(np.count_nonzero(self.params["scaled_precision"])) - len(self.names)) // 2
+        entries = self._held.data if self._is_wide else self._held
+        return (int(np.count_nonzero(entries)) - len(self.names)) // 2
 
     @property
     def predictability(self) -> Array:
         """R² of each column on the others, under the fit."""
-        return 1 - 1 / (self.precision.diagonal() * self.covariance.diagonal())
+        variances = self.scale**2 if self._is_wide else self.covariance.diagonal()
+        return 1 - 1 / (self.sparse_precision.diagonal() * variances)
 
     @property
     def incomplete(self) -> bool:
@@ -176,7 +215,8 @@ class GaussianFit(GraphFit, Density, Sampler):
         if self.incomplete:
             full, own = self.saturated_loglik, self.loglik
             return None if full is None or own is None else max(0.0, 2 * (full - own))
-        if self.nobs is None or self.nobs < len(self.names) + (self.model.mean is None):
+        p = len(self.names)
+        if self.nobs is None or self.nobs < p + (self.model.mean is None) or p > MAX_DENSE:
             return None
         S, K = self._correlations()[0], self.standardized_precision
         if not is_definite(S):
@@ -197,6 +237,8 @@ class GaussianFit(GraphFit, Density, Sampler):
         findings = self._edge_table()
         if self.solver_stats.gap_before_polish is not None and not self.solver_stats.values:
             findings.append("This is the solver's own answer, whose zeros are not exact.")
+        if self._is_wide:  # The deviance and the misfit take dense matrices.
+            return findings
         if self.deviance is not None:
             findings.append(
                 f"Deviance {self.deviance:.6g} on {self.residual_df} degrees of freedom."

@@ -21,7 +21,7 @@ from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian import existence
-from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.bounds import Bounds, PairBounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import dependent_columns, inverse, is_definite, scaled
@@ -61,9 +61,11 @@ class BoundedModel(Protocol):
 
     def bounds(self, names: Sequence[Name]) -> Bounds: ...
 
+    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None: ...
+
     def saturated(self) -> "BoundedModel": ...
 
-    def bind(self, data: Any) -> "GaussianInstance": ...
+    def bind_dense(self, data: Any) -> "GaussianInstance": ...
 
     def fit(self, data: Any, **options: Any) -> GaussianFit: ...
 
@@ -103,15 +105,22 @@ class GaussianInstance:
         stats = SolverStats("native", status, len(values), seconds, values=tuple(values))
         return certified(self.report(point, certificate, stats))
 
+    def levels(self) -> Array:
+        """For each pair that can be an edge, the penalty below which its bounds exclude Wᵢⱼ = 0.
+
+        They decrease. The model's own penalty must be 1, or a matrix to be multiplied.
+        """
+        S, (lower, upper) = self.correlation, self.bounds.rows(slice(None))
+        room = np.triu(np.where(S > 0, -lower, upper), 1)
+        levels = np.abs(S[room > 0]) / room[room > 0]
+        return np.sort(levels[levels > 0])[::-1]
+
     def penalty_range(self) -> tuple[float, float]:
-        """The multiples of this penalty between which a path may run.
+        """The penalties between which a path may run, in the units of `levels`.
 
         From the first on, no penalised pair is an edge. The second is 0 unless the data is wide.
         """
-        S, (lower, upper) = self.correlation, self.bounds.rows(slice(None))
-        room = np.where(S > 0, -lower, upper)
-        np.fill_diagonal(room, 0.0)
-        return float(np.max(np.abs(S[room > 0]) / room[room > 0], initial=0.0)) or 1.0, 0.0
+        return float(self.levels().max(initial=0.0)) or 1.0, 0.0
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -206,9 +215,12 @@ class GaussianInstance:
         """A K that came from outside, ready for the check."""
         return Answer(K)
 
-    def resume(self, fit: Any) -> Answer:
+    def _require_same_columns(self, fit: Any) -> None:
         if not isinstance(fit, GaussianFit) or set(fit.names) != set(self.names):
             raise InputError("start must be a Gaussian fit on the same columns.")
+
+    def resume(self, fit: Any) -> Answer:
+        self._require_same_columns(fit)
         K = fit.standardized_precision
         if fit.names != self.names:
             order = positions(fit.names, self.names)
@@ -249,14 +261,34 @@ class GaussianInstance:
     def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
         K, (W, log_det) = point.K, point.inverted
         if W is None:
-            raise NotCertifiedError(
-                f"The solver {stats.solver!r} stopped at a matrix that is not positive definite. "
-                "Use solver='auto' with no limit on its iterations."
-            )
-        sample, scale, standardize = self.sample, self.sample.scale, self.model.standardize
-        log_det -= 2 * float(np.log(scale).sum())
-        twice = log_det - float(np.vdot(self.correlation, K)) - sample.p * math.log(2 * math.pi)
-        excess = W - self.correlation
+            raise self._indefinite(stats)
+        excess, value = W - self.correlation, log_det - float(np.vdot(self.correlation, K))
+        if not self.model.standardize:
+            K, excess = scaled(K, 1 / self.sample.scale), scaled(excess, self.sample.scale)
+        params, multipliers = {"scaled_precision": K}, {"bounds": excess}
+        multipliers |= self._own_multipliers(point)
+        free = self._free_entries(point)
+        return self._fit(point, certificate, stats, params, multipliers, value, free)
+
+    def _indefinite(self, stats: SolverStats) -> NotCertifiedError:
+        return NotCertifiedError(
+            f"The solver {stats.solver!r} stopped at a matrix that is not positive definite. "
+            "Use solver='auto' with no limit on its iterations."
+        )
+
+    def _fit(
+        self,
+        point: Answer,
+        certificate: Certificate,
+        stats: SolverStats,
+        params: Mapping[str, Any],
+        multipliers: Mapping[str, Any],
+        value: float,
+        free_entries: int,
+    ) -> GaussianFit:
+        """`value` is log det K − tr(SK) on the correlation scale."""
+        sample, scale = self.sample, self.sample.scale
+        twice = value - 2 * float(np.log(scale).sum()) - sample.p * math.log(2 * math.pi)
         stats = replace(
             stats,
             iterations=point.iterations if stats.solver == "native" else stats.iterations,
@@ -265,11 +297,10 @@ class GaussianInstance:
         return GaussianFit(
             model=self.model,
             names=self.names,
-            params={"scaled_precision": K if standardize else scaled(K, 1 / scale)},
-            multipliers={"bounds": excess if standardize else scaled(excess, scale)}
-            | self._own_multipliers(point),
+            params=params,
+            multipliers=multipliers,
             loglik=None if sample.n is None else sample.n * twice / 2,
-            df=self._free_entries(point) + sample.p * (self.model.mean is None),
+            df=free_entries + sample.p * (self.model.mean is None),
             nobs=sample.n,
             certificate=certificate,
             solver_stats=stats,
@@ -285,13 +316,16 @@ class GaussianInstance:
         sample, notices = self.sample, list(self.sample.notices)
         if sample.mean is None:
             notices.append(NO_MEAN)
-        if (sample.n or 0) > sample.p + 1 and not is_definite(self.correlation):
+        if (sample.n or 0) > sample.p + 1 and self._is_singular():
             dependent = [self.names[j] for j in dependent_columns(self.correlation)]
             notices.append(
                 f"{opening(dependent)} are linearly dependent, as a total and its items are. Edges "
                 "among them can reflect that alone. Consider dropping one of these columns."
             )
         return tuple(notices)
+
+    def _is_singular(self) -> bool:
+        return not is_definite(self.correlation)
 
     def _own_multipliers(self, point: Answer) -> dict[str, Any]:
         return {}

@@ -1,5 +1,7 @@
 """Symmetric matrices: their entries, their blocks and their inverses."""
 
+from typing import Any
+
 import numpy as np
 
 from cvxgrad.util.aliases import Array
@@ -24,10 +26,10 @@ EPS = float(np.finfo(float).eps)
 def rounding_error(K: Array) -> float:
     """How far K⁻¹ and log det K may move when K is rounded to doubles, or factorised.
 
-    Either changes Kᵢⱼ by about ε √(Kᵢᵢ Kⱼⱼ). K is on the correlation scale, so that no entry of its
-    inverse is much above 1.
+    Either changes each entry in its last digits, and those errors add up at random. K is on the
+    correlation scale, so that no entry of its inverse is much above 1.
     """
-    return 2 * EPS * float(K.diagonal().sum())
+    return 3 * EPS * float(np.linalg.norm(K.diagonal()))
 
 
 def is_definite(S: Array) -> bool:
@@ -67,8 +69,11 @@ def set_among(A: Array, columns: Array, block: Array) -> None:
     A.ravel()[columns[:, None] * len(A) + columns] = block
 
 
-def scaled(A: Array, d: Array) -> Array:
-    """diag(d) A diag(d), which is exactly symmetric if A is."""
+def scaled(A: Any, d: Array) -> Any:
+    """diag(d) A diag(d), for a dense or a CSR array. It is exactly symmetric if A is."""
+    if not isinstance(A, np.ndarray):
+        factors = np.repeat(d, np.diff(A.indptr)) * d[A.indices]
+        return type(A)((factors * A.data, A.indices, A.indptr), shape=A.shape)
     result = np.multiply.outer(d, d)
     result *= A
     return result

@@ -9,14 +9,17 @@ import numpy as np
 from cvxgrad.certificate import Rule
 from cvxgrad.gaussian import notation
 from cvxgrad.gaussian.base import GaussianModel
-from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.bounds import Bounds, PairBounds
+from cvxgrad.gaussian.edge_count import fit_edges
+from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.notation import Notation
-from cvxgrad.gaussian.pairs import Pairwise, as_pairwise, between, negative
+from cvxgrad.gaussian.pairs import Pairwise, as_pairwise, between, between_pairs, negative
 from cvxgrad.gaussian.tuning import GaussianTuning
 from cvxgrad.graphs.edges import Edges, adjacency, as_edges
 from cvxgrad.graphs.signs import Signs, as_signs, signs_of
 from cvxgrad.inference.tuning import Tunable
 from cvxgrad.util.aliases import Name
+from cvxgrad.util.arguments import require_count
 
 
 class _Penalized(GaussianModel, Tunable):
@@ -24,6 +27,18 @@ class _Penalized(GaussianModel, Tunable):
 
     def tuning(self, data: Any, missing: str, weights: Any) -> GaussianTuning:
         return GaussianTuning.of(self, data, missing, weights)
+
+    def fit(self, data: Any, *, edges: int | None = None, **options: Any) -> GaussianFit:
+        """As `GaussianModel.fit`. With `edges`, the penalty is chosen to give that many.
+
+        The count is exact up to 1,000 unless pairs tie, and else at most 0.1% short. The penalty
+        is `fit.model.alpha`.
+        """
+        if edges is None:
+            return super().fit(data, **options)
+        require_count("edges", edges, least=0)
+        tuning = self.tuning(data, options.pop("missing", "raise"), options.pop("weights", None))
+        return fit_edges(tuning, edges, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +69,10 @@ class MTP2(_Penalized):
         if self.graph is not None:
             bounds = bounds.restricted(adjacency(self.graph, names))
         return bounds if self.signs is None else bounds.flipped(signs_of(self.signs, names))
+
+    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
+        signs = None if self.signs is None else signs_of(self.signs, names)
+        return between_pairs(negative(self.alpha), np.inf, names, self.graph, signs)
 
     @property
     def title(self) -> str:
@@ -98,6 +117,9 @@ class GraphicalModel(GaussianModel):
     def bounds(self, names: Sequence[Name]) -> Bounds:
         return Bounds.uniform(len(names), 0.0, 0.0).restricted(adjacency(self.edges, names))
 
+    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
+        return between_pairs(0.0, 0.0, names, self.edges)
+
     @property
     def title(self) -> str:
         return "Gaussian graphical model"
@@ -125,6 +147,9 @@ class GraphicalLasso(_Penalized):
 
     def bounds(self, names: Sequence[Name]) -> Bounds:
         return between(negative(self.alpha), self.alpha, names, "alpha")
+
+    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
+        return between_pairs(negative(self.alpha), self.alpha, names)
 
     @property
     def title(self) -> str:
@@ -156,6 +181,9 @@ class BoundedGaussian(GaussianModel):
 
     def bounds(self, names: Sequence[Name]) -> Bounds:
         return between(self.lower, self.upper, names, "Each bound")
+
+    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
+        return between_pairs(self.lower, self.upper, names)
 
     @property
     def title(self) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 
 from cvxgrad.data.names import as_names, is_unnamed, positions
 from cvxgrad.errors import InputError
-from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.bounds import Bounds, PairBounds
+from cvxgrad.graphs.edges import Edges
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.frozen import freeze
@@ -76,6 +77,26 @@ def between(lower: Pairwise, upper: Pairwise, names: Sequence[Name], what: str) 
     if isinstance(lower, float) and isinstance(upper, float):
         return Bounds.uniform(p, lower, upper)
     return Bounds(*(_matrix(side, names, what) for side in (lower, upper)))
+
+
+def between_pairs(
+    lower: Pairwise,
+    upper: Pairwise,
+    names: Sequence[Name],
+    edges: Edges | None = None,
+    signs: Array | None = None,
+) -> PairBounds | None:
+    """The bounds on these `edges`, or on all pairs. None unless both bounds are numbers."""
+    if not (isinstance(lower, float) and isinstance(upper, float)):
+        return None
+    p, graph = len(names), None
+    if edges is not None:
+        from scipy.sparse import csr_array
+
+        ends = np.array(positions(names, [end for edge in edges for end in edge]), dtype=np.int64)
+        i, j = ends.reshape(-1, 2).T
+        graph = csr_array((np.ones(2 * len(i)), (np.append(i, j), np.append(j, i))), shape=(p, p))
+    return PairBounds(lower, upper, np.ones(p) if signs is None else signs.astype(float), graph)
 
 
 def _matrix(value: Pairwise, names: Sequence[Name], what: str) -> Array:

@@ -11,6 +11,7 @@ from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.instance import BoundedModel
+from cvxgrad.gaussian.limits import require_room
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.report.text import listing
@@ -32,6 +33,7 @@ class Completion:
     """
 
     def __init__(self, model: BoundedModel, table: Table) -> None:
+        require_room(table.p, "The covariance that EM completes", "Fill in or drop the gaps.")
         seen = ~np.isnan(table.values)
         self.table = table = table.take(seen.any(axis=1))
         self.model, self.seen = model, seen[seen.any(axis=1)]
@@ -43,7 +45,7 @@ class Completion:
         self.center = np.concatenate([column.mean for column in columns])
         variances = np.concatenate([column.scale for column in columns]) ** 2
         margins = Covariance.unchecked(np.diag(variances), table.n, table.names, self.center)
-        margins = model.bind(margins).sample
+        margins = model.bind_dense(margins).sample
         self.center, self.scale = np.asarray(margins.mean), margins.scale
         self.rows = IncompleteRows((table.values - self.center) / self.scale, table.frequencies)
 

@@ -116,14 +116,14 @@ def certify_em(
     problem = Completion(model, table)
 
     def step(point: Array) -> tuple[Array, float]:
-        instance = model.bind(problem.covariance(point))
+        instance = model.bind_dense(problem.covariance(point))
         K = instance.standardized(params)
         return problem.expect(problem.split(point)[0], K, instance.sample.scale)[0], 0.0
 
     point = problem.first_moments()
-    if definite := is_definite(model.bind(problem.covariance(point)).standardized(params)):
+    if definite := is_definite(model.bind_dense(problem.covariance(point)).standardized(params)):
         point, _ = expectation_maximisation(step, point, tol=MARGIN**3 * tol)
-    instance = model.bind(problem.covariance(point))
+    instance = model.bind_dense(problem.covariance(point))
     answer = instance.given(params)
     certificate = instance.check(answer, tol)
     return _judged(problem, point, answer.K, certificate)[0] if definite else certificate
@@ -167,7 +167,7 @@ class _Iteration:
 
     def __init__(self, problem: Completion, first: GaussianFit, tol: float) -> None:
         self.problem, self.model, self.tol = problem, problem.model, tol
-        self.instance = self.model.bind(problem.covariance(problem.first_moments()))
+        self.instance = self.model.bind_dense(problem.covariance(problem.first_moments()))
         self.answer = self.instance.resume(first)
         self.earlier = self.instance, self.answer
 
@@ -207,7 +207,7 @@ class _Iteration:
 
     def _step(self, point: Array) -> tuple[Array, float]:
         """An M step, then an E step. The value is on the scale of half the model's objective."""
-        instance = self.model.bind(self.problem.covariance(point))
+        instance = self.model.bind_dense(self.problem.covariance(point))
         instance.require_maximum()
         self.earlier = self.instance, self.answer
         self.answer = instance.solve(self.answer, Settings(MARGIN * self.tol))[0]

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ PROBES = 8
 class Progress(NamedTuple):
     """The last K. `values` is the objective at each Newton step; other steps never evaluate it."""
 
-    K: Array
+    K: Any
     iterations: int
     converged: bool
     values: tuple[float, ...] = ()

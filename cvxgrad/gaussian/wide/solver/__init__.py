@@ -1,0 +1,1 @@
+"""The native solver for wide data."""
