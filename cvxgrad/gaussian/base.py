@@ -126,10 +126,7 @@ class GaussianModel(Model[GaussianFit]):
                 f"The data has {data.p:,} columns; the limit for a Gaussian model with {case} "
                 f"is {limit:,}. Fit fewer columns."
             )
-        if isinstance(data, Covariance):
-            sample = data if self.mean is None else as_covariance(data, mean=self.mean)
-        else:
-            sample = covariance_of(data, self.mean)
+        sample = data if isinstance(data, Covariance) else covariance_of(data, self.mean)
         if not self.extension:
             return GaussianInstance(self, sample)
         from cvxgrad.gaussian.extended import ExtendedInstance
@@ -154,7 +151,7 @@ class GaussianModel(Model[GaussianFit]):
                 return self.fit(data, solver=solver, missing=missing, **options)
         if (table := incomplete_rows(data, missing, options.get("weights"))) is not None:
             options.pop("weights", None)
-            return fit_em(self, table, solver=solver, **options)
+            return fit_em(self.kept(), table, solver=solver, **options)
         if str(solver).upper() == "CLARABEL":
             data = self.bind(data, missing, options.pop("weights", None)).sample
             if data.p > MAX_CLARABEL_COLUMNS:
@@ -188,7 +185,7 @@ class GaussianModel(Model[GaussianFit]):
         return certify_em(self, table, params, tol)
 
     def explain(self) -> Explanation:
-        symbols = notation.symbols(self.standardize) + self._symbols()
+        symbols = notation.symbols(self.standardize) + self._symbols() + self.extension.rules()
         return notation.explain(self.title, self.notation, symbols, bool(self.extension))
 
 

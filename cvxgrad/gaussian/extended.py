@@ -186,9 +186,10 @@ class ExtendedInstance(GaussianInstance):
         untilted = replace(found, primal=found.primal + float(tilt @ theta), notes=(note,))
         return Witnessed(theta, [user], [witness]).added_to(untilted)
 
-    def _own_multipliers(self, point: Answer) -> dict[str, Any]:
+    def _own_results(self, point: Answer) -> tuple[dict[str, Any], dict[str, Any]]:
         assert point.witness is not None
-        return Witnessed(self._triangle.pack(point.K), self._forms[1:], [point.witness]).labelled
+        found = Witnessed(self._triangle.pack(point.K), self._forms[1:], [point.witness])
+        return found.variables, found.labelled
 
     def _free_entries(self, point: Answer) -> int:
         assert point.witness is not None

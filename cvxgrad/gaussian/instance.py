@@ -115,12 +115,9 @@ class GaussianInstance:
         levels = np.abs(S[room > 0]) / room[room > 0]
         return np.sort(levels[levels > 0])[::-1]
 
-    def penalty_range(self) -> tuple[float, float]:
-        """The penalties between which a path may run, in the units of `levels`.
-
-        From the first on, no penalised pair is an edge. The second is 0 unless the data is wide.
-        """
-        return float(self.levels().max(initial=0.0)) or 1.0, 0.0
+    def least_penalty(self) -> float:
+        """Where a path must stop, in the units of `levels`, lest a wide graph fill the matrix."""
+        return 0.0
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -266,7 +263,8 @@ class GaussianInstance:
         if not self.model.standardize:
             K, excess = scaled(K, 1 / self.sample.scale), scaled(excess, self.sample.scale)
         params, multipliers = {"scaled_precision": K}, {"bounds": excess}
-        multipliers |= self._own_multipliers(point)
+        variables, own = self._own_results(point)
+        params, multipliers = params | variables, multipliers | own
         free = self._free_entries(point)
         return self._fit(point, certificate, stats, params, multipliers, value, free)
 
@@ -327,8 +325,9 @@ class GaussianInstance:
     def _is_singular(self) -> bool:
         return not is_definite(self.correlation)
 
-    def _own_multipliers(self, point: Answer) -> dict[str, Any]:
-        return {}
+    def _own_results(self, point: Answer) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The user's own variables, and the multipliers of their constraints."""
+        return {}, {}
 
     def _free_entries(self, point: Answer) -> int:
         """How many entries of K's upper triangle are not held at a bound."""

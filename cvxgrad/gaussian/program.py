@@ -22,7 +22,7 @@ def primal(S: Array, bounds: Bounds) -> tuple[cp.Variable, cp.Expression, list[c
     L, U = bounds.full()
     no_positive, no_negative = np.inf == U, -np.inf == L
 
-    objective = cp.log_det(K) - cp.trace(S @ K)
+    objective = cp.log_det(K) - cp.trace(cp.Constant(S, name="S") @ K)
     constraints = {
         "nonpositive": (no_positive & ~no_negative, lambda at: K[at] <= 0),
         "nonnegative": (no_negative & ~no_positive, lambda at: K[at] >= 0),

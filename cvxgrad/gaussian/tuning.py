@@ -14,6 +14,7 @@ from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.instance import FAINT, GaussianInstance
+from cvxgrad.gaussian.limits import TooDenseError
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.inference.tuning import Complexity, Tuning
@@ -40,6 +41,7 @@ class GaussianTuning(Tuning):
 
     @classmethod
     def of(cls, model: Any, data: Any, missing: str, weights: Any) -> "GaussianTuning":
+        model = model.kept()
         unit = with_penalty(model, 1.0)
         if (table := incomplete_rows(data, missing, weights)) is not None:
             rows = Completion(model, table)
@@ -53,7 +55,10 @@ class GaussianTuning(Tuning):
         return cls(model, data, missing, instance.sample.n, instance.sample.p, instance, table)
 
     def largest(self) -> float:
-        return self.instance.penalty_range()[0]
+        return float(self.instance.levels().max(initial=0.0)) or 1.0
+
+    def smallest(self) -> float:
+        return self.instance.least_penalty()
 
     def fit(self, alpha: float, start: Any, **options: Any) -> Any:
         model = with_penalty(self.model, alpha)
@@ -68,7 +73,13 @@ class GaussianTuning(Tuning):
             for fit in self._swept(alphas[alphas > 0], options.get("tol", DEFAULT_TOL)):
                 start, done = fit, done + 1
                 yield fit
-        yield from super().along(alphas[done:], start, **options)
+        try:
+            for fit in super().along(alphas[done:], start, **options):
+                start = fit
+                yield fit
+        except TooDenseError:  # The path ends with the last graph that fits.
+            if start is None:
+                raise
 
     def _swept(self, alphas: Array, tol: float) -> Iterator[Any]:
         """Fits from one compiled call. An answer that its check finds wanting is solved again."""
@@ -119,6 +130,8 @@ class GaussianTuning(Tuning):
             ) from None
 
     def loss(self, fit: Any, rows: Any) -> float:
+        if not np.isnan(rows.values).any():
+            return super().loss(fit, rows)
         observed = IncompleteRows(rows.values, rows.frequencies)
         return -observed.expected(fit.mean, fit.precision).loglik
 

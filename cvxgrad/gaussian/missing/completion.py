@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.covariance import Covariance, is_covariance
+from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
@@ -45,7 +45,7 @@ class Completion:
         self.center = np.concatenate([column.mean for column in columns])
         variances = np.concatenate([column.scale for column in columns]) ** 2
         margins = Covariance.unchecked(np.diag(variances), table.n, table.names, self.center)
-        margins = model.bind_dense(margins).sample
+        margins = model.bind_dense(as_covariance(margins, mean=model.mean)).sample
         self.center, self.scale = np.asarray(margins.mean), margins.scale
         self.rows = IncompleteRows((table.values - self.center) / self.scale, table.frequencies)
 

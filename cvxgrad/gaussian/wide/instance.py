@@ -72,8 +72,8 @@ class WideInstance(GaussianInstance):
     def levels(self) -> Array:
         return self._levels.levels
 
-    def penalty_range(self) -> tuple[float, float]:
-        return float(self.levels().max(initial=0.0)) or 1.0, self._levels.least_penalty(PATH_BLOCK)
+    def least_penalty(self) -> float:
+        return self._levels.least_penalty(PATH_BLOCK)
 
     def given(self, params: Mapping[str, Any]) -> Answer:
         units = {"precision": self.sample.scale, "scaled_precision": self._deviations}

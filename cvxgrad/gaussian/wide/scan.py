@@ -143,8 +143,10 @@ def _excess(difference: float, unit: float, lower: float, upper: float) -> float
 def _keep(worst: _Worst, column: int, row: int, excess: float) -> None:
     """Put this pair in place of the least in its column's heap."""
     rows, heap, at = worst.rows[column], worst.excess[column], 0
-    while (child := 2 * at + 1) < KEPT:
-        child += child + 1 < KEPT and heap[child + 1] < heap[child]
+    while 2 * at + 1 < KEPT:
+        child = 2 * at + 1
+        if child + 1 < KEPT and heap[child + 1] < heap[child]:
+            child += 1
         if heap[child] >= excess:
             break
         rows[at], heap[at], at = rows[child], heap[child], child
