@@ -25,6 +25,7 @@ from cvxgrad.gaussian.linalg import EPS
 from cvxgrad.gaussian.missing.completion import incomplete_rows
 from cvxgrad.gaussian.missing.em import certify_em, fit_em
 from cvxgrad.gaussian.notation import Notation
+from cvxgrad.gaussian.pairs import named_by
 from cvxgrad.model import Model
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
@@ -103,7 +104,7 @@ class GaussianModel(Model[GaussianFit]):
         if missing == "em":  # Only `fit` can fill in cells, so here the rows must be complete.
             missing = "raise"
         if not is_covariance(data):
-            data = as_rows(data, missing=missing, weights=weights)
+            data = as_rows(data, missing=missing, weights=weights, keep=named_by(self))
         elif not hasattr(data, "correlations"):  # A wide sample is about this mean already.
             data = as_covariance(data, weights=weights, mean=self.mean)
         if data.p <= WIDE or self.extension or self.pair_bounds(data.names) is None:
@@ -149,7 +150,7 @@ class GaussianModel(Model[GaussianFit]):
         if n_jobs is not None:
             with workers(n_jobs):
                 return self.fit(data, solver=solver, missing=missing, **options)
-        if (table := incomplete_rows(data, missing, options.get("weights"))) is not None:
+        if (table := incomplete_rows(data, missing, options.get("weights"), self)) is not None:
             options.pop("weights", None)
             return fit_em(self.kept(), table, solver=solver, **options)
         if str(solver).upper() == "CLARABEL":
@@ -179,7 +180,7 @@ class GaussianModel(Model[GaussianFit]):
 
         With missing="em" it checks for a stationary point of the likelihood of the observed cells.
         """
-        if (table := incomplete_rows(data, missing, weights)) is None:
+        if (table := incomplete_rows(data, missing, weights, self)) is None:
             return super().certify(data, tol=tol, missing=missing, weights=weights, **params)
         require_fraction("tol", tol, "1e-7")
         return certify_em(self, table, params, tol)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from cvxgrad.data.alignment import map_rows
 from cvxgrad.fit import Density, Sampler
 from cvxgrad.gaussian.distribution import Columns, Gaussian
 from cvxgrad.gaussian.limits import MAX_DENSE
@@ -181,9 +182,9 @@ class GaussianFit(GraphFit, Density, Sampler):
         )
 
     def logpdf(self, rows: Any) -> Array:
-        return self.distribution.logpdf(rows)
+        return map_rows(self.distribution.logpdf, rows, self.columns or self.names)
 
-    def sample(self, n: int, rng: Seed = None) -> Array:
+    def _draw(self, n: int, rng: Seed = None) -> Array:
         return self.distribution.sample(n, rng)
 
     def marginal(self, columns: Columns, *more: Name) -> Gaussian:

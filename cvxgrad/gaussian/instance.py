@@ -305,6 +305,7 @@ class GaussianInstance:
             notices=self._notices,
             mean=np.zeros(sample.p) if sample.mean is None else sample.mean,
             scale=scale,
+            columns=sample.columns,
             survey=sample.survey,
             method=sample.method,
         )

@@ -108,3 +108,11 @@ def _matrix(value: Pairwise, names: Sequence[Name], what: str) -> Array:
 
 def negative(value: Pairwise) -> Pairwise:
     return {name: -row for name, row in value.items()} if isinstance(value, dict) else -value
+
+
+def named_by(model: Any) -> set[Name]:
+    """The columns that a model or a search names, in a graph or as the keys of a mapping."""
+    fields = getattr(model, "__dict__", {})
+    graphs = (fields.get(name) or () for name in ("graph", "edges", "initial"))
+    keys = (value for value in fields.values() if isinstance(value, dict))
+    return {end for graph in graphs for edge in graph for end in edge}.union(*keys)

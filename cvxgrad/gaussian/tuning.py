@@ -17,6 +17,7 @@ from cvxgrad.gaussian.instance import FAINT, GaussianInstance
 from cvxgrad.gaussian.limits import TooDenseError
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
+from cvxgrad.gaussian.pairs import named_by
 from cvxgrad.inference.tuning import Complexity, Tuning
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array
@@ -43,12 +44,12 @@ class GaussianTuning(Tuning):
     def of(cls, model: Any, data: Any, missing: str, weights: Any) -> "GaussianTuning":
         model = model.kept()
         unit = with_penalty(model, 1.0)
-        if (table := incomplete_rows(data, missing, weights)) is not None:
+        if (table := incomplete_rows(data, missing, weights, model)) is not None:
             rows = Completion(model, table)
             data, instance = table, unit.bind(rows.covariance(rows.first_moments()))
         else:
             if not is_covariance(data) and not is_lazy(data):
-                table = as_table(data, missing=missing, weights=weights)
+                table = as_table(data, missing=missing, weights=weights, keep=named_by(model))
                 data, weights = table, None
             instance = unit.bind(data, missing, weights)
             data = instance.sample

@@ -14,15 +14,16 @@ from cvxgrad.gaussian.instance import BoundedModel
 from cvxgrad.gaussian.limits import require_room
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
+from cvxgrad.gaussian.pairs import named_by
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
 
-def incomplete_rows(data: Any, missing: str, weights: Any) -> Table | None:
+def incomplete_rows(data: Any, missing: str, weights: Any, model: Any = None) -> Table | None:
     """The rows, if EM is asked for and has cells to fill in."""
     if missing != "em" or is_covariance(data):
         return None
-    table = as_table(data, missing="keep", weights=weights)
+    table = as_table(data, missing="keep", weights=weights, keep=named_by(model))
     return table if np.isnan(table.values).any() else None
 
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
 
-from cvxgrad.data.covariance import Covariance
+from cvxgrad.data.covariance import Covariance, is_covariance
+from cvxgrad.data.table import as_rows
 from cvxgrad.gaussian.base import ByColumn, GaussianModel
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.em import stationary_fit, with_deviance
 from cvxgrad.gaussian.models import MTP2, GraphicalLasso
+from cvxgrad.gaussian.pairs import named_by
 from cvxgrad.model import Search
 from cvxgrad.util.frozen import field_values
 from cvxgrad.util.threads import one_thread
@@ -67,11 +69,15 @@ class GaussianSearch(Search, Generic[FitType]):
         self, data: Any, *, missing: str = "raise", weights: Any = None, **options: Any
     ) -> FitType:
         """Choose a convex model, and fit it. The arguments are those of `MTP2.fit`."""
-        table = incomplete_rows(data, missing, weights)
+        table = incomplete_rows(data, missing, weights, self)
         plain = MTP2(**self._shared())
         if table is not None:
             choice, fit = self._choose_incomplete(Completion(plain, table), options)
         else:
+            if not is_covariance(data):
+                gaps = "raise" if missing == "em" else missing
+                data = as_rows(data, missing=gaps, weights=weights, keep=named_by(self))
+                weights = None
             sample = plain.bind(data, missing, weights).sample
             choice = self._choose(sample)
             fit = choice.model.fit(sample, **options)

@@ -65,7 +65,10 @@ class Factor:
             if start < end and stop > first:
                 own, W = slots[start:stop], _core(self.pattern, self.inverse, start, stop)
                 reached, skipped = np.flatnonzero(own), max(first - start, 0)
-                block = W[reached, skipped:].T @ X[own[reached]]
+                if 2 * len(reached) < len(own):
+                    block = W[reached, skipped:].T @ X[own[reached]]
+                else:  # Gathering rows of W would cost more than multiplying by zeros.
+                    block = W[skipped:] @ X[own]
                 fresh = skipped + np.flatnonzero(own[skipped:] == 0)
                 own[fresh] = used + np.arange(len(fresh))
                 X[own[skipped:]] = block
