@@ -65,7 +65,7 @@ class ConeProgram:
         sizes = _reciprocal(self._by_cone(squares @ units), 0.0) @ squares
         units = np.where(curved, units, _reciprocal(sizes, 1.0))
         factors, units = np.sqrt(_reciprocal(self._by_cone(squares @ units), 1.0)), np.sqrt(units)
-        Q, A = self.Q * units * units[:, None], self.A * units * factors[:, None]
+        Q, A = between(units, self.Q, units), between(factors, self.A, units)
         return ConeProgram(Q, self.q * units, A, self.b * factors, self.cones), units, 1 / factors
 
     def _by_cone(self, values: Array) -> Array:
@@ -77,6 +77,15 @@ class ConeProgram:
     @cached_property
     def _cone_index(self) -> Array:
         return np.repeat(np.arange(len(self.cones)), [cone.size for cone in self.cones])
+
+
+def between(left: Array, M: Any, right: Array) -> Any:
+    """diag(left) M diag(right), dense or sparse as M is."""
+    if not sparse.issparse(M):
+        return M * right * left[:, None]
+    M = M.tocsc(copy=True)
+    M.data *= left[M.indices] * np.repeat(right, np.diff(M.indptr))
+    return M
 
 
 def solve(program: ConeProgram) -> Solution:

@@ -38,7 +38,7 @@ MAX_STEPS = 100
 MAX_DENSE = 5000
 
 # A step with fewer rows than this is quick, however few rows the smooth terms have.
-MANY_ROWS = 300
+MANY_ROWS = 80
 
 # Clarabel would need minutes and gigabytes for dense designs with more entries than this.
 MAX_CONE_ENTRIES = 5_000_000
@@ -61,10 +61,10 @@ def solve_terms(problem: Decomposition, settings: Settings, start: Array | None 
         NoMLEError: if the objective is unbounded.
         NotCertifiedError: if every method breaks down.
     """
-    units, found = variable_units(problem), []
+    found = []
     for method in _methods(problem, start):
         with suppress(NotCertifiedError):
-            found.append(method(problem, settings, start, units))
+            found.append(method(problem, settings, start))
             if found[-1].converged:
                 return found[-1].answer
     if not found:
@@ -94,11 +94,11 @@ def _newton_is_affordable(problem: Decomposition) -> bool:
     return bool(smooth) and (problem.size <= MAX_DENSE or not any(map(is_dense, smooth)))
 
 
-def _by_newton(
-    problem: Decomposition, settings: Settings, start: Array | None, units: Array
-) -> _Attempt:
+def _by_newton(problem: Decomposition, settings: Settings, start: Array | None) -> _Attempt:
     smooth = [term for term in problem.terms if term.atom.smooth]
     bounded = [term for term in smooth if term.atom.inside(term.b.shape) is not None]
+    # Without constraints, Newton's steps are the same in any units.
+    units = np.ones(problem.size) if len(smooth) == len(problem.terms) else variable_units(problem)
     for x in _starts(problem, bounded, start, units):
         tested = smooth if x is start else bounded
         if math.isfinite(Smooth(tested, problem.c, np.ones(len(x)), 1.0)(x).value):
@@ -106,9 +106,8 @@ def _by_newton(
     raise NotCertifiedError("No starting point was found inside the objective's domain.")
 
 
-def _by_cones(
-    problem: Decomposition, settings: Settings, start: Array | None, units: Array
-) -> _Attempt:
+def _by_cones(problem: Decomposition, settings: Settings, start: Array | None) -> _Attempt:
+    units = variable_units(problem)
     found = _ascend(problem, [], settings, np.zeros(problem.size), units)
     curved = any(term.atom.smooth and not isinstance(term.atom, Square) for term in problem.terms)
     if curved and _newton_is_affordable(problem):

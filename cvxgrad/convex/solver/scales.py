@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Zero
 from cvxgrad.convex.conic.form import ConicForm
+from cvxgrad.convex.solver.cone_program import between
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.util.aliases import Array
 
@@ -46,8 +47,8 @@ def rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
     """The form over x / units, with its cost divided by `scale`."""
     units = np.concatenate([units, np.ones(form.auxiliary_count)])
     c = None if form.c is None else form.c * units / scale
-    P = None if form.P is None else (form.P * units * (units[:, None] / scale)).tocsr()
-    return replace(form, A=(form.A * units).tocsr(), c=c, P=P, d=form.d / scale)
+    P = None if form.P is None else between(units / scale, form.P, units)
+    return replace(form, A=between(np.ones(len(form.b)), form.A, units), c=c, P=P, d=form.d / scale)
 
 
 def _argument_size(term: Term) -> float:

@@ -13,6 +13,8 @@ from scipy.sparse.linalg import cg
 from cvxgrad.convex.atoms.huber import Huber
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.conic.cones import pack
+from cvxgrad.convex.solver.cone_program import between
+from cvxgrad.convex.solver.step import FEW_VARIABLES
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import gram
@@ -42,7 +44,8 @@ class Smooth:
 
     @property
     def is_sparse(self) -> bool:
-        return len(self.c) > ALWAYS_DENSE and not any(map(is_dense, self.terms))
+        is_large = len(self.c) > (ALWAYS_DENSE if self.terms else FEW_VARIABLES)
+        return is_large and not any(map(is_dense, self.terms))
 
 
 class Local:
@@ -84,8 +87,7 @@ class Local:
                 total += A.T @ ((sparse.diags_array(W) if W.ndim == 1 else W) @ A)
             else:
                 total += term.A.gram(_curvature(term, z))
-        total = total * f.units * (f.units[:, None] / f.scale)
-        return total.tocsr() if f.is_sparse else total
+        return between(f.units / f.scale, total, f.units)
 
 
 def is_dense(term: Term) -> bool:

@@ -17,8 +17,9 @@ from cvxgrad.util.aliases import Array
 # An interior-point answer is outside its cones by no more than this.
 NEARLY_FEASIBLE = 1e-10
 
-# A program with at most this many variables and rows is held in dense matrices.
-MAX_DENSE = 700
+# A program is held in dense matrices if it has few variables, or this share of its curvature is not
+# zero; but not with more variables or rows than the last.
+FEW_VARIABLES, DENSE_SHARE, MAX_DENSE = 80, 0.05, 700
 
 # A parameter with next to no curvature is scaled as if it could move this many times its own size.
 FARTHEST = 1e3
@@ -88,7 +89,10 @@ def _program(
         rows.append((form.A, places, own))
         if form.P is not None:
             costs.append((form.P, own, own))
-    assemble = _dense_sum if max(width, len(b)) <= MAX_DENSE else _sparse_sum
+    is_dense = max(width, len(b)) <= MAX_DENSE and (
+        width <= FEW_VARIABLES or (local.curvature != 0).sum() > DENSE_SHARE * width**2
+    )
+    assemble = _dense_sum if is_dense else _sparse_sum
     cones = [cone for form in forms for cone in form.cones]
     return ConeProgram(assemble(costs, width, width), q, assemble(rows, len(b), width), b, cones)
 
@@ -102,11 +106,12 @@ def _dense_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Array:
 
 
 def _sparse_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Any:
-    total = sparse.csr_array(shape)
+    placed = [(np.zeros(0), np.zeros(0, dtype=int), np.zeros(0, dtype=int))]
     for block, rows, columns in blocks:
         entries = sparse.coo_array(block)
-        total += sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape)
-    return total
+        placed.append((entries.data, rows[entries.row], columns[entries.col]))
+    data, *places = map(np.concatenate, zip(*placed, strict=True))
+    return sparse.csc_array((data, places), shape)
 
 
 def _solve(unscaled: ConeProgram, origin: Array) -> Solution:
