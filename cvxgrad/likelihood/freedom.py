@@ -39,8 +39,8 @@ def degrees_of_freedom(program: Program, answer: Answer) -> tuple[float, tuple[s
     held = _held(problem, kinked, answer)
     active = tuple(
         part.name
-        for part in problem.parts
-        if part.is_constraint and any(_binds(problem.terms[k], held) for k in part.terms)
+        for part, terms in program.bounds.items()
+        if any(_binds(term, held) for term in terms)
     )
     N = sparse.vstack([sparse.csr_array((0, problem.free)), *held.values()], format="csr")
     penalties = [term for term in program.restraints if term.atom.smooth]
@@ -93,9 +93,9 @@ def _binds(term: Term, held: dict[Term, Any]) -> bool:
 def _may_be_flat(program: Program, is_penalized: bool) -> bool:
     """Whether the curvature is known, and is worth looking at."""
     free, loss = program.terms.free, program.loss
-    if free > MAX_RANKED or not all(t.atom.smooth or isinstance(t.atom, Nonnegative) for t in loss):
+    if free > MAX_RANKED or not all(term.atom.smooth for term in loss):
         return False
-    diagonal = (t.A.plain for t in loss if t.atom.smooth and t.atom.axes == 0 and not t.A.blocks)
+    diagonal = (t.A.plain for t in loss if t.atom.axes == 0 and not t.A.blocks)
     is_seen = any(np.diff(A.indptr).max() == 1 and len(set(A.indices)) == free for A in diagonal)
     return is_penalized or not is_seen
 

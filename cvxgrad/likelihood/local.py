@@ -44,10 +44,9 @@ def irregularity(program: Program) -> str:
     if program.is_penalized:
         return "the fit is penalised"
     for part in program.terms.parts:
-        terms = [program.terms.terms[k] for k in part.terms]
         if part.excess:
             return f"cvxgrad has no second derivative of the term {part.name!r}"
-        if not part.is_constraint and any(_is_kinked(term) for term in terms):
+        if not part.is_constraint and any(map(_is_kinked, program.terms_of(part))):
             return f"the term {part.name!r} is not smooth"
     return ""
 
@@ -79,11 +78,7 @@ class Local:
         problem = self.program.terms
         if problem.free > MAX_RANKED:
             raise InputError(f"Errors and tests take at most {MAX_RANKED:,} parameters.")
-        return curvature(problem, self.smooth, self.x)
-
-    @property
-    def smooth(self) -> list[Term]:
-        return [term for term in self.program.loss if term.atom.smooth]
+        return curvature(problem, self.program.loss, self.x)
 
     @cached_property
     def root(self) -> Array:
@@ -135,9 +130,8 @@ class Local:
         root, n = self.root @ _root(spread), max(self.program.sample.n or 0, 100)
         draws = root @ np.random.default_rng(0).standard_normal((root.shape[1], TRIALS))
         names, rows, slacks, curved = [], [np.empty((0, problem.free))], [np.empty(0)], []
-        for part in (part for part in problem.parts if part.is_constraint):
-            term = problem.terms[part.terms[0]]
-            if len(part.terms) > 1 or not is_plain(problem, term):
+        for part, (term, *others) in self.program.bounds.items():
+            if others or not is_plain(problem, term):
                 if any(self.violation(part, x + self.padded(step)) > 1e-9 for step in draws.T):
                     names.append(part.name)
                     curved.append(part)
@@ -153,7 +147,7 @@ class Local:
     def steps(self, spread: Array, count: int, rng: np.random.Generator) -> Array:
         """Estimates (count, parameters) under the constraints, for scores drawn with `spread`."""
         problem, units = self.program.terms, self.units
-        local = Smooth(self.smooth, problem.c, units, 1.0)(self.x / units)
+        local = Smooth(self.program.loss, problem.c, units, 1.0)(self.x / units)
         root, found = self.information @ self.root @ _root(spread), []
         for _ in range(count):
             score = units * self.padded(root @ rng.standard_normal(root.shape[1]))

@@ -82,7 +82,7 @@ def _embedding(inner: Local, outer: Local) -> Embedding:
     candidates: list[Embedding] = []
     if outer.program.stated.suits(inner.params) and own.free == theirs.free:
         candidates.append(lambda x: theirs.pack(own.unpack(x)))
-    kinds = [[(type(t.atom), t.b.shape) for t in each.smooth] for each in (inner, outer)]
+    kinds = [[(type(t.atom), t.b.shape) for t in each.program.loss] for each in (inner, outer)]
     if kinds[0] == kinds[1]:
         candidates.append(_by_arguments(inner, outer))
     points = _feasible_points(inner)
@@ -101,11 +101,11 @@ def _by_arguments(inner: Local, outer: Local) -> Embedding:
     """Least squares matches each term's argument, such as Xβ, and the larger's equalities."""
     problem = outer.program.terms
     equalities = [term for term in problem.terms if isinstance(term.atom, Zero)]
-    terms = [*outer.smooth, *equalities]
+    terms = [*outer.program.loss, *equalities]
     solve = psd_solver(np.sum([term.A.gram(np.ones(term.b.size)) for term in terms], axis=0))
 
     def embed(x: Array) -> Array:
-        targets = [term.argument(x) for term in inner.smooth] + [0.0] * len(equalities)
+        targets = [term.argument(x) for term in inner.program.loss] + [0.0] * len(equalities)
         found = outer.x
         for _ in range(3):  # The normal equations lose digits, which refinement restores.
             pulls = (t.pull(z - t.argument(found)) for t, z in zip(terms, targets, strict=True))
@@ -129,12 +129,11 @@ def _feasible_points(local: Local) -> list[Array]:
 
 def _agree(inner: Local, outer: Local, x: Array, image: Array) -> bool:
     """Whether the larger model allows the image of x, and gives it the same likelihood."""
-    if any(outer.violation(p, image) > TIGHT for p in outer.program.terms.parts if p.is_constraint):
-        return not np.isfinite(inner.program.stated.at(inner.program.terms.unpack(x))).all()
     own, theirs = (
         each.program.stated.at(each.program.terms.unpack(point))
         for each, point in ((inner, x), (outer, image))
     )
     if not np.isfinite(own).all():  # The point is outside the domain.
         return True
-    return bool(abs(own.sum() - theirs.sum()) <= SAME * (1 + np.abs(own).sum()))
+    is_allowed = all(outer.violation(part, image) <= TIGHT for part in outer.program.bounds)
+    return is_allowed and bool(abs(own.sum() - theirs.sum()) <= SAME * (1 + np.abs(own).sum()))

@@ -152,7 +152,7 @@ class Profile:
 
 def _loglik(local: Local, x: Array) -> float:
     """Without its constant."""
-    terms = (term.atom.value(term.argument(x)) for term in local.smooth)
+    terms = (term.atom.value(term.argument(x)) for term in local.program.loss)
     return -float(local.program.terms.c @ x + sum(terms))
 
 

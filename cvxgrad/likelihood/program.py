@@ -13,11 +13,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.evaluation import value_of
 from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.convex.recording import Recording
-from cvxgrad.convex.terms import Decomposition, Term
+from cvxgrad.convex.terms import Decomposition, Part, Term
 from cvxgrad.convex.units import inferred_units
 from cvxgrad.convex.validation import require_convex
 from cvxgrad.data.counts import Counts
@@ -139,18 +140,18 @@ class Program:
 
     @cached_property
     def loss(self) -> list[Term]:
-        """The terms of `loglik`, without any penalty that was written into it.
+        """The terms of `loglik`, without the bounds of its domain or a penalty written into it.
 
-        Such a penalty shows itself by a kink, and by having fewer entries than there are rows.
+        Such a penalty shows itself by a kink at zero, and by not having an entry for each row.
         """
-        own, rows = set(map(id, _nodes(self.stated.loglik))), len(self.sample)
-        found = []
-        for part in self.terms.parts:
-            terms = [self.terms.terms[k] for k in part.terms]
-            is_penalty = all(not term.atom.smooth and term.b.size < rows for term in terms)
-            if id(part.source) in own and (part.excess or not is_penalty):
-                found += terms
-        return found
+
+        def is_loss(term: Term) -> bool:
+            has_data = term.b.any() or term.b.size == self.sample.count
+            return term.atom.smooth or (has_data and not isinstance(term.atom, ConeAtom))
+
+        own = set(map(id, _nodes(self.stated.loglik)))
+        parts = (part for part in self.terms.parts if id(part.source) in own)
+        return [t for part in parts for t in self.terms_of(part) if part.excess or is_loss(t)]
 
     @cached_property
     def restraints(self) -> list[Term]:
@@ -159,9 +160,27 @@ class Program:
 
     @property
     def is_penalized(self) -> bool:
-        costs = (part for part in self.terms.parts if not part.is_constraint)
-        terms = (self.terms.terms[k] for part in costs for k in part.terms)
-        return self.penalty is not None or any(term not in self.loss for term in terms)
+        costs = (t for p in self.terms.parts if not p.is_constraint for t in self.terms_of(p))
+        kinks = [t for t in costs if t not in self.loss and not isinstance(t.atom, ConeAtom)]
+        return self.penalty is not None or bool(kinks)
+
+    @cached_property
+    def bounds(self) -> dict[Part, list[Term]]:
+        """The terms of each constraint, and of each domain that nothing else keeps x inside.
+
+        That is so where a logarithm has the weight 0.
+        """
+        found = {
+            part: [
+                t for t in self.terms_of(part) if part.is_constraint or isinstance(t.atom, ConeAtom)
+            ]
+            for part in self.terms.parts
+            if not part.excess
+        }
+        return {part: terms for part, terms in found.items() if terms}
+
+    def terms_of(self, part: Part) -> list[Term]:
+        return [self.terms.terms[k] for k in part.terms]
 
 
 def _require_rows(stated: Stated, sample: Sample, needs: str) -> None:

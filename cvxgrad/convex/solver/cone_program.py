@@ -19,8 +19,9 @@ from cvxgrad.util.foreign import require_moderate
 # Clarabel stops where it can get no further, and the check then judges its answer.
 ACCURACY = 1e-13
 
-# A smaller relative gap is the rounding of the objective.
-SPENT = 1e-15
+# Residuals fall with the gap. Clarabel gives up if one rises a hundredfold to a hundred times this
+# tolerance, which rounding alone would do at ACCURACY.
+FEASIBILITY = 1e-10
 
 # An answer with a larger residual may be hiding that there is no feasible point.
 CREDIBLE = 1e-5
@@ -110,29 +111,23 @@ def _clarabel(program: ConeProgram) -> Solution:
         cones = list(map(_clarabel_cone, program.cones))
         with without_panics():
             solver = clarabel.DefaultSolver(Q, program.q, A, program.b, cones, _settings(program))
-            solver.set_termination_callback(_is_spent)
             found = solver.solve()
     except NotCertifiedError:
         return _breakdown(program)
     gap = abs(found.obj_val - found.obj_val_dual) / max(1.0, abs(found.obj_val))
     error = float(np.nan_to_num(np.max([gap, found.r_prim, found.r_dual]), nan=math.inf))
-    status = str(found.status).replace("CallbackTerminated", "AlmostSolved")
-    return Solution(status, np.array(found.x), np.array(found.z), error)
+    return Solution(str(found.status), np.array(found.x), np.array(found.z), error)
 
 
 def _breakdown(program: ConeProgram) -> Solution:
     return Solution("NumericalError", program.q * np.nan, program.b * np.nan, math.inf)
 
 
-def _is_spent(info: Any) -> bool:
-    """Whether the gap is down to rounding. Going on, Clarabel may leave its cones and panic."""
-    return bool(info.iterations and info.gap_rel < SPENT and info.res_primal < ACCURACY)
-
-
 def _settings(program: ConeProgram) -> Any:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
+    settings.tol_gap_abs = settings.tol_gap_rel = ACCURACY
+    settings.tol_feas = FEASIBILITY
     settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
     settings.max_threads = 1  # By default it takes every core, in a worker process too.
     if not program.is_polyhedral:

@@ -9,9 +9,8 @@ If the first method does not converge, the other is tried.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +23,14 @@ from cvxgrad.convex.forms import conic
 from cvxgrad.convex.solver import newton
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.quadratic import Quadratic
-from cvxgrad.convex.solver.scales import objective_scale, rescaled, variable_units
-from cvxgrad.convex.solver.smooth import Smooth, conjugate_gradient_step, is_dense
+from cvxgrad.convex.solver.scales import (
+    entry_sizes,
+    objective_scale,
+    rescaled,
+    typical,
+    variable_units,
+)
+from cvxgrad.convex.solver.smooth import Local, Smooth, conjugate_gradient_step, is_dense
 from cvxgrad.convex.solver.step import conic_step
 from cvxgrad.convex.terms import Answer, Decomposition, Term
 from cvxgrad.errors import NotCertifiedError
@@ -45,7 +50,11 @@ MAX_CONE_ENTRIES = 5_000_000
 
 # Tolerances are relative to the objective's size at the start. If that changes by more than this
 # factor on the way, the method runs again from its answer.
-RESCALE, MAX_RUNS = 1e3, 3
+RESCALE, MAX_RUNS = 100, 4
+
+# A log-likelihood has a unit of its own. Above this size its tolerance stops growing with it, or
+# the mean of some small counts would be left unfinished beside very large ones.
+LARGE_LOGLIK = 1e6
 
 
 class _Attempt(NamedTuple):
@@ -96,19 +105,16 @@ def _newton_is_affordable(problem: Decomposition) -> bool:
 
 def _by_newton(problem: Decomposition, settings: Settings, start: Array | None) -> _Attempt:
     smooth = [term for term in problem.terms if term.atom.smooth]
-    bounded = [term for term in smooth if term.atom.inside(term.b.shape) is not None]
     # Without constraints, Newton's steps are the same in any units.
     units = np.ones(problem.size) if len(smooth) == len(problem.terms) else variable_units(problem)
-    for x in _starts(problem, bounded, start, units):
-        tested = smooth if x is start else bounded
-        if math.isfinite(Smooth(tested, problem.c, np.ones(len(x)), 1.0)(x).value):
-            return _ascend(problem, smooth, settings, x, units)
-    raise NotCertifiedError("No starting point was found inside the objective's domain.")
+    return _ascend(problem, smooth, settings, _start(problem, start, units), units)
 
 
 def _by_cones(problem: Decomposition, settings: Settings, start: Array | None) -> _Attempt:
     units = variable_units(problem)
-    found = _ascend(problem, [], settings, np.zeros(problem.size), units)
+    found = _ascend(
+        problem, [], settings, np.zeros(problem.size) if start is None else start, units
+    )
     curved = any(term.atom.smooth and not isinstance(term.atom, Square) for term in problem.terms)
     if curved and _newton_is_affordable(problem):
         with suppress(NotCertifiedError):
@@ -126,13 +132,17 @@ def _ascend(
     rest = [term for term in problem.terms if term not in smooth]
     c = problem.c if smooth else np.zeros(problem.size)
     form, read = conic(rest, problem.c - c, units) if rest or not smooth else (None, None)
-    settings = replace(settings, max_iter=settings.max_iter or MAX_STEPS)
+    is_loglik = not all(term.atom.polyhedral for term in smooth)
     scale, values = objective_scale(problem, x, units), []
     for _ in range(MAX_RUNS):
         function, used = Smooth(smooth, c, units, scale), scale
+        tol = settings.tol * (np.clip(LARGE_LOGLIK / scale, settings.tol, 1) if is_loglik else 1)
+        limits = Settings(tol, settings.max_iter or MAX_STEPS)
         forms = [] if form is None else [rescaled(form, units, scale)]
         direction = conjugate_gradient_step if function.is_sparse and not forms else None
-        end = newton.maximize(function, x / units, settings, forms=forms, direction=direction)
+        end = newton.maximize(
+            function, x / units, limits, forms=forms, longest=Local.longest, direction=direction
+        )
         x = units * end.theta
         values += [problem.sign * (problem.d - scale * value) for value in end.values]
         scale = objective_scale(problem, x, units)
@@ -149,22 +159,29 @@ def _ascend(
     return _Attempt(answer, end.converged)
 
 
-def _starts(
-    problem: Decomposition, bounded: Sequence[Term], start: Array | None, units: Array
-) -> Iterator[Array]:
-    """Points that may be inside the domains of the `bounded` terms, the cheapest first.
+def _start(problem: Decomposition, given: Array | None, units: Array) -> Array:
+    """A point inside the objective's domain: the given one, 0, or the better of two guesses.
 
-    The feasible point nearest to (1, …, 1) suits mixture weights, and the last a precision matrix.
+    The feasible point nearest to (1, …, 1) suits mixture weights. The one whose arguments are
+    nearest to their `typical` values suits a precision matrix.
     """
-    if start is not None:
-        yield start
-    yield (zero := np.zeros(problem.size))
+    smooth, zero = [term for term in problem.terms if term.atom.smooth], np.zeros(problem.size)
+    objective = Smooth(smooth, problem.c, np.ones(problem.size), 1.0)
+    if given is not None and math.isfinite(objective(given).value):
+        return given
+    targets = {t: z for t in smooth if (z := typical(t, problem.c)) is not None}
+    if not targets or math.isfinite(objective(zero).value):
+        return zero
     cones = [term for term in problem.terms if isinstance(term.atom, ConeAtom)]
-    forms = [conic(cones, zero, units).form] if cones else []
-    ones = Quadratic(0.0, np.ones(problem.size), sparse.eye_array(problem.size, format="csr"))
-    yield conic_step(zero, ones, forms)[0]
+    forms = [rescaled(conic(cones, zero, units).form, units, 1.0)] if cones else []
+    enters = np.sum([term.A.adjoint_size(np.ones(term.b.size)) for term in targets], axis=0) > 0
+    ones = Quadratic(0.0, enters * units, sparse.diags_array(units**2, format="csr"))
     distances = [
-        Term(Square(1 / term.b.size), term.argument.shifted(-term.atom.inside(term.b.shape)))
-        for term in bounded
+        Term(Square(1 / z.size / entry_sizes(term, z) ** 2), term.argument.shifted(-z))
+        for term, z in targets.items()
     ]
-    yield conic_step(zero, Smooth(distances, zero, np.ones(problem.size), 1.0)(zero), forms)[0]
+    guesses = []
+    for model in ones, Smooth(distances, zero, units, 1.0)(zero):
+        with suppress(NotCertifiedError):
+            guesses.append(units * conic_step(zero, model, forms)[0])
+    return max(guesses, key=lambda x: objective(x).value, default=zero)

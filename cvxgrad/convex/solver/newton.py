@@ -58,7 +58,7 @@ def maximize(
     *,
     nonnegative: Array | None = None,
     forms: Sequence[ConicForm] = (),
-    longest: float = math.inf,
+    longest: float | Callable[[Any, Array], float] = math.inf,
     direction: Callable[[Array, Any], Array] | None = None,
 ) -> Ascent:
     """Maximise f(θ) − Σ r(θ) over θ[nonnegative] ≥ 0, where each form is an r.
@@ -67,6 +67,7 @@ def maximize(
     removes that share of the violation. The last step is too small to need testing, so `expand`
     is not called at the answer. No coordinate moves further than `longest` in one step: that
     keeps a function such as log-sum-exp from being flung to where it has no curvature left.
+    `longest` may also be a function (local, step) → the longest multiple of the step to try.
 
     Where the curvature is too large to form, `direction(theta, local)` gives each step instead: a
     feasible one that ascends, as from conjugate gradients. There can then be no forms.
@@ -95,7 +96,7 @@ def maximize(
         else:
             decrement = float(local.gradient @ step)
         at_noise = settings.tol >= decrement > previous / 4
-        full = min(1.0, longest / max(float(np.abs(step).max(initial=0.0)), SHORTEST_STEP))
+        full = min(1.0, _longest_length(longest, local, step))
         if full == 1 and (decrement <= MARGIN * settings.tol or at_noise):
             return Ascent(_with_zeros(theta + step, local, witnesses), witnesses, (*values,), True)
         if decrement < 0.9 * least:
@@ -176,6 +177,12 @@ def witnesses_at(
 
     _, witnesses = newton_step(theta, local, nonnegative, forms)
     return tuple(with_own_auxiliaries(f, theta, w) for f, w in zip(forms, witnesses, strict=True))
+
+
+def _longest_length(longest: Any, local: Expansion, step: Array) -> float:
+    if callable(longest):
+        return longest(local, step)
+    return longest / max(float(np.abs(step).max(initial=0.0)), SHORTEST_STEP)
 
 
 def _with_zeros(theta: Array, local: Expansion, witnesses: Sequence[Witness]) -> Array:

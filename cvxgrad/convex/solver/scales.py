@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Zero
+from cvxgrad.convex.atoms.log import Log
+from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.solver.cone_program import between
 from cvxgrad.convex.terms import Decomposition, Term
@@ -23,10 +26,10 @@ def variable_units(problem: Decomposition) -> Array:
     for terms in ([term for term in problem.terms if term not in bounds], bounds):
         first, second = np.zeros(problem.size), np.zeros(problem.size)
         for term in terms:
-            if np.isnan(units).any() and (size := _argument_size(term)):
-                ones = np.ones(term.b.size)
-                first += term.A.adjoint_size(ones) / size
-                second += term.A.adjoint_size(ones, 2) / size**2
+            if np.isnan(units).any() and np.all(size := _argument_size(term, problem.c)):
+                inverse = np.ones(term.b.size) / size
+                first += term.A.adjoint_size(inverse)
+                second += term.A.adjoint_size(inverse**2, 2)
         np.divide(first, second, out=units, where=np.isnan(units) & (second > 0))
     return np.where(np.isfinite(units), units, 1.0)
 
@@ -51,9 +54,32 @@ def rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
     return replace(form, A=between(np.ones(len(form.b)), form.A, units), c=c, P=P, d=form.d / scale)
 
 
-def _argument_size(term: Term) -> float:
-    """The exponent of an exponential has size 1. Other arguments have that of their constants."""
-    atom = term.atom
-    if atom.smooth and not atom.polyhedral and atom.inside(term.b.shape) is None:
+def typical(term: Term, c: Array) -> Array | None:
+    """A likely value of an argument that must be positive, or None for any other.
+
+    Alone with its linear cost, as in log det K − tr(SK), each diagonal entry has a closed form.
+    """
+    inside = term.atom.inside(term.b.shape)
+    if inside is None or not isinstance(term.atom, Log | LogDet) or term.A.blocks or term.b.any():
+        return inside
+    A = term.A.plain
+    squares = A.power(2).sum(axis=0)
+    cost = (A @ (c / np.where(squares > 0, squares, 1.0))).reshape(inside.shape)
+    if np.diff(A.indptr).max() > 1 or not (cost[inside > 0] > 0).all():
+        return inside
+    return term.atom.spread * inside / np.where(inside > 0, cost, 1.0)
+
+
+def entry_sizes(term: Term, z: Array) -> Array:
+    """The size of each entry of an argument whose `typical` value is z."""
+    return np.sqrt(np.outer(z.diagonal(), z.diagonal())) if term.atom.axes == 2 else z
+
+
+def _argument_size(term: Term, c: Array) -> Any:
+    """That of its constants; but an exponent has size 1. It is 0 if nothing tells."""
+    atom, z = term.atom, typical(term, c)
+    if z is None and atom.smooth and not atom.polyhedral:
         return 1.0
-    return float(np.abs(term.b).mean())
+    if z is not None and not np.array_equal(z, atom.inside(term.b.shape)):
+        return entry_sizes(term, z).ravel()
+    return np.abs(term.b).mean()

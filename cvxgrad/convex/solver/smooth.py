@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from cvxgrad.convex.atoms.huber import Huber
+from cvxgrad.convex.atoms.log import Log
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.conic.cones import pack
 from cvxgrad.convex.solver.cone_program import between
@@ -25,6 +26,9 @@ ALWAYS_DENSE = 700
 # Huber's loss has no curvature in its tails. They get this share of the curvature that reweighted
 # least squares gives them, so that a step is finite even if every row is in a tail.
 TAIL_SHARE = 1e-4
+
+# The share by which one step may lower a logarithm's argument.
+LARGEST_FALL = 0.9
 
 # The share of the gradient that a step by conjugate gradients leaves.
 STEP_ACCURACY = 1e-7
@@ -88,6 +92,15 @@ class Local:
             else:
                 total += term.A.gram(_curvature(term, z))
         return between(f.units / f.scale, total, f.units)
+
+    def longest(self, step: Array) -> float:
+        """From near 0, Newton's method only doubles a logarithm's argument. So keep it away."""
+        steepest = 0.0
+        for term, z in self.placed:
+            if isinstance(term.atom, Log):
+                fall = -(term.A @ (self.function.units * step)) / z.ravel()
+                steepest = max(steepest, float(fall.max()))
+        return LARGEST_FALL / max(steepest, LARGEST_FALL)
 
 
 def is_dense(term: Term) -> bool:
