@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from cvxgrad.cli import checks, demo, densities, graphs, saved
+from cvxgrad.cli import checks, demo, densities, graphs, report, saved
 from cvxgrad.cli.wording import in_options
 from cvxgrad.errors import CvxgradError
 from cvxgrad.report.text import printable
@@ -55,6 +55,7 @@ def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
         graphs.glasso,
         graphs.stepwise,
         graphs.ising,
+        report.report,
         checks.check,
         checks.certify,
         densities.gmodel,

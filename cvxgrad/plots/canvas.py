@@ -23,11 +23,21 @@ SERIES = (
     *("#56b4e9", "#8c564b", "#7fb800", "#444444", "#a50f15", "#b3a2d6"),
 )
 
+# Groups of nodes avoid both colours of the edges. Their markers tell them apart in grey too.
+GROUP_COLOURS = (
+    *("#009e73", "#cc79a7", "#d9c800", "#555555", "#7b3294", "#8fd1b4"),
+    *("#882255", "#aaaaaa", "#667711", "#c9b3e6", "#114433", "#f2b8c6"),
+)
+MARKERS = "os^DvPX*<>ph"
+
 # For any text that holds a user's words, so that $x$ is not typeset.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 # No page can show more columns than this, and arranging them takes time of order p³.
 MAX_COLUMNS = 3000
+
+# A page has room for this many named rows.
+MAX_NAMED_ROWS = 60
 
 TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 11, 9.5, 8.5
 
@@ -135,13 +145,18 @@ def name_rows(ax: Axes, labels: Sequence[str]) -> None:
 
 def rows_panel(ax: Axes | None, count: int) -> Axes:
     """Axes tall enough for `count` named rows."""
-    return panel(ax, (6.6, 1.5 + 0.26 * max(count, 3)))
+    return panel(ax, (6.6, height_of(count)))
+
+
+def height_of(count: int) -> float:
+    """The inches that `count` named rows need."""
+    return 1.4 + float(np.interp(count, [3, 15, MAX_NAMED_ROWS], [0.8, 3.6, 9.0]))
 
 
 def key(owner: Axes | Figure, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
     """Add a legend. Its text is set afterwards, as matplotlib hides labels that start with _."""
     handles = [handle for handle, _ in entries]
-    options = {"frameon": False, "fontsize": SMALL_SIZE} | options
+    options = {"frameon": False, "fontsize": SMALL_SIZE, "title_fontsize": SMALL_SIZE} | options
     legend = owner.legend(handles, [" "] * len(entries), **options)
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=label, **PLAIN)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -11,12 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.offsetbox import AnnotationBbox, DrawingArea
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Annotation
 
 from cvxgrad.plots import canvas
-from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
+from cvxgrad.plots.canvas import BLUE, INK, ORANGE, PALE, PLAIN
 from cvxgrad.plots.network import Network
 from cvxgrad.plots.placement import MAX_NAMED, boxes, font_size, node_labels, side
 from cvxgrad.util.aliases import Array, Name
@@ -28,13 +29,25 @@ MAX_EDGES = 10_000
 HUBS = 40
 
 
+class Group(NamedTuple):
+    """How the nodes of one group look, and its place in the legend."""
+
+    rank: int
+    label: str
+    colour: str
+    marker: str
+
+
+UNGROUPED = Group(0, "", INK, "o")
+
+
 @dataclass(frozen=True, eq=False)
 class Drawing:
     """A network, and what it shares with those drawn beside it.
 
     Attributes:
         points: the position of every column of any of the networks.
-        colours: name → (its group, that group's colour); empty if there are no groups.
+        groups: name → its group; empty if there are no groups.
         named: the columns to name, or None to choose them.
         strongest: the weight that gets the widest line.
     """
@@ -42,7 +55,7 @@ class Drawing:
     ax: Axes
     network: Network
     points: Mapping[Name, tuple[float, float]]
-    colours: Mapping[Name, tuple[str, str]]
+    groups: Mapping[Name, Group]
     named: set[Name] | None
     strongest: float
 
@@ -83,9 +96,8 @@ class Drawing:
         return dict(zip(self.points, node_labels(list(self.points)), strict=True))
 
     @cached_property
-    def _fills(self) -> Array:
-        names = self.network.names
-        return to_rgba_array([self.colours[name][1] if self.colours else INK for name in names])
+    def _styles(self) -> list[Group]:
+        return [self.groups.get(name, UNGROUPED) for name in self.network.names]
 
     def _frame(self) -> None:
         """Set limits that leave room for the outermost names."""
@@ -99,21 +111,25 @@ class Drawing:
         self.ax.set(xlim=xlim, ylim=ylim)
         self.ax.set_axis_off()
 
-    def _strokes(self, weights: Array) -> tuple[Array, Array]:
-        """The width and colour of each edge. Among coloured dots, positive edges are grey."""
-        widest = np.interp(len(self.points), [8, 60, 500], [5.0, 3.2, 2.2])
-        positive = GREY if self.colours and not self._boxed else BLUE
-        colours = to_rgba_array([positive, ORANGE])[(weights < 0).astype(int)]
-        return widest * (0.1 + 0.9 * np.abs(weights) / self.strongest), colours
+    def _lines(self, weights: Array, segments: Any) -> LineCollection:
+        """Edges of these weights. The more there are in the graph, the fainter the weak ones."""
+        sizes, count = np.abs(weights) / self.strongest, len(self.network.ends)
+        widest = np.interp(len(self.points), [8, 60, 500], [5.5, 4.0, 2.2])
+        widths = widest * (0.06 + 0.94 * sizes)
+        colours = to_rgba_array([BLUE, ORANGE])[(weights < 0).astype(int)]
+        faintest = np.interp(np.log1p(count), np.log([15, 100, 5000]), [0.4, 0.1, 0.02])
+        colours[:, 3] = faintest + (1 - faintest) * np.tanh(2.2 * sizes) ** 1.3
+        # matplotlib multiplies dashes by the width, which would leave a short, strong edge whole.
+        dashes: Any = [
+            "solid" if weight > 0 else (0, (4 / width, 1.3 / width))
+            for weight, width in zip(weights, widths, strict=True)
+        ]
+        return LineCollection(segments, linewidths=widths, colors=colours, linestyles=dashes)
 
     def _edges(self) -> None:
         ends, weights = self.network.ends[-MAX_EDGES:], self.network.weights[-MAX_EDGES:]
-        widths, colours = self._strokes(weights)
-        faintest = np.interp(np.log1p(len(ends)), np.log([20, 1000, 7000]), [0.5, 0.2, 0.02])
-        colours[:, 3] = faintest + (0.95 - faintest) * (np.abs(weights) / self.strongest) ** 0.8
-        segments = list(self._xy[ends])
-        lines = LineCollection(segments, linewidths=widths, colors=colours, capstyle="round")
-        self.ax.add_collection(lines, autolim=False)
+        if len(weights):
+            self.ax.add_collection(self._lines(weights, list(self._xy[ends])), autolim=False)
 
     def _arrows(self, marks: list[Any]) -> None:
         for tail, head in self.network.ends:
@@ -124,21 +140,30 @@ class Drawing:
     def _boxes(self) -> list[Any]:
         """Draw the nodes, and return the patch at which each one's arrows stop."""
         marks = []
-        for j, (fill, flipped) in enumerate(zip(self._fills, self.network.reversed, strict=True)):
-            face = 0.7 + 0.3 * fill if self.colours else PALE if flipped else "white"
-            box = {"boxstyle": "round,pad=0.35,rounding_size=0.7", "linewidth": 0.9}
-            box |= {"facecolor": face, "edgecolor": fill, "linestyle": "--" if flipped else "-"}
+        for j, (group, flipped) in enumerate(zip(self._styles, self.network.reversed, strict=True)):
+            tint = 0.75 + 0.25 * to_rgba_array(group.colour)[0]
+            face = tint if self.groups else PALE if flipped else "white"
+            box = {"boxstyle": "round,pad=0.35,rounding_size=0.7", "linewidth": 0.8}
+            box |= {"facecolor": face, "edgecolor": INK, "linestyle": "--" if flipped else "-"}
             marks.append(self._name(j, 0, va="center", bbox=box).get_bbox_patch())
+            if self.groups:
+                badge = DrawingArea(0, 0)
+                badge.add_artist(_marker(group, 0.85 * self._size))
+                corner = AnnotationBbox(badge, (0.02, 0.98), xycoords=marks[-1], frameon=False)
+                self.ax.add_artist(corner).set(zorder=3.5, in_layout=False)
         return marks
 
     def _dots(self) -> list[Any]:
         """As `_boxes`. A dot has no patch."""
-        p, flipped = len(self.points), self.network.reversed
-        area = float(np.interp(p, [10, 100, 500, 3000], [80, 44, 28, 8]))
+        area = float(np.interp(len(self.points), [10, 100, 500, 3000], [80, 48, 32, 9]))
         area *= self._zoom**2
-        for marker, at in (("o", ~flipped), ("v", flipped)):
-            x, y = self._xy[at].T
-            self.ax.scatter(x, y, area, self._fills[at], marker=marker, ec="w", lw=0.5, zorder=2.5)
+        for group in sorted(set(self._styles)):
+            members = np.array([style == group for style in self._styles])
+            x, y = self._xy[members].T
+            flipped = self.network.reversed[members].tolist()
+            faces = ["white" if hollow else group.colour for hollow in flipped]
+            rims = [group.colour if hollow else "none" for hollow in flipped]
+            self.ax.scatter(x, y, area, faces, marker=group.marker, ec=rims, lw=0.5, zorder=2.5)
         halo = [withStroke(linewidth=2.2, foreground="white")]
         names = self.network.names
         for j in np.flatnonzero(
@@ -169,28 +194,34 @@ class Drawing:
         thin, thick = (float(f"{self.strongest * share:.1g}") for share in (0.2, 1))
         weights = np.array([-thick, -thin, thin, thick])
         weights = weights[np.isin(np.sign(weights), np.sign(self.network.weights))]
-        prefix = f"{self.network.quantity} " if self.colours else ""
-        return [
-            (Line2D([], [], lw=width, color=colour), prefix + f"{weight:g}".replace("-", "−"))
-            for weight, width, colour in zip(weights, *self._strokes(weights), strict=True)
-        ]
+        labels = [f"{weight:g}".replace("-", "−") for weight in weights]
+        return [(self._lines(weights[[k]], []), label) for k, label in enumerate(labels)]
 
     def _legend(self) -> None:
-        """Under the graph: sample edges, the mark of a reversed column, and the groups."""
-        entries = self._samples()
-        title = self.network.quantity if entries and not self.colours else None
+        """Under the graph: sample edges; then the mark of a reversed column, and the groups."""
+        if samples := self._samples():
+            self._key(samples, title=self.network.quantity)
+        entries: list[tuple[Artist, str]] = []
         if self.network.reversed.any():
             box = Patch(facecolor=PALE, edgecolor=INK, linestyle="--", linewidth=0.9)
-            dot = Line2D([], [], linestyle="", marker="v", color=INK)
+            dot = Line2D([], [], linestyle="", marker="o", color=INK, markerfacecolor="white")
             entries.append((box if self._boxed else dot, "reversed"))
-        for group, colour in sorted(set(self.colours.values())):
-            dot = Line2D([], [], linestyle="", marker="o", color=colour)
-            entries.append((dot, canvas.short(group, 32)))
+        for group in sorted(set(self.groups.values())):
+            entries.append((_marker(group, 7), canvas.short(group.label, 32)))
+        if entries and (first := self.ax.get_legend()):
+            self.ax.add_artist(first).set_clip_on(False)  # Or the second would replace it.
         if entries:
-            room = 72 * canvas.inches(self.ax)[0] / (canvas.LETTER * canvas.SMALL_SIZE)
-            letters = [5 + len(text) for _, text in entries]
-            across = len(entries) if sum(letters) <= room else max(2, int(room / max(letters)))
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": across}
-            spacing = {"handlelength": 1.5, "columnspacing": 1.2}
-            heading = {"title": title, "title_fontsize": canvas.SMALL_SIZE}
-            canvas.key(self.ax, entries, **place, **spacing, **heading)
+            self._key(entries, borderaxespad=4.2 if samples else 0.5)
+
+    def _key(self, entries: list[tuple[Artist, str]], **options: Any) -> None:
+        room = 72 * canvas.inches(self.ax)[0] / (canvas.LETTER * canvas.SMALL_SIZE)
+        letters = [6 + len(text) for _, text in entries]
+        one_row = "title" in options or sum(letters) <= room
+        across = len(entries) if one_row else max(2, int(room / max(letters)))
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": across}
+        canvas.key(self.ax, entries, **place, handlelength=2, columnspacing=1.2, **options)
+
+
+def _marker(group: Group, size: float) -> Line2D:
+    style: dict[str, Any] = {"marker": group.marker, "markersize": size, "markeredgewidth": 0.5}
+    return Line2D([0], [0], linestyle="", color=group.colour, markeredgecolor=INK, **style)

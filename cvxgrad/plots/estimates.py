@@ -9,38 +9,84 @@ from matplotlib.figure import Figure
 
 from cvxgrad.discrete.table.fit import TableFit
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.inference.uncertainty import Uncertainty
+from cvxgrad.fit import Fit
 from cvxgrad.inference.comparison import HEADINGS, Comparison
 from cvxgrad.inference.resampling import Bootstrap
+from cvxgrad.inference.uncertainty import StandardErrors
 from cvxgrad.plots import canvas
-from cvxgrad.plots.canvas import BLUE, GREY, INK
+from cvxgrad.plots.canvas import BLUE, GREY, INK, MAX_NAMED_ROWS
 from cvxgrad.plots.densities import scatter_rows
+from cvxgrad.util.arguments import require_count
 
+# More entries than this are not drawn one by one.
 MAX_ROWS = 32
 
+MAX_PANELS = 6
 
-def intervals(result: Uncertainty | Bootstrap, *, ax: Axes | None = None) -> Figure:
-    """Estimates and their 95% intervals. Of more than 32, those most standard errors from 0."""
-    canvas.require(result, Uncertainty | Bootstrap, "fit.uncertainty() or a bootstrap")
+
+def intervals(result: Any, *, top: int = 40, ax: Axes | None = None) -> Figure:
+    """Estimates and their 95% intervals, from `fit.uncertainty()` or a bootstrap.
+
+    It shows the `top` strongest edges, by weight; or the `top` parameters that lie most standard
+    errors from 0. More than 60 are not named. Beside an edge is its share of a bootstrap's refits.
+    """
+    canvas.require(result, StandardErrors | Bootstrap, "fit.uncertainty() or a bootstrap")
+    require_count("top", top)
     columns = result.to_dict()
-    if "estimate" not in columns:
-        raise InputError("This bootstrap is of a graph: draw it with cg.plots.graph.")
-    estimate, error, lower, upper = (
-        np.asarray(columns[name], dtype=float)
-        for name in ("estimate", "standard_error", "lower_95", "upper_95")
+    quantity = "estimate" if "estimate" in columns else getattr(result.fit, "strength_name", "")
+    if quantity not in columns:
+        raise InputError("This bootstrap kept no edge weights: draw it with cg.plots.graph.")
+    estimate, lower, upper = (
+        np.asarray(columns[name], dtype=float) for name in (quantity, "lower_95", "upper_95")
     )
-    clarity = np.divide(np.abs(estimate), error, out=np.zeros_like(error), where=error > 0)
-    shown = np.sort(np.argsort(-clarity, kind="stable")[:MAX_ROWS])
-    parts = [columns[name] for name in ("parameter", "entry") if name in columns]
-    labels = [canvas.short(" ".join(str(part[k]) for part in parts), 44) for k in shown]
+    if "source" in columns:
+        shown = np.lexsort([-np.abs(lower + upper), -np.abs(estimate)])[:top]
+        shown = shown[np.argsort(-estimate[shown], kind="stable")]
+        labels = [canvas.joined((columns["source"][k], columns["target"][k]), " – ") for k in shown]
+        quantity, chosen = getattr(result.fit, "strength_name", quantity), "strongest"
+    else:
+        error = np.asarray(columns["standard_error"], dtype=float)
+        clarity = np.divide(np.abs(estimate), error, out=np.zeros_like(error), where=error > 0)
+        shown, chosen = np.sort(np.argsort(-clarity, kind="stable")[:top]), "clearest"
+        parts = [columns[name] for name in ("parameter", "entry") if name in columns]
+        labels = [canvas.short(" ".join(str(part[k]) for part in parts), 44) for k in shown]
+    finite = np.concatenate([[0.0], estimate[shown], lower[shown], upper[shown]])
+    finite = finite[np.isfinite(finite)]
+    limits = finite.min() - 0.1 * np.ptp(finite), finite.max() + 0.1 * np.ptp(finite)
+    rows, named = range(len(shown)), len(shown) <= MAX_NAMED_ROWS
     ax = canvas.rows_panel(ax, len(shown))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(range(len(shown)), lower[shown], upper[shown], color=BLUE, linewidth=2)
-    ax.plot(estimate[shown], range(len(shown)), "o", color=BLUE, markersize=5)
-    canvas.name_rows(ax, labels)
-    part = f": the clearest {len(shown)} of {len(error):,}" * (len(shown) < len(error))
-    canvas.dress(ax, "estimate", title=f"95% intervals{part}")
+    ax.hlines(rows, *np.clip([lower[shown], upper[shown]], *limits), color=BLUE, lw=2, alpha=0.5)
+    ax.margins(x=0 if np.isinf([lower[shown], upper[shown]]).any() else 0.05)  # Open ends run off.
+    ax.plot(estimate[shown], rows, "o", color=BLUE, markersize=4.5 if named else 1.5)
+    canvas.name_rows(ax, labels if named else [])
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    biased = getattr(result, "biased", False) or getattr(result, "penalized", False)
+    part = f": the {chosen} {len(shown)} of {len(estimate):,}" * (len(shown) < len(estimate))
+    title = ("95% ranges of variability" if biased else "95% intervals") + part
+    canvas.dress(ax, quantity.replace("_", " "), title=title)
+    if named and "frequency" in columns:
+        shares = ax.secondary_yaxis("right", frame_on=False)
+        shares.set_yticks(rows, [f"{columns['frequency'][k]:.0%}" for k in shown])
+        shares.tick_params(length=0, labelsize=canvas.SMALL_SIZE)
+        shares.set_ylabel("refits that have the edge", fontsize=canvas.LABEL_SIZE)
     return canvas.figure_of(ax)
+
+
+def estimates(fit: Fit, *, axes: Any = None) -> Figure:
+    """A panel for each of a fit's first 6 `params`: dots, a line if it is long, or an image."""
+    canvas.require(fit, Fit, "a fit")
+    params = {name: np.squeeze(value) for name, value in list(fit.params.items())[:MAX_PANELS]}
+    found = canvas.panels(axes, len(params), (4.6, 3.4))
+    for ax, (name, value) in zip(found, params.items(), strict=True):
+        if value.ndim > 1:
+            image = ax.imshow(value.reshape(len(value), -1), cmap="cividis", aspect="auto")
+            ax.figure.colorbar(image, ax=ax)
+        else:
+            ax.plot(value.ravel(), "o" if value.size <= MAX_ROWS else "-", color=BLUE)
+        ax.locator_params(axis="both" if value.ndim > 1 else "x", integer=True, min_n_ticks=1)
+        canvas.dress(ax, "position", title=canvas.short(name))
+    return canvas.figure_of(found[0])
 
 
 def criteria(result: Comparison, *, by: str | None = None, ax: Axes | None = None) -> Figure:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.regression.dag import DAGFit
@@ -32,11 +33,12 @@ class Network:
     def of(cls, result: Any) -> "Network":
         """Raises InputError if `result` has no graph."""
         if isinstance(result, Bootstrap) and isinstance(result.fit, GraphFit | DAGFit):
-            title = f"Edges in {result.draws:,} bootstrap refits"
-            return cls._weighted(result, result.matrix, title, "share of refits")
+            title = f"Edges in at least half of {result.draws:,} bootstrap refits"
+            shares = np.where(result.matrix >= 0.5, result.matrix, 0.0)
+            return cls._weighted(result, shares, title, "share of refits")
         if isinstance(result, GraphFit):
             quantity = result.strength_name.replace("_", " ")
-            return cls._weighted(result, result.strengths, result.title, quantity)
+            return cls._weighted(result, result.sparse_strengths, result.title, quantity)
         if isinstance(result, DAGFit):
             names = result.names
             ends = np.array([[names.index(end) for end in edge] for edge in result.edges], int)
@@ -49,11 +51,11 @@ class Network:
         )
 
     @classmethod
-    def _weighted(cls, result: Any, matrix: Array, title: str, quantity: str) -> "Network":
-        ends = np.argwhere(np.triu(matrix != 0, 1))
-        weights = matrix[ends[:, 0], ends[:, 1]]
+    def _weighted(cls, result: Any, matrix: Any, title: str, quantity: str) -> "Network":
+        upper = sparse.triu(matrix, k=1, format="coo")
+        ends, weights = np.column_stack([upper.row, upper.col]), upper.data
         order = np.argsort(np.abs(weights), kind="stable")
-        signs = np.broadcast_to(getattr(result, "signs", 1), len(matrix))
+        signs = np.broadcast_to(getattr(result, "signs", 1), len(result.names))
         return cls(result.names, ends[order], weights[order], title, quantity, signs < 0)
 
     @property

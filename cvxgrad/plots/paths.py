@@ -1,5 +1,7 @@
 """The penalty path."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,20 +9,28 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy import sparse
 
+from cvxgrad.graphs.edges import GraphFit
 from cvxgrad.inference.path import NAMES, PenaltyPath
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, PALE, SERIES
-from cvxgrad.util.aliases import Array
 
 # The strongest edges get a colour and a name. Beyond the second count, lines only add ink.
 MAX_NAMED, MAX_LINES = 6, 400
 
 
 def path(result: PenaltyPath, *, axes: Any = None) -> Figure:
-    """Each edge's partial correlation against the penalty, beside the score that chose one."""
+    """Each edge or parameter against the penalty, beside the score that chose one.
+
+    With two penalties, the second is held at its best value.
+    """
     canvas.require(result, PenaltyPath, "the result of penalty_path")
     left, right = canvas.panels(axes, 2, (5.6, 4.3))
+    if result.betas is not None:
+        run = np.flatnonzero(result.betas == result.beta)
+        arrays = {k: v[run] for k, v in vars(result).items() if isinstance(v, np.ndarray)}
+        result = replace(result, **arrays | {"fits": [result.fits[k] for k in run]})
     positive = result.alphas[result.alphas > 0]
     for ax in (left, right):
         if len(positive) == len(result.alphas):
@@ -33,50 +43,61 @@ def path(result: PenaltyPath, *, axes: Any = None) -> Figure:
     return canvas.figure_of(left)
 
 
-def _partial_correlations(K: Array, i: Array, j: Array) -> Array:
-    root = np.sqrt(K.diagonal())
-    return -K[i, j] / (root[i] * root[j])
+def _curves(fits: Sequence[Any]) -> tuple[Any, Callable[[int], str]]:
+    """A sparse row for each edge or parameter, with a column for each fit; and a row's label."""
+    first = fits[0]
+    if isinstance(first, GraphFit):
+        rows = [sparse.triu(fit.sparse_strengths, k=1).reshape((1, -1)) for fit in fits]
+        names, stacked = first.names, sparse.vstack(rows, format="coo")
+        pairs, row = np.unique(stacked.col, return_inverse=True)
+        curves = sparse.csr_array((stacked.data, (row, stacked.row)), (len(pairs), len(fits)))
+        i, j = np.divmod(pairs, len(names))
+        return curves, lambda k: canvas.joined([names[i[k]], names[j[k]]], " – ")
+    labels = [
+        f"{k}{list(at) or ''}" for k, v in first.params.items() for at in np.ndindex(np.shape(v))
+    ]
+    values = [np.concatenate([np.ravel(value) for value in fit.params.values()]) for fit in fits]
+    return sparse.csr_array(np.transpose(values)), lambda k: canvas.short(labels[k])
 
 
 def _coefficients(ax: Axes, result: PenaltyPath) -> None:
-    precisions = [fit.params["scaled_precision"] for fit in result.fits]
-    ever = np.zeros(precisions[0].shape, bool)
-    for K in precisions:
-        ever |= K != 0
-    i, j = np.nonzero(np.triu(ever, 1))
-    sizes = sum(np.abs(_partial_correlations(K, i, j)) for K in precisions)
-    shown = np.argsort(-sizes, kind="stable")[:MAX_LINES]
-    curves = np.transpose([_partial_correlations(K, i[shown], j[shown]) for K in precisions])
+    every, label = _curves(result.fits)
+    shown = np.argsort(-abs(every).sum(axis=1), kind="stable")[:MAX_LINES]
+    curves, count = every[shown].toarray(), every.shape[0]
     rest = [np.column_stack([result.alphas, curve]) for curve in curves[MAX_NAMED:]]
     fade = float(np.interp(len(rest), [10, MAX_LINES], [0.8, 0.3]))
     ax.add_collection(LineCollection(rest, colors=GREY, linewidths=0.7, alpha=fade))
     ax.axhline(0, color=GREY, linewidth=0.8)
-    names, marker = result.best.names, "o" if len(result.alphas) < 3 else ""
+    marker = "o" if len(result.alphas) < 3 else ""
     entries: list[tuple[Artist, str]] = []
     for k, curve, colour in zip(shown, curves, SERIES[:MAX_NAMED], strict=False):
         (line,) = ax.plot(result.alphas, curve, color=colour, linewidth=1.8, marker=marker)
-        entries.append((line, canvas.joined([names[i[k]], names[j[k]]], " – ")))
-    which = f"The strongest {len(shown)} of " * (len(shown) < len(i))
-    title = f"{which}{canvas.counted(len(i), 'edge')} along the path"
-    canvas.dress(ax, "penalty α", "partial correlation", title)
+        entries.append((line, label(k)))
+    quantity = getattr(result.best, "strength_name", "estimate").replace("_", " ")
+    which = f"The strongest {len(shown)} of " * (len(shown) < count)
+    noun = "edge" if isinstance(result.best, GraphFit) else "parameter"
+    canvas.dress(ax, "penalty α", quantity, f"{which}{canvas.counted(count, noun)} along the path")
     if entries:
         canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
 
 
 def _scores(ax: Axes, result: PenaltyPath) -> None:
-    alphas, scores, counts = result.alphas, result.scores, result.edge_counts
+    alphas, scores, counts, noun = result.alphas, result.scores, result.edge_counts, "edge"
+    if counts is None:
+        counts, noun = [fit.df for fit in result.fits], "free parameter"
     if result.errors is not None:
         ax.fill_between(alphas, scores - result.errors, scores + result.errors, color=PALE)
     (line,) = ax.plot(alphas, scores, color=BLUE, marker="o", markersize=3, linewidth=1.6)
     ax.plot(result.alpha, scores[result.index], "o", color=BLUE, markersize=8)
     measure = "held-out loss" if result.criterion == "cv" else NAMES[result.criterion]
-    best = f"α = {result.alpha:.3g}, {canvas.counted(counts[result.index], 'edge')}"
+    second = "" if result.beta is None else f", β = {result.beta:.3g}"
+    best = f"α = {result.alpha:.3g}{second}, {canvas.counted(counts[result.index], noun)}"
     canvas.dress(ax, "penalty α", measure, f"Best by {NAMES[result.criterion]}: {best}")
     twin = ax.twinx()
     (steps,) = twin.plot(alphas, counts, color=GREY, drawstyle="steps-mid", linewidth=1.2)
-    canvas.dress(twin, y="edges")
+    canvas.dress(twin, y=f"{noun}s")
     twin.spines["right"].set_visible(True)
     twin.locator_params(axis="y", integer=True)
     band = " ± 1 standard error" * (result.errors is not None)
-    entries: list[tuple[Artist, str]] = [(line, measure + band), (steps, "edges")]
+    entries: list[tuple[Artist, str]] = [(line, measure + band), (steps, f"{noun}s")]
     canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)

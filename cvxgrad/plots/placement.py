@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
+from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError
 from cvxgrad.plots.canvas import LETTER, MAX_COLUMNS, labelled, shortened
 from cvxgrad.plots.network import Network
@@ -34,6 +35,12 @@ ROW = 70
 # More rounds move no node visibly.
 ROUNDS = 120
 
+# An edge with this share of the greatest weight should not pass behind a name.
+STRONG = 0.2
+
+# A graph of named nodes is laid out from this many starts, and the one of least stress is kept.
+STARTS = 20
+
 # Distances follow each node's strongest edges. With all of them, a dense graph is a plain disc.
 BACKBONE = 4
 
@@ -46,24 +53,26 @@ def layout(*fits: Any) -> dict[Name, tuple[float, float]]:
 def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
     names = list(dict.fromkeys(name for network in networks for name in network.names))
     closeness, p = _closeness(networks, names), len(names)
-    # In a graph of dots, those with no edge wait in rows at the foot, and leave the rest the room.
-    alone = ~closeness.any(axis=1) & (p > MAX_NAMED)
+    # In a graph of dots, those with no edge go in rows at the foot, and leave the rest the room.
+    alone = (closeness.sum(axis=1) == 0) & (p > MAX_NAMED)
     points = np.empty((p, 2))
     row, column = np.divmod(np.arange(alone.sum()), ROW)
     points[alone] = np.column_stack([column, row]) / ROW
-    points[~alone] = _arrange(closeness[np.ix_(~alone, ~alone)])
+    points[~alone] = _arrange(closeness[~alone][:, ~alone])
     if alone.any():
         foot = (row[-1] + 3) / ROW
         points[~alone, 1] += foot
         points[:, 1] /= 1 + foot
     if len(names) <= MAX_NAMED:
         sizes = boxes(names, font_size(names))
-        points = _separate(points, sizes / (72 * side(p) - sizes.max(axis=0)))
+        strong = np.argwhere(np.triu(closeness.toarray()) > STRONG)
+        strong = strong[np.argsort(-closeness.toarray()[*strong.T], kind="stable")[: 2 * p]]
+        points = _separate(points, sizes / (72 * side(p) - sizes.max(axis=0)), strong)
     return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}
 
 
-def _arrange(closeness: Array) -> Array:
-    p = len(closeness)
+def _arrange(closeness: csr_array) -> Array:
+    p = closeness.shape[0]
     if p > MAX_COLUMNS:
         raise InputError(
             f"A layout takes up to {MAX_COLUMNS:,} columns with edges, and there are {p:,}. "
@@ -71,8 +80,8 @@ def _arrange(closeness: Array) -> Array:
         )
     if p < 3:
         return np.column_stack([np.linspace(0, 1, p + 2)[1:-1], np.full(p, 0.5)])
-    points = _to_square(_majorize(_distances(closeness)))
-    cyclic = np.count_nonzero(closeness) > 2 * p
+    points = _to_square(_majorize(_distances(closeness.toarray())))
+    cyclic = closeness.nnz > 2 * p
     return _on_ring(points) if p <= MAX_ON_RING and cyclic else points
 
 
@@ -100,21 +109,21 @@ def boxes(names: Sequence[Name], size: float) -> Array:
     return size * np.column_stack([LETTER * letters + 1.0, np.full(len(names), 1.9)])
 
 
-def _closeness(networks: Sequence[Network], names: list[Name]) -> Array:
+def _closeness(networks: Sequence[Network], names: list[Name]) -> csr_array:
     """(p, p), between 0 and 1: each pair's greatest relative strength in any of the graphs."""
-    index = {name: j for j, name in enumerate(names)}
-    closeness = np.zeros((len(names), len(names)))
+    closeness = csr_array((len(names), len(names)))
     for network in networks:
-        i, j = np.array([index[name] for name in network.names])[network.ends].T
-        closeness[i, j] = np.maximum(closeness[i, j], np.abs(network.weights) / network.strongest)
-    return np.maximum(closeness, closeness.T)
+        i, j = np.array(positions(names, network.names))[network.ends].T
+        shares = np.abs(network.weights) / network.strongest
+        closeness = closeness.maximum(csr_array((shares, (i, j)), shape=closeness.shape))
+    return closeness.maximum(closeness.T)
 
 
 def _distances(closeness: Array) -> Array:
     """Shortest paths, in which weaker edges are longer. Separate pieces lie a little apart."""
     least = np.sort(closeness, axis=1)[:, -min(BACKBONE, len(closeness))]
     kept = (closeness > 0) & (closeness >= np.minimum.outer(least, least))
-    lengths = np.where(kept, 1 / (0.3 + 0.7 * np.sqrt(closeness)), 0.0)
+    lengths = np.where(kept, 1 / (0.2 + 0.8 * closeness**0.7), 0.0)
     distances = dijkstra(csr_array(lengths), directed=False)
     joined = np.isfinite(distances)
     return np.where(joined, distances, 0.6 * distances[joined].max() + 1)
@@ -125,17 +134,20 @@ def _majorize(distances: Array) -> Array:
     p, squares = len(distances), distances**2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
     values, vectors = eigh(-centred / 2, subset_by_index=(p - 2, p - 1))
-    # The jitter parts nodes with the same neighbours, which would otherwise move as one.
-    jitter = 0.1 * np.random.default_rng(0).standard_normal((p, 2))
-    points = vectors * np.sqrt(values.clip(0)) + jitter
     inverse = 1 / (distances + np.eye(p)) - np.eye(p)
     weights = inverse**2
-    factor = dense.ridged_cholesky(np.diag(weights.sum(axis=1)) - weights + 1 / p)
-    solver, pull = dense.factor_inverse(factor), weights
-    for _ in range(ROUNDS):
-        np.divide(inverse, np.maximum(cdist(points, points, out=pull), 1e-9, out=pull), out=pull)
-        points = solver @ (pull.sum(axis=1)[:, None] * points - pull @ points)
-    return points
+    laplacian = np.diag(weights.sum(axis=1)) - weights + 1 / p
+    solver, pull = dense.factor_inverse(dense.ridged_cholesky(laplacian)), weights
+    rng, found = np.random.default_rng(0), []
+    # The jitter also parts nodes with the same neighbours, which would otherwise move as one.
+    for jitter in np.linspace(0.1, distances.mean(), STARTS if p <= MAX_NAMED else 1):
+        points = vectors * np.sqrt(values.clip(0)) + jitter * rng.standard_normal((p, 2))
+        for _ in range(ROUNDS):
+            np.maximum(cdist(points, points, out=pull), 1e-9, out=pull)
+            np.divide(inverse, pull, out=pull)
+            points = solver @ (pull.sum(axis=1)[:, None] * points - pull @ points)
+        found.append(points)
+    return min(found, key=lambda xy: np.linalg.norm(inverse * (cdist(xy, xy) - distances)))
 
 
 def _to_square(points: Array) -> Array:
@@ -155,17 +167,28 @@ def _on_ring(points: Array) -> Array:
     return 0.5 + 0.5 * np.column_stack([np.cos(angles), np.sin(angles)])
 
 
-def _separate(points: Array, sizes: Array) -> Array:
-    """Push apart boxes of these sizes, until there is room for an edge between them."""
-    room = (sizes[:, None] + sizes) / 2 + 0.9 * sizes[0, 1]
-    for _ in range(4 * ROUNDS):
-        offsets = points[:, None] - points
-        apart = np.linalg.norm(offsets / room, ord=4, axis=2)
-        np.fill_diagonal(apart, 1.0)
-        if apart.min() > 0.98:
+def _separate(points: Array, sizes: Array, edges: Array) -> Array:
+    """Push boxes of these sizes apart, and off the `edges` (k, 2) that they are no end of."""
+    gap = sizes[0, 1]
+    room, off_edge = (sizes[:, None] + sizes) / 2 + 0.9 * gap, sizes[:, None] / 2 + 0.35 * gap
+    nodes = np.arange(len(points))[:, None]
+    others, foreign = nodes != nodes.T, (nodes[..., None] != edges).all(axis=2)
+    # The edges count for less and less, so that in the end no names overlap.
+    for share in np.linspace(1, -0.5, 4 * ROUNDS).clip(0):
+        tails, spans = points[edges[:, 0]], points[edges[:, 1]] - points[edges[:, 0]]
+        offsets = points[:, None] - tails
+        along = (offsets * spans).sum(axis=2) / (spans**2).sum(axis=1).clip(1e-12)
+        push = _push(points[:, None] - points, room, others)
+        push += share * _push(offsets - along.clip(0, 1)[..., None] * spans, off_edge, foreign)
+        if np.abs(push).max() < 0.02:
             break
-        direction = offsets / room**2
-        direction /= np.linalg.norm(direction, axis=2, keepdims=True).clip(1e-12)
-        push = ((1 - apart).clip(0)[..., None] * direction).sum(axis=1)
-        points = (points + 0.5 * sizes[0, 1] * push).clip(0, 1)
+        points = (points + 0.5 * gap * push).clip(0, 1)
     return points
+
+
+def _push(offsets: Array, room: Array, counted: Array) -> Array:
+    """(p, 2): how each node moves away from the obstacles (p, k, 2) that are within its room."""
+    apart = np.linalg.norm(offsets / room, ord=4, axis=2)
+    direction = offsets / room**2
+    direction /= np.linalg.norm(direction, axis=2, keepdims=True).clip(1e-12)
+    return (((1 - apart).clip(0) * counted)[..., None] * direction).sum(axis=1)

@@ -37,6 +37,21 @@ def test_widths_follow_the_partial_correlations_and_colours_their_signs():
     }
 
 
+def test_signs_and_groups_can_be_told_apart_in_grey():
+    fit = cg.GraphicalLasso(0.005).fit(cg.datasets.carcass())
+    ax = fit.plot(groups={"fat": fit.names[::2], "meat": fit.names[1::2]}).axes[0]
+    lines = ax.collections[0]
+    colours = [to_hex(colour) for colour in lines.get_colors()]
+    assert [dashes is not None for _, dashes in lines.get_linestyles()] == [
+        c == ORANGE for c in colours
+    ]
+    opacity = lines.get_colors()[:, 3]
+    assert (np.diff(opacity) >= 0).all() and opacity[0] < 0.5 * opacity[-1]
+    fat, meat = ax.get_legend().legend_handles
+    assert fat.get_marker() != meat.get_marker()
+    assert len({fat.get_color(), meat.get_color(), BLUE, ORANGE}) == 4
+
+
 def test_side_by_side_shares_positions_and_widths_whatever_the_column_order(rows):
     fits = {"one": cg.MTP2().fit(rows), "other": cg.MTP2().fit(rows.select(["c", "a", "b"]))}
     fits["shrunk"] = cg.MTP2(0.3).fit(rows)
