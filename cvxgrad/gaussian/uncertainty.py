@@ -16,7 +16,7 @@ from cvxgrad.errors import InputError
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.graphs.uncertainty import REMEDY, EdgeInference, EdgeUncertainty
 from cvxgrad.inference.redraw import require_wishart
-from cvxgrad.inference.sandwich import inverse_information
+from cvxgrad.inference.sandwich import influence_covariance, inverse_information
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_rows
 
@@ -53,7 +53,7 @@ def uncertainty(fit: Any, rows: Any, weights: Any, **resampling: Any) -> EdgeUnc
         table = table.take(~np.isnan(table.values).all(axis=1))
         edges = EdgeInference.of(fit, table, relaxed, allowed, missing="em")
         refit = partial(edges.reference.model.fit, start=edges.reference)
-        return edges.by_bootstrap(refit, table, missing="em", **resampling)
+        return edges.by_bootstrap(refit, table, _tails(edges, table), missing="em", **resampling)
     complete = narrowed(table, None, "drop", None) if _was_dropped(fit, table) else table
     if fit.method == "pearson":
         return _from_rows(EdgeInference.of(fit, complete, relaxed, allowed), complete)
@@ -61,7 +61,8 @@ def uncertainty(fit: Any, rows: Any, weights: Any, **resampling: Any) -> EdgeUnc
     estimate = partial(Covariance.from_rows, method=method, missing="pairwise")
     edges = EdgeInference.of(fit, estimate(complete), relaxed, allowed)
     model = edges.reference.model
-    return edges.by_bootstrap(lambda rows: model.fit(estimate(rows)), complete, **resampling)
+    tails = np.inf if method in ("kendall", "spearman") else _tails(edges, complete)
+    return edges.by_bootstrap(lambda rows: model.fit(estimate(rows)), complete, tails, **resampling)
 
 
 def _sample_of(fit: Any) -> Covariance:
@@ -69,6 +70,19 @@ def _sample_of(fit: Any) -> Covariance:
     excess = fit.multipliers["bounds"]
     S = fit.covariance - (scaled(excess, fit.scale) if fit.model.standardize else excess)
     return Covariance.unchecked(S, fit.nobs, fit.names, fit.mean)
+
+
+def _tails(edges: EdgeInference, table: Table) -> Array:
+    """The degrees of freedom that heavy tails leave, from the products of each pair's residuals."""
+    from cvxgrad.data.polychoric import standard_scores
+
+    x = np.nan_to_num(standard_scores(table.values, table.frequencies))
+    residuals, (i, j) = x @ edges.reference.standardized_precision, edges.pairs
+
+    def products(rows: slice) -> Array:
+        return residuals[rows, i] * residuals[rows, j]
+
+    return influence_covariance(products, table.frequencies, table.squares)[1]
 
 
 def _was_dropped(fit: Any, table: Table) -> bool:

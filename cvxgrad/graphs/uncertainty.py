@@ -167,17 +167,20 @@ class EdgeInference:
         return self.result("sandwich", covariance, freedom, note)
 
     def by_bootstrap(
-        self, refit: Callable[[Any], Any], rows: Any, *, draws: int, **options: Any
+        self, refit: Callable[[Any], Any], rows: Any, tails: Any = np.inf, **options: Any
     ) -> EdgeUncertainty:
-        """From `refit`, which repeats the reference on a resample of the rows."""
+        """From `refit`, which repeats the reference on a resample of the rows.
+
+        `tails` is the `effective_freedom` that the rows themselves leave to each error.
+        """
+        draws = options["draws"]
         i, j = self.pairs
-        found = replicates(refit, rows, lambda fit: fit.strengths[i, j], draws=draws, **options)
+        found = replicates(refit, rows, lambda fit: fit.strengths[i, j], **options)
         if len(found) < (1 - MAX_FAILED) * draws:
             raise InputError(
                 f"{draws - len(found)} of {draws} resamples have no maximum without a penalty, so "
                 f"the rows are too few for errors of the edges. {REMEDY}"
             )
         note = f"The errors are from {len(found)} resamples of the rows, each estimated afresh."
-        return self.result(
-            "bootstrap", np.atleast_2d(np.cov(found, rowvar=False)), len(found) - 1, note
-        )
+        covariance = np.atleast_2d(np.cov(found, rowvar=False))
+        return self.result("bootstrap", covariance, 1 / (1 / (len(found) - 1) + 1 / tails), note)

@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.graphs.groups import compare_groups
 from cvxgrad.graphs.groups_rows import Pool, split_groups
-from cvxgrad.graphs.stability import stability
 
 CHAIN = 0.5 ** np.abs(np.subtract.outer(range(4), range(4)))
 
@@ -25,7 +23,7 @@ def frame(rng, n=300):
 def test_the_edge_that_differs_is_found_and_no_other(paired):
     rows = frame(np.random.default_rng(0))
     rows = rows.sample(frac=1, random_state=0) if paired == "who" else rows.drop(columns="who")
-    found = compare_groups(cg.MTP2(), rows, by="time", paired=paired, draws=39, rng=0)
+    found = cg.compare_groups(cg.MTP2(), rows, by="time", paired=paired, draws=39, rng=0)
     assert found.pvalue == found.strength_pvalue == 1 / 40
     table = found.to_frame().query("adjusted_pvalue <= 0.05")
     assert table[["source", "target"]].to_numpy().tolist() == [["c", "d"]]
@@ -37,7 +35,7 @@ def test_means_and_spreads_do_not_change_the_test():
     rng = np.random.default_rng(0)
     a, b, c = draw(100, rng), draw(300, rng), draw(50, rng)
     plain, moved = (
-        compare_groups(cg.GraphicalLasso(), {"a": a, "b": x, "c": c}, draws=9, rng=0)
+        cg.compare_groups(cg.GraphicalLasso(), {"a": a, "b": x, "c": c}, draws=9, rng=0)
         for x in (b, b * [1, 5, 0.1, 2] + 7)
     )
     assert moved.simulated == pytest.approx(plain.simulated, abs=1e-6)
@@ -57,9 +55,9 @@ def test_items_keep_their_own_thresholds_and_gaps_and_share_their_correlations()
 
 def test_counts_are_compared_as_their_rows_are():
     same = cg.Counts([[60, 20], [20, 60]])
-    assert compare_groups(cg.Ising(), {0: same, 1: same}, draws=19, rng=0).pvalue == 1
+    assert cg.compare_groups(cg.Ising(), {0: same, 1: same}, draws=19, rng=0).pvalue == 1
     other = cg.Counts([[40, 40], [40, 40]])
-    assert compare_groups(cg.Ising(), {0: same, 1: other}, draws=19, rng=0).pvalue == 0.05
+    assert cg.compare_groups(cg.Ising(), {0: same, 1: other}, draws=19, rng=0).pvalue == 0.05
 
 
 @pytest.mark.parametrize(
@@ -72,7 +70,7 @@ def test_counts_are_compared_as_their_rows_are():
 )
 def test_bad_groups_are_refused(rows, options, message):
     with pytest.raises(cg.InputError, match=message):
-        compare_groups(cg.MTP2(), frame(np.random.default_rng(0))[rows], **options)
+        cg.compare_groups(cg.MTP2(), frame(np.random.default_rng(0))[rows], **options)
 
 
 @pytest.mark.parametrize("model", [cg.MTP2(), cg.Ising()])
@@ -81,7 +79,7 @@ def test_clear_centralities_are_stable_and_equal_ones_are_not(model):
     star = rng.normal(size=(3000, 5))
     star[:, 1:] += star[:, :1]
     equal = rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 10))
-    clear, unclear = (stability(model, x > 0, draws=50, rng=0) for x in (star, equal))
+    clear, unclear = (cg.stability(model, x > 0, draws=50, rng=0) for x in (star, equal))
     assert clear.coefficients["strength"] == 0.75
     assert unclear.coefficients["strength"] < 0.5
     assert len(clear.to_frame()) == 50
