@@ -1,0 +1,150 @@
+"""Operator splitting, for problems with large matrices. It is ADMM, as Douglas and Rachford's map.
+
+With a stiffness ρ for each row of the terms' arguments, one iteration from a point v is
+
+    z = the proximal maps at v,     y = ρ (v − z), which is a subgradient at z
+    x minimises  cᵀx + yᵀAx + Σ ρ (Ax + b − z)² / 2
+    v moves by the residual Ax + b − z.
+
+Where the residual is 0, c + Aᵀy is too. Anderson's method accelerates the map.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgrad.convex.solver.anderson import Anderson
+from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.solver.scales import objective_scale, variable_units
+from cvxgrad.convex.solver.splitting_system import System
+from cvxgrad.convex.solver.splitting_terms import Stack
+from cvxgrad.convex.terms import Answer, Decomposition
+from cvxgrad.errors import NotCertifiedError
+from cvxgrad.util.aliases import Array
+
+MAX_ITERATIONS = 5000
+
+# The usual over-relaxation of ADMM.
+RELAXATION = 1.5
+
+# The stiffness is revised after this many iterations, and then at intervals that grow so.
+FIRST_REVISION, REVISION_GROWTH = 6, 1.5
+
+# The residual that is aimed at, as a share of the certificate's tolerance.
+MARGIN = 0.03
+
+# The method gives up when so many iterations have not halved the residual.
+PATIENCE = 400
+
+
+class Attempt(NamedTuple):
+    """A method's best answer, and whether the method takes it for the optimum."""
+
+    answer: Answer
+    converged: bool
+
+
+class _Point(NamedTuple):
+    """The stacked arguments z, and a subgradient y there."""
+
+    z: Array
+    y: Array
+
+
+@np.errstate(all="ignore")
+def solve(
+    problem: Decomposition,
+    settings: Settings,
+    start: Array | None = None,
+    accept: Callable[[Answer], bool] = lambda answer: True,
+) -> Attempt:
+    """Iterate until the residual is small and the caller `accept`s the answer.
+
+    Raises:
+        NotCertifiedError: if the numbers overflow.
+    """
+    stack, units = Stack(problem.terms), variable_units(problem)
+    x = np.zeros(problem.size) if start is None else start
+    fitted, point = stack.A @ x + stack.b, _first_point(stack, problem, x, units)
+    metric = _Metric(stack, objective_scale(problem, x, units) / problem.size / units**2)
+    system, anderson = System(stack.A), Anderson(len(stack.b))
+    goal, best, progress = MARGIN * settings.tol, np.inf, 0
+    revision, earlier = 0, point
+    for iteration in range(settings.max_iter or MAX_ITERATIONS):
+        if iteration == revision:
+            revision = int(REVISION_GROWTH * revision) + FIRST_REVISION
+            rho = metric.revised(earlier, point)
+            root, maps = np.sqrt(rho), [block.proximal_map(rho) for block in stack.blocks]
+            system.set_stiffness(rho)
+            anderson.forget()
+            s = root * point.z + point.y / root
+            size = max(np.abs(each[stack.leading]).max() for each in (s, root * point.z)) or 1.0
+        v = s / root
+        if not np.isfinite(v).all():
+            raise NotCertifiedError("The splitting method overflowed.")
+        z = np.concatenate([f(v[b.rows]) for f, b in zip(maps, stack.blocks, strict=True)])
+        earlier, point = point, _Point(z, rho * (v - z))
+        x = x + system.solve(stack.A.adjoint(rho * (z - fitted) - point.y) - problem.c)
+        fitted = stack.A @ x + stack.b
+        residual = root * (fitted - z)
+        error = np.abs(residual).max() / size
+        if error <= goal:
+            if accept(answer := _answer(stack, x, point, iteration + 1)):
+                return Attempt(answer, True)
+            goal = error / 10
+        if error < best / 2:
+            best, progress = error, iteration
+        elif iteration - progress > PATIENCE:
+            break
+        s = anderson.next(s, RELAXATION * residual)
+    return Attempt(_answer(stack, x, point, iteration + 1), False)
+
+
+class _Metric:
+    """The stiffness, with a common factor that follows the curvature of the leading terms."""
+
+    def __init__(self, stack: Stack, least: Array) -> None:
+        self._stack, self._least, self._factor = stack, least, 1.0
+
+    def revised(self, earlier: _Point, point: _Point) -> Array:
+        stack = self._stack
+        rho = stack.stiffness(*point, self._least)
+        if earlier is point:
+            return rho
+        dz, dy = point.z - earlier.z, point.y - earlier.y
+        pushed, moved = (np.sum(each, where=stack.leading) for each in (dy**2 / rho, dz**2 * rho))
+        if pushed > 0 and moved > 0:
+            # The geometric mean of the old factor and the curvature seen damps the changes.
+            self._factor = np.sqrt(self._factor * np.sqrt(pushed / moved))
+        rho *= self._factor
+        return rho * stack.gains(dz, dy, rho)
+
+
+def _first_point(stack: Stack, problem: Decomposition, x: Array, units: Array) -> _Point:
+    """At x, except that a log det which is not definite there starts from a diagonal matrix."""
+    z, y = stack.A @ x + stack.b, np.zeros(len(stack.b))
+    for block in stack.log_dets:
+        Z = block.argument(z)
+        if not np.isfinite(block.atom.value(Z)):
+            # In tr(SZ) − w log det Z, the best diagonal Z is w / Sᵢᵢ.
+            slopes = stack.A.size(np.abs(problem.c)) / stack.A.size(np.ones(len(x))) ** 2
+            diagonal = block.atom.weight / block.argument(slopes).diagonal()
+            usual = block.argument(stack.A.size(units) + np.abs(stack.b)).diagonal()
+            Z = np.diag(np.where(np.isfinite(diagonal), diagonal, usual))
+        z[block.rows] = block.packed(Z)
+        y[block.rows] = block.copies * block.packed(block.atom.gradient(Z))
+    return _Point(z, y)
+
+
+def _answer(stack: Stack, x: Array, point: _Point, iterations: int) -> Answer:
+    """A variable that a term holds at a kink by itself is put exactly there."""
+    A, x = stack.A.plain, x.copy()
+    alone = np.diff(A.indptr) == 1
+    if stack.A.blocks:
+        alone &= np.diff(stack.A.left.indptr) == 0
+    kinked = np.concatenate([np.full(len(b.kept), not b.atom.smooth) for b in stack.blocks])
+    held = np.flatnonzero(alone & kinked & (point.z == 0))
+    x[A.indices[A.indptr[held]]] = 0.0 - stack.b[held] / A.data[A.indptr[held]]
+    multipliers = tuple(block.shared(point.y) for block in stack.blocks)
+    return Answer(x, multipliers, "splitting", iterations)
