@@ -110,9 +110,11 @@ class GInstance:
         mean_logpdf = certificate.primal + problem.penalty.value(point.theta) + witnessed.cost
         df, redundant = count_weights(problem, point)
         overlap = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
-        notices = [*self.rows.notices, *[overlap] * bool(redundant), *heavy_ties(problem)]
+        notices = [*self.rows.notices, *heavy_ties(problem)]
         if not certificate.ok:
             notices += units.beyond_doubles(problem, point.theta, certificate.tol)
+        elif redundant:
+            notices.append(overlap)
         multipliers = _multipliers(problem, witnessed)
         active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
         fit = GFit(

@@ -54,7 +54,11 @@ def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> 
     found = problem.sample.mean(extremes, problem.potential.block_rows, np.maximum)
     moved, slopes, bent, bends = found.T
     changed = (moved > SAME_MAP * slopes) | (bent > SAME_HESSIAN * bends)
-    return int(shares[changed.argmax()].argmax()) if changed.any() else None
+    if not changed.any():
+        return None
+    # Of the weights that take part, name the last, since users list the plain terms first.
+    involved = shares[changed.argmax()]
+    return int(np.flatnonzero(involved > involved.max() / 2)[-1])
 
 
 def count_weights(problem: Problem, point: Point) -> tuple[int, int]:

@@ -1,4 +1,8 @@
-"""The search for a direction of recession: free, and bending at the rows without moving them."""
+"""The search for a direction of recession.
+
+It is a change of the weights that the constraints allow and no penalty charges for, that leaves
+each g(xᵢ) as it is, and that raises the trace of G.
+"""
 
 from functools import partial
 from itertools import compress
@@ -23,7 +27,7 @@ INVOLVED = 1e-5
 # A direction this near to the null space counts as in it. Clarabel resolves a hundredth of that.
 NEARNESS = 1e-6
 
-# Where an atom bends less, the squares of its moves may underflow, and it would seem to be still.
+# If an atom's Hessian is smaller, the square of its gradient may underflow and seem to be 0.
 UNDERFLOW = 1e-100
 
 
@@ -39,7 +43,7 @@ def receding(problem: Problem) -> list[Name]:
     gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
     sizes = np.abs(potential.split(problem.sample.points)[0]).max(axis=1)
     growth[np.abs(growth) < UNDERFLOW] = 0.0
-    # An atom on small columns, or one that hardly bends, moves the rows by little.
+    # An atom's gradient is small, and yet not rounding, if its columns or its Hessian are small.
     noise = (
         SINGULAR
         * sizes.min(initial=1.0, where=sizes > 0)
@@ -47,7 +51,7 @@ def receding(problem: Problem) -> list[Name]:
     )
     units = np.sqrt(np.where(gram.diagonal() > noise**2, gram.diagonal(), 1.0))
     null, growth = null_space(gram / units / units[:, None]), growth / units
-    # A steep atom outside the null space would drown the others. It can only add to the growth.
+    # A non-negative atom outside the null space only adds growth, and could hide the others'.
     outside = problem.domain.nonnegative & (np.linalg.norm(null, axis=1) <= INVOLVED)
     growth[outside & (growth > 0)] = 0.0
     if np.linalg.norm(growth @ null) <= INVOLVED * np.linalg.norm(growth):

@@ -62,7 +62,7 @@ def test_no_feasible_point_beats_the_dual_bound(kind, seed):
 
 def test_a_term_that_is_linear_to_eleven_digits_is_refused_with_the_cause():
     rows = np.random.default_rng(1).uniform(size=(500, 1))
-    with pytest.raises(cg.NotCertifiedError, match="double precision") as error:
+    with pytest.raises(cg.NotCertifiedError, match=r"ridge\[0\].*double precision") as error:
         cg.GModel(BASE + cg.Ridge([[1.0]], "logcosh", offsets=[13.75])).fit(rows)
     assert error.value.fit.certificate.dual >= -1.38844
     near = cg.GModel(BASE + cg.Ridge([[1.0]], "logcosh", offsets=[6])).fit(rows)
