@@ -17,7 +17,7 @@ import cvxgrad as cg
 NORMAL = cg.GModel(cg.Quadratic())
 SEI = cg.GModel(cg.Quadratic() + cg.ThreeWay())
 ROWS = 300
-SCANS = {40: 400, 150: 1000, 300: 1000, 5000: 200}  # Rows → samples.
+SCANS = {40: 400, 150: 1000, 300: 1000, 5000: 100}  # Rows → samples.
 TOL = 1e-7  # A weight that a constraint holds has an interval of no width.
 
 
@@ -93,7 +93,9 @@ def tallied(z, rng):
 
 def with_gaps(z, rng):
     """The last column has none, so that models with and without it keep the same rows."""
-    return np.where(rng.random(z.shape) < [0.05, 0.05, 0], np.nan, z), {"missing": "drop"}
+    return np.where(rng.random(z.shape) < [0.05, 0.05, 0][: z.shape[1]], np.nan, z), {
+        "missing": "drop"
+    }
 
 
 # Each turns normal rows into data, and gives the options with which they are fitted.
@@ -173,8 +175,14 @@ def coverages():
 
 
 def bootstrap_coverages():
-    held = NORMAL.subject_to(lambda p: [p["quadratic"][0, 1] == 0])
-    yield "K₀₁ = 0 binds", *(least_coverage(held, 400, kind, draws=19) for kind in KINDS.values())
+    """In one column, so that the refits are quick."""
+
+    def first_column(kind):
+        return lambda z, rng: kind(z[:, :1], rng)
+
+    model = cg.GModel(cg.Quadratic() + cg.Linear(), standardize=False)
+    cover = partial(least_coverage, model, 300, method="bootstrap", draws=59)
+    yield "not standardised", *(cover(first_column(kind)) for kind in KINDS.values())
 
 
 if __name__ == "__main__":

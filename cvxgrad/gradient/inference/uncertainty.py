@@ -1,5 +1,6 @@
 """Standard errors and confidence intervals for a g-model's parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Any
@@ -28,7 +29,7 @@ SAME_LOGLIK = 1e-8
 class Uncertainty(StandardErrors):
     """How far a g-model's parameters would move in another sample of the same size.
 
-    `skewness` is that of each estimate, where the sandwich was used.
+    `skewness` is that of each estimate, from the rows' influence.
     """
 
     skewness: Array | float = field(default=0.0, kw_only=True)
@@ -48,7 +49,10 @@ class Uncertainty(StandardErrors):
         """
         layout, z = self.fit.distribution.layout, NormalDist().inv_cdf((1 + level) / 2)
         shift = self.skewness * (2 * z * z + 1) / 6 * self.errors
-        ends = super().ends(level) + np.array([np.minimum(shift, 0), np.maximum(shift, 0)])
+        ends, extra = super().ends(level), np.array([np.minimum(shift, 0), np.maximum(shift, 0)])
+        if self.draws is not None:  # An end stays where the draws pile up against a bound.
+            extra[ends == np.array([self.draws.min(axis=0), self.draws.max(axis=0)])] = 0.0
+        ends = ends + extra
         nonnegative = self.fit.model.domain(layout, np.ones(layout.m)).nonnegative
         return np.where(nonnegative, ends.clip(0), ends)
 
@@ -70,20 +74,24 @@ def uncertainty(
     rows, obstacle = fitted_rows(fit, data, weights), _irregularity(fit)
     if method == "sandwich" and obstacle:
         raise InputError(f"The sandwich does not hold, as {obstacle}. Use method='bootstrap'.")
-    if method == "bootstrap" or obstacle:
-        found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
-        notes: tuple[str, ...] = (f"From {len(found)} refits, each standardised afresh.",)
-        if obstacle:
-            notes += (f"The sandwich does not hold, as {obstacle}.",)
-        spread = np.atleast_2d(np.cov(found.T))
-        return Uncertainty(fit, spread, found, notes, penalized="penalty" in fit.active)
     law, standardised = fit.distribution, fit.model.standardize
     sample = Sample(rows, rows.n, fit.center, fit.scale)
     scores = RowScores(Likelihood(law.layout, fit.reference), sample, law.theta, standardised)
-    spread, freedom, skewness = covariance(scores)
-    note = "They allow for the estimated means and scales, and" if standardised else "They"
-    notes = (f"{note} do not assume that the model is right.",)
-    return Uncertainty(fit, spread, None, notes, freedom=freedom, skewness=skewness)
+    if method != "bootstrap" and not obstacle:
+        spread, freedom, skewness = covariance(scores)
+        note = "They allow for the estimated means and scales, and" if standardised else "They"
+        notes = [f"{note} do not assume that the model is right."]
+        return Uncertainty(fit, spread, None, tuple(notes), freedom=freedom, skewness=skewness)
+
+    found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
+    notes = [f"From {len(found)} refits, each standardised afresh."]
+    if obstacle:
+        notes.append(f"The sandwich does not hold, as {obstacle}.")
+    skewness = np.zeros(len(law.theta))
+    with suppress(InputError):  # Only a penalty or a constraint identifies the weights.
+        skewness = covariance(scores)[2]
+    spread, penalized = np.atleast_2d(np.cov(found.T)), "penalty" in fit.active
+    return Uncertainty(fit, spread, found, tuple(notes), penalized=penalized, skewness=skewness)
 
 
 def fitted_rows(fit: Any, data: Any = None, weights: Any = None) -> Rows:
