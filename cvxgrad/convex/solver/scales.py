@@ -14,6 +14,9 @@ from cvxgrad.convex.solver.cone_program import between
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.util.aliases import Array
 
+# The objective counts as at least this share of its size at 0.
+PERFECT_FIT = 1e-9
+
 
 def variable_units(problem: Decomposition) -> Array:
     """For each variable, about the move that changes the terms' arguments by their own size.
@@ -41,6 +44,8 @@ def objective_scale(problem: Decomposition, x: Array, units: Array) -> float:
         if not isinstance(term.atom, ConeAtom):
             value = abs(term.atom.value(term.argument(x)))
             total += value if math.isfinite(value) else 0.0
+            if term.atom.polyhedral:  # A perfect fit leaves nothing but rounding.
+                total += PERFECT_FIT * term.atom.value(term.b)
             if (inside := term.atom.inside(term.b.shape)) is not None:
                 total += float(np.sum(term.atom.spread * inside))
     return total or float(np.abs(problem.c) @ units) or 1.0
