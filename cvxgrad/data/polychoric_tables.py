@@ -11,9 +11,11 @@ from cvxgrad.util.aliases import Array
 
 # An estimate stops here, as lavaan's does, if its table has no discordant pair.
 MAX_CORRELATION = 0.999
-# Newton's method squares the error, so a step this short leaves about 1e-10.
-LAST_STEP = 1e-5
-# Bisection alone needs 18 steps.
+# Newton's method squares the error, so a step this short leaves about 1e-8.
+LAST_STEP = 1e-4
+# Cutting variables into a few levels lowers their correlation by about this factor.
+ATTENUATION = 1.08
+# Bisection alone needs 15 steps.
 MAX_STEPS = 60
 # Pairs are taken in batches that hold about this many numbers at once.
 BATCH_ENTRIES = 2**20
@@ -97,7 +99,7 @@ class Tables:
         """The correlations (m,) that solve `equation`; ±1 where one item is a copy of the other."""
         start = self.pearson()
         copied = np.abs(start) > 1 - 1e-12
-        return np.where(copied, np.sign(start), solve_correlations(equation, start))
+        return np.where(copied, np.sign(start), solve_correlations(equation, ATTENUATION * start))
 
     def matching_ranks(self, by_concordance: bool) -> Array:
         """The correlations that give the observed Kendall's tau-a, or covariance of mid-ranks.

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from cvxgrad.gaussian.limits import TooDenseError
 from cvxgrad.gaussian.missing.completion import Completion, incomplete_rows
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
 from cvxgrad.gaussian.pairs import named_by
-from cvxgrad.inference.tuning import Complexity, Tuning
+from cvxgrad.gaussian.uncertainty import is_repaired
+from cvxgrad.inference.tuning import Complexity, Solved, Tuning
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_fraction
@@ -67,40 +69,49 @@ class GaussianTuning(Tuning):
             return self.instance.under(model).fit(start, **options)
         return model.fit(self.data, missing=self.missing, start=start, **options)
 
-    def along(self, alphas: Array, start: Any, **options: Any) -> Iterator[Any]:
-        done = 0
-        plain = self._is_plain(options) and not self.model.extension
+    def along(self, alphas: Array, start: Any, **options: Any) -> Iterator[Solved]:
+        found = []
+        plain = self._is_plain(options) and not self.model.extension and self.n is not None
         if plain and self.p <= MAX_SWEPT_COLUMNS and len(alphas) * self.p >= WORTH_COMPILING:
-            for fit in self._swept(alphas[alphas > 0], options.get("tol", DEFAULT_TOL)):
-                start, done = fit, done + 1
-                yield fit
+            found = list(self._swept(alphas[alphas > 0], options.get("tol", DEFAULT_TOL)))
+            yield from found
+        if len(found) == len(alphas):
+            return
+        start = found[-1].fit if found else start
         try:
-            for fit in super().along(alphas[done:], start, **options):
-                start = fit
-                yield fit
+            for each in super().along(alphas[len(found) :], start, **options):
+                start = each.fit
+                yield each
         except TooDenseError:  # The path ends with the last graph that fits.
             if start is None:
                 raise
 
-    def _swept(self, alphas: Array, tol: float) -> Iterator[Any]:
-        """Fits from one compiled call. An answer that its check finds wanting is solved again."""
+    def _swept(self, alphas: Array, tol: float) -> Iterator[Solved]:
+        """Answers from one compiled call, up to the first that its check finds wanting."""
         from cvxgrad.gaussian.solver.path import sweep_path
 
         require_fraction("tol", tol, "1e-7")
-        began, fit = time.perf_counter(), None
-        found, sweeps = sweep_path(self.instance.correlation, self.instance.bounds, alphas, tol)
+        self.instance.require_maximum()  # The verdict is the same at every positive penalty.
+        began, S = time.perf_counter(), self.instance.correlation
+        found, sweeps = sweep_path(S, self.instance.bounds, alphas, tol)
+        found[np.abs(found) < FAINT * tol] = 0.0
         seconds = (time.perf_counter() - began) / max(len(found), 1)
+        first = None
         for alpha, K, count in zip(alphas.tolist(), found, sweeps.tolist(), strict=False):
             instance = self.instance.under(with_penalty(self.model, alpha))
-            instance.require_maximum()
-            answer = Answer(np.where(np.abs(K) < FAINT * tol, 0.0, K), iterations=count)
-            if certificate := instance.check(answer, tol):
-                fit = instance.report(
-                    answer, certificate, SolverStats("native", "optimal", count, seconds)
-                )
-            else:
-                fit = instance.fit(fit, tol)
-            yield fit
+            answer = Answer(K, iterations=count)
+            if not (certificate := instance.check(answer, tol)):
+                return
+            stats = SolverStats("native", "optimal", count, seconds)
+            build = partial(instance.report, answer, certificate, stats)
+            # Only these two terms of the criteria change along the path.
+            value, edges = answer.inverted[1] - float(np.vdot(S, K)), len(answer.edges[0]) // 2
+            if first is None:
+                first = self.complexity(build())
+                misfit, df = first.misfit + (self.n or 0) * value, first.df - edges
+            yield Solved(
+                Complexity(misfit - (self.n or 0) * value, df + edges, edges, edges), build
+            )
 
     def _is_plain(self, options: dict[str, Any]) -> bool:
         """Whether the native solver fits one covariance at every penalty."""
@@ -110,8 +121,10 @@ class GaussianTuning(Tuning):
         return Complexity(-2 * fit.loglik, fit.df, fit.edge_count, fit.edge_count)
 
     def is_wide(self) -> bool:
-        """Copies of a row do not count, since they add nothing to the rank."""
-        return super().is_wide() or (self.table is not None and _too_few(self.table))
+        """Copies of a row add nothing to the rank, and a repaired matrix is as good as singular."""
+        if super().is_wide() or (self.table is not None and _too_few(self.table)):
+            return True
+        return self.instance.sample.method != "pearson" and is_repaired(self.instance.sample)
 
     def require_bounded(self) -> None:
         sample: Any = self.instance.sample

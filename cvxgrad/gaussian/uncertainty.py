@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxgrad.data.correlations import FLOOR
 from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
 from cvxgrad.data.table import Table, narrowed
 from cvxgrad.errors import InputError
@@ -59,10 +60,20 @@ def uncertainty(fit: Any, rows: Any, weights: Any, **resampling: Any) -> EdgeUnc
         return _from_rows(EdgeInference.of(fit, complete, relaxed, allowed), complete)
     method = "pearson" if fit.method == "pairwise" else fit.method
     estimate = partial(Covariance.from_rows, method=method, missing="pairwise")
-    edges = EdgeInference.of(fit, estimate(complete), relaxed, allowed)
+    if is_repaired(sample := estimate(complete)) and fit.biased:
+        raise InputError(
+            "The usual errors do not apply after a penalty, a search or a constraint, and these "
+            f"correlations are too near to indefinite to be fitted without them. {REMEDY}"
+        )
+    edges = EdgeInference.of(fit, sample, relaxed, allowed)
     model = edges.reference.model
     tails = np.inf if method in ("kendall", "spearman") else _tails(edges, complete)
     return edges.by_bootstrap(lambda rows: model.fit(estimate(rows)), complete, tails, **resampling)
+
+
+def is_repaired(sample: Covariance) -> bool:
+    """Whether correlations that were estimated pair by pair are as singular as a repair leaves."""
+    return bool(np.linalg.eigvalsh(sample.correlation())[0] <= FLOOR)
 
 
 def _sample_of(fit: Any) -> Covariance:

@@ -1,7 +1,7 @@
 """`penalty_path`: fits along a sequence of penalties, and the choice of one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from cvxgrad.data.covariance import is_covariance
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.inference.criteria import CRITERIA, prices, require_gamma
 from cvxgrad.inference.folds import splits
-from cvxgrad.inference.tuning import Complexity, Tunable, Tuning
+from cvxgrad.inference.tuning import Complexity, Solved, Tunable, Tuning
 from cvxgrad.model import Model
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
@@ -47,12 +47,17 @@ class PenaltyPath(Tabular):
     """
 
     alphas: Array
-    fits: Sequence[Any]
+    solved: tuple[Solved, ...]
     scores: Array
     criterion: str
     errors: Array | None = None
     edge_counts: Any = None
     betas: Array | None = None
+
+    @property
+    def fits(self) -> tuple[Any, ...]:
+        """The fit at each penalty."""
+        return tuple(each.fit for each in self.solved)
 
     @property
     def index(self) -> int:
@@ -72,7 +77,7 @@ class PenaltyPath(Tabular):
     @property
     def best(self) -> Any:
         """The fit with the lowest score."""
-        return self.fits[self.index]
+        return self.solved[self.index].fit
 
     def to_dict(self) -> dict[str, Any]:
         """A row for each penalty."""
@@ -88,7 +93,7 @@ class PenaltyPath(Tabular):
         return {name: column for name, column in columns.items() if column is not None}
 
     def report(self) -> Report:
-        marks = ["best" * (k == self.index) for k in range(len(self.fits))]
+        marks = ["best" * (k == self.index) for k in range(len(self.alphas))]
         best = f"alpha = {self.alpha:.4g}"
         if self.beta is not None:
             best += f" and beta = {self.beta:.4g}"
@@ -97,7 +102,7 @@ class PenaltyPath(Tabular):
         blocks: list[Block] = [
             f"By {NAMES[self.criterion]}, the best is {best}. Each fit is certified; the choice is "
             "an estimate.",
-            Grid.of(self.to_dict() | {"": marks}, most=len(self.fits)),
+            Grid.of(self.to_dict() | {"": marks}, most=len(self.alphas)),
         ]
         alone = np.count_nonzero(self.scores == self.scores.min()) == 1
         if alone and 0 < self.alpha == self.alphas.min() < self.alphas.max():
@@ -162,10 +167,10 @@ def penalty_path(
     }
     steps = [step for run in runs.values() for step in run]
     scores = np.array([step.scores for step in steps])
-    edges = [step.complexity.edges for step in steps]
+    edges = [step.solved.complexity.edges for step in steps]
     return PenaltyPath(
         np.array([step.alpha for step in steps]),
-        tuple(step.fit for step in steps),
+        tuple(step.solved for step in steps),
         scores.mean(axis=1),
         criterion,
         scores.std(axis=1, ddof=1) / math.sqrt(folds) if criterion == "cv" else None,
@@ -179,8 +184,7 @@ class _Step:
     """One penalty. `scores` holds the criterion, or the loss in each fold."""
 
     alpha: float
-    fit: Any
-    complexity: Complexity
+    solved: Solved
     scores: Array
 
 
@@ -211,9 +215,8 @@ class _CrossValidation:
         def losses(part: tuple[Any, Any]) -> list[float]:
             try:
                 trained = model.tuning(part[0], missing, None)
-                return [
-                    trained.loss(fit, part[1]) for fit in trained.along(alphas, None, **options)
-                ]
+                found = trained.along(alphas, None, **options)
+                return [trained.loss(each.fit, part[1]) for each in found]
             except NoMLEError as error:
                 message = f"With one fold held out: {error} Or use criterion='ebic'."
                 raise NoMLEError(message, error.columns) from None
@@ -241,16 +244,16 @@ def _descend(
     wide = tuning.is_wide()
     steps: list[_Step] = []
     for batch in _batches(tuning, alphas, wide, SPAN if wide and not held_out else DEEPEST):
-        fits = []
+        found, last = [], steps[-1].solved.fit if steps else start
         with progress_bar(len(batch), "Penalty path", progress) as bar:
-            for fit in tuning.along(batch, steps[-1].fit if steps else start, **options):
-                fits.append(fit)
+            for each in tuning.along(batch, last, **options):
+                found.append(each)
                 bar.update()
-        if not fits:
+        if not found:
             break
-        cut_short, batch = len(fits) < len(batch), batch[: len(fits)]
-        sizes = [tuning.complexity(fit) for fit in fits]
-        steps += map(_Step, batch.tolist(), fits, sizes, score(tuning, batch, sizes))
+        cut_short, batch = len(found) < len(batch), batch[: len(found)]
+        scores = score(tuning, batch, [each.complexity for each in found])
+        steps += map(_Step, batch.tolist(), found, scores)
         totals = np.array([step.scores for step in steps]).mean(axis=1)
         totals *= 2 * (tuning.n or 1) if held_out else 1  # Both on the scale of −2 loglik.
         if len(steps) > 1 and totals[-1] < totals[-2] and not wide:

@@ -1,8 +1,9 @@
 """What a penalised model tells `penalty_path`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,18 @@ class Complexity:
     df: float
     selected: float
     edges: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A certified answer at one penalty. Its fit is put together only if it is asked for."""
+
+    complexity: Complexity
+    build: Callable[[], Any]
+
+    @cached_property
+    def fit(self) -> Any:
+        return self.build()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +87,14 @@ class Tuning(ABC):
         model = replace(self.model, alpha=alpha)
         return model.fit(self.data, missing=self.missing, start=start, **options)
 
-    def along(self, alphas: Array, start: Any, **options: Any) -> Iterator[Any]:
-        """The fits at decreasing penalties, each started from the one before.
+    def along(self, alphas: Array, start: Any, **options: Any) -> Iterator[Solved]:
+        """The answers at decreasing penalties, each started from the one before.
 
         A family may stop early, though not before the first, where smaller ones are beyond it.
         """
         for alpha in alphas.tolist():
             start = self.fit(alpha, start, **options)
-            yield start
+            yield Solved(self.complexity(start), partial(_same, start))
 
     def complexity(self, fit: Any) -> Complexity:
         """For the information criteria. This default suits a graph with a likelihood."""
@@ -106,3 +119,7 @@ class Tuning(ABC):
     def loss(self, fit: Any, rows: Any) -> float:
         """The mean negative log-density of held-out rows."""
         return -float(np.average(fit.logpdf(rows), weights=rows.weights))
+
+
+def _same(fit: Any) -> Any:
+    return fit

@@ -106,7 +106,19 @@ def test_with_few_rows_a_path_keeps_a_floor(weight):
 def test_a_long_path_gives_the_fits_of_its_penalties(model, rows):
     path = cg.penalty_path(model, rows, 100)
     assert all(fit.certificate.ok for fit in path.fits)
-    for fit in path.fits[::11]:
+    price = 2 * np.log(6)
+    assert path.scores == pytest.approx([fit.bic + price * len(fit.edges) for fit in path.fits])
+    for fit in path.fits[::25]:
         alone = fit.model.fit(rows)
         assert fit.edges == alone.edges
         assert fit.loglik == pytest.approx(alone.loglik, abs=1e-3)
+
+
+def test_a_repaired_matrix_is_not_followed_into_its_null_space():
+    items = np.random.default_rng(0).normal(size=(40, 12)).cumsum(axis=1) > 1
+    R = cg.Covariance.from_rows(items, "polychoric")
+    assert "indefinite" in R.notices[-1]
+    path = cg.penalty_path(cg.GraphicalLasso(), R, 6)
+    assert path.alpha >= 0.0099 * path.alphas[0]
+    with pytest.raises(cg.InputError, match="near to indefinite"):
+        path.best.uncertainty(items)

@@ -14,6 +14,9 @@ from cvxgrad.util.compiled import kernel
 # Where sweeps need more than this many, correlations are near 1 and Newton's method is quicker.
 MAX_SWEEPS = 200
 
+# The residuals that a sweep leaves are about a tenth of its step, as a share of a variance.
+LAST_STEP = 3.0
+
 
 def sweep_path(S: Array, unit: Bounds, alphas: Array, tol: float) -> tuple[Array, Array]:
     """K (m, p, p) for the bounds `unit` times each of the first m `alphas`, and each one's sweeps.
@@ -52,7 +55,7 @@ def _follow(
                 before[i, j] = W[i, j]
                 W[i, j] = 1.0 if i == j else min(max(guess, S[i, j] + L[i, j]), S[i, j] + U[i, j])
         step = np.inf
-        while step > tol * regressions.variances.min():
+        while step > LAST_STEP * tol * regressions.variances.min():
             step = np.sqrt(sweep(S, L, U, W, regressions, scratch, 0, p, 1.0, 0.0))
             sweeps[k] += 1
             if np.isnan(step) or sweeps[k] > MAX_SWEEPS:
