@@ -18,6 +18,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
+from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
@@ -30,6 +31,10 @@ ROUNDING = 1e-15
 LEFT_BY_SMOOTH, LEFT_BY_CONES = 1e-12, 1e-9
 
 MAX_ROUNDS = 8
+
+# An interior-point method leaves noise in the multipliers of constraints that do not bind. If that
+# cannot be balanced, those below these shares of the objective are set to 0, which is always valid.
+IDLE = (1e-11, 1e-8)
 
 # Up to this many unknowns the system is factored. Beyond, conjugate gradients solve it.
 MAX_FACTORED, MAX_ITERATIONS = 1200, 500
@@ -70,6 +75,19 @@ def balance(
     """
     zs = [term.argument(x) for term in terms]
     ys = [_usable(term, z, y) for term, z, y in zip(terms, zs, ys, strict=True)]
+    found = _corrected(terms, c, zs, ys, scale, start)
+    for share in IDLE:
+        if found.holds:
+            break
+        fewer = [_unless_idle(term, x, y, share * scale) for term, y in zip(terms, ys, strict=True)]
+        if any((new != old).any() for new, old in zip(fewer, ys, strict=True)):
+            ys, found = fewer, _corrected(terms, c, zs, fewer, scale, start)
+    return found
+
+
+def _corrected(
+    terms: Sequence[Term], c: Array, zs: list[Array], ys: list[Array], scale: float, start: int
+) -> Balance:
     rooms = [term.atom.room(z, y, scale) for term, z, y in zip(terms, zs, ys, strict=True)]
     rooms = _bounded(terms, rooms, len(c))
     solve, stiffness = _solver(terms, rooms, len(c), start)
@@ -107,6 +125,15 @@ def _usable(term: Term, z: Array, y: Array) -> Array:
         slope = atom.gradient(z)
         y = np.where(margin >= atom.margin(slope) / 2, y, slope)
     return atom.nearest(y)
+
+
+def _unless_idle(term: Term, x: Array, y: Array, least: float) -> Array:
+    """0 for the constraints whose multipliers move the objective by less than `least`."""
+    if not isinstance(term.atom, ConeAtom):
+        return y
+    effect = term.atom.size(y) * term.atom.size(term.argument.size(np.abs(x)))
+    idle = effect < least
+    return np.where(idle.all() if term.atom.axes == 2 else idle, 0.0, y)
 
 
 def _sizes(terms: Sequence[Term], ys: Sequence[Array], count: int) -> Array:
