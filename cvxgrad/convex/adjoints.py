@@ -20,6 +20,7 @@ Summand = tuple[float, Any]
 """A coefficient and a CVXPY expression."""
 
 
+@np.errstate(all="ignore")
 def matching(
     given: Sequence[Any], results: Array, matrices: Sequence[Any], symmetric: bool
 ) -> tuple[float, Formula] | None:
@@ -44,7 +45,7 @@ def total(summands: Sequence[Summand], shape: tuple[int, ...] = ()) -> Any:
 
 def _ratio(result: Array, value: Array) -> float | None:
     largest = np.abs(value).argmax()
-    if not value.flat[largest]:
+    if not 0 < abs(value.flat[largest]) < np.inf:
         return None
     factor = float(f"{result.flat[largest] / value.flat[largest]:.13g}")
     return factor if np.allclose(result, factor * value, rtol=AGREE, atol=0) else None

@@ -18,7 +18,6 @@ import numpy as np
 from scipy.linalg import cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
-from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
@@ -76,19 +75,22 @@ def balance(
     zs = [term.argument(x) for term in terms]
     ys = [_usable(term, z, y) for term, z, y in zip(terms, zs, ys, strict=True)]
     found = _corrected(terms, c, zs, ys, scale, start)
+    if found.holds:
+        return found
+    units = np.abs(x) + np.minimum(scale / found.sizes, np.abs(x).max())
     for share in IDLE:
-        if found.holds:
-            break
-        fewer = [_unless_idle(term, x, y, share * scale) for term, y in zip(terms, ys, strict=True)]
+        fewer = [_unless_idle(t, units, y, share * scale) for t, y in zip(terms, ys, strict=True)]
         if any((new != old).any() for new, old in zip(fewer, ys, strict=True)):
-            ys, found = fewer, _corrected(terms, c, zs, fewer, scale, start)
+            ys, other = fewer, _corrected(terms, c, zs, fewer, scale, start)
+            if other.holds:
+                return other
     return found
 
 
 def _corrected(
     terms: Sequence[Term], c: Array, zs: list[Array], ys: list[Array], scale: float, start: int
 ) -> Balance:
-    rooms = [term.atom.room(z, y, scale) for term, z, y in zip(terms, zs, ys, strict=True)]
+    rooms = [_room(term, z, y, scale) for term, z, y in zip(terms, zs, ys, strict=True)]
     rooms = _bounded(terms, rooms, len(c))
     solve, stiffness = _solver(terms, rooms, len(c), start)
     wanted = np.arange(len(c)) >= start
@@ -127,13 +129,18 @@ def _usable(term: Term, z: Array, y: Array) -> Array:
     return atom.nearest(y)
 
 
-def _unless_idle(term: Term, x: Array, y: Array, least: float) -> Array:
-    """0 for the constraints whose multipliers move the objective by less than `least`."""
-    if not isinstance(term.atom, ConeAtom):
+def _unless_idle(term: Term, units: Array, y: Array, least: float) -> Array:
+    """0 for the multipliers that move the objective by less than `least`, if they may be 0."""
+    if term.atom.smooth:
         return y
-    effect = term.atom.size(y) * term.atom.size(term.argument.size(np.abs(x)))
-    idle = effect < least
-    return np.where(idle.all() if term.atom.axes == 2 else idle, 0.0, y)
+    idle = term.atom.size(y) * term.atom.size(term.argument.size(units)) < least
+    return term.atom.nearest(np.where(idle.all() if term.atom.axes == 2 else idle, 0.0, y))
+
+
+def _room(term: Term, z: Array, y: Array, scale: float) -> Any:
+    """A multiplier that has rounded onto the edge of its domain has no room."""
+    room, margin = term.atom.room(z, y, scale), term.atom.margin(y)
+    return room if margin is None or room.ndim > 1 else np.where(margin.ravel() > 0, room, 0.0)
 
 
 def _sizes(terms: Sequence[Term], ys: Sequence[Array], count: int) -> Array:

@@ -103,7 +103,7 @@ def _scale(problem: Decomposition, x: Array, values: Array, primal: float, dual:
     """
     size = _size(problem, x, values)
     natural = size
-    if size < 1 and not abs(dual - problem.d) > size / 1000:
+    if size < 1 and not (dual - problem.d) * np.sign(primal - problem.d) > size / 1000:
         for level in (0.0, 1.0):
             other = np.where(np.arange(len(x)) < problem.free, level, 0.0)
             if found := _size(problem, other, _values(problem, other)):

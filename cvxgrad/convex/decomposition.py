@@ -73,7 +73,7 @@ class _Builder:
 
     def add_objective(self, node: Any, weights: Array, label: str | None = None) -> None:
         """Add Σ weights · node. The weights pass down through the affine atoms."""
-        label = node.label or label
+        label = getattr(node, "label", None) or label
         if node.is_constant() or isinstance(node, cp.Variable) or self.read.knows(node):
             self._add_linear(weights, self.read(node))
         elif isinstance(node, AffAtom):
@@ -194,7 +194,7 @@ def _naming(source: Any, compiling: Callable[[], Any]) -> Any:
         return compiling()
     except InputError:
         raise
-    except (cp.SolverError, ValueError, TypeError, NotImplementedError) as error:
+    except (cp.SolverError, ValueError, TypeError, NotImplementedError, AssertionError) as error:
         raise InputError(f"{shown(source)} cannot be put in cone form: {error}") from error
 
 

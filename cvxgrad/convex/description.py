@@ -64,7 +64,7 @@ def _in_full(heading: str, made: Sequence[Any]) -> Iterator[Rule]:
 
 def _names(node: Any) -> Iterator[str]:
     """Its labels, or else its outermost atoms that are not affine."""
-    if node.label:
+    if getattr(node, "label", None):
         yield node.label
     elif isinstance(node, AffAtom | cp.Constraint):
         yield from (name for argument in node.args for name in _names(argument))

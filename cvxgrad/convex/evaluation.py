@@ -154,7 +154,7 @@ def _numeric(atom: Any, values: Any) -> Array:
     try:
         with np.errstate(all="ignore"):
             return _dense(atom.numeric(list(values))).reshape(atom.shape)
-    except (ValueError, np.linalg.LinAlgError):  # A matrix is outside the atom's domain.
+    except (ValueError, AssertionError):  # The values are outside the atom's domain.
         return np.full(atom.shape, np.nan)
 
 

@@ -123,7 +123,12 @@ def _others_hold_it(problem: Decomposition, x: Array, balanced: Balance) -> bool
     c = _probe(balanced.sizes * ~auxiliary, CURVED_PROBE) - sum(term.pull(y) for term, y in pairs)
     terms, ys = map(list, zip(*pairs, strict=True))
     moved = balance(terms, c, x, ys, float(balanced.sizes @ np.abs(x)) or 1.0)
-    return moved.holds and _is_short(terms, x, moved.step)
+    back = [2 * y - forth for y, forth in zip(ys, moved.multipliers, strict=True)]
+    both_ways = all(
+        np.allclose(term.atom.nearest(y), y, rtol=1e-12, atol=0)
+        for term, y in zip(terms, back, strict=True)
+    )
+    return moved.holds and both_ways and _is_short(terms, x, moved.step)
 
 
 class _Search:
@@ -163,7 +168,7 @@ class _Search:
                         slope + cp.sum(cp.multiply(weights, far.slope)),
                         scale + weights.sum(),
                     )
-        self.slope = slope / (scale or 1.0)
+        self.whole, self.cost, self.slope = whole, cost / (scale or 1.0), slope / (scale or 1.0)
 
     def steepest(self) -> Array | None:
         """A direction in which the objective falls linearly."""
@@ -174,12 +179,19 @@ class _Search:
         if not gains:
             return None
         least = self._least(cp.sum(cp.hstack(gains)) == 1)
-        if decisive and LEVEL < least < RISING:
+        level = least < RISING and self.d.value is not None and not self._costs()
+        if level and decisive and least > LEVEL:
             raise NotCertifiedError(
                 "Double precision cannot tell whether the optimum is attained: the objective is "
                 "all but level along a direction. Add a small penalty, or bound the variables."
             )
-        return self.d.value * self.units if least < RISING and self.d.value is not None else None
+        return self.d.value * self.units if level else None
+
+    def _costs(self) -> bool:
+        """Whether the variables that move have a net cost, however small beside the others'."""
+        d = np.where(_moving(self.whole.value), self.whole.value, 0.0)
+        net = self.slope.value + self.cost @ (d - self.whole.value)
+        return bool(self.cost @ d > 0 and net > 1e-3 * np.abs(self.cost) @ np.abs(d))
 
     def _least(self, normalised: Any) -> float:
         program = cp.Problem(cp.Minimize(self.slope), [normalised, *self.constraints])
@@ -203,15 +215,20 @@ def _middle(cone: Cone) -> Array:
     return 1.0 * (index == 0 if cone.kind == "second_order" else index < cone.size - 1)
 
 
+def _moving(d: Array) -> Array:
+    """The entries of a direction that are more than the solver's noise."""
+    return np.abs(d) > 1e-4 * np.abs(d).max()
+
+
 def _runaway(problem: Decomposition, d: Array, units: Array) -> NoMLEError:
-    moves = np.abs(d / units)[: problem.free]
-    moving = np.flatnonzero(moves > 1e-4 * moves.max())
+    moving = np.flatnonzero(_moving((d / units)[: problem.free]))
     shown = [f"{problem.describe(k)} → {'+' if d[k] > 0 else '−'}∞" for k in moving[:6]]
     more = f", and {len(moving) - 6} more" if len(moving) > 6 else ""
     names = [slot.name for slot in problem.slots if np.isin(slot.columns, moving).any()]
     goal = "minimum" if problem.sign > 0 else "maximum"
+    verb = "runs" if len(names) == 1 else "run"
     return NoMLEError(
-        f"The objective has no {goal}: it keeps improving as {listing(names)} runs away "
+        f"The objective has no {goal}: it keeps improving as {listing(names)} {verb} away "
         f"({', '.join(shown)}{more}). Add a penalty or a bound, or leave those entries out.",
         names,
     )

@@ -1,6 +1,8 @@
 """The dual, the explanation, the certificate and the solution of any CVXPY problem."""
 
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +12,16 @@ from cvxpy.reductions.solution import Solution as Unpacked
 from scipy import sparse
 
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
+from cvxgrad.convex.check import judge
 from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.dual import dual_of
 from cvxgrad.convex.notation import explanation_of
-from cvxgrad.convex.optimum import Optimum, certificate_at, optimum
+from cvxgrad.convex.optimum import Optimum, optimum, without_optimum
 from cvxgrad.convex.solver.choice import Settings, solve_program
 from cvxgrad.convex.terms import Decomposition
-from cvxgrad.convex.units import inferred_units
+from cvxgrad.convex.units import inferred_units, positive
 from cvxgrad.convex.validation import require_convex
-from cvxgrad.errors import InputError, NotCertifiedError
+from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.report.results import Displayed
@@ -91,7 +94,11 @@ def certify(problem: cp.Problem, tol: float = DEFAULT_TOL) -> Certificate:
     if unset := [slot.name for slot in terms.slots if _held(slot.variable) is None]:
         raise InputError(f"The variable {unset[0]!r} has no value. Solve the problem, or set it.")
     values = {slot.name: _held(slot.variable) for slot in terms.slots}
-    return certificate_at(terms, terms.pack(values), float(tol))
+    try:
+        terms, found = _optimum(problem, terms, Settings(float(tol)), None)
+    except CvxgradError as error:
+        return without_optimum(error, terms.sign, float(tol))
+    return judge(terms, terms.pack(values), found.balanced, float(tol))
 
 
 @one_thread()
@@ -121,7 +128,7 @@ def solve(
         solve_program(cp.Problem(problem.objective, problem.constraints), solver, solver_options)
         values = {slot.name: _held(slot.variable) for slot in terms.slots}
         start = None if any(value is None for value in values.values()) else terms.pack(values)
-    found = optimum(terms, settings, start)
+    terms, found = _optimum(problem, terms, settings, start)
     solution = _solution(terms, found)
     if failures := found.certificate.failures:
         first = failures[0]
@@ -139,7 +146,32 @@ def solve(
 
 def _decomposed(problem: cp.Problem) -> Decomposition:
     require_convex(problem)
+    if not problem.variables():
+        raise InputError("The problem has no variables.")
     return decompose(problem, inferred_units(problem, {}))
+
+
+def _optimum(
+    problem: cp.Problem, terms: Decomposition, settings: Settings, start: Array | None
+) -> tuple[Decomposition, Optimum]:
+    """If the check fails, the cone forms are scaled to the answer's own sizes for another try."""
+    try:
+        found = optimum(terms, settings, start)
+    except InputError:
+        raise InputError(
+            "The problem is infeasible: no point satisfies all its constraints and lies in the "
+            "domains of its functions. Remove or loosen a constraint."
+        ) from None
+    if found.certificate.ok or terms.size == terms.free:
+        return terms, found
+    sizes = {slot.variable.id: np.abs(slot.read(found.answer.x)) for slot in terms.slots}
+    rescaled = decompose(
+        problem, {k: positive(size + size.mean() / 100) for k, size in sizes.items()}
+    )
+    with suppress(InputError, NotCertifiedError):
+        if (again := optimum(rescaled, settings)).certificate.ok:
+            return rescaled, again
+    return terms, found
 
 
 def _held(variable: cp.Variable) -> Array | None:
@@ -161,5 +193,6 @@ def _unpack(problem: cp.Problem, terms: Decomposition, solution: Solution) -> No
         for part in terms.parts
         if part.is_constraint and len(part.source.dual_variables) == 1
     }
-    with np.errstate(all="ignore"):  # CVXPY evaluates the objective, perhaps on its domain's edge.
+    with warnings.catch_warnings():  # CVXPY evaluates the objective, perhaps on its domain's edge.
+        warnings.simplefilter("ignore", RuntimeWarning)
         problem.unpack(Unpacked(cp.OPTIMAL, solution.objective, values, duals, {}))

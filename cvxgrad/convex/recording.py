@@ -1,7 +1,7 @@
 """A statement's CVXPY expressions, kept apart from the function that made them."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from cvxpy.atoms.affine.wraps import symmetric_wrap
 
 from cvxgrad.convex.affine import Reader
 from cvxgrad.convex.recognition import is_symmetric
-from cvxgrad.convex.validation import require_values, shown
+from cvxgrad.convex.validation import nodes, require_no_problem, require_values, shown
 from cvxgrad.errors import InputError
 
 
@@ -26,6 +26,7 @@ class Recording:
     def checked(cls, stand_ins: dict[str, cp.Variable], made: list[Any]) -> "Recording":
         """Raises InputError, naming a constraint or a penalty that is not convex."""
         for each in made:
+            require_no_problem(each)
             kind = "constraint" if isinstance(each, cp.Constraint) else "penalty"
             convex = each.is_dcp() if kind == "constraint" else each.is_convex()
             integer = any(
@@ -60,7 +61,7 @@ class Recording:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """CVXPY tells variables apart by a counter, which starts anew in each process."""
         vars(self).update(state)
-        for node in _nodes([*self.made, *self.stand_ins.values()]):
+        for node in nodes([*self.made, *self.stand_ins.values()]):
             if isinstance(node, cp.Variable | cp.Parameter):
                 node.id = _new_id()
 
@@ -95,12 +96,6 @@ def stand_ins(p: Mapping[str, Any]) -> dict[str, cp.Variable]:
     return {name: cp.Variable(p[name].shape, name, symmetric=symmetric(p[name])) for name in p}
 
 
-def _nodes(roots: Iterable[Any]) -> Iterator[Any]:
-    for root in roots:
-        yield root
-        yield from _nodes(root.args)
-
-
 def _new_id() -> int:
     return cp.Variable().id
 
@@ -120,7 +115,7 @@ def _substituted(node: Any, known: dict[int, Any]) -> Any:
         raise InputError(f"A statement cannot hold {shown(node)}: {error}") from error
     if isinstance(new, cp.Constraint):
         new.id = _new_id()
-    new.label = node.label
+    new.label = getattr(node, "label", None)
     known[id(node)] = new
     return new
 

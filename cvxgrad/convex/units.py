@@ -4,7 +4,7 @@ CVXPY's cone forms hold constants: x² ≤ t becomes ‖(2x, t − 1)‖ ≤ t +
 lost. Written as s² (x/s)², the same expression keeps its digits in any units.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
@@ -16,6 +16,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxgrad.convex.affine import constant
 from cvxgrad.convex.evaluation import SMALLEST, affine_size, measure
 from cvxgrad.convex.linear import Affine
+from cvxgrad.convex.validation import nodes
 from cvxgrad.util.aliases import Array
 
 # Atoms with f(s · arguments) = s · f(arguments) for every s > 0.
@@ -61,6 +62,11 @@ class Rescaler:
 
     def _atom(self, node: Any, share: float) -> tuple[Any, Array]:
         kind = type(node).__name__.removesuffix("Approx")
+        if kind == "perspective":  # Its arguments must be variables.
+            own = [cp.Variable(each.shape, nonneg=each.is_nonneg()) for each in node.args]
+            self.variables += own
+            self.arguments += map(self._read, node.args)
+            return node.copy(own), np.ones(node.shape)
         arguments, sizes = map(list, zip(*map(self, node.args), strict=True))
         entrywise = isinstance(node, Elementwise)
         scales = [positive(size if entrywise else size.max()) for size in sizes]
@@ -121,7 +127,7 @@ def inferred_units(problem: cp.Problem, known: dict[int, Any]) -> dict[int, Any]
     if all(variable.id in units for variable in variables):
         return units
     roots = [side for c in problem.constraints for side in _sides(c)] + [problem.objective.expr]
-    sums = [node for root in roots for node in _sums(root)]
+    sums = [node for node in nodes(roots) if type(node).__name__ == "AddExpression"]
     while pending := {v.id: v for v in variables if v.id not in units}:
         ranked = sorted(sums, key=lambda node: not any(v.id in units for v in node.variables()))
         guesses = (
@@ -141,13 +147,6 @@ def _sides(constraint: Any) -> list[Any]:
     if isinstance(constraint, cp.SOC):
         return [cp.sum(constraint.args[0]) + cp.sum(constraint.args[1])]
     return list(constraint.args)
-
-
-def _sums(node: Any) -> Iterator[Any]:
-    if type(node).__name__ == "AddExpression":
-        yield node
-    for argument in node.args:
-        yield from _sums(argument)
 
 
 def _matching(node: Any, variable: cp.Variable, units: dict[int, Any]) -> Any:

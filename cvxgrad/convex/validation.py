@@ -1,6 +1,6 @@
 """Errors that name the part of a CVXPY problem that no certificate could cover."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cvxpy as cp
@@ -15,6 +15,8 @@ def require_convex(problem: Any) -> None:
     """Raise `InputError` unless this is a DCP problem in real, continuous variables."""
     if not isinstance(problem, cp.Problem):
         raise InputError(f"Expected a cvxpy.Problem; got a {type(problem).__name__}.")
+    for side in (problem.objective, *problem.constraints):
+        require_no_problem(side)
     require_values(problem.parameters())
     for variable in problem.variables():
         if variable.attributes["boolean"] or variable.attributes["integer"]:
@@ -39,6 +41,14 @@ def require_convex(problem: Any) -> None:
             )
 
 
+def require_no_problem(side: Any) -> None:
+    if any(isinstance(node, cp.Problem) for node in nodes([side])):
+        raise InputError(
+            f"{shown(side)} holds a problem of its own, from partial_optimize. Write that "
+            "problem's objective and constraints into this one."
+        )
+
+
 def require_values(parameters: Iterable[cp.Parameter]) -> None:
     for parameter in parameters:
         if parameter.value is None:
@@ -47,9 +57,16 @@ def require_values(parameters: Iterable[cp.Parameter]) -> None:
             )
 
 
+def nodes(roots: Iterable[Any]) -> Iterator[Any]:
+    """Every atom, variable and constant in some expressions or constraints."""
+    for root in roots:
+        yield root
+        yield from nodes(root.args)
+
+
 def shown(part: Any) -> str:
     """A constraint or an expression, on one short line."""
-    text = " ".join(str(part).split())
+    text = " ".join(str(part).replace("Approx", "").split())
     return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]} ... {text[-LONGEST // 2 :]}"
 
 

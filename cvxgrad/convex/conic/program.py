@@ -1,5 +1,6 @@
 """From CVXPY expressions to a conic form, and from a conic form to terms of a CVXPY program."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,9 @@ def compile_cones(
     """The conic data of `cost` on `constraints`, where θ is the flattened `variables` in turn."""
     marks = [cp.vec(variable, order="C") == MARK for variable in variables]
     problem = cp.Problem(cp.Minimize(cost), [*marks, *constraints])
-    data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, ignore_dpp=True)
+    with warnings.catch_warnings():  # The check evaluates the user's own expression.
+        warnings.filterwarnings("ignore", ".* is being approximated")
+        data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, ignore_dpp=True)
     A = sparse.csr_array(data["A"])
     A.eliminate_zeros()
     marked = np.abs(data["b"]) == MARK
