@@ -48,19 +48,38 @@ class Reader:
 
     def _read(self, expression: cp.Expression) -> Affine:
         shape = expression.shape
-        if isinstance(expression, cp.Variable):
-            return Affine(selection(self.slots[expression.id].columns, self.size), np.zeros(shape))
         if expression.is_constant():
             nothing = Linear(sparse.csr_array((expression.size, self.size)))
             return Affine(nothing, constant(expression))
-        parts, offset = [], np.zeros(expression.size)
-        for argument, M in linear_parts(expression):
+        if (own := self._columns(expression)) is not None:
+            return Affine(selection(own, self.size), np.zeros(shape))
+        parts, offset = [], np.zeros(shape)
+        for argument, factor in entrywise_parts(expression):
             if argument.is_constant():
-                offset += M @ constant(argument).ravel()
+                offset = offset + factor * constant(argument)
+            else:
+                parts.append(self._spread(argument, shape, factor))
+        for argument, M in () if parts else linear_parts(expression):
+            if argument.is_constant():
+                offset = offset + (M @ constant(argument).ravel()).reshape(shape)
             else:
                 parts.append(self(argument).mapped(M, shape))
-        total = sum(parts[1:], parts[0])
-        return Affine(total.A, total.b + offset.reshape(shape))
+        return sum(parts[1:], parts[0]).shifted(offset)
+
+    def _columns(self, expression: Any) -> Array | None:
+        """Where in x each entry is, if the expression only rearranges one variable."""
+        if isinstance(expression, cp.Variable):
+            return self.slots[expression.id].columns
+        if type(expression).__name__ not in REARRANGING or len(expression.args) > 1:
+            return None
+        inner = self._columns(expression.args[0])
+        return None if inner is None else _moved(expression, [inner + 1.0]) - 1
+
+    def _spread(self, argument: Any, shape: tuple[int, ...], factor: Any) -> Affine:
+        z = self(argument)
+        if argument.shape != shape:
+            return z.taken(np.broadcast_to(positions(argument.shape), shape), factor)
+        return z if np.isscalar(factor) and factor == 1 else z.times(factor)
 
 
 def constant(expression: cp.Expression) -> Array:
@@ -70,30 +89,64 @@ def constant(expression: cp.Expression) -> Array:
     return np.asarray(value, dtype=float).reshape(expression.shape)
 
 
+def entrywise_parts(atom: Any) -> list[tuple[cp.Expression, Any]]:
+    """An affine atom as a sum of its arguments times factors, if it works entry by entry."""
+    arguments = atom.args
+    match type(atom).__name__:
+        case "AddExpression":
+            return [(argument, 1.0) for argument in arguments]
+        case "NegExpression":
+            return [(arguments[0], -1.0)]
+        case "multiply":
+            factor, other = arguments if arguments[0].is_constant() else arguments[::-1]
+            return [(other, constant(factor))]
+        case "DivExpression":
+            return [(arguments[0], 1 / constant(arguments[1]))]
+    return []
+
+
+def pulled_back(atom: Any, weights: Array) -> list[tuple[cp.Expression, Array]]:
+    """Σ weights · atom, as weights on the affine atom's arguments."""
+    kind, first = type(atom).__name__, atom.args[0]
+    if parts := entrywise_parts(atom):
+        return [(each, _summed_to(weights * factor, each.shape)) for each, factor in parts]
+    if kind == "Sum":
+        return [(first, np.broadcast_to(weights.reshape(_with_kept_axes(atom)), first.shape))]
+    if (
+        kind == "MulExpression"
+        and first.is_constant()
+        and atom.args[1].ndim == 1 <= first.ndim <= 2
+    ):
+        C = stored(first)
+        return [(atom.args[1], weights * C if C.ndim == 1 else weights @ C)]
+    return [
+        (each, M.adjoint(weights.ravel()).reshape(each.shape)) for each, M in linear_parts(atom)
+    ]
+
+
+def _summed_to(weights: Array, shape: tuple[int, ...]) -> Array:
+    """The reverse of broadcasting."""
+    if weights.shape == shape:
+        return weights
+    index = np.broadcast_to(positions(shape), weights.shape)
+    return np.bincount(index.ravel(), weights.ravel()).reshape(shape)
+
+
+def _with_kept_axes(total: Any) -> tuple[int, ...]:
+    inner = total.args[0].shape
+    summed = np.arange(len(inner))[slice(None) if total.axis is None else np.atleast_1d(total.axis)]
+    return tuple(1 if k in summed else n for k, n in enumerate(inner))
+
+
 def linear_parts(atom: Any) -> list[tuple[cp.Expression, Linear]]:
     """An affine atom as a sum of matrices, each applied to one of its flattened arguments."""
     kind, arguments, shape = type(atom).__name__, atom.args, atom.shape
-
-    def spread(argument: cp.Expression, factor: Any = 1.0) -> tuple[cp.Expression, Linear]:
-        index = np.broadcast_to(positions(argument.shape), shape)
-        return argument, selection(index, argument.size, factor)
-
     if kind in REARRANGING:
         return _rearranged(atom)
     match kind:
-        case "AddExpression":
-            return [spread(argument) for argument in arguments]
-        case "NegExpression":
-            return [spread(arguments[0], -1.0)]
-        case "multiply":
-            factor, other = arguments if arguments[0].is_constant() else arguments[::-1]
-            return [spread(other, constant(factor))]
-        case "DivExpression":
-            return [spread(arguments[0], 1 / constant(arguments[1]))]
         case "Sum":
-            inner = arguments[0].shape
-            kept = np.sum(np.broadcast_to(False, inner), axis=atom.axis, keepdims=True).shape
-            M = selection(np.broadcast_to(positions(kept), inner), atom.size).plain
+            index = np.broadcast_to(positions(_with_kept_axes(atom)), arguments[0].shape)
+            M = selection(index, atom.size).plain
             return [(arguments[0], Linear(M.T.tocsr()))]
         case "Trace" if not shape:
             diagonal = sparse.eye_array(arguments[0].shape[0]).reshape((1, -1))
@@ -132,11 +185,17 @@ def _free_entries(variable: cp.Variable) -> Array:
     return index
 
 
+def _moved(atom: Any, numbers: list[Array]) -> Array:
+    """Where a rearranging atom puts some positive whole numbers. Its own zeros stay 0."""
+    moved = atom.numeric(numbers)
+    moved = moved.toarray() if sparse.issparse(moved) else moved
+    return np.asarray(moved).astype(int).reshape(atom.shape)
+
+
 def _rearranged(atom: Any) -> list[tuple[cp.Expression, Linear]]:
     starts = np.cumsum([1, *(argument.size for argument in atom.args)])
     placed = list(zip(atom.args, starts, strict=False))
-    moved = atom.numeric([positions(argument.shape) + float(start) for argument, start in placed])
-    index = np.asarray(moved.toarray() if sparse.issparse(moved) else moved).astype(int)
+    index = _moved(atom, [positions(argument.shape) + float(start) for argument, start in placed])
     return [
         (each, selection(np.where(index < start + each.size, index - start, -1), each.size))
         for each, start in placed

@@ -43,8 +43,8 @@ MAX_FACTORED, MAX_ITERATIONS = 1200, 500
 class Balance:
     """The corrected multipliers, with each equation's residual, size and allowed share.
 
-    `stiffness` is the system's diagonal, `step` is the sum of the steps Δ, and `solve` gives the Δ
-    of any other residual.
+    `stiffness` is the system's diagonal, and `pivot` the least squared pivot at a unit diagonal, or
+    NaN if it was not factored. `step` is the sum of the steps Δ, and `solve` gives any other Δ.
     """
 
     multipliers: tuple[Array, ...]
@@ -52,6 +52,7 @@ class Balance:
     sizes: Array
     allowed: Array
     stiffness: Array
+    pivot: float
     step: Array
     solve: Callable[[Array], Array]
 
@@ -77,7 +78,7 @@ def balance(
     found = _corrected(terms, c, zs, ys, scale, start)
     if found.holds:
         return found
-    units = np.abs(x) + np.minimum(scale / found.sizes, np.abs(x).max())
+    units = np.abs(x) + np.minimum(scale / found.sizes, 1.0)
     for share in IDLE:
         fewer = [_unless_idle(t, units, y, share * scale) for t, y in zip(terms, ys, strict=True)]
         if any((new != old).any() for new, old in zip(fewer, ys, strict=True)):
@@ -92,7 +93,7 @@ def _corrected(
 ) -> Balance:
     rooms = [_room(term, z, y, scale) for term, z, y in zip(terms, zs, ys, strict=True)]
     rooms = _bounded(terms, rooms, len(c))
-    solve, stiffness = _solver(terms, rooms, len(c), start)
+    solve, stiffness, pivot = _solver(terms, rooms, len(c), start)
     wanted = np.arange(len(c)) >= start
 
     def residual(ys: Sequence[Array]) -> Array:
@@ -111,7 +112,7 @@ def _corrected(
         left, total = residual(ys), total + step
         if (np.abs(left) > allowed * sizes).any():  # The correction may have added terms.
             sizes = np.maximum(sizes, sum(_sizes(terms, ys, len(c))))
-        found = Balance(tuple(ys), left, sizes, allowed, stiffness, total, solve)
+        found = Balance(tuple(ys), left, sizes, allowed, stiffness, pivot, total, solve)
         if best is None or (found.shares / allowed).max() < (best.shares / allowed).max():
             best = found
         if not (found.shares > allowed / 100).any():
@@ -177,8 +178,8 @@ def _times(room: Any, dz: Array) -> Array:
 
 def _solver(
     terms: Sequence[Term], rooms: Sequence[Any], count: int, start: int
-) -> tuple[Callable[[Array], Array], Array]:
-    """r ↦ Δ, from the system scaled to a unit diagonal; and the diagonal."""
+) -> tuple[Callable[[Array], Array], Array, float]:
+    """r ↦ Δ, from the system scaled to a unit diagonal; the diagonal; and the least pivot."""
     pairs, factor = list(zip(terms, rooms, strict=True)), None
     if count <= MAX_FACTORED:
         G = sum((term.A.gram(room) for term, room in pairs), np.zeros((count, count)))
@@ -187,15 +188,24 @@ def _solver(
         diagonal = _diagonal(terms, rooms, count)
     units = np.where((diagonal > 0) & (np.arange(count) >= start), 1 / np.sqrt(diagonal), 0.0)
     if not np.isfinite(diagonal).all():
-        return lambda r: np.full(count, np.nan), diagonal
+        return lambda r: np.full(count, np.nan), diagonal, np.nan
     if count <= MAX_FACTORED:
         G = G * units * units[:, None]
         np.fill_diagonal(G, 1 + 10 * ROUNDING)
         factor = ridged_cholesky(G)
-        return lambda r: units * cho_solve((factor, True), units * r, check_finite=False), diagonal
+        pivot = float((factor.diagonal() ** 2 * (units > 0)).min())
+        return (
+            lambda r: units * cho_solve((factor, True), units * r, check_finite=False),
+            diagonal,
+            pivot,
+        )
 
     def times(v: Array) -> Array:
         return units * sum(term.pull(_times(room, term.A @ (units * v))) for term, room in pairs)
 
     system = LinearOperator((count, count), times, dtype=float)
-    return lambda r: units * cg(system, units * r, rtol=1e-6, maxiter=MAX_ITERATIONS)[0], diagonal
+    return (
+        lambda r: units * cg(system, units * r, rtol=1e-6, maxiter=MAX_ITERATIONS)[0],
+        diagonal,
+        np.nan,
+    )

@@ -1,7 +1,7 @@
 """From a CVXPY problem to its terms."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -11,7 +11,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
 from cvxgrad.convex import evaluation
-from cvxgrad.convex.affine import Reader, constant, linear_parts, unused
+from cvxgrad.convex.affine import Reader, constant, pulled_back, unused
 from cvxgrad.convex.atoms.cones import Nonnegative, SecondOrder, Semidefinite, Zero
 from cvxgrad.convex.atoms.entropy import Entropy
 from cvxgrad.convex.atoms.exponential_cone import Exponential
@@ -20,8 +20,9 @@ from cvxgrad.convex.atoms.relative_entropy import RelativeEntropy
 from cvxgrad.convex.conic.cones import packing
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.conic.program import compile_cones
-from cvxgrad.convex.linear import Affine, Linear, positions, stacked
+from cvxgrad.convex.linear import Affine, Linear, exact_product, positions, stacked, with_auxiliaries
 from cvxgrad.convex.recognition import by_cone, recognise, recognise_constraint, squares
+from cvxgrad.convex.sizes import inferred_units
 from cvxgrad.convex.terms import Decomposition, Part, Slot, Term
 from cvxgrad.convex.units import Rescaler, positive
 from cvxgrad.convex.validation import require_convex, shown
@@ -38,8 +39,8 @@ def decompose(
 
     Args:
         problem: minimises or maximises.
-        units: the usual size of a variable's entries, by its id; 1 by default. They scale the
-            cone forms.
+        units: the usual size of a variable's entries, by its id. They scale the cone forms,
+            and are inferred where they are not given.
         first: variables that x starts with, whether or not the problem has them.
 
     Raises:
@@ -48,7 +49,7 @@ def decompose(
     require_convex(problem)
     variables = list({each.id: each for each in [*first, *problem.variables()]}.values())
     sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
-    builder = _Builder(variables, units or {})
+    builder = _Builder(problem, variables, units or {})
     builder.add_objective(problem.objective.expr, np.full(problem.objective.expr.shape, sign))
     for k, constraint in enumerate(problem.constraints):
         builder.add_constraint(constraint, constraint.label or f"constraint_{k}")
@@ -61,24 +62,31 @@ def decompose(
 class _Builder:
     """Collects the terms, while cone forms add auxiliaries to the end of x."""
 
-    def __init__(self, variables: Sequence[cp.Variable], units: Mapping[int, Any]) -> None:
+    def __init__(
+        self, problem: cp.Problem, variables: Sequence[cp.Variable], units: Mapping[int, Any]
+    ) -> None:
         self.read = read = Reader(variables)
         self.c, self.d = np.zeros(read.size), 0.0
         self.terms: list[Term] = []
         self.parts: dict[str, Part] = {}
-        self.units = np.ones(read.size)
+        known = np.full(read.size, np.nan)
         for key, unit in units.items():
             columns = read.slots[key].columns
-            self.units[columns[columns >= 0]] = np.broadcast_to(unit, columns.shape)[columns >= 0]
+            known[columns[columns >= 0]] = np.broadcast_to(unit, columns.shape)[columns >= 0]
+        self.units = cache(partial(inferred_units, problem, read, known))
 
     def add_objective(self, node: Any, weights: Array, label: str | None = None) -> None:
         """Add Σ weights · node. The weights pass down through the affine atoms."""
-        label = getattr(node, "label", None) or label
-        if node.is_constant() or isinstance(node, cp.Variable) or self.read.knows(node):
+        label, weights = getattr(node, "label", None) or label, np.asarray(weights)
+        if node.is_constant():
+            self.d += float(np.sum(weights * constant(node)))
+        elif isinstance(node, cp.Variable):
+            columns = self.read.slots[node.id].columns
+            np.add.at(self.c, columns[columns >= 0], weights[columns >= 0])
+        elif self.read.knows(node):
             self._add_linear(weights, self.read(node))
         elif isinstance(node, AffAtom):
-            for argument, M in linear_parts(node):
-                inner = M.adjoint(weights.ravel()).reshape(argument.shape)
+            for argument, inner in pulled_back(node, weights):
                 self.add_objective(argument, inner, label)
         elif isinstance(node, cp.transforms.indicator):
             for constraint in node.args:
@@ -102,7 +110,7 @@ class _Builder:
             violation = partial(_violation, [*evaluation.domain(node)], slots) if edge else None
             self._add_part(name, node, found.terms, False, violation=violation)
             return
-        rescale = Rescaler(self.read, self.units)
+        rescale = Rescaler(self.read, self.units())
         new, size = _naming(node, lambda: rescale(node))
         unit = float(positive(np.max(np.abs(weights) * size)))
         cost = cp.sum(cp.multiply(weights / unit, new))
@@ -140,12 +148,12 @@ class _Builder:
         if not isinstance(constraint, cp.constraints.Inequality | cp.NonNeg | cp.NonPos):
             raise ValueError("it has no exact cone form")
         g = -constraint.expr if isinstance(constraint, cp.NonNeg) else constraint.expr
-        rescale = Rescaler(self.read, self.units)
+        rescale = Rescaler(self.read, self.units())
         new, size = rescale(g)
         if constraint.args[-1].is_constant() and g is not constraint.args[0]:
             share = np.max(np.abs(constant(constraint.args[-1])) / positive(size))
             if 0 < share < 1e-2:
-                rescale = Rescaler(self.read, self.units)
+                rescale = Rescaler(self.read, self.units())
                 new, size = rescale(g, share)
         s, size = cp.Variable(g.shape), positive(size)
         bounded = [cp.multiply(1 / size, new) + s <= 0]
@@ -158,8 +166,7 @@ class _Builder:
         """x ↦ (θ, t), where the form's t are new entries of x."""
         start, more = len(self.c), form.auxiliary_count
         self.c = np.concatenate([self.c, np.zeros(more)])
-        t = Linear(sparse.eye_array(more, start + more, k=start, format="csr"))
-        return stacked([theta.widened(start + more), Affine(t, np.zeros(more))])
+        return with_auxiliaries(theta, more, start)
 
     def _add_part(self, name: str, source: Any, terms: list[Term], *more: Any, **how: Any) -> None:
         for term in terms:
@@ -175,7 +182,9 @@ class _Builder:
             raise InputError("The objective holds a number that is missing or infinite.")
         terms = tuple(Term(term.atom, term.argument.widened(len(self.c))) for term in self.terms)
         parts, slots = tuple(self.parts.values()), tuple(self.read.slots.values())
-        return Decomposition(self.c, self.d, terms, parts, slots, self.read.size, sign, objective)
+        return Decomposition(
+            self.c, self.d, terms, parts, slots, self.read.size, sign, objective, self.units
+        )
 
 
 def atom_name(node: Any) -> str:
@@ -200,7 +209,7 @@ def _naming(source: Any, compiling: Callable[[], Any]) -> Any:
 
 def _cone_terms(form: ConicForm, z: Affine) -> list[Term]:
     """b − Az in the form's cones, with a term for each run of cones of one kind and size."""
-    slack = z.mapped(Linear(-form.A), form.b.shape).shifted(form.b)
+    slack = Affine(Linear(exact_product(-form.A, z.A.plain)), exact_product(-form.A, z.b, form.b))
     terms = []
     for (kind, size), run in groupby(form.blocks(), lambda each: (each[0].kind, each[0].size)):
         cones, rows = zip(*run, strict=True)

@@ -153,6 +153,8 @@ def _held(expression: Any) -> Any:
 def _numeric(atom: Any, values: Any) -> Array:
     try:
         with np.errstate(all="ignore"):
+            if not hasattr(atom, "numeric"):  # A support function has only a value.
+                return _dense(atom.copy([cp.Constant(each) for each in values]).value)
             return _dense(atom.numeric(list(values))).reshape(atom.shape)
     except (ValueError, AssertionError):  # The values are outside the atom's domain.
         return np.full(atom.shape, np.nan)

@@ -20,6 +20,7 @@ from cvxgrad.convex.conic.program import membership
 from cvxgrad.convex.forms import conic
 from cvxgrad.convex.linear import Affine, scale_rows, selection
 from cvxgrad.convex.solver.choice import solve_program
+from cvxgrad.convex.solver.scales import variable_units
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.convex.units import positive
 from cvxgrad.errors import NoMLEError, NotCertifiedError
@@ -137,9 +138,7 @@ class _Search:
     def __init__(self, problem: Decomposition) -> None:
         size = problem.size
         maps = [Affine(term.A, np.zeros(term.b.shape)) for term in problem.terms]
-        first = sum(z.A.adjoint_size(np.ones(z.b.size)) for z in maps) + np.zeros(size)
-        second = sum(z.A.adjoint_size(np.ones(z.b.size), 2) for z in maps) + np.zeros(size)
-        self.units = units = positive(first) / positive(second)
+        self.units = units = variable_units(problem)
         pairs = list(zip(problem.terms, maps, strict=True))
         form = conic(
             [Term(t.atom, z) for t, z in pairs if not t.atom.smooth], problem.c, units

@@ -1,6 +1,7 @@
 """Terms as one conic form, for the solvers that take cones."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -16,7 +17,7 @@ from cvxgrad.convex.atoms.square import Square
 from cvxgrad.convex.conic.cones import Cone, packing
 from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.convex.conic.program import compile_cones
-from cvxgrad.convex.linear import Affine, Linear, scale_rows, stacked
+from cvxgrad.convex.linear import Affine, exact_product, scale_rows, stacked, with_auxiliaries
 from cvxgrad.convex.terms import Term
 from cvxgrad.convex.units import Rescaler, positive
 from cvxgrad.util.aliases import Array
@@ -36,22 +37,12 @@ def conic(terms: Sequence[Term], c: Array, units: Array | None = None) -> Conic:
     own = [_own_form(term, positive(term.argument.size(units))) for term in terms]
     starts = np.cumsum([size, *(form.auxiliary_count for form in own)])
     total = int(starts[-1])
-    cost, P, d = np.concatenate([c, np.zeros(total - size)]), None, 0.0
-    maps, rows, bounds = [], [sparse.csr_array((0, total))], [np.zeros(0)]
+    cost = np.concatenate([c, np.zeros(total - size)])
+    maps, placed = [], [ConicForm(size, sparse.csr_array((0, total)), np.zeros(0), (), cost)]
     for term, form, start in zip(terms, own, starts, strict=False):
-        z = term.argument.widened(total).reshaped(-1)
-        if more := form.auxiliary_count:
-            t = Linear(sparse.eye_array(more, total, k=start, format="csr"))
-            z = stacked([z, Affine(t, np.zeros(more))])
+        z = with_auxiliaries(term.argument.reshaped(-1), form.auxiliary_count, start).widened(total)
         maps.append(z)
-        M = z.A.tocsr()
-        rows.append(form.A @ M)
-        bounds.append(form.b - form.A @ z.b)
-        if form.has_cost:
-            cost += form.cost_gradient(z.b) @ M
-            d += form.cost(z.b, Witness(np.zeros(0), form.b, z.b))
-        if form.P is not None:
-            P = M.T @ form.P @ M + (0 if P is None else P)
+        placed.append(_of(form, z))
 
     def multipliers(witness: Witness) -> tuple[Array, ...]:
         pulls = np.split(witness.multipliers, np.cumsum([len(form.b) for form in own]))
@@ -60,10 +51,25 @@ def conic(terms: Sequence[Term], c: Array, units: Array | None = None) -> Conic:
             for term, form, z, y in zip(terms, own, maps, pulls, strict=False)
         )
 
-    A, b = sparse.vstack(rows, format="csr"), np.concatenate(bounds)
-    cones = tuple(cone for form in own for cone in form.cones)
-    P = None if P is None else sparse.csr_array(P)
-    return Conic(ConicForm(size, A, b, cones, cost if cost.any() or d else None, P, d), multipliers)
+    A, b = sparse.vstack([f.A for f in placed], format="csr"), np.concatenate([f.b for f in placed])
+    cones, d = tuple(cone for form in own for cone in form.cones), sum(form.d for form in placed)
+    cost, curved = sum(f.c for f in placed if f.c is not None), [f.P for f in placed if f.P is not None]
+    P = sum(curved[1:], curved[0]) if curved else None
+    return Conic(ConicForm(size, A, b, cones, cost if np.any(cost) or d else None, P, d), multipliers)
+
+
+def _of(form: ConicForm, z: Affine) -> ConicForm:
+    """The form with (θ, t) = z(x), as one over x."""
+    M = z.A.tocsr()
+    if len(form.cones) > 1 and form.cones[0].kind == "zero":
+        A, b = exact_product(form.A, M), exact_product(-form.A, z.b, form.b)
+    else:
+        A, b = form.A @ M, form.b - form.A @ z.b
+    if not form.has_cost:
+        return ConicForm(M.shape[1], A, b, form.cones)
+    P = None if form.P is None else sparse.csr_array(M.T @ (form.P @ M))
+    d = form.cost(z.b, Witness(np.zeros(0), b, z.b))
+    return ConicForm(M.shape[1], A, b, form.cones, z.A.adjoint(form.cost_gradient(z.b)), P, d)
 
 
 def _own_form(term: Term, sizes: Array) -> ConicForm:
@@ -108,15 +114,5 @@ def _compiled(term: Term, sizes: Array) -> ConicForm:
     rescale = Rescaler(Reader([z]), sizes.ravel())
     new, _ = rescale(term.atom.expression(z))
     form = compile_cones(rescale.variables, [], cp.sum(cp.multiply(term.atom.weight, new)))
-    theta = stacked(rescale.arguments)
-    M = sparse.block_diag([theta.A.plain, sparse.eye_array(form.auxiliary_count)], format="csr")
-    shift = np.concatenate([theta.b, np.zeros(form.auxiliary_count)])
-    return ConicForm(
-        size=count,
-        A=form.A @ M,
-        b=form.b - form.A @ shift,
-        cones=form.cones,
-        c=form.cost_gradient(shift) @ M,
-        P=None if form.P is None else M.T @ form.P @ M,
-        d=form.cost(shift, Witness(np.zeros(0), form.b, shift)),
-    )
+    whole = with_auxiliaries(stacked(rescale.arguments), form.auxiliary_count, count)
+    return replace(_of(form, whole), size=count)

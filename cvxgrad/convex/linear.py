@@ -14,6 +14,12 @@ from cvxgrad.util.aliases import Array
 # Products with a dense block take this many entries at a time, which stay in the cache.
 CHUNK = 2**16
 
+# A matrix with at most this many entries is multiplied as a dense one.
+SMALL = 2**13
+
+# A sum that is below this share of its terms is their rounding.
+CANCELLED = 1e-14
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:
@@ -32,6 +38,8 @@ class Linear:
         return self.plain.shape
 
     def __matmul__(self, x: Array) -> Array:
+        if self._small is not None:
+            return self._small @ x
         z = self.plain @ x
         if self.blocks:
             u = self.right @ x
@@ -40,6 +48,8 @@ class Linear:
 
     def adjoint(self, y: Array) -> Array:
         """Aᵀy."""
+        if self._small is not None:
+            return y @ self._small
         x = self._transposed[0] @ y
         if self.blocks:
             u = self._transposed[1] @ y
@@ -48,49 +58,67 @@ class Linear:
 
     def size(self, x: Array) -> Array:
         """|A|x: the size of the terms of Ax."""
-        z = abs(self.plain) @ x
+        if self._small is not None:
+            return np.abs(self._small) @ x
+        z = _powered(self.plain, 1) @ x
         if self.blocks:
-            u = abs(self.right) @ x
+            u = _powered(self.right, 1) @ x
             inner = [np.abs(D[k]) @ u[own] for D, _, own in self._placed() for k in _chunks(D)]
-            z += abs(self.left) @ np.concatenate(inner)
+            z += _powered(self.left, 1) @ np.concatenate(inner)
         return z
 
     def adjoint_size(self, y: Array, power: int = 1) -> Array:
         """|A|ᵀy, with each entry of |A| raised to `power`: the size of the terms of Aᵀy."""
-        x = y @ abs(self.plain).power(power)
+        sizes = np.abs if power == 1 else np.square
+        if self._small is not None:
+            return y @ sizes(self._small)
+        x = _powered(self._transposed[0], power) @ y
         if self.blocks:
-            u = y @ abs(self.left).power(power)
+            u = _powered(self._transposed[1], power) @ y
             inner = [
-                sum(u[rows][k] @ np.abs(D[k]) ** power for k in _chunks(D))
-                for D, rows, _ in self._placed()
+                sum(u[rows][k] @ sizes(D[k]) for k in _chunks(D)) for D, rows, _ in self._placed()
             ]
-            x += np.concatenate(inner) @ abs(self.right).power(power)
+            x += _powered(self._transposed[2], power) @ np.concatenate(inner)
         return x
 
     def gram(self, weights: Any) -> Array:
         """AᵀWA as a dense matrix, for a sparse symmetric W or the diagonal of one."""
         diagonal = weights.ndim == 1
-        weighted = scale_rows(self.plain, weights) if diagonal else weights @ self.plain
-        G = (self._transposed[0] @ weighted).toarray()
-        if not self.blocks:
-            return G
+        if (A := self._small) is not None:
+            return (A.T * weights) @ A if diagonal else A.T @ (weights @ A)
+        G = np.zeros((self.shape[1],) * 2)
+        if self.blocks:
+            G += self._transposed[2] @ (self._transposed[2] @ self._inner_gram(weights)).T
+        if self.plain.nnz:
+            weighted = scale_rows(self.plain, weights) if diagonal else weights @ self.plain
+            G += (self._transposed[0] @ weighted).toarray()
+            if self.blocks:
+                across = (self._transposed[1] @ weighted).T
+                mixed = np.hstack([across[:, rows] @ D for D, rows, _ in self._placed()])
+                mixed = self._transposed[2] @ mixed.T
+                G += mixed + mixed.T
+        return G
+
+    def _inner_gram(self, weights: Any) -> Array:
+        """The gram of left · blockdiag(blocks)."""
         inner = np.zeros((self.right.shape[0],) * 2)
-        if diagonal and self._squared_left is not None:
+        if weights.ndim == 1 and self._squared_left is not None:
             w = self._squared_left @ weights
             for D, rows, own in self._placed():
                 inner[own, own] = sum((D[k].T * w[rows][k]) @ D[k] for k in _chunks(D))
-        else:
-            W = self._transposed[1] @ (sparse.diags_array(weights) if diagonal else weights)
-            W = W @ self.left
-            for (D, rows, own), (E, others, theirs) in product(self._placed(), repeat=2):
-                if own.start <= theirs.start:
-                    inner[own, theirs] = D.T @ (W[rows, others] @ E)
-                    inner[theirs, own] = inner[own, theirs].T
-        if weighted.nnz:
-            across = (self._transposed[1] @ weighted).T.tocsc()
-            mixed = np.hstack([across[:, rows] @ D for D, rows, _ in self._placed()]) @ self.right
-            G += mixed + mixed.T
-        return G + self._transposed[2] @ (self._transposed[2] @ inner).T
+            return inner
+        W = sparse.diags_array(weights) if weights.ndim == 1 else weights
+        W = self._transposed[1] @ W @ self.left
+        for (D, rows, own), (E, others, theirs) in product(self._placed(), repeat=2):
+            if own.start <= theirs.start:
+                inner[own, theirs] = D.T @ (W[rows, others] @ E)
+                inner[theirs, own] = inner[own, theirs].T
+        return inner
+
+    def scaled(self, factors: Array) -> "Linear":
+        """With each row times its factor."""
+        left = scale_rows(self.left, factors) if self.blocks else None
+        return Linear(scale_rows(self.plain, factors), left, self.blocks, self.right)
 
     def tocsr(self) -> Any:
         """The whole matrix, in sparse form."""
@@ -139,6 +167,11 @@ class Linear:
             row, column = row + D.shape[0], column + D.shape[1]
 
     @cached_property
+    def _small(self) -> Array | None:
+        """The whole matrix, if it is so small that scipy's overhead would be most of the work."""
+        return self.tocsr().toarray() if self.shape[0] * self.shape[1] <= SMALL else None
+
+    @cached_property
     def _transposed(self) -> list[Any]:
         return [M.T.tocsr() for M in (self.plain, self.left, self.right) if M is not None]
 
@@ -159,24 +192,27 @@ class Affine:
         return (self.A @ x).reshape(self.b.shape) + self.b
 
     def __add__(self, other: "Affine") -> "Affine":
-        return Affine(self.A + other.A, self.b + other.b)
+        return Affine(self.A + other.A, np.asarray(self.b + other.b))
 
     def mapped(self, M: Linear, shape: tuple[int, ...]) -> "Affine":
         """M applied to the result, in a new shape."""
-        return Affine(M.after(self.A), (M @ self.b.ravel()).reshape(shape))
+        b = M @ self.b.ravel() if self.b.any() else np.zeros(M.shape[0])
+        return Affine(M.after(self.A), b.reshape(shape))
 
     def taken(self, index: Array, factor: Any = 1.0) -> "Affine":
         """The entries at the flat positions `index`, in its shape, times `factor`."""
-        return self.mapped(selection(index, self.b.size, factor), index.shape)
+        b = factor * np.where(index < 0, 0.0, self.b.ravel()[index])
+        return Affine(selection(index, self.b.size, factor).after(self.A), np.asarray(b))
 
     def times(self, factor: Any) -> "Affine":
-        return self.taken(positions(self.b.shape), factor)
+        factors = np.broadcast_to(factor, self.b.shape)
+        return Affine(self.A.scaled(factors.ravel()), np.asarray(self.b * factors))
 
     def reshaped(self, *shape: int) -> "Affine":
         return Affine(self.A, self.b.reshape(shape))
 
     def shifted(self, offset: Any) -> "Affine":
-        return Affine(self.A, self.b + offset)
+        return Affine(self.A, np.asarray(self.b + offset))
 
     def widened(self, columns: int) -> "Affine":
         return Affine(self.A.widened(columns), self.b)
@@ -217,10 +253,38 @@ def stacked(parts: Sequence[Affine]) -> Affine:
     return Affine(Linear(A), np.concatenate([part.b.ravel() for part in parts]))
 
 
+def with_auxiliaries(z: Affine, count: int, start: int) -> Affine:
+    """x ↦ (z(x), x[start : start + count])."""
+    if not count:
+        return z
+    t = selection(np.arange(start, start + count), start + count)
+    return stacked([z.widened(start + count), Affine(t, np.zeros(count))])
+
+
+def exact_product(A: Any, B: Any, offset: Any = 0.0) -> Any:
+    """AB + offset, with exact zeros where its terms cancel to rounding.
+
+    A cone form may say that a symmetric matrix equals its transpose. What rounding leaves of such
+    a row would be scaled up into a constraint that nobody wrote.
+    """
+    if not sparse.issparse(B):
+        product = A @ B + offset
+        return product * (np.abs(product) > CANCELLED * (abs(A) @ np.abs(B) + np.abs(offset)))
+    product = A @ B
+    return sparse.csr_array(product * (abs(product) > CANCELLED * (abs(A) @ abs(B))))
+
+
 def scale_rows(M: Any, factors: Array) -> Any:
     """diag(factors) M, for a CSR matrix M."""
     data = M.data * np.repeat(factors, np.diff(M.indptr))
-    return sparse.csr_array((data, M.indices, M.indptr), M.shape)
+    scaled = sparse.csr_array((data, M.indices.copy(), M.indptr.copy()), M.shape)
+    if not data.all():
+        scaled.eliminate_zeros()
+    return scaled
+
+
+def _powered(M: Any, power: int) -> Any:
+    return sparse.csr_array((np.abs(M.data) ** power, M.indices, M.indptr), M.shape)
 
 
 def _widened(M: Any, columns: int) -> Any:

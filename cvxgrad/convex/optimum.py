@@ -4,17 +4,21 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from cvxgrad.certificate import Certificate, Condition
 from cvxgrad.convex.balance import Balance
 from cvxgrad.convex.check import corrected, judge
 from cvxgrad.convex.existence import PENALTIES, penalised, require_optimum
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.methods import solve_terms
+from cvxgrad.convex.solver.scales import variable_units
 from cvxgrad.convex.terms import Answer, Decomposition
 from cvxgrad.errors import CvxgradError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
+
+BREAKDOWN = (
+    "The solver broke down without an answer. The problem may be too badly scaled for double "
+    "precision, or have no point inside the domains of its functions."
+)
 
 
 class Optimum(NamedTuple):
@@ -35,17 +39,17 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
     """
 
     def solve(related: Decomposition) -> Array:
-        return solve_terms(related, Settings(settings.tol)).x
+        try:
+            return solve_terms(related, Settings(settings.tol)).x
+        except NoMLEError as error:  # It has an optimum, so the solver is wrong.
+            raise NotCertifiedError(BREAKDOWN) from error
 
     try:
         answer = solve_terms(problem, settings, start)
     except (NoMLEError, NotCertifiedError) as error:
-        x = solve(penalised(problem, PENALTIES[0], np.ones(problem.size)))
+        x = solve(penalised(problem, PENALTIES[0], variable_units(problem)))
         require_optimum(problem, x, None, solve)
-        raise NotCertifiedError(
-            "The solver broke down without an answer. The problem may be too badly scaled for "
-            "double precision, or have no point inside the domains of its functions."
-        ) from error
+        raise NotCertifiedError(BREAKDOWN) from error
     balanced = corrected(problem, answer)
     certificate = judge(problem, answer.x, balanced, settings.tol)
     require_optimum(problem, answer.x, balanced if math.isfinite(certificate.gap) else None, solve)

@@ -19,8 +19,7 @@ from cvxgrad.convex.notation import explanation_of
 from cvxgrad.convex.optimum import Optimum, optimum, without_optimum
 from cvxgrad.convex.solver.choice import Settings, solve_program
 from cvxgrad.convex.terms import Decomposition
-from cvxgrad.convex.units import inferred_units, positive
-from cvxgrad.convex.validation import require_convex
+from cvxgrad.convex.units import positive
 from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.report.blocks import Grid, Report
@@ -145,10 +144,10 @@ def solve(
 
 
 def _decomposed(problem: cp.Problem) -> Decomposition:
-    require_convex(problem)
-    if not problem.variables():
+    terms = decompose(problem)
+    if not terms.free:
         raise InputError("The problem has no variables.")
-    return decompose(problem, inferred_units(problem, {}))
+    return terms
 
 
 def _optimum(

@@ -17,7 +17,6 @@ from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.dual import Dual
 from cvxgrad.convex.forms import Conic, conic
 from cvxgrad.convex.terms import Decomposition
-from cvxgrad.convex.units import inferred_units
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
 
@@ -27,12 +26,12 @@ def stated_form(
 ) -> ConicForm:
     """The form over θ, whose entries have about size 1. `taken` are the parameters' names."""
     problem = cp.Problem(cp.Minimize(penalty), constraints)
-    units = inferred_units(problem, {theta.id: 1.0})
-    terms = decompose(problem, units, first=[theta])
+    terms = decompose(problem, {theta.id: 1.0}, first=[theta])
     names = [*taken, *(slot.variable.name() for slot in terms.slots[1:])]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two variables or parameters are called {repeated[0]!r}. Rename yours.")
-    sizes = terms.spread(units)
+    assert terms.units is not None
+    sizes = np.concatenate([terms.units(), np.ones(terms.size - terms.free)])
     whole = conic(terms.terms, terms.c, sizes)
     form = whole.form
     sizes = np.concatenate([sizes, np.ones(form.auxiliary_count)])

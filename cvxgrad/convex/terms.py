@@ -79,6 +79,7 @@ class Decomposition:
     """The primal above. x holds the `free` entries of the slots, and then the auxiliaries.
 
     The user's CVXPY `objective` is `sign` times this one: 1 to minimise, and −1 to maximise.
+    `units()` gives the sizes of the free entries that the cone forms were scaled for.
     """
 
     c: Array
@@ -89,6 +90,7 @@ class Decomposition:
     free: int
     sign: float
     objective: Any = None
+    units: Callable[[], Array] | None = None
 
     @property
     def size(self) -> int:
@@ -105,11 +107,6 @@ class Decomposition:
             held = slot.columns >= 0
             x[slot.columns[held]] = np.broadcast_to(values[slot.name], held.shape)[held]
         return x
-
-    def spread(self, units: Mapping[int, Any]) -> Array:
-        """The units of x's entries, from those of the variables by id. The default is 1."""
-        own = {slot.name: units.get(slot.variable.id, 1.0) for slot in self.slots}
-        return np.where(np.arange(self.size) < self.free, self.pack(own), 1.0)
 
     def describe(self, column: int) -> str:
         """The entry of x at `column`, in the user's terms."""

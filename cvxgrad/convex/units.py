@@ -14,9 +14,8 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap, symmetric_wrap
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from cvxgrad.convex.affine import constant
-from cvxgrad.convex.evaluation import SMALLEST, affine_size, measure
+from cvxgrad.convex.evaluation import SMALLEST, affine_size
 from cvxgrad.convex.linear import Affine
-from cvxgrad.convex.validation import nodes
 from cvxgrad.util.aliases import Array
 
 # Atoms with f(s · arguments) = s · f(arguments) for every s > 0.
@@ -62,7 +61,7 @@ class Rescaler:
 
     def _atom(self, node: Any, share: float) -> tuple[Any, Array]:
         kind = type(node).__name__.removesuffix("Approx")
-        if kind == "perspective":  # Its arguments must be variables.
+        if kind == "PerspectiveAtom":  # Its arguments must be variables.
             own = [cp.Variable(each.shape, nonneg=each.is_nonneg()) for each in node.args]
             self.variables += own
             self.arguments += map(self._read, node.args)
@@ -115,56 +114,3 @@ def _times(factor: Any, expression: Any) -> Any:
     if expression.is_constant():
         return cp.Constant(factor * constant(expression))
     return cp.multiply(factor, expression)
-
-
-def inferred_units(problem: cp.Problem, known: dict[int, Any]) -> dict[int, Any]:
-    """`known` units by variable id, with a guess for each other variable.
-
-    It is the size at which a variable's terms match the known terms that it is compared with or
-    added to. Comparisons with other variables say more than bounds do, so they come first.
-    """
-    units, variables = dict(known), problem.variables()
-    if all(variable.id in units for variable in variables):
-        return units
-    roots = [side for c in problem.constraints for side in _sides(c)] + [problem.objective.expr]
-    sums = [node for node in nodes(roots) if type(node).__name__ == "AddExpression"]
-    while pending := {v.id: v for v in variables if v.id not in units}:
-        ranked = sorted(sums, key=lambda node: not any(v.id in units for v in node.variables()))
-        guesses = (
-            (v.id, _matching(node, v, units))
-            for node in ranked
-            for v in node.variables()
-            if v.id in pending
-        )
-        key, unit = next((g for g in guesses if g[1] is not None), (next(iter(pending)), 1.0))
-        units[key] = unit
-    return units
-
-
-def _sides(constraint: Any) -> list[Any]:
-    if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
-        return [constraint.expr]
-    if isinstance(constraint, cp.SOC):
-        return [cp.sum(constraint.args[0]) + cp.sum(constraint.args[1])]
-    return list(constraint.args)
-
-
-def _matching(node: Any, variable: cp.Variable, units: dict[int, Any]) -> Any:
-    """The size of a sum's known terms over the variable's coefficients there, or None."""
-    holding = [each for each in node.args if any(v is variable for v in each.variables())]
-    if not all(each.is_affine() for each in holding):
-        return None
-
-    def point(v: cp.Variable) -> tuple[Array, Array]:
-        return np.broadcast_to(units.get(v.id, 0.0), v.shape), np.full(
-            v.shape, 1.0 * (v is variable)
-        )
-
-    found = measure(node, point)
-    with np.errstate(all="ignore"):
-        ratios = found.terms / found.reach
-    usable = (ratios > 0) & np.isfinite(ratios)
-    if not usable.any():
-        return None
-    typical = np.exp(np.log(ratios[usable]).mean())
-    return np.where(usable, ratios, typical) if ratios.shape == variable.shape else typical
