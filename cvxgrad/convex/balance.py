@@ -22,12 +22,10 @@ from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
 
-# A residual below this share of its equation's terms is the rounding of their sum.
-ROUNDING = 1e-15
-
-# The share that may be left. Then the bound is exact for data that differ by as little. Where
-# only cones enter an equation, projecting onto them undoes part of each correction.
-LEFT_BY_SMOOTH, LEFT_BY_CONES = 1e-12, 1e-9
+# An equation may be left off by the rounding of its sum, and by these shares of its terms that are
+# not smooth, since projecting those undoes part of each correction. The second is for curved
+# terms with no smooth one beside them. The bound is then exact for data that differ by as little.
+EPSILON, LEFT_BY_KINKS, LEFT_BY_CONES = np.finfo(float).eps, 1e-12, 1e-9
 
 MAX_ROUNDS = 8
 
@@ -99,9 +97,11 @@ def _corrected(
     def residual(ys: Sequence[Array]) -> Array:
         return wanted * sum((term.pull(y) for term, y in zip(terms, ys, strict=True)), c)
 
-    by_smooth, by_others = _sizes(terms, ys, len(c))
-    sizes = np.abs(c) + by_smooth + by_others
-    allowed = np.where(by_smooth > 0, LEFT_BY_SMOOTH, LEFT_BY_CONES)
+    smooth, polyhedral, curved = _sizes(terms, ys, len(c))
+    sizes = np.abs(c) + smooth + polyhedral + curved
+    rounding = EPSILON * (16 + np.sqrt(sum(z.size for z in zs)))
+    spare = LEFT_BY_KINKS * polyhedral + np.where(smooth > 0, LEFT_BY_KINKS, LEFT_BY_CONES) * curved
+    allowed = rounding + np.nan_to_num(spare / (smooth + polyhedral + curved))
     left, total, best = residual(ys), np.zeros(len(c)), None
     for _ in range(MAX_ROUNDS):
         step = solve(left)
@@ -115,7 +115,7 @@ def _corrected(
         found = Balance(tuple(ys), left, sizes, allowed, stiffness, pivot, total, solve)
         if best is None or (found.shares / allowed).max() < (best.shares / allowed).max():
             best = found
-        if not (found.shares > allowed / 100).any():
+        if not (found.shares > np.maximum(allowed / 100, rounding)).any():
             break
     assert best is not None
     return best
@@ -145,10 +145,11 @@ def _room(term: Term, z: Array, y: Array, scale: float) -> Any:
 
 
 def _sizes(terms: Sequence[Term], ys: Sequence[Array], count: int) -> Array:
-    """(2, count): the size of each equation's smooth terms, and of its others."""
-    sizes = np.zeros((2, count))
+    """(3, count): the size of each equation's smooth, polyhedral and curved terms."""
+    sizes = np.zeros((3, count))
     for term, y in zip(terms, ys, strict=True):
-        sizes[int(not term.atom.smooth)] += term.A.adjoint_size(term.atom.size(y).ravel())
+        kind = 0 if term.atom.smooth else 1 if term.atom.polyhedral else 2
+        sizes[kind] += term.A.adjoint_size(term.atom.size(y).ravel())
     return sizes
 
 
@@ -191,7 +192,7 @@ def _solver(
         return lambda r: np.full(count, np.nan), diagonal, np.nan
     if count <= MAX_FACTORED:
         G = G * units * units[:, None]
-        np.fill_diagonal(G, 1 + 10 * ROUNDING)
+        np.fill_diagonal(G, 1 + 40 * EPSILON)
         factor = ridged_cholesky(G)
         pivot = float((factor.diagonal() ** 2 * (units > 0)).min())
         return (

@@ -8,7 +8,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from scipy import sparse
 
 from cvxgrad.convex import evaluation
 from cvxgrad.convex.affine import Reader, constant, pulled_back, unused
@@ -20,7 +19,14 @@ from cvxgrad.convex.atoms.relative_entropy import RelativeEntropy
 from cvxgrad.convex.conic.cones import packing
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.conic.program import compile_cones
-from cvxgrad.convex.linear import Affine, Linear, exact_product, positions, stacked, with_auxiliaries
+from cvxgrad.convex.linear import (
+    Affine,
+    Linear,
+    exact_product,
+    positions,
+    stacked,
+    with_auxiliaries,
+)
 from cvxgrad.convex.recognition import by_cone, recognise, recognise_constraint, squares
 from cvxgrad.convex.sizes import inferred_units
 from cvxgrad.convex.terms import Decomposition, Part, Slot, Term
@@ -170,7 +176,9 @@ class _Builder:
 
     def _add_part(self, name: str, source: Any, terms: list[Term], *more: Any, **how: Any) -> None:
         for term in terms:
-            if not (np.isfinite(term.b).all() and np.isfinite(term.atom.weight).all()):
+            with np.errstate(all="ignore"):
+                sums = term.argument(np.ones(term.A.shape[1]))
+            if not (np.isfinite(sums).all() and np.isfinite(term.atom.weight).all()):
                 raise InputError(f"{shown(source)} holds a number that is missing or infinite.")
         name = unused(name, self.parts)
         own = range(len(self.terms), len(self.terms) + len(terms))

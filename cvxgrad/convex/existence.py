@@ -196,12 +196,15 @@ class _Search:
         program = cp.Problem(cp.Minimize(self.slope), [normalised, *self.constraints])
         accuracy = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), LEVEL / 100)
         try:
-            return float(solve_program(program, "CLARABEL", accuracy).value)
+            least = float(solve_program(program, "CLARABEL", accuracy).value)
+            if LEVEL < least < RISING and program.is_lp():  # A vertex has more digits.
+                least = float(solve_program(program, "SCIPY").value)
         except NotCertifiedError as error:
             raise NotCertifiedError(
                 "Double precision cannot tell whether the optimum is attained. Rescale the "
                 "problem, or bound its variables."
             ) from error
+        return least
 
 
 def _middle(cone: Cone) -> Array:

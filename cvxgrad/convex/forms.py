@@ -53,9 +53,14 @@ def conic(terms: Sequence[Term], c: Array, units: Array | None = None) -> Conic:
 
     A, b = sparse.vstack([f.A for f in placed], format="csr"), np.concatenate([f.b for f in placed])
     cones, d = tuple(cone for form in own for cone in form.cones), sum(form.d for form in placed)
-    cost, curved = sum(f.c for f in placed if f.c is not None), [f.P for f in placed if f.P is not None]
+    cost, curved = (
+        sum(f.c for f in placed if f.c is not None),
+        [f.P for f in placed if f.P is not None],
+    )
     P = sum(curved[1:], curved[0]) if curved else None
-    return Conic(ConicForm(size, A, b, cones, cost if np.any(cost) or d else None, P, d), multipliers)
+    return Conic(
+        ConicForm(size, A, b, cones, cost if np.any(cost) or d else None, P, d), multipliers
+    )
 
 
 def _of(form: ConicForm, z: Affine) -> ConicForm:

@@ -1,19 +1,27 @@
 """Solving a decomposed problem, deciding existence, and checking the answer."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cvxgrad.certificate import Certificate, Condition
 from cvxgrad.convex.balance import Balance
 from cvxgrad.convex.check import corrected, judge
+from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.existence import PENALTIES, penalised, require_optimum
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.methods import solve_terms
 from cvxgrad.convex.solver.scales import variable_units
 from cvxgrad.convex.terms import Answer, Decomposition
+from cvxgrad.convex.units import positive
 from cvxgrad.errors import CvxgradError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
+
+# If the check fails, the solver goes on from its answer to this share of the tolerance.
+FINER = 1e-4
 
 BREAKDOWN = (
     "The solver broke down without an answer. The problem may be too badly scaled for double "
@@ -50,9 +58,37 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
         x = solve(penalised(problem, PENALTIES[0], variable_units(problem)))
         require_optimum(problem, x, None, solve)
         raise NotCertifiedError(BREAKDOWN) from error
+    found = _checked(problem, answer, settings.tol)
+    if not found.certificate.ok and settings.max_iter is None:
+        with suppress(CvxgradError):
+            answer = solve_terms(problem, Settings(settings.tol * FINER), answer.x)
+            found = (
+                again if (again := _checked(problem, answer, settings.tol)).certificate else found
+            )
+    bounded = math.isfinite(found.certificate.gap)
+    require_optimum(problem, found.answer.x, found.balanced if bounded else None, solve)
+    return found
+
+
+def rescaling_optimum(
+    source: Any, problem: Decomposition, settings: Settings, start: Array | None = None
+) -> tuple[Decomposition, Optimum]:
+    """`optimum`. If its check fails, the CVXPY problem `source` is decomposed in the answer's units."""
+    found = optimum(problem, settings, start)
+    if found.certificate.ok or problem.size == problem.free or settings.max_iter:
+        return problem, found
+    sizes = {slot.variable.id: np.abs(slot.read(found.answer.x)) for slot in problem.slots}
+    units = {key: positive(np.where(size > 0, size, size.mean())) for key, size in sizes.items()}
+    rescaled = decompose(source, units, [slot.variable for slot in problem.slots])
+    with suppress(CvxgradError):
+        if (again := optimum(rescaled, settings)).certificate.ok:
+            return rescaled, again
+    return problem, found
+
+
+def _checked(problem: Decomposition, answer: Answer, tol: float) -> Optimum:
     balanced = corrected(problem, answer)
-    certificate = judge(problem, answer.x, balanced, settings.tol)
-    require_optimum(problem, answer.x, balanced if math.isfinite(certificate.gap) else None, solve)
+    certificate = judge(problem, answer.x, balanced, tol)
     return Optimum(replace(answer, multipliers=balanced.multipliers), certificate, balanced)
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +15,9 @@ from cvxgrad.convex.check import judge
 from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.dual import dual_of
 from cvxgrad.convex.notation import explanation_of
-from cvxgrad.convex.optimum import Optimum, optimum, without_optimum
+from cvxgrad.convex.optimum import Optimum, rescaling_optimum, without_optimum
 from cvxgrad.convex.solver.choice import Settings, solve_program
 from cvxgrad.convex.terms import Decomposition
-from cvxgrad.convex.units import positive
 from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.report.blocks import Grid, Report
@@ -94,7 +92,7 @@ def certify(problem: cp.Problem, tol: float = DEFAULT_TOL) -> Certificate:
         raise InputError(f"The variable {unset[0]!r} has no value. Solve the problem, or set it.")
     values = {slot.name: _held(slot.variable) for slot in terms.slots}
     try:
-        terms, found = _optimum(problem, terms, Settings(float(tol)), None)
+        terms, found = rescaling_optimum(problem, terms, Settings(float(tol)))
     except CvxgradError as error:
         return without_optimum(error, terms.sign, float(tol))
     return judge(terms, terms.pack(values), found.balanced, float(tol))
@@ -127,7 +125,13 @@ def solve(
         solve_program(cp.Problem(problem.objective, problem.constraints), solver, solver_options)
         values = {slot.name: _held(slot.variable) for slot in terms.slots}
         start = None if any(value is None for value in values.values()) else terms.pack(values)
-    terms, found = _optimum(problem, terms, settings, start)
+    try:
+        terms, found = rescaling_optimum(problem, terms, settings, start)
+    except InputError:
+        raise InputError(
+            "The problem is infeasible: no point satisfies all its constraints and lies in the "
+            "domains of its functions. Remove or loosen a constraint."
+        ) from None
     solution = _solution(terms, found)
     if failures := found.certificate.failures:
         first = failures[0]
@@ -148,29 +152,6 @@ def _decomposed(problem: cp.Problem) -> Decomposition:
     if not terms.free:
         raise InputError("The problem has no variables.")
     return terms
-
-
-def _optimum(
-    problem: cp.Problem, terms: Decomposition, settings: Settings, start: Array | None
-) -> tuple[Decomposition, Optimum]:
-    """If the check fails, the cone forms are scaled to the answer's own sizes for another try."""
-    try:
-        found = optimum(terms, settings, start)
-    except InputError:
-        raise InputError(
-            "The problem is infeasible: no point satisfies all its constraints and lies in the "
-            "domains of its functions. Remove or loosen a constraint."
-        ) from None
-    if found.certificate.ok or terms.size == terms.free:
-        return terms, found
-    sizes = {slot.variable.id: np.abs(slot.read(found.answer.x)) for slot in terms.slots}
-    rescaled = decompose(
-        problem, {k: positive(size + size.mean() / 100) for k, size in sizes.items()}
-    )
-    with suppress(InputError, NotCertifiedError):
-        if (again := optimum(rescaled, settings)).certificate.ok:
-            return rescaled, again
-    return terms, found
 
 
 def _held(variable: cp.Variable) -> Array | None:
