@@ -34,19 +34,20 @@ def check(problem: Decomposition, answer: Answer, tol: float) -> Certificate:
 
 def corrected(problem: Decomposition, answer: Answer) -> Balance:
     """The answer's multipliers, moved onto the dual's equality."""
-    size = _size(problem, answer.x, _values(problem, answer.x))
+    size = _size(problem, answer.x, part_values(problem, answer.x))
     return balance(problem.terms, problem.c, answer.x, answer.multipliers, size or 1.0)
 
 
 @np.errstate(all="ignore")
 def judge(problem: Decomposition, x: Array, balanced: Balance, tol: float) -> Certificate:
     """Judge any x against the bound that some balanced multipliers prove."""
-    ys, values = balanced.multipliers, _values(problem, x)
+    ys, values = balanced.multipliers, part_values(problem, x)
     primal = float(problem.c @ x + problem.d + values.sum())
     pairs = list(zip(problem.terms, ys, strict=True))
     conjugates = np.array([term.atom.conjugate(y) for term, y in pairs])
     dual = problem.d + sum(np.vdot(term.b, y) for term, y in pairs) - conjugates.sum()
-    dual -= np.abs(balanced.residual) @ np.abs(x)
+    charges = np.abs(balanced.residual * x)
+    dual -= charges.sum()
     if not balanced.holds or math.isnan(dual):
         dual = -math.inf
 
@@ -55,7 +56,7 @@ def judge(problem: Decomposition, x: Array, balanced: Balance, tol: float) -> Ce
     scale = _scale(problem, x, values, primal, dual)
     rows = [_gap(part, abs(gap) / scale) for part, gap in zip(problem.parts, gaps, strict=True)]
     rows.sort(key=lambda row: -row.residual)
-    unbalanced = np.where(balanced.shares <= balanced.allowed, balanced.shares, np.inf)
+    unbalanced = np.where(balanced.shares <= balanced.allowed, charges / scale, np.inf)
     conditions = (
         feasibility(problem, x, _units(problem, x, scale / balanced.sizes)),
         STATIONARITY.at_worst(unbalanced, problem.describe),
@@ -78,7 +79,7 @@ def _gap(part: Part, residual: float) -> Condition:
 
 
 @np.errstate(all="ignore")
-def _values(problem: Decomposition, x: Array) -> Array:
+def part_values(problem: Decomposition, x: Array) -> Array:
     """What each part adds to cᵀx + d."""
 
     def value(part: Part) -> float:
@@ -106,7 +107,7 @@ def _scale(problem: Decomposition, x: Array, values: Array, primal: float, dual:
     if size < 1 and not (dual - problem.d) * np.sign(primal - problem.d) > size / 1000:
         for level in (0.0, 1.0):
             other = np.where(np.arange(len(x)) < problem.free, level, 0.0)
-            if found := _size(problem, other, _values(problem, other)):
+            if found := _size(problem, other, part_values(problem, other)):
                 natural = max(size, found)
                 break
     return max(min(abs(primal), size), min(natural, 1.0)) or 1.0

@@ -73,7 +73,7 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
 def rescaling_optimum(
     source: Any, problem: Decomposition, settings: Settings, start: Array | None = None
 ) -> tuple[Decomposition, Optimum]:
-    """`optimum`. If its check fails, the CVXPY problem `source` is decomposed in the answer's units."""
+    """`optimum`. If that fails, the CVXPY problem `source` is decomposed in the answer's units."""
     found = optimum(problem, settings, start)
     if found.certificate.ok or problem.size == problem.free or settings.max_iter:
         return problem, found
