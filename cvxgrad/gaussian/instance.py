@@ -99,7 +99,7 @@ class GaussianInstance:
         """The native solver's certified fit, as `model.fit` gives it."""
         began = time.perf_counter()
         self.require_maximum()
-        point, values = self.solve(start and self.resume(start), Settings(tol))
+        point, values = self.solve(None if start is None else self.resume(start), Settings(tol))
         certificate = self.check(point, tol)
         status, seconds = "optimal" if certificate else "not certified", time.perf_counter() - began
         stats = SolverStats("native", status, len(values), seconds, values=tuple(values))

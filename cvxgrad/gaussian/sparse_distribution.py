@@ -25,7 +25,7 @@ class SparseGaussian(Gaussian):
         return type(self), (self.names, self.mean, self.sparse_precision)
 
     @cached_property
-    def precision(self) -> Array:  # type: ignore[override]
+    def precision(self) -> Array:
         remedy = "Use sparse_precision, to_frame(), or marginal(columns)."
         require_room(len(self.names), "This", remedy)
         return freeze(self.sparse_precision.toarray())

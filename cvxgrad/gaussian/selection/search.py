@@ -95,7 +95,8 @@ class GaussianSearch(Search, Generic[FitType]):
 
         Of the choices that this visits, the one that fits the observed cells best is kept.
         """
-        sample, tried = self._first_completion(rows), {}
+        sample = self._first_completion(rows)
+        tried: dict[Any, tuple[Choice, GaussianFit]] = {}
         while len(tried) < MAX_ROUNDS:
             choice = self._choose(sample)
             fit = stationary_fit(rows.under(choice.model), **options)

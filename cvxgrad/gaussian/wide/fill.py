@@ -70,8 +70,8 @@ def require_sparse_pilot(S: Correlations, bounds: PairBounds) -> None:
     pilot = np.arange(PILOT) * p // PILOT
     rows = S.values[pilot] @ S.values.T if S.is_root else S.values[pilot]
     rows[np.arange(PILOT), pilot] = 0.0
-    for row, j in zip(rows, pilot, strict=True):
-        row[:] = _levels(row, units[j] * units, bounds)
+    for row, unit in zip(rows, units[pilot], strict=True):
+        row[:] = _levels(row, unit * units, bounds)
     k, j = np.nonzero(rows > min(-bounds.lower, bounds.upper))
     joined = np.bincount(components(p, pilot[k], j)).max()
     if joined > MAX_DENSE and np.median(np.bincount(k, minlength=PILOT)) > KEPT:

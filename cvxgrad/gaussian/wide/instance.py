@@ -117,7 +117,12 @@ class WideInstance(GaussianInstance):
             return super().check(point, tol)
         problem, rules = (self.correlations, self.pair_bounds), self.model.notation.conditions
         found = check(*problem, point.K, point.inverse, point.asymmetry, self.names, rules, tol)
-        return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
+        found = replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
+        holds = all(condition.residual <= tol for condition in found.conditions)
+        if holds and not found.ok and self.sample.p <= MAX_DENSE:
+            # Where K is large, the bound from norms is loose, and a dense factor gives the gap.
+            return super().check(Answer(point.K.toarray(), asymmetry=point.asymmetry), tol)
+        return found
 
     def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
         assert isinstance(point, SparseAnswer)
@@ -136,12 +141,12 @@ class WideInstance(GaussianInstance):
             half = scaled(sparse.csr_array((excess, (i, j)), shape=(p, p)), deviations)
             params, multipliers = {"scaled_precision": K}, {"bounds": half + half.T}
         lower, upper = self.pair_bounds.at(i, j)
-        free = p + np.count_nonzero((inverse.entries != 0) | (lower == upper))
+        free = p + int(np.count_nonzero((inverse.entries != 0) | (lower == upper)))
         if self.pair_bounds.lower == self.pair_bounds.upper and self.pair_bounds.graph is None:
             free = p * (p + 1) // 2
         trace = point.K.diagonal().sum() + 2 * inverse.entries @ observed
         value = inverse.factor.log_det - float(trace)
-        return self._fit(point, certificate, stats, params, multipliers, value, int(free))
+        return self._fit(point, certificate, stats, params, multipliers, value, free)
 
     @cached_property
     def _public_correlations(self) -> Correlations:

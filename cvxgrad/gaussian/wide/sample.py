@@ -86,7 +86,7 @@ class WideCovariance(Covariance):
         return self
 
     @cached_property
-    def matrix(self) -> Array:  # type: ignore[override]
+    def matrix(self) -> Array:
         return scaled(self.correlation(), self.scale)
 
     @property

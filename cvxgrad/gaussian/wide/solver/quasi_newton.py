@@ -153,6 +153,9 @@ def _direction(
         shares.append((twice * s) @ gradient)
         gradient = gradient - shares[-1] * y
     direction = _sandwich(neighbours, K, gradient * free) * free
+    if history:  # The usual scaling, which gives the last step its true curvature.
+        y = history[-1][1]
+        direction /= (twice * y) @ _sandwich(neighbours, K, y)
     for (s, y), share in zip(history, reversed(shares), strict=True):
         direction += (share - (twice * y) @ direction) * s
     return direction
