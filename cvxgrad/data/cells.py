@@ -21,6 +21,7 @@ from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
 MAX_CATEGORIES = 300  # Text with more distinct values is a label.
+SAMPLE_ROWS = 1000
 MAX_STRAYS = 5  # With more distinct words than this among its numbers, a column is text.
 DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d+.*|\d{4}-[01]\d|\d\d?:\d\d.*")
 # What is meant as a number: "<0.1", "5 kg", ".45**" or "#DIV/0!".
@@ -29,7 +30,7 @@ BAND = re.compile(r"\d+|[<>≤≥]=? ?\d+|\d+ ?\+|\d+ or (more|less|fewer)|\d+ ?
 
 
 class Cells(NamedTuple):
-    """One column as its source holds it: numbers, or each row's index among the distinct `words`.
+    """One column as its source holds it: numbers, or each row's index among the `words`.
 
     `dtype` is as in `Column`, or "date". `declared` is what the source itself says of the column.
     """
@@ -170,7 +171,7 @@ class Sheet:
             cells = cells.worded()
         many = len(cells.words or ()) > MAX_CATEGORIES and not order and not cells.declared
         if many and kind in (None, "label") and not _meant_as_numbers(name, cells):
-            return _labels(name, cells)
+            return cells.values, Column(name, "label", cells.words, dtype="str")  # type: ignore[arg-type]
         words = _blanked(cells, gaps, order)
         filled = [word for word in words if word is not None]
         shared = declared.levels.get(None)
@@ -202,7 +203,7 @@ class Sheet:
             return None
         texts = [word for word in words if isinstance(word, str)]
         mark = self.decimal or decimal_mark(texts) or self.usual_decimal
-        numbers = [parse("" if word is None else str(word), mark or ".") for word in words]
+        numbers = [_number(word, mark or ".") for word in words]
         if None in numbers:
             if kind in ("label", "category", "ordered"):
                 return None
@@ -252,12 +253,10 @@ class Sheet:
         )
 
 
-def _labels(name: Name, cells: Cells) -> tuple[Array, Column]:
-    """Names or dates, which are too many to look at one by one."""
-    words = cells.words or ()
-    gaps = [words.index(mark) for mark in (None, "") if mark in words]
-    values = np.where(np.isin(cells.values, gaps), np.nan, cells.values)
-    return values, Column(name, "label", tuple(words), dtype="str")  # type: ignore[arg-type]
+def _number(word: Label | None, mark: str) -> float | None:
+    if isinstance(word, bool | float):
+        return float(word)
+    return parse("" if word is None else str(word), mark)
 
 
 def _as_words(cells: Cells, order: Levels) -> Cells:
@@ -291,11 +290,14 @@ def _without_levels(column: Column, gone: set[Any]) -> Column:
 def _meant_as_numbers(name: Name, cells: Cells) -> bool:
     """Whether most of the cells are numbers, and the rest look like mistakes among them."""
     words = cells.words or ()
-    if cells.dtype in ("date", "bool") or any(isinstance(word, bool) for word in words):
+    if cells.dtype in ("date", "bool"):
         return False
-    counts = np.bincount(cells.values, minlength=len(words))
-    commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES].tolist()
-    sample = {str(words[k]): counts[k] for k in commonest if words[k] is not None}
+    codes, counts = np.unique_counts(cells.values[:: len(cells.values) // SAMPLE_ROWS or 1])
+    sample = {
+        str(words[k]): n
+        for k, n in zip(codes.tolist(), counts, strict=True)
+        if words[k] is not None
+    }
     sample = {word: count for word, count in sample.items() if not is_missing(word)}
     others = [word for word in sample if not is_number(word)]
     if not others:

@@ -126,22 +126,21 @@ def cleaned(table: Table, missing: str, kinds: Collection[str]) -> Table:
         table = _scored(table, kinds)
     if table.weights is not None and not np.all(table.weights):
         table = table.take(table.weights != 0)
+    finite = False
     if table.suspects:
         suspects = set(table.suspects) - table.levels.keys()
         places = [j for j, name in enumerate(table.names) if name in suspects]
-        require_no_codes(table.values, table.names, places)
+        finite = require_no_codes(table.values, table.names, places)
         table = replace(table, suspects=())
-    return without_gaps(table, missing)
+    return table if finite and table.weights is None else without_gaps(table, missing)
 
 
 def _scored(table: Table, kinds: Collection[str]) -> Table:
-    known, scales = dict(table.known), {}
+    scales = {}
     for column in map(table.known.__getitem__, table.levels):
         if column.kind != "ordered" and "category" not in kinds:
             raise no_order(column.name, column.levels)
-        if column.kind == "label":
-            known[column.name] = Column.of_levels(column.name, "category", column.levels)
-        elif column.kind == "ordered" and column.scores != column.levels:
+        if column.kind == "ordered" and column.scores != column.levels:
             scales[column.name] = column
     notices = table.notices
     if scales:
@@ -151,7 +150,7 @@ def _scored(table: Table, kinds: Collection[str]) -> Table:
         alike = all(set(column.levels) <= set(first.levels) for column in scales.values())
         where = "" if alike else f", as in {first.name!r}"
         notices += (f"Scored the answers in {listing(scales)} in their order{where}: {example}.",)
-    return replace(table.scored(), known=known, notices=notices)
+    return replace(table.scored(), notices=notices)
 
 
 def without_gaps(table: Table, missing: str, remedy: str = "") -> Table:

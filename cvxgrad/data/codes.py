@@ -26,25 +26,31 @@ THIN_TAIL = 0.02  # A count whose largest value is this rare goes on beyond it.
 WIDE = 512  # numpy reduces rows about this long fastest.
 
 
-def extremes(values: Array) -> tuple[Array, Array]:
-    """The least and the greatest value of each column, ignoring NaN."""
+def extremes(values: Array, ignore_nan: bool = True) -> tuple[Array, Array]:
+    """The least and the greatest value of each column."""
+    least, most = (np.fmin, np.fmax) if ignore_nan else (np.minimum, np.maximum)
     n, p = values.shape
     fold = max(WIDE // p, 1) if values.flags.c_contiguous else 1
-    low, high = np.full(p, np.nan), np.full(p, np.nan)
     step = fold * max(2**16 // (fold * p), 16)  # Both ends are found while a block is in the cache.
+    low, high = values[0], values[0]
     for start in range(0, n, step):
         block = values[start : start + step]
         block = block.reshape(-1, fold * p) if len(block) == step else block
-        low = np.fmin(low, np.fmin.reduce(np.fmin.reduce(block).reshape(-1, p)))
-        high = np.fmax(high, np.fmax.reduce(np.fmax.reduce(block).reshape(-1, p)))
+        low = least(low, least.reduce(least.reduce(block).reshape(-1, p)))
+        high = most(high, most.reduce(most.reduce(block).reshape(-1, p)))
     return low, high
 
 
-def require_no_codes(values: Array, names: Sequence[Name], suspects: Sequence[int]) -> None:
-    """Raise InputError if one of the columns `suspects` holds a code for a missing value."""
+def require_no_codes(values: Array, names: Sequence[Name], suspects: Sequence[int]) -> bool:
+    """Raise InputError if one of the columns `suspects` holds a code for a missing value.
+
+    Returns True if the search has also shown all the values to be finite.
+    """
     if len(values) <= MIN_REST or not suspects:
-        return
-    low, high = extremes(values)
+        return False
+    low, high = extremes(values, ignore_nan=False)
+    if not (finite := bool(np.isfinite([low, high]).all())):
+        low, high = extremes(values)
     found: dict[Name, list[float]] = {}
     for sign, ends in ((-1, low), (1, high)):
         with np.errstate(over="ignore", invalid="ignore"):
@@ -56,6 +62,7 @@ def require_no_codes(values: Array, names: Sequence[Name], suspects: Sequence[in
                     found.setdefault(names[j], []).extend(codes)
     if found:
         raise _error(found)
+    return finite
 
 
 def _is_code(value: float) -> bool:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.cells import Cells, Sheet, as_levels
-from cvxgrad.data.columns import Column
+from cvxgrad.data.cells import Cells, Sheet
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array, Name
@@ -176,10 +175,11 @@ def series_cells(series: Any, name: Name) -> Cells:
     if dtype.is_integer() or dtype.is_float():
         values = series.cast(nw.Float64).to_numpy()
         return Cells(values, dtype="int" if dtype.is_integer() else "float")
-    if dtype not in (nw.Categorical, nw.Enum):
+    import pyarrow as pa
+
+    from cvxgrad.data.arrow import word_cells
+
+    try:
+        return word_cells(series.to_arrow(), nw.is_ordered_categorical(series))
+    except (pa.ArrowException, OverflowError):  # Numbers mixed with text, or complex numbers.
         return array_cells(series.to_numpy(), name)
-    cells = Cells.of(series.to_list())._replace(dtype="category")
-    if not nw.is_ordered_categorical(series):
-        return cells
-    order = dtype.categories if dtype == nw.Enum else series.cat.get_categories().to_list()
-    return cells._replace(declared=Column.of_levels(name, "ordered", as_levels(order), "category"))

@@ -73,7 +73,7 @@ class Covariance:
         if n is not None and not (isinstance(n, numbers.Real) and 0 < float(n) < np.inf):
             raise InputError(f"n is the number of rows behind the matrix, and cannot be {n!r}.")
         S, changes = matrices.checked(S, names, repair=repair)
-        mean = _as_mean(mean, names)
+        mean = as_mean(mean, names)
         self._set(S, n, names, mean, notices + changes, mean_remainder)
         vars(self).update(source)
 
@@ -245,7 +245,7 @@ def covariance_of(rows: Rows, mean: Any = None) -> Covariance:
 
 
 def _about(given: Covariance, mean: Any) -> Covariance:
-    known = _as_mean(mean, given.names)
+    known = as_mean(mean, given.names)
     if known is None:
         return given
     S = given.matrix
@@ -292,7 +292,7 @@ def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
     return S, names
 
 
-def _as_mean(mean: Any, names: tuple[Name, ...]) -> Array | None:
+def as_mean(mean: Any, names: tuple[Name, ...]) -> Array | None:
     """A mean (p,) from a number, a sequence, or a mapping by name."""
     if mean is None:
         return None

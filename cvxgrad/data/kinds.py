@@ -5,10 +5,11 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
+from cvxgrad.data.codes import extremes
 from cvxgrad.data.columns import MAX_ORDERED, MAX_RATING, Column
 from cvxgrad.util.aliases import Array, Name
 
-SAMPLE_CELLS = 50_000  # Evenly spaced rows with this many cells rule out most kinds at once.
+SAMPLE_CELLS = 100_000  # Evenly spaced rows with this many cells settle most kinds at once.
 MIN_SAMPLE_ROWS = 32
 MAX_ANSWERS = 12  # A column with more distinct values is not taken for an item.
 LABEL_COLUMNS = 100  # Labels are looked for among the first columns only.
@@ -27,54 +28,53 @@ POSSIBLE_IDENTIFIER = re.compile(
 
 
 def examine(
-    values: Array, names: Sequence[Name], integers: Container[Name], labels: bool
+    values: Array, places: list[int], names: Sequence[Name], integers: Container[Name], labels: bool
 ) -> list[Column]:
-    """What each column of numbers holds. None is a label, unless `labels` allows it."""
+    """What the columns of numbers at these `places` hold. With `labels`, some may be labels."""
     size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // max(len(names), 1))
-    sample = values[:: len(values) // size or 1]
+    sample = values[:: len(values) // size or 1][:, places]
     whole = ((sample == np.rint(sample)) | np.isnan(sample)).all(axis=0)
     columns = [Column(name, dtype="int" if name in integers else "float") for name in names]
     chosen = np.flatnonzero(whole)
     ordered = np.sort(sample[:, chosen], axis=0)
-    distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
-    for k in np.flatnonzero(distinct <= MAX_RATING).tolist() if len(values) else ():
-        j = chosen[k]
-        columns[j] = _by_levels(columns[j], values[:, j], ordered[:, k])
-    if labels:
-        for j in _labels(values, sample, columns, whole):
-            columns[j] = Column(names[j], "label", dtype=columns[j].dtype)
+    few = chosen[(ordered[1:] > ordered[:-1]).sum(axis=0) < MAX_RATING].tolist()
+    low, high = extremes(values) if few and len(sample) < len(values) else (None, None)
+    for k in few if len(values) else ():
+        levels = _distinct(sample[:, k])
+        # A sample that has every whole number between the extremes has all the levels.
+        if len(sample) < len(values) and len(levels) != high[places[k]] - low[places[k]] + 1:
+            levels = _distinct(values[:, places[k]])
+        columns[k] = _by_levels(columns[k], levels)
+    if labels and len(values):
+        for k in _labels([values[:, j] for j in places[:LABEL_COLUMNS]], sample, columns, whole):
+            columns[k] = Column(names[k], "label", dtype=columns[k].dtype)
     return columns
 
 
-def _by_levels(column: Column, values: Array, sample: Array) -> Column:
-    levels = np.unique(sample[~np.isnan(sample)])
-    if len(sample) < len(values):
-        # Integers can add no level to a sample that has all of those between their extremes.
-        span = np.fmax.reduce(values) - np.fmin.reduce(values)
-        if column.dtype != "int" or span + 1 != len(levels):
-            levels = np.unique(values[~np.isnan(values)])
-    if not len(levels):
+def _distinct(values: Array) -> list[float]:
+    return np.unique(values[~np.isnan(values)]).tolist()
+
+
+def _by_levels(column: Column, levels: list[float]) -> Column:
+    if not levels:
         return Column(column.name, dtype="empty")
-    if len(levels) > MAX_RATING or not np.isfinite(levels).all() or (levels % 1).any():
+    if len(levels) > MAX_RATING or not all(level.is_integer() for level in levels):
         return column
     if len(levels) > MAX_ORDERED:
         return Column(column.name, dtype=column.dtype, rating=True)
-    scores = tuple(levels.tolist())
-    return Column(column.name, "ordered", tuple(map(int, scores)), scores, column.dtype)
+    return Column(column.name, "ordered", tuple(map(int, levels)), tuple(levels), column.dtype)
 
 
-def _labels(values: Array, sample: Array, columns: list[Column], whole: Array) -> list[int]:
+def _labels(values: list[Array], sample: Array, columns: list[Column], whole: Array) -> list[int]:
     named, unnamed = [], []
     for j, column in enumerate(columns[:LABEL_COLUMNS]):
         name = str(column.name)
         if ROW_NAMES.fullmatch(name):
             named.append(j)
-        elif (
-            len(sample) and whole[j] and column.dtype != "empty" and np.isfinite(sample[:, j]).all()
-        ):
-            if _are_dates(sample[:, j]) or _is_named_label(name, sample[:, j], values[:, j]):
+        elif whole[j] and column.dtype != "empty" and np.isfinite(sample[:, j]).all():
+            if _are_dates(sample[:, j]) or _is_named_label(name, sample[:, j], values[j]):
                 named.append(j)
-            elif _is_counter(name, sample, values, j):
+            elif _is_counter(name, sample, values[j], j):
                 unnamed.append(j)
     # Where every column is like that, they are ranks.
     return named if len(named) + len(unnamed) == len(columns) > 1 + len(named) else named + unnamed
@@ -107,10 +107,10 @@ def _is_counter(name: str, sample: Array, values: Array, j: int) -> bool:
     own = sample[:, j]
     if len(values) < MIN_COUNTER_ROWS or name in ("x", "t") or len(np.unique(own)) < len(own):
         return False
-    steps = np.diff(values[:, j])
+    steps = np.diff(values)
     if (steps == 1).all() and (own[0] in (0, 1) or own[0] >= 1000):
         return True
-    rising, dense = (steps > 0).all(), _is_dense(values[:, j])
+    rising, dense = (steps > 0).all(), _is_dense(values)
     if dense and rising and len(values) > MAX_GRID:
         return True
     if not (dense or (j == 0 and rising and _same_width(own))):

@@ -137,8 +137,7 @@ class Table(Rows):
         rest = [j for j, name in enumerate(self.names) if name not in found]
         if rest:
             names = [self.names[j] for j in rest]
-            values = self.values if len(rest) == self.p else self.values[:, rest]
-            columns = examine(values, names, self.integers, labels=not self.pinned)
+            columns = examine(self.values, rest, names, self.integers, labels=not self.pinned)
             found.update(zip(names, columns, strict=True))
         return tuple(map(found.__getitem__, self.names))
 
@@ -217,10 +216,8 @@ class Table(Rows):
     def select(self, names: Iterable[Name]) -> Self:
         names = [names] if isinstance(names, str) else list(names)
         table: Any = self if self.aside is None or {*names} <= {*self.names} else self.whole()
-        if not table.pinned:  # A label that is asked for by name is data.
-            known = {name: c for name, c in table.known.items() if c.kind != "label" or c.levels}
-            table = replace(table, known=known, pinned=True, aside=None)
-        return table._at(positions(table.names, names))
+        chosen = table._at(positions(table.names, names))
+        return chosen if table.pinned else _pinned(chosen)
 
     def without(self, names: Iterable[Name]) -> Self:
         """The other columns."""
@@ -232,7 +229,7 @@ class Table(Rows):
             return self
         kept = tuple(self.names[j] for j in chosen)
         levels = {name: self.levels[name] for name in kept if name in self.levels}
-        return replace(self, values=self.values[:, chosen], names=kept, levels=levels)
+        return replace(self, values=self.values[:, _as_slice(chosen)], names=kept, levels=levels)
 
     def whole(self) -> "Table":
         """With the columns that were set aside back in their places."""
@@ -295,14 +292,22 @@ class Table(Rows):
         cells = []
         for j, name in enumerate(self.names):
             if name in self.levels:
-                words = [None, *self.levels[name]]
                 column = self.known[name]
-                cells.append(Cells(self.codes(name) + 1, words, column.dtype, column))
+                declared = None if column.kind == "label" else column
+                cells.append(
+                    Cells(self.codes(name) + 1, [None, *column.levels], column.dtype, declared)
+                )
             else:
                 cells.append(
                     Cells(self.values[:, j], None, ("float", "int")[name in self.integers])
                 )
         return Sheet(self.names, cells, self.lines)
+
+
+def _as_slice(chosen: list[int]) -> Any:
+    """Neighbouring columns need no copy."""
+    run = range(chosen[0], chosen[-1] + 1) if chosen else range(0)
+    return slice(run.start, run.stop) if chosen == list(run) else chosen
 
 
 def is_lazy(data: Any) -> bool:
@@ -352,7 +357,19 @@ def _new_names(names: Any, own: tuple[Name, ...]) -> tuple[Name, ...]:
 
 def from_sheet(sheet: Sheet, declared: Declared, **fields: Any) -> Table:
     """The Table of these cells, with any other `fields`."""
-    return Table.of(**sheet.read(declared), suspects=declared.suspects(sheet.names), **fields)
+    table = Table.of(**sheet.read(declared), suspects=declared.suspects(sheet.names), **fields)
+    return _pinned(table) if table.pinned else table
+
+
+def _pinned(table: Table) -> Any:
+    """With all its columns taken for data, the labels too."""
+    labels = [name for name, column in table.known.items() if column.kind == "label"]
+    known = {
+        name: c for name, c in table.known.items() if name in table.levels or name not in labels
+    }
+    table = replace(table, known=known, pinned=True, aside=None)
+    text = Declared(kinds={name: "category" for name in labels if name in table.levels})
+    return _redeclared(table, text) if text else table
 
 
 def _redeclared(table: Table, declared: Declared) -> Table:

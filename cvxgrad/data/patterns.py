@@ -62,12 +62,12 @@ def code_items(table: Table) -> tuple[Array, tuple[Levels, ...]]:
     levels = []
     for j, column in enumerate(table.columns):
         values = np.ascontiguousarray(table.values[:, j])
-        labels, scores = column.levels, np.array(column.scores)
+        scores = np.unique(values[~np.isnan(values)])
+        labels = tuple(int(v) if v.is_integer() else v for v in scores.tolist())
         if column.name in table.levels:
-            scores = np.arange(len(labels))
-        elif not labels:
-            scores = np.unique(values[~np.isnan(values)])
-            labels = tuple(int(v) if v.is_integer() else v for v in scores.tolist())
+            labels, scores = column.levels, np.arange(len(column.levels))
+        elif column.scores != column.levels and set(labels) <= set(column.scores):
+            labels, scores = column.levels, np.array(column.scores)
         if len(labels) > MAX_LEVELS:
             raise InputError(
                 f"Column {column.name!r} has over {MAX_LEVELS} distinct values, too many for an "

@@ -1,18 +1,18 @@
 """Columns that pyarrow reads: those of a long text, and those of a Parquet file."""
 
-from collections.abc import Container, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from cvxgrad.data.cells import Cells, Sheet, as_label, as_levels
-from cvxgrad.data.columns import Column
+from cvxgrad.data.arrow import floats, table_cells
+from cvxgrad.data.cells import Cells, Sheet
 from cvxgrad.data.files.records import Piece, piece_rows
 from cvxgrad.data.numerals import MISSING
 from cvxgrad.errors import InputError
-from cvxgrad.util.aliases import Array
 
 GAPS = sorted({spell(mark) for mark in MISSING for spell in (str, str.upper)})
 BLOCK_BYTES, BLOCK_ROWS = 1 << 20, 1024  # The least that one of pyarrow's threads takes.
@@ -20,23 +20,27 @@ READ_BUFFER = 1 << 16  # Without one, a whole row group of Parquet is read at on
 
 
 def split_text(
-    data: bytes, ends: Array, separator: str, decimal: str | None, width: int
+    data: bytes, end: int, separator: str, decimal: str | None, width: int
 ) -> tuple[list[Cells], list[int]]:
-    """The columns of the lines that end at `ends`, and the rows that have no value at all.
+    """The columns of the lines before `end`, and the rows that have no value at all.
 
     There are no columns unless every line is `width` wide.
     """
     names = list(map(str, range(width)))
     # pyarrow would take 0x1F for a number, and cannot know that 1.042 may be one in the thousands.
-    as_text = (b"x" in data and b"0x" in data) or (decimal is None and b"." in data)
-    block = min(max(BLOCK_BYTES, BLOCK_ROWS * len(data) // len(ends)), 1 << 30)
+    as_text = (b"x" in data and re.search(rb"0x[0-9a-fA-F]", data)) or (
+        decimal is None and b"." in data
+    )
+    block = min(max(BLOCK_BYTES, BLOCK_ROWS * data.find(b"\n")), 1 << 30)
     try:
         table = csv.read_csv(
-            pa.py_buffer(data)[: ends[-1]],
+            pa.py_buffer(data)[:end],
             csv.ReadOptions(
                 column_names=names, block_size=block, use_threads=len(data) > 2 * block
             ),
-            csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
+            csv.ParseOptions(
+                delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
+            ),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()) if as_text else {},
                 null_values=GAPS,
@@ -44,59 +48,11 @@ def split_text(
                 false_values=[],
                 decimal_point=decimal or ".",
                 strings_can_be_null=True,
-                check_utf8=False,
             ),
         )
     except ValueError:
         return [], []
     return table_cells(table), empty_rows(table)
-
-
-def table_cells(table: pa.Table, ordered: Container[int] = ()) -> list[Cells]:
-    """The cells of each column. Those that are `ordered` keep the order of their dictionaries."""
-    types = table.schema.types
-    numeric = [j for j, kind in enumerate(types) if _is_numeric(kind)]
-    numbers = dict(zip(numeric, _floats(table.select(numeric)).T, strict=True)) if numeric else {}
-    return [
-        Cells(numbers[j], dtype="int" if pa.types.is_integer(kind) else "float")
-        if j in numbers
-        else _words(table.column(j).combine_chunks(), j in ordered)
-        for j, kind in enumerate(types)
-    ]
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
-
-
-def _floats(table: pa.Table) -> Array:
-    """With NaN for nulls. `to_numpy` would import pandas."""
-    values, start = np.empty(table.shape, order="F"), 0
-    for rows in table.to_batches():
-        values[start : start + len(rows)] = rows.to_tensor(null_to_nan=True, row_major=False)
-        start += len(rows)
-    return values
-
-
-def _words(column: pa.Array, ordered: bool) -> Cells:
-    if pa.types.is_float16(column.type) or pa.types.is_null(column.type):
-        return Cells(_floats(pa.table([column.cast(pa.float32())], [""]))[:, 0])
-    dtype, declared = "str", None
-    if pa.types.is_dictionary(column.type):
-        if ordered:
-            levels = as_levels(column.dictionary.to_pylist())
-            declared = Column.of_levels("", "ordered", levels, "category")
-        column, dtype = column.dictionary_decode(), "category"
-    if pa.types.is_temporal(column.type):
-        column, dtype = column.cast(pa.string()), "date"
-    if pa.types.is_nested(column.type):
-        return Cells.of(list(map(str, column.to_pylist())))
-    coded = column.dictionary_encode(null_encoding="encode")
-    codes = _floats(pa.table([coded.indices], [""]))[:, 0].astype(np.intp)
-    words = coded.dictionary.to_pylist()
-    return Cells(
-        codes, words if column.type == pa.string() else list(map(as_label, words)), dtype, declared
-    )
 
 
 def empty_rows(table: pa.Table) -> list[int]:
@@ -106,7 +62,7 @@ def empty_rows(table: pa.Table) -> list[int]:
     valid = pa.table(
         [column.is_valid().cast(pa.int8()) for column in table.columns], table.column_names
     )
-    return np.flatnonzero(~_floats(valid).any(axis=1)).tolist()
+    return np.flatnonzero(~floats(valid).any(axis=1)).tolist()
 
 
 def parquet_pieces(path: Path, whole: bool) -> Iterator[Piece]:

@@ -3,8 +3,10 @@
 import gzip
 import io
 import re
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +16,7 @@ from cvxgrad.data.files.text import text_pieces
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 
-SAMPLE_BYTES = 200_000
+SAMPLE_BYTES = 1 << 16
 # Text that is mostly digits cannot tell one code page from another, so only the commonest is tried.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # How each format begins. A text may begin with PAR1 too, as the name of its first column.
@@ -37,7 +39,7 @@ def pieces(path: Path, layout: Layout, whole: bool, gaps: Mapping[Any, Any]) -> 
         form = next((form for form, mark in SIGNATURES.items() if re.match(mark, start)), "text")
         if form in ("text", "gzip"):
             opener: Any = gzip.open if form == "gzip" else open
-            with opener(path, "rb") as stream, _decoded(stream, layout.encoding) as text:
+            with opener(path, "rb") as stream, _as_utf8(stream, layout.encoding) as text:
                 yield from text_pieces(text, layout, whole)
         elif form == "workbook":
             yield _workbook(path, layout)
@@ -54,17 +56,25 @@ def pieces(path: Path, layout: Layout, whole: bool, gaps: Mapping[Any, Any]) -> 
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
 
 
-def _decoded(stream: IO[bytes], encoding: str | None) -> IO[str]:
+@contextmanager
+def _as_utf8(stream: IO[bytes], encoding: str | None) -> Iterator[IO[bytes]]:
+    """The stream, or a copy of it in UTF-8 whose lines end with a line feed."""
     import chardet
 
-    if encoding is None:
-        found = chardet.detect(stream.read(SAMPLE_BYTES), include_encodings=ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
-        stream.seek(0)
+    sample = stream.read(SAMPLE_BYTES)
+    stream.seek(0)
+    encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
+    if encoding in ("utf-8", None) and b"\n" in sample:
+        yield stream
+        return
     try:
-        return io.TextIOWrapper(stream, encoding, errors="replace")
+        text = io.TextIOWrapper(stream, encoding or "utf-8", errors="replace")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}.") from None
+    with text, tempfile.TemporaryFile() as copy:
+        copy.writelines(line.encode() for line in text)
+        copy.seek(0)
+        yield copy
 
 
 def _workbook(path: Path, layout: Layout) -> Piece:

@@ -16,7 +16,7 @@ import numpy as np
 
 from cvxgrad.data.cells import Sheet
 from cvxgrad.data.files.body import piece_of, usual_decimal, whole_table, without_footer
-from cvxgrad.data.files.header import Header, find_header
+from cvxgrad.data.files.header import Header, find_header, skipped
 from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, filled, piece_rows
 from cvxgrad.data.numerals import is_missing, is_number
 from cvxgrad.errors import InputError
@@ -25,49 +25,48 @@ SAMPLE_CHARACTERS, SAMPLE_CELLS = 4000, 200
 SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
 SHORT_TEXT = 50_000  # Python reads this many characters in less time than pyarrow takes to load.
 END_LINES = 2 * MARGIN_LINES + 2  # More than half of these belong to the table.
+TAIL_BYTES = 20_000
 LONG_LINE, LONG_LINES = 20_000, 12  # Fewer lines as long as this show as much.
 
 
-def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
-    """The table in one piece, or unless it is wanted `whole`, in pieces as long as the first."""
+def text_pieces(file: IO[bytes], layout: Layout, whole: bool) -> Iterator[Piece]:
+    """The table in UTF-8 text: in one piece if it is wanted `whole`, or else in several."""
     for _ in itertools.islice(file, layout.skip):
         pass
-    lines = _head(file)
-    if any("\0" in line for line in lines):
+    begin, lines, first = file.tell(), _head(file), layout.skip + 1
+    if any(b"\0" in line for line in lines):
         raise InputError("The file is no table: it is not text, nor in any format that is known.")
-    separator = layout.separator or _find_separator(lines)
+    separator = layout.separator or _find_separator(list(map(_decoded, lines)))
     layout = replace(layout, separator=separator)
-    text = _completed("".join(lines), file)
-    following = file.read(SHORT_TEXT)
-    if not following or len(text) + len(following) < SHORT_TEXT:
-        yield whole_table(_records(text + following, layout.skip + 1, separator), layout)
+    head = _completed(b"".join(lines), file)
+    if len(following := file.read(SHORT_TEXT)) < SHORT_TEXT:
+        yield whole_table(_records(head + following, first, separator), layout)
         return
-    rows = filled(_records(text, layout.skip + 1, separator))
+    rows = filled(_records(head, first, separator))
     header = find_header(rows, layout)
     line = rows[header.start].line if header.start < len(rows) else rows[-1].line + 1
     decimal = usual_decimal(rows[header.start :], layout)
-    text = text.split("\n", line - layout.skip - 1)[-1] + following + file.readline()
-    if not whole:
-        text += "".join(
-            itertools.islice(file, max(piece_rows(len(header.names)) - text.count("\n"), 0))
-        )
-    size = -1 if whole else len(text)
+    file.seek(begin + sum(map(len, lines[: line - first])))
+    data = file.read() if whole else b"".join(itertools.islice(file, piece_rows(len(header.names))))
+    size = len(data)
     while True:
-        text = _completed(text, file)
-        following = file.read(size)
-        last = whole or len(following) < size  # So the last piece holds any notes whole.
+        data = data if whole else _completed(data, file)
+        following = b"" if whole else file.read(size)
+        last = len(following) < size  # So the last piece holds any notes whole.
         if last:
-            text += following
-        piece = _plain_piece(text, line, header, layout, decimal, last)
-        piece = piece or piece_of(_records(text, line, separator), header, layout, decimal, last)
-        yield piece
+            data += following
+        piece = _plain_piece(data, line, header, layout, decimal, last)
+        yield (
+            piece := piece
+            or piece_of(_records(data, line, separator), header, layout, decimal, last)
+        )
         if piece.last:
             return
-        line, text = line + text.count("\n"), following + file.readline()
+        line, data = line + data.count(b"\n"), following + file.readline()
 
 
-def _head(file: IO[str]) -> list[str]:
-    lines: list[str] = []
+def _head(file: IO[bytes]) -> list[bytes]:
+    lines: list[bytes] = []
     long = 0
     while len(lines) < END_LINES and long < LONG_LINES and (line := file.readline()):
         lines.append(line)
@@ -75,19 +74,23 @@ def _head(file: IO[str]) -> list[str]:
     return lines
 
 
-def _completed(text: str, file: IO[str]) -> str:
+def _completed(data: bytes, file: IO[bytes]) -> bytes:
     """Whole lines, and those that follow until a quoted cell ends."""
-    if '"' in text and text.count('"') % 2:
+    if b'"' in data and data.count(b'"') % 2:
         for line in itertools.islice(file, MARGIN_LINES):
-            text += line
-            if line.count('"') % 2:
+            data += line
+            if line.count(b'"') % 2:
                 break
-    return text
+    return data
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(errors="replace").replace("\r\n", "\n")
 
 
 def _split(text: str, start: int, separator: str) -> list[Record]:
     """The records of lines that are numbered from `start`."""
-    lines = list(io.StringIO(text))
+    lines = list(io.StringIO(text, newline=None))
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -101,8 +104,9 @@ def _split(text: str, start: int, separator: str) -> list[Record]:
     return records
 
 
-def _records(text: str, start: int, separator: str) -> list[Record]:
+def _records(data: bytes, start: int, separator: str) -> list[Record]:
     """`_split`, but an open quotation, which would swallow rows, raises InputError."""
+    text = _decoded(data)
     records = _split(text, start, separator)
     tail = text.split("\n", records[-1].line - start)[-1] if records else ""
     if tail.rstrip("\n").count("\n") and tail.count('"') % 2:
@@ -111,32 +115,35 @@ def _records(text: str, start: int, separator: str) -> list[Record]:
 
 
 def _plain_piece(
-    text: str, start: int, header: Header, layout: Layout, decimal: str | None, last: bool
+    data: bytes, start: int, header: Header, layout: Layout, decimal: str | None, last: bool
 ) -> Piece | None:
     """`piece_of`, far quicker; None unless each line above any notes is a plain row."""
     from cvxgrad.data.files.arrow import split_text
 
-    separator, notices = layout.separator or ",", header.notices
+    separator, quoted = layout.separator or ",", b'"' in data
     if separator == " ":
-        text = "\n".join(" ".join(row.split()) for row in text.split("\n"))
-    elif '"' in text and ' "' in text and re.search(rf'[\n{re.escape(separator)}] +"', text):
+        data = b"\n".join(b" ".join(row.split()) for row in data.split(b"\n"))
+    elif quoted and b' "' in data and re.search(rf'[\n{re.escape(separator)}] +"'.encode(), data):
         return None  # After a space, pyarrow takes a quote for a letter.
-    data = (text if text.endswith("\n") else text + "\n").encode()
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    end = len(data)
     if last:
-        first = max(len(ends) - (END_LINES if len(data) < LONG_LINE * len(ends) else LONG_LINES), 0)
-        tail = data[ends[first - 1] if first else 0 :].decode()
-        records = _split(tail, start + first, separator)
-        kept, notes = without_footer(filled(records))
-        if 2 * len(kept) <= len(records) or tail.count('"') % 2:
+        at = data.rfind(b"\n", 0, max(end - max(TAIL_BYTES, 4 * data.find(b"\n")), 0)) + 1
+        tail = _split(_decoded(data[at:]), 0, separator)
+        kept, _ = without_footer(filled(tail))
+        if 2 * len(kept) <= len(tail) or data.count(b'"', at) % 2:
             return None
-        ends, notices = ends[: kept[-1].line - start + 1], notices + notes
-    cells, gaps = split_text(data, ends, separator, decimal, len(header.names))
-    if not cells or len(cells[0].values) != len(ends):
+        end = at + sum(map(len, data[at:].splitlines(keepends=True)[: kept[-1].line + 1]))
+    cells, gaps = split_text(data, end, separator, decimal, len(header.names))
+    rows = len(cells[0].values) if cells else 0
+    if not rows or (quoted and rows != data.count(b"\n", 0, end - 1) + 1):
         return None
-    blank = [i for i in gaps if not data[ends[i - 1] if i else 0 : ends[i]].strip(b'\t;|, "\n')]
-    sheet = Sheet(header.names, cells, start + np.arange(len(ends)), layout.decimal, decimal)
-    return Piece(sheet, last, notices, header.labels, blank)
+    lines = data.split(b"\n") if gaps else []
+    if any(not lines[i].strip() for i in gaps):
+        return None
+    blank = [i for i in gaps if not lines[i].strip(b'\t;|, "\r')]
+    notes = skipped(filled(_records(data[end:], start + rows, separator)), "below the table")
+    sheet = Sheet(header.names, cells, start + np.arange(rows), layout.decimal, decimal)
+    return Piece(sheet, last, header.notices + notes, header.labels, blank)
 
 
 def _find_separator(lines: list[str]) -> str:
