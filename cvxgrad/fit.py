@@ -145,7 +145,7 @@ class Density(ABC):
         """The log-density at each row, in the data's units. Frames match by column name."""
 
 
-class Sampler:
+class Sampler(ABC):
     """The capability of drawing rows."""
 
     def sample(
@@ -163,17 +163,14 @@ class Sampler:
         if covariates is not None and len(names) == len(fit.names):
             raise InputError("This fit has no covariates.")
         draws = fit._draw(n, rng) if covariates is None else fit._draw(n, rng, covariates)
-        return self._as_frame(draws) if as_frame else draws
-
-    def _as_frame(self, draws: Array) -> Any:
-        fit: Any = self
-        names = getattr(fit, "variables", fit.names)
+        if not as_frame:
+            return draws
         known = {column.name: column for column in fit.columns}
         if not known and hasattr(fit, "levels"):
             items = zip(names, fit.levels, strict=True)
             known = {name: Column.of_levels(name, "ordered", levels) for name, levels in items}
         return described.as_frame(draws, [known.get(name) or Column(name) for name in names])
 
+    @abstractmethod
     def _draw(self, n: int, rng: Seed = None) -> Array:
         """The draws as an array. A fit with covariates takes them as a third argument."""
-        raise NotImplementedError

@@ -61,7 +61,12 @@ def check(
     if test:
         if data.n is None:
             raise cg.InputError("The test needs the number of rows behind the matrix, from --n.")
-        result: Any = cg.mtp2_test(data, signed=signed, draws=draws, rng=seed, n_jobs=jobs)
+        # Rows let the test allow for heavy tails, but it would count rows of items into a table.
+        summarised = discrete or _holds_items(source)
+        rows, arguments = (data, {}) if summarised else source.read(stream=True)
+        result: Any = cg.mtp2_test(
+            rows, signed=signed, draws=draws, rng=seed, n_jobs=jobs, **arguments
+        )
     else:
         result = cg.check_mtp2(data, signed=signed)
     output.show(result, data.notices)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 import cvxgrad as cg
+from cvxgrad.cli.inputs import WIDE
 
 FIT_FIELDS = ("names", "nobs", "df", "objective", "loglik", "aic", "bic", "params")
 # What some kinds of fit have besides.
 EXTRA_FIELDS = ("mean", "precision", "covariance", "levels", "signs", "signs_optimal")
+MATRICES = ("params", "precision", "covariance")
 
 
 def document(result: Any) -> dict[str, Any]:
@@ -29,12 +31,15 @@ def document(result: Any) -> dict[str, Any]:
 
 
 def _fit(fit: Any) -> dict[str, Any]:
-    found = {"model": fit.report().title} | _fields(fit, *FIT_FIELDS)
-    found |= _fields(fit, *(name for name in EXTRA_FIELDS if hasattr(fit, name)))
+    """Of a wide fit, the edges come with their strengths, in place of any matrix."""
+    wide = len(fit.names) > WIDE
+    names = [name for name in FIT_FIELDS + EXTRA_FIELDS if not (wide and name in MATRICES)]
+    found = {"model": fit.title} | _fields(fit, *(name for name in names if hasattr(fit, name)))
     if hasattr(fit.model, "alpha"):
         found["alpha"] = fit.model.alpha
     if hasattr(fit, "edges"):
-        found |= {"edges": fit.edges, fit.strength_name: fit.strengths}
+        strengths = fit.to_dict()[fit.strength_name] if wide else fit.strengths
+        found |= {"edges": fit.edges, fit.strength_name: strengths}
     if hasattr(fit, "cells"):
         found |= {"cells": fit.cells, "probabilities": np.exp(fit.log_probabilities)}
     stats = dataclasses.asdict(fit.solver_stats)

@@ -1,5 +1,6 @@
 """The commands that fit a graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -17,11 +18,18 @@ correlation = click.option(
     show_default=True,
     help="Rank correlations resist heavy tails, and polychoric ones suit ordered items.",
 )
+edge_count = click.option(
+    "--edge-count",
+    type=click.IntRange(0),
+    help="Choose alpha to give this many edges. Also written --edges N.",
+)
 
 
 @click.command()
 @options.signed
 @click.option("--alpha", type=Number(0), default=0.0, help="An l1 penalty, for fewer edges.")
+@edge_count
+@options.jobs
 @options.standardize
 @correlation
 @writes(save=True, graph=True)
@@ -33,6 +41,8 @@ def mtp2(
     solving: Solving,
     signed: bool,
     alpha: float,
+    edge_count: int | None,
+    jobs: int | None,
     standardize: bool,
     correlation: str,
 ) -> None:
@@ -46,13 +56,18 @@ def mtp2(
       cvxgrad mtp2 traits.xlsx --signed --missing drop
       cvxgrad mtp2 correlations.csv --covariance --n 768 --json
     """
+    exclusive(alpha=alpha, edges=edge_count is not None)
+    exclusive(signed=signed, edges=edge_count is not None)
     data, arguments = source.gaussian(correlation)
+    arguments |= _given(edges=edge_count, n_jobs=jobs)
     model = (cg.SignedMTP2 if signed else cg.MTP2)(alpha=alpha, standardize=standardize)
     output.show(model.fit(data, **arguments, **solving.options))
 
 
 @click.command()
 @click.option("--alpha", type=Number(0), help="The penalty. By default, extended BIC chooses it.")
+@edge_count
+@options.jobs
 @options.standardize
 @correlation
 @writes(save=True, graph=True)
@@ -63,6 +78,8 @@ def glasso(
     output: Output,
     solving: Solving,
     alpha: float | None,
+    edge_count: int | None,
+    jobs: int | None,
     standardize: bool,
     correlation: str,
 ) -> None:
@@ -71,15 +88,18 @@ def glasso(
     \b
     Examples:
       cvxgrad glasso returns.parquet --alpha 0.1 --graphml graph.graphml
+      cvxgrad glasso genes.csv --transpose --edges 500
       cvxgrad glasso marks.csv --correlation kendall
     """
+    exclusive(alpha=alpha is not None, edges=edge_count is not None)
     data, arguments = source.gaussian(correlation)
     notices = []
-    if alpha is None:
+    if alpha is None and edge_count is None:
         _require_n(data, "Choosing alpha")
         alpha = cg.penalty_path(cg.GraphicalLasso(standardize=standardize), data, **arguments).alpha
         notices.append(f"Extended BIC chose alpha = {alpha:.6g}.")
-    model = cg.GraphicalLasso(alpha, standardize=standardize)
+    arguments |= _given(edges=edge_count, n_jobs=jobs)
+    model = cg.GraphicalLasso(alpha or 0.0, standardize=standardize)
     output.show(model.fit(data, **arguments, **solving.options), notices)
 
 
@@ -106,6 +126,10 @@ def stepwise(
     output.show(cg.stepwise(data, criterion=criterion, **solving.options))
 
 
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
 def _require_n(data: Any, task: str) -> None:
     if data.n is None:
         raise cg.InputError(f"{task} needs the number of rows behind the matrix. Give it with --n.")
@@ -115,6 +139,8 @@ def _require_n(data: Any, task: str) -> None:
 @options.signed
 @click.option("--free", is_flag=True, help="Allow couplings of either sign.")
 @click.option("--table", is_flag=True, help="Fit any MTP2 table, of binary or ordinal items.")
+@click.option("--alpha", type=Number(0), default=0.0, help="An l1 penalty, for fewer edges.")
+@click.option("--select", is_flag=True, help="Let extended BIC choose the penalty.")
 @click.option(
     "--method",
     type=choice("exact", "pseudo"),
@@ -132,6 +158,8 @@ def ising(
     signed: bool,
     free: bool,
     table: bool,
+    alpha: float,
+    select: bool,
     method: str,
 ) -> None:
     """Fit a ferromagnetic Ising graph to binary items.
@@ -143,10 +171,11 @@ def ising(
     Examples:
       cvxgrad ising answers.csv --missing drop --plot graph.png
       cvxgrad ising symptoms.csv --count patients --signed
-      cvxgrad ising survey.parquet --method pseudo
+      cvxgrad ising survey.parquet --method pseudo --select
     """
     exclusive(signed=signed, free=free, table=table)
     exclusive(table=table, method=method != "exact")
+    exclusive(signed=signed, table=table, alpha=alpha, select=select)
     exclusive(table=table, edges=output.edges)
     exclusive(table=table, graphml=output.graphml)
     model: Any
@@ -155,6 +184,10 @@ def ising(
     elif signed:
         model = cg.SignedIsing(method=method)
     else:
-        model = cg.Ising(ferromagnetic=not free, method=method)
+        model = cg.Ising(ferromagnetic=not free, method=method, alpha=alpha)
     counts = source.counts(ordered=not (signed or free))
-    output.show(model.fit(counts, missing=source.missing, **solving.options))
+    notices = []
+    if select:
+        model = replace(model, alpha=cg.penalty_path(model, counts, missing=source.missing).alpha)
+        notices.append(f"Extended BIC chose alpha = {model.alpha:.6g}.")
+    output.show(model.fit(counts, missing=source.missing, **solving.options), notices)

@@ -23,9 +23,11 @@ from cvxgrad.data.files.reading import regular_file
 from cvxgrad.data.items import count_column, first_rows
 from cvxgrad.data.names import loose_positions
 from cvxgrad.data.numerals import parse
+from cvxgrad.data.table import as_rows
 from cvxgrad.data.weights import FrequencyWeights, SurveyWeights
 from cvxgrad.errors import InputError
 
+WIDE = 1000  # With more columns than this, no matrix is formed unless a model needs it.
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 # The fields of `Input` that are arguments of `read_table` as they stand.
 READING = (
@@ -102,13 +104,15 @@ class Input:
         return data, arguments
 
     def gaussian(self, method: str = "pearson") -> tuple[Any, dict[str, Any]]:
-        """A Covariance, from one pass over the file if it can be. Only EM gets the rows."""
+        """A Covariance, from one pass over the file if it can be. EM and wide fits get the rows."""
         data, arguments = self.read(
             stream=method == "pearson" and self.missing in ("raise", "drop")
         )
         if not isinstance(data, cg.Covariance):
             if self.missing == "em" and method == "pearson":
                 return data, arguments
+            if data.p > WIDE and method == "pearson" and self.missing != "pairwise":
+                return as_rows(data, **arguments), {}
             return cg.Covariance.from_rows(data, method, **arguments), {}
         if method != "pearson":
             raise InputError(f"The file holds a matrix, but --correlation {method} needs rows.")

@@ -14,6 +14,8 @@ from cvxgrad.cli.wording import in_options
 from cvxgrad.errors import CvxgradError
 from cvxgrad.report.text import printable
 
+NUMBERED = {"--header": "--header-lines", "--edges": "--edge-count"}
+
 
 class Refusal(click.ClickException):
     """Exits as a usage error does, which leaves the status 1 to mean a failed certificate."""
@@ -23,11 +25,12 @@ class Refusal(click.ClickException):
 
 class Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """`--header` is a switch, unless line numbers follow it."""
-        args = [re.sub(r"^--header=", "--header-lines=", arg) for arg in args]
-        for i, (flag, value) in enumerate(itertools.pairwise(args)):
-            if flag == "--header" and re.fullmatch(r"\d+(,\d+)*", value):
-                args[i] = "--header-lines"
+        """`--header` is a switch and `--edges` names a file, unless numbers follow them."""
+        args = list(args)
+        for i, (arg, following) in enumerate(itertools.pairwise([*args, ""])):
+            flag, equals, value = arg.partition("=")
+            if flag in NUMBERED and re.fullmatch(r"\d+(,\d+)*", value if equals else following):
+                args[i] = NUMBERED[flag] + equals + value
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

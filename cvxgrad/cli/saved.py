@@ -52,7 +52,7 @@ def sample(
     names = getattr(loaded, "variables", loaded.names)
     if n * len(names) > MAX_DRAWN_CELLS:
         raise cg.InputError(f"At most {MAX_DRAWN_CELLS // len(names):,} rows can be drawn at once.")
-    draws = loaded._as_frame(loaded.sample(n, seed, **_covariates(loaded, names, given or ())))
+    draws = loaded.sample(n, seed, **_covariates(loaded, names, given or ()), as_frame=True)
     if as_json:
         print_json({"names": names, "rows": list(_cells(draws))})
     else:

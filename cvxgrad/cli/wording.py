@@ -28,6 +28,7 @@ TRANSLATIONS = [
     (r"\bMTP2\(\)", "`cvxgrad mtp2`"),
     (rf"\bGraphicalLasso\b(?:{CALL})?", "`cvxgrad glasso`"),
     (r"cg\.SurveyWeights", "--survey-weights"),
+    (r"\balpha=([\d.e-]+\d)\b(?!\))", r"--alpha \1"),
     (r"\bheader=True\b", "--header"),
     (r"\bheader=False\b", "--no-header"),
     (r"\bcovariance=False\b", "--rows"),

@@ -9,7 +9,6 @@ import numpy as np
 
 from cvxgrad.data.codes import require_no_codes
 from cvxgrad.data.columns import NUMERIC, Column
-from cvxgrad.data.kinds import LABEL_COLUMNS, may_be_label
 from cvxgrad.data.levels import known_ranks, no_order
 from cvxgrad.data.memory import Table
 from cvxgrad.data.totals import without_totals
@@ -53,13 +52,8 @@ def chosen(table: Table, kinds: Collection[str], keep: Iterable[Name] = ()) -> T
     if table.pinned:
         return table
     keep = set(keep)
-    for j, column in enumerate(table.columns[:LABEL_COLUMNS]):
-        unsettled = column.name not in keep and not column.rating and column.name in table.suspects
-        if (
-            unsettled
-            and column.name not in table.known
-            and may_be_label(column, table.values[:, j])
-        ):
+    for column in table.columns:
+        if column.doubtful and column.name not in keep:
             raise InputError(
                 f"Column {column.name!r} may be a label or a measurement. Say which with "
                 f"cg.Table(data, kinds={{{column.name!r}: 'label'}}), or 'measurement'."

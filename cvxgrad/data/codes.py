@@ -107,7 +107,7 @@ def _may_be_small_code(rest: Array, times: Array, beyond: int, whole: bool) -> b
     if not whole:
         return beyond > 2
     thin = times[-1] < max(3, THIN_TAIL * times.sum()) and rest[0] <= 0
-    return rest[-1] - rest[-2] == 1 and not (beyond == 1 and thin)
+    return rest[-1] - rest[-2] == 1 and not (beyond <= 2 and thin)
 
 
 def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float) -> float:

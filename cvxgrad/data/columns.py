@@ -31,6 +31,7 @@ class Column:
         scores: the number that stands for each level in a model.
         dtype: the column's own type: "float", "int", "bool", "str", "category" or "empty".
         rating: whether a measurement has so few whole numbers that it may be a rating scale.
+        doubtful: whether it may as well be a label, so that a model must ask.
     """
 
     name: Name
@@ -39,6 +40,7 @@ class Column:
     scores: tuple[float, ...] = ()
     dtype: str = "float"
     rating: bool = False
+    doubtful: bool = False
 
     @classmethod
     def of_levels(cls, name: Name, kind: Kind, levels: Levels, dtype: str = "") -> "Column":

@@ -180,6 +180,7 @@ def series_cells(series: Any, name: Name) -> Cells:
     from cvxgrad.data.arrow import word_cells
 
     try:
-        return word_cells(series.to_arrow(), nw.is_ordered_categorical(series))
+        column = series.to_arrow()
+        return word_cells(column, dtype == nw.Enum or getattr(column.type, "ordered", False))
     except (pa.ArrowException, OverflowError):  # Numbers mixed with text, or complex numbers.
         return array_cells(series.to_numpy(), name)

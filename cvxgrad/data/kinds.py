@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,8 +46,17 @@ def examine(
         if len(sample) < len(values) and len(levels) != high[places[k]] - low[places[k]] + 1:
             levels = _distinct(values[:, places[k]])
         columns[k] = _by_levels(columns[k], levels)
-    if labels and len(values):
-        for k in _labels([values[:, j] for j in places[:LABEL_COLUMNS]], sample, columns, whole):
+    if not labels or not len(values):
+        return columns
+    first = columns[:LABEL_COLUMNS]
+    verdicts = [_verdict(c, values[:, places[k]], sample, k, whole[k]) for k, c in enumerate(first)]
+    for k, verdict in enumerate(verdicts):
+        if verdict == "doubtful":
+            columns[k] = replace(columns[k], doubtful=True)
+        # Where every column counts its rows, they are ranks.
+        elif verdict == "named" or (
+            verdict and not (all(verdicts) and verdicts.count("counter") > 1)
+        ):
             columns[k] = Column(names[k], "label", dtype=columns[k].dtype)
     return columns
 
@@ -65,19 +75,20 @@ def _by_levels(column: Column, levels: list[float]) -> Column:
     return Column(column.name, "ordered", tuple(map(int, levels)), tuple(levels), column.dtype)
 
 
-def _labels(values: list[Array], sample: Array, columns: list[Column], whole: Array) -> list[int]:
-    named, unnamed = [], []
-    for j, column in enumerate(columns[:LABEL_COLUMNS]):
-        name = str(column.name)
-        if ROW_NAMES.fullmatch(name):
-            named.append(j)
-        elif whole[j] and column.dtype != "empty" and np.isfinite(sample[:, j]).all():
-            if _are_dates(sample[:, j]) or _is_named_label(name, sample[:, j], values[j]):
-                named.append(j)
-            elif _is_counter(name, sample, values[j], j):
-                unnamed.append(j)
-    # Where every column is like that, they are ranks.
-    return named if len(named) + len(unnamed) == len(columns) > 1 + len(named) else named + unnamed
+def _verdict(column: Column, values: Array, sample: Array, k: int, whole: bool) -> str | None:
+    """Whether a column is a label: "named" as one, a "counter" of the rows, or "doubtful"."""
+    name, own = str(column.name), sample[:, k]
+    if ROW_NAMES.fullmatch(name):
+        return "named"
+    if not whole or not np.isfinite(own).all():
+        return None
+    if _are_dates(own) or _is_named_label(name, own, values):
+        return "named"
+    if _is_counter(name, sample, values, k):
+        return "counter"
+    # Sparse numbers with no tie may be those of a "caseid", or amounts that were "paid".
+    distinct = POSSIBLE_IDENTIFIER.fullmatch(name) and len(np.unique(values)) == len(values)
+    return "doubtful" if distinct and len(values) >= MIN_SAMPLE_ROWS else None
 
 
 def _are_dates(sample: Array) -> bool:
@@ -131,11 +142,3 @@ def _is_dense(values: Array) -> bool:
 def _same_width(sample: Array) -> bool:
     """Whether all have the same number of digits, and at least four."""
     return sample.min() >= 1000 and len(str(int(sample.min()))) == len(str(int(sample.max())))
-
-
-def may_be_label(column: Column, values: Array) -> bool:
-    """Whether neither values nor name settle it: whole numbers, all distinct, under "caseid"."""
-    if column.kind != "measurement" or not POSSIBLE_IDENTIFIER.fullmatch(str(column.name)):
-        return False
-    distinct = len(np.unique(values)) == len(values) >= MIN_SAMPLE_ROWS
-    return distinct and not (values % 1).any()

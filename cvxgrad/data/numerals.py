@@ -73,6 +73,11 @@ def is_number(cell: str) -> bool:
     return parse(cell, ".") is not None or parse(cell, ",") is not None
 
 
+def is_estimate(cell: str) -> bool:
+    """Whether `cell` is a number, perhaps with stars for its significance."""
+    return is_number(cell.rstrip("*† "))
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark under which more of the cells are numbers; None if they do not tell."""
     marked = itertools.islice((cell for cell in cells if "," in cell or "." in cell), SAMPLE_CELLS)

@@ -40,10 +40,12 @@ def without_totals(table: Table, earlier: Array | None = None, first: bool = Fal
         cells = table.values[row]
         stands_out = 2 * np.sum((np.abs(cells) > sample)[numeric]) >= sum(numeric) > 1
         if name or (stands_out and row in (0, len(table) - 1) and len(table) >= MIN_ROWS):
-            skipped = [row, *(other for other in names if names[other])]
-            others = np.delete(table.values, skipped, axis=0)[:, numeric]
-            if len(others) and _sums_up(cells[numeric], others, name, earlier, numeric, first):
-                found.append(row)
+            # Another row with such a name may be one more summary, or a place called Somme.
+            for skipped in ([row], [row, *(other for other in names if names[other])]):
+                others = np.delete(table.values, skipped, axis=0)[:, numeric]
+                if len(others) and _sums_up(cells[numeric], others, name, earlier, numeric, first):
+                    found.append(row)
+                    break
     if not found:
         return table
     notices = [f"Skipped {table.place(row)}, which sums up the other rows." for row in found[::-1]]

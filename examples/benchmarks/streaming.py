@@ -70,7 +70,7 @@ def cluster(folder):
 
     parts, passes = 200, []
     triplets = SEI.distribution(**cg.datasets.decathlon_potential()).sample(100 * parts, rng=0)
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **options) as local, Client(local):
         rows = da.from_array(triplets, chunks=(100, 3)).persist()
         seconds = best_time(lambda: cg.MTP2().fit(rows), budget=4.0)[0]

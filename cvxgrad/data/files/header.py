@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxgrad.data.files.records import MARGIN_LINES, Layout, Record
 from cvxgrad.data.levels import known_ranks, plain
-from cvxgrad.data.numerals import MISSING_NUMBER, is_missing, is_number, parse
+from cvxgrad.data.numerals import MISSING_NUMBER, is_estimate, is_missing, is_number, parse
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Name
 
@@ -123,17 +123,13 @@ def value_tests(records: list[Record]) -> dict[int, Test]:
     for j, column in enumerate(itertools.zip_longest(*sample, fillvalue="")):
         cells = [cell for cell in column if not is_missing(cell)]
         seen = set(map(plain, cells))
-        if cells and 2 * sum(map(_is_figure, cells)) >= len(cells):
-            tests[j] = _is_figure
+        if cells and 2 * sum(map(is_estimate, cells)) >= len(cells):
+            tests[j] = is_estimate
         elif cells and known_ranks(seen):
             tests[j] = lambda cell, seen=seen: known_ranks({*seen, cell}) is not None  # type: ignore[misc]
         elif len(seen) < len(cells):
             repeated[j] = lambda cell, seen=seen: plain(cell) in seen  # type: ignore[misc]
     return repeated | tests if len(tests) < 2 else tests
-
-
-def _is_figure(cell: str) -> bool:
-    return is_number(cell.rstrip("*† "))
 
 
 def _first_with_values(records: list[Record], fitness: list[Fitness]) -> int:
@@ -200,7 +196,7 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
     if not corner and all(labels):
         return True
     cells = [first.cells[j].strip() for j in columns if j < len(first.cells)]
-    words = [cell for cell in cells if not _is_figure(cell) and not is_missing(cell)]
+    words = [cell for cell in cells if not is_estimate(cell) and not is_missing(cell)]
     if len(words) == len(cells):
         return False  # They are answers.
     distinct = len(set(cells)) == len(cells)
@@ -210,7 +206,7 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
     if _are_years(cells) and not _are_years([cell for cell in rest[0].cells if is_number(cell)]):
         return True
     sample = rest[: 10 * SAMPLE_ROWS]
-    steps = _steps(cells)
+    steps = _steps(first.cells)
     if len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0]):
         below = {cell.strip() for record in sample for cell in record.cells[:SAMPLE_COLUMNS]}
         answers = set(cells) <= below and len(below) < SAMPLE_ROWS

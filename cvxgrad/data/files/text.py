@@ -18,7 +18,7 @@ from cvxgrad.data.cells import Sheet
 from cvxgrad.data.files.body import piece_of, usual_decimal, whole_table, without_footer
 from cvxgrad.data.files.header import Header, find_header, skipped
 from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, filled, piece_rows
-from cvxgrad.data.numerals import is_missing, is_number
+from cvxgrad.data.numerals import is_estimate, is_missing, is_number
 from cvxgrad.errors import InputError
 
 SAMPLE_CHARACTERS, SAMPLE_CELLS = 4000, 200
@@ -158,7 +158,7 @@ def _find_separator(lines: list[str]) -> str:
             return False, -np.inf
         total = 0
         for cell in itertools.chain.from_iterable(row[:SAMPLE_CELLS] for row in rows):
-            if is_number(cell) or (cell and is_missing(cell)):
+            if is_estimate(cell) or (cell and is_missing(cell)):
                 total += 1
             elif sum(map(is_number, re.split(f"[{SEPARATORS}]", cell))) > 1:
                 total -= 1
