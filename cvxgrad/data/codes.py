@@ -22,7 +22,6 @@ TAIL = 10  # The values from which the length of a column's tail is judged.
 MIN_REST = 5
 MAX_CODES = 4  # At one end of a column, as 96 to 99.
 MAX_SCALE = 7  # Items whose answers end at the same number below this are on one scale.
-THIN_TAIL = 0.02  # A count whose largest value is this rare goes on beyond it.
 WIDE = 512  # numpy reduces rows about this long fastest.
 
 
@@ -57,7 +56,7 @@ def require_no_codes(values: Array, names: Sequence[Name], suspects: Sequence[in
             rounded = np.abs(ends - ends.round(4)) <= 1e-7 * np.abs(ends)
         for j in np.intersect1d(np.flatnonzero(rounded), suspects).tolist():
             if _is_code(ends[j]) and (ends[j] >= 8 if sign > 0 else ends[j] < 0):
-                codes = _standing_apart(values, j, sign, low, high)
+                codes = _standing_apart(values, j, sign, high)
                 if codes:
                     found.setdefault(names[j], []).extend(codes)
     if found:
@@ -74,44 +73,50 @@ def _written(value: float) -> str:
     return f"{value:.0f}" if value % 1 == 0 else f"{value:.7g}"
 
 
-def _standing_apart(values: Array, j: int, sign: int, low: Array, high: Array) -> list[float]:
+def _standing_apart(values: Array, j: int, sign: int, high: Array) -> list[float]:
     """The codes at the top of column `j`, or with `sign` −1, at its bottom."""
     column = sign * values[:, j]
     levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
     codes: list[float] = []
     for k in range(1, min(MAX_CODES, len(levels) - 2) + 1):
-        if levels[-k] <= 0 or not _is_code(sign * levels[-k]) or counts[:-k].sum() < MIN_REST:
-            break
         rest, times, beyond = levels[:-k], counts[:-k], int(counts[-k:].sum())
+        if levels[-k] <= 0 or not _is_code(sign * levels[-k]) or times.sum() < MIN_REST:
+            break
+        # Items on one scale all end at its last answer, and show together that it has no tail.
+        alike = np.flatnonzero((high == rest[-1]) & (high <= MAX_SCALE))[:TAIL]
+        last = np.sum(values[:, alike] == rest[-1])
+        on_scale = sign > 0 and 2 * len(alike) >= min(len(high) - 1, TAIL) and last >= TAIL
         whole = times[rest % 1 == 0].sum() >= times.sum() / 10
-        step = 1.0 if whole else np.diff(rest).min()
-        # Other numbers than nines are codes only beside one, or a whole range away and repeated.
-        nines = any(NINES.fullmatch(_written(sign * code)) for code in levels[-k:])
-        ranges = (levels[-k] - rest[-1]) / (rest[-1] - rest[0])
-        if not nines and (ranges <= 1 or (levels[-k] < 10 and not 2 < beyond < times.sum() / 4)):
-            continue
-        if levels[-k] > 10 and ranges < (1 / 8 if beyond > 1 else 1 / 2):
-            continue
-        if levels[-k] < 10 and not _may_be_small_code(rest, times, beyond, whole):
-            continue
-        if sign > 0 and rest[-1] <= MAX_SCALE and rest[0] >= 0:
-            alike = np.flatnonzero((low == rest[0]) & (high == rest[-1]))[:TAIL]
-            times = times + (values[:, alike] == rest[-1]).sum() * (rest == rest[-1])
-        if _log_chance(rest, times, levels[-k], beyond, step) < math.log(LEVEL / values.shape[1]):
-            codes = (sign * levels[-k:]).tolist()
+        if _is_plausible(sign * levels[-k:], beyond, rest, times, whole, on_scale):
+            times = times + on_scale * last * (rest == rest[-1])
+            step = 1.0 if whole else np.diff(rest).min()
+            if _log_chance(rest, times, levels[-k], beyond, step, k) < math.log(LEVEL / len(high)):
+                codes = (sign * levels[-k:]).tolist()
     return codes
 
 
-def _may_be_small_code(rest: Array, times: Array, beyond: int, whole: bool) -> bool:
-    """A single digit is real as a lone outlier, in a skewed count, or on a scale like 1, 3, 9."""
-    if not whole:
-        return beyond > 2
-    thin = times[-1] < max(3, THIN_TAIL * times.sum()) and rest[0] <= 0
-    return rest[-1] - rest[-2] == 1 and not (beyond <= 2 and thin)
+def _is_plausible(
+    codes: Array, beyond: int, rest: Array, times: Array, whole: bool, on_scale: bool
+) -> bool:
+    """False where real data leaves such gaps: in heavy tails, and on scales like 4, 6, 8."""
+    nearest = abs(codes[0])
+    ranges = (nearest - rest[-1]) / (rest[-1] - rest[0])
+    repeated = beyond > 2
+    if not any(NINES.fullmatch(_written(code)) for code in codes):
+        return ranges > 1 and repeated and (nearest > 10 or beyond < times.sum() / 4)
+    if nearest > 10:
+        return ranges > (1 / 8 if repeated else 1 / 2 if not whole else 1)
+    if codes[0] < 0:
+        return rest[-1] <= 0 or (repeated and ranges > 1 / 2)
+    skewed = 2 * times[-1] < times.max() and 2 * times.argmax() < len(times) - 1
+    in_steps = whole and rest[-1] - rest[-2] == 1
+    if repeated and ranges > 1 / 2:
+        return in_steps or not whole
+    return in_steps and (on_scale or not skewed or len(rest) == 2)
 
 
-def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float) -> float:
-    """Of `beyond` values at `code`, when the others are `rest`, each so many `times`."""
+def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float, k: int) -> float:
+    """Of `beyond` values on `k` codes from `code` up, if the others are `rest`, so many `times`."""
     start = max(len(rest) - 1 - np.searchsorted(times[::-1].cumsum(), TAIL), 0)
     size = times[start:].sum() + beyond
     excess = times[start:] @ (rest[start:] - rest[start]) / step
@@ -121,7 +126,7 @@ def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float
     # Given their sum, geometric excesses are equally likely to be any split of it.
     splits = _log_choose(excess + size - 1, size - 1)
     splits -= _log_choose(excess + beyond * reach + size - 1, size - 1)
-    return min(_log_choose(size, beyond) + splits, 0.0) - beyond * math.log(gap)
+    return min(_log_choose(size, beyond) + splits, 0.0) - beyond * math.log((gap + k - 1) / k)
 
 
 def _log_choose(n: float, k: float) -> float:

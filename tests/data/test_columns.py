@@ -155,14 +155,20 @@ def test_codes_are_found_in_every_part():
     assert_fits(declared, Z[2:], missing="drop")
 
 
-def test_skewed_counts_and_heavy_tails_raise_no_false_alarm():
+def test_skewed_counts_and_heavy_tails_seldom_raise_a_false_alarm():
     rng = np.random.default_rng(1)
     lone = rng.poisson(0.8, (N, 3))
     lone[0, 0] = 9
     as_table(lone)
-    for _ in range(60):
-        as_table(rng.negative_binomial(1, rng.uniform(0.05, 0.7), (N, 30)))
-        as_table((rng.standard_t(3, (N, 30)) * rng.uniform(1, 20)).round())
+    alarms = 0
+    for _ in range(100):
+        counts = rng.negative_binomial(1, rng.uniform(0.05, 0.7), (N, 15))
+        tails = (rng.standard_t(3, (N, 15)) * rng.uniform(1, 20)).round()
+        try:
+            as_table(np.hstack([counts, tails]))
+        except cg.InputError:
+            alarms += 1
+    assert alarms <= 3  # The search allows 1% of tables.
     as_table(np.column_stack([rng.choice([1, 3, 9], N), rng.choice([4, 6, 8], N)]))
 
 
