@@ -21,11 +21,13 @@ from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import (
     LARGE,
+    among,
     bands,
     edges_of,
     inverse_and_log_det,
     log_det,
     rounding_error,
+    set_among,
 )
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.util.aliases import Array, Name
@@ -33,6 +35,9 @@ from cvxgrad.util.dense import product, ridged_cholesky
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
 NEGLIGIBLE = 1e-2
+
+# From this many columns on, K is inverted block by block, unless one block has this share of them.
+LEAST_SPLIT, LARGEST_SHARE = 200, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,23 @@ class Answer:
     @cached_property
     def inverted(self) -> tuple[Array | None, float]:
         """K⁻¹ and log det K; None and −∞ unless K is positive definite."""
-        return inverse_and_log_det(self.K)
+        K, p = self.K, len(self.K)
+        if p < LEAST_SPLIT or not K.diagonal().min() > 0:
+            return inverse_and_log_det(K)
+        from cvxgrad.gaussian.components import blocks, components
+
+        labels = components(p, *self.edges[:2])
+        alone = np.bincount(labels)[labels] == 1
+        if np.bincount(labels).max() > LARGEST_SHARE * p:
+            return inverse_and_log_det(K)
+        W, value = np.diag(1 / K.diagonal()), float(np.log(K.diagonal()[alone]).sum())
+        for part in blocks(labels, ~alone):
+            block, more = inverse_and_log_det(among(K, part))
+            if block is None:
+                return None, -np.inf
+            set_among(W, part, block)
+            value += more
+        return W, value
 
     @cached_property
     def edges(self) -> tuple[Array, Array, Array]:

@@ -44,7 +44,7 @@ def blocks(labels: Array, chosen: Array) -> list[Array]:
     columns = columns[np.lexsort((labels[columns], -sizes[labels[columns]]))]
     found, first = [], 0
     for end in (np.flatnonzero(np.diff(labels[columns])) + 1).tolist():
-        if end - first >= SMALLEST_BLOCK:
+        if min(end - first, 2 * (len(columns) - end)) >= SMALLEST_BLOCK:
             found.append(np.sort(columns[first:end]))
             first = end
     return [*found, np.sort(columns[first:])] if len(columns) else []

@@ -107,9 +107,13 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
     p = len(S)
     nearest = bounds.clipped(np.zeros((p, p)), S)
     np.fill_diagonal(nearest, 0.0)
-    i, j = np.arange(p), np.abs(nearest).argmax(axis=1)
-    r = np.zeros((p, p))
-    r[i, j] = r[j, i] = np.clip(nearest[i, j], SINGULAR - 1, 1 - SINGULAR)
+    closest = np.zeros((p, p), dtype=bool)
+    closest[np.arange(p), np.abs(nearest).argmax(axis=1)] = True
+    return forest_precision(nearest.clip(SINGULAR - 1, 1 - SINGULAR) * (closest | closest.T))
+
+
+def forest_precision(r: Array) -> Array:
+    """The K whose inverse has a unit diagonal, and is r (p, p) on the edges of r's forest."""
     K = -r / (1 - r * r)
     np.fill_diagonal(K, 1 - (K * r).sum(axis=1))
     return K
