@@ -12,12 +12,15 @@ long, y leaves the conjugate's domain, and there is no bound.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import cho_solve
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.sparse.linalg import LinearOperator, cg, splu
 
+from cvxgrad.convex.linear import scale_rows
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
@@ -33,8 +36,15 @@ MAX_ROUNDS = 8
 # cannot be balanced, those below these shares of the objective are set to 0, which is always valid.
 IDLE = (1e-11, 1e-8)
 
-# Up to this many unknowns the system is factored. Beyond, conjugate gradients solve it.
-MAX_FACTORED, MAX_ITERATIONS = 1200, 500
+# The system is factored if it has few unknowns, or few entries in each row. Otherwise conjugate
+# gradients solve it.
+MAX_DENSE, NEIGHBOURS, MAX_ITERATIONS = 1200, 7, 500
+
+# Added to the unit diagonal, for directions in which no multiplier can move.
+RIDGE = 1e-14
+
+# A free multiplier gets this many times the room of the others in its equations.
+FREE_ROOM = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +164,7 @@ def _sizes(terms: Sequence[Term], ys: Sequence[Array], count: int) -> Array:
 
 
 def _bounded(terms: Sequence[Term], rooms: list[Any], count: int) -> list[Any]:
-    """A free multiplier has infinite room. It gets as much as the others in its equations have."""
+    """The rooms, with a finite one for each free multiplier."""
     free = [room.ndim == 1 and not np.isfinite(room).all() for room in rooms]
     if not any(free):
         return rooms
@@ -163,7 +173,7 @@ def _bounded(terms: Sequence[Term], rooms: list[Any], count: int) -> list[Any]:
     stiffness = np.where(stiffness > 0, stiffness, stiffness.max() or 1.0)
     for k in np.flatnonzero(free):
         reach = terms[k].A.size(1 / np.sqrt(stiffness)) ** 2
-        finite[k] = np.where(np.isfinite(rooms[k]) | (reach == 0), finite[k], 1 / reach)
+        finite[k] = np.where(np.isfinite(rooms[k]) | (reach == 0), finite[k], FREE_ROOM / reach)
     return finite
 
 
@@ -181,32 +191,40 @@ def _solver(
     terms: Sequence[Term], rooms: Sequence[Any], count: int, start: int
 ) -> tuple[Callable[[Array], Array], Array, float]:
     """r ↦ Δ, from the system scaled to a unit diagonal; the diagonal; and the least pivot."""
-    pairs, factor = list(zip(terms, rooms, strict=True)), None
-    if count <= MAX_FACTORED:
+    pairs, pivot = list(zip(terms, rooms, strict=True)), np.nan
+    if count <= MAX_DENSE:
         G = sum((term.A.gram(room) for term, room in pairs), np.zeros((count, count)))
-        diagonal = G.diagonal()
     else:
-        diagonal = _diagonal(terms, rooms, count)
+        G = _sparse_system(pairs, count)
+    diagonal = _diagonal(terms, rooms, count) if G is None else G.diagonal()
     units = np.where((diagonal > 0) & (np.arange(count) >= start), 1 / np.sqrt(diagonal), 0.0)
-    if not np.isfinite(diagonal).all():
-        return lambda r: np.full(count, np.nan), diagonal, np.nan
-    if count <= MAX_FACTORED:
-        G = G * units * units[:, None]
-        np.fill_diagonal(G, 1 + 40 * EPSILON)
-        factor = ridged_cholesky(G)
-        pivot = float((factor.diagonal() ** 2 * (units > 0)).min())
-        return (
-            lambda r: units * cho_solve((factor, True), units * r, check_finite=False),
-            diagonal,
-            pivot,
-        )
 
     def times(v: Array) -> Array:
         return units * sum(term.pull(_times(room, term.A @ (units * v))) for term, room in pairs)
 
-    system = LinearOperator((count, count), times, dtype=float)
-    return (
-        lambda r: units * cg(system, units * r, rtol=1e-6, maxiter=MAX_ITERATIONS)[0],
-        diagonal,
-        np.nan,
-    )
+    def iterated(r: Array) -> Array:
+        system = LinearOperator((count, count), times, dtype=float)
+        return cg(system, r, rtol=1e-5, maxiter=MAX_ITERATIONS)[0]
+
+    inverse: Callable[[Array], Array] = iterated
+    if not np.isfinite(diagonal).all():
+        inverse = partial(np.multiply, np.nan)
+    elif isinstance(G, np.ndarray):
+        factor = ridged_cholesky(G * units * units[:, None] + np.diag(RIDGE + (units == 0)))
+        inverse = partial(cho_solve, (factor, True), check_finite=False)
+        pivot = float((factor.diagonal() ** 2 * (units > 0)).min())
+    elif G is not None:
+        G = G * units * units[:, None] + sparse.diags_array(RIDGE + (units == 0))
+        inverse = splu(G.tocsc(), "MMD_AT_PLUS_A", 0.0).solve
+    return lambda r: units * inverse(units * r), diagonal, pivot
+
+
+def _sparse_system(pairs: list[tuple[Term, Any]], count: int) -> Any:
+    """Σ AᵀWA, or None unless it is so sparse that its factors will be too."""
+    if any(term.A.blocks or room.ndim > 1 for term, room in pairs):
+        return None
+    if sum((np.diff(term.A.plain.indptr) ** 2.0).sum() for term, _ in pairs) > 50 * count:
+        return None
+    A = sparse.vstack([term.A.plain for term, _ in pairs], format="csr")
+    G = A.T @ scale_rows(A, np.concatenate([room for _, room in pairs]))
+    return G if G.nnz <= NEIGHBOURS * count else None

@@ -36,8 +36,9 @@ SMOOTH_PROBE, CURVED_PROBE = 1e-10, 1e-7
 # A slope below the first is 0 to the solver's accuracy, and one above the second is not.
 LEVEL, RISING = 1e-9, 1e-7
 
-# With more entries than this in its terms, the cone program would take minutes.
-MAX_CURVED, MANY_ROWS = 3600, 20_000
+# With more entries than these in its matrices, or in all its terms, the cone program
+# would take minutes.
+MAX_MATRIX_ENTRIES, MANY_ROWS = 3600, 30_000
 
 # The weights of the penalties that show whether a limit is approached or reached.
 PENALTIES = (1e-4, 1e-6, 1e-8)
@@ -56,26 +57,30 @@ def require_optimum(
     Raises:
         NotCertifiedError: if double precision cannot tell.
     """
-    curved = [term for term in problem.terms if not (term.atom.smooth or term.atom.polyhedral)]
-    large = sum(term.b.size for term in curved) > MAX_CURVED
-    if balanced is not None and _smooth_terms_are_inside(problem, x, balanced):
-        if not curved or large or _others_hold_it(problem, x, balanced):
-            return
-        search = _Search(problem)
-    else:
-        search = _Search(problem)
-        if (d := search.steepest() if balanced is None else None) is not None:
-            raise _runaway(problem, d, search.units)
-        if (d := search.gaining(search.smooth_gains, decisive=True)) is not None:
-            raise _runaway(problem, d, search.units)
-    if large or search.gaining(search.cone_gains) is None:
+    curved = sum(t.b.size for t in problem.terms if not (t.atom.smooth or t.atom.polyhedral))
+    inside = balanced is not None and _smooth_terms_are_inside(problem, x, balanced)
+    large = sum(term.b.size for term in problem.terms if term.atom.axes == 2) > MAX_MATRIX_ENTRIES
+    if inside and (not curved or large or _others_hold_it(problem, x, balanced)):
         return
-    first, second, third = (solve(penalised(problem, weight, search.units)) for weight in PENALTIES)
-    moves = [
-        np.abs(d / search.units)[: problem.free].max() for d in (second - first, third - second)
-    ]
+    if large or sum(term.b.size for term in problem.terms) > MANY_ROWS:
+        _require_settling(problem, solve)
+        return
+    search = _Search(problem)
+    if balanced is None and (d := search.steepest()) is not None:
+        raise _runaway(problem, d, search.units)
+    if not inside and (d := search.gaining(search.smooth_gains, decisive=True)) is not None:
+        raise _runaway(problem, d, search.units)
+    if search.gaining(search.cone_gains) is not None:
+        _require_settling(problem, solve)
+
+
+def _require_settling(problem: Decomposition, solve: Callable[[Decomposition], Array]) -> None:
+    """As a ridge penalty fades, its optimum converges exactly if the problem has one."""
+    units = variable_units(problem)
+    first, second, third = (solve(penalised(problem, weight, units)) for weight in PENALTIES)
+    moves = [np.abs(d / units)[: problem.free].max() for d in (second - first, third - second)]
     if moves[1] > max(moves[0] / 2, 1e-2):
-        raise _runaway(problem, third - second, search.units)
+        raise _runaway(problem, third - second, units)
 
 
 def penalised(problem: Decomposition, weight: float, units: Array) -> Decomposition:

@@ -19,6 +19,9 @@ class NormInf(Atom):
     def _prox(self, v: Array, step: Any) -> Array:
         return v - np.sign(v) * np.minimum(np.abs(v), onto_simplex(np.abs(v), step))
 
+    def _nearest(self, y: Array) -> Array:
+        return y / np.maximum(np.abs(y).sum(axis=1, keepdims=True), 1.0)
+
     def expression(self, z: Any) -> Any:
         return cp.norm_inf(z, axis=last_axis(z))
 

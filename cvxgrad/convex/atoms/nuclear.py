@@ -19,6 +19,10 @@ class Nuclear(Atom):
         U, values, Vt = np.linalg.svd(v, full_matrices=False)
         return (U * np.maximum(values - step, 0.0)) @ Vt
 
+    def _nearest(self, y: Array) -> Array:
+        """Scaling, unlike projecting, keeps the zeros that the dual's equality asks for."""
+        return y / max(1.0, float(np.linalg.norm(y, 2)))
+
     def expression(self, z: Any) -> Any:
         return cp.normNuc(z)
 
