@@ -9,20 +9,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.atoms.square import Square
 from cvxgrad.convex.balance import Balance, balance
+from cvxgrad.convex.check import feasibility, part_values
 from cvxgrad.convex.conic.cones import Cone, pack
-from cvxgrad.convex.conic.program import membership
 from cvxgrad.convex.forms import conic
-from cvxgrad.convex.linear import Affine, scale_rows, selection
-from cvxgrad.convex.solver.choice import solve_program
+from cvxgrad.convex.linear import Affine, selection
+from cvxgrad.convex.solver.cone_program import ConeProgram
+from cvxgrad.convex.solver.cone_program import solve as solve_cones
 from cvxgrad.convex.solver.scales import variable_units
 from cvxgrad.convex.terms import Decomposition, Term
-from cvxgrad.convex.units import positive
 from cvxgrad.errors import NoMLEError, NotCertifiedError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
@@ -36,12 +35,20 @@ SMOOTH_PROBE, CURVED_PROBE = 1e-10, 1e-7
 # A slope below the first is 0 to the solver's accuracy, and one above the second is not.
 LEVEL, RISING = 1e-9, 1e-7
 
-# With more entries than these in its matrices, or in all its terms, the cone program
+# With more entries than these in its matrices, or in its smooth terms, the cone program
 # would take minutes.
 MAX_MATRIX_ENTRIES, MANY_ROWS = 3600, 30_000
 
 # The weights of the penalties that show whether a limit is approached or reached.
 PENALTIES = (1e-4, 1e-6, 1e-8)
+
+# A direction in doubt is followed for this many times its length.
+FAR = 100
+
+UNDECIDED = (
+    "Double precision cannot tell whether the optimum is attained: the objective is all but level "
+    "along a direction. Add a small penalty, or bound the variables."
+)
 
 
 def require_optimum(
@@ -62,25 +69,38 @@ def require_optimum(
     large = sum(term.b.size for term in problem.terms if term.atom.axes == 2) > MAX_MATRIX_ENTRIES
     if inside and (not curved or large or _others_hold_it(problem, x, balanced)):
         return
-    if large or sum(term.b.size for term in problem.terms) > MANY_ROWS:
-        _require_settling(problem, solve)
+    if large or sum(term.b.size for term in problem.terms if term.atom.smooth) > MANY_ROWS:
+        if not inside and (found := _unsettled(problem, solve)):
+            if not _never_rises(problem, *found):
+                raise NotCertifiedError(UNDECIDED)
+            raise _runaway(problem, found[1], variable_units(problem))
         return
     search = _Search(problem)
     if balanced is None and (d := search.steepest()) is not None:
         raise _runaway(problem, d, search.units)
-    if not inside and (d := search.gaining(search.smooth_gains, decisive=True)) is not None:
+    if not inside and (d := search.gaining(search.smooth_gain)) is not None:
+        if search.slope > LEVEL and not _never_rises(problem, x, d):
+            raise NotCertifiedError(UNDECIDED)
         raise _runaway(problem, d, search.units)
-    if search.gaining(search.cone_gains) is not None:
-        _require_settling(problem, solve)
+    if search.gaining(search.cone_gain) is not None and (found := _unsettled(problem, solve)):
+        raise _runaway(problem, found[1], search.units)
 
 
-def _require_settling(problem: Decomposition, solve: Callable[[Decomposition], Array]) -> None:
-    """As a ridge penalty fades, its optimum converges exactly if the problem has one."""
+def _never_rises(problem: Decomposition, x: Array, d: Array) -> bool:
+    """Whether the objective is no higher very far along d, and the constraints still hold."""
+    near, far = (problem.c @ at + part_values(problem, at).sum() for at in (x, x + FAR * d))
+    outside = feasibility(problem, x + FAR * d, np.abs(x + FAR * d) + variable_units(problem))
+    return bool(far <= near + RISING * max(1.0, abs(near))) and outside.residual < 1e-5
+
+
+def _unsettled(
+    problem: Decomposition, solve: Callable[[Decomposition], Array]
+) -> tuple[Array, Array] | None:
+    """As a ridge penalty fades, its optimum converges if there is one. If not, its last move."""
     units = variable_units(problem)
     first, second, third = (solve(penalised(problem, weight, units)) for weight in PENALTIES)
     moves = [np.abs(d / units)[: problem.free].max() for d in (second - first, third - second)]
-    if moves[1] > max(moves[0] / 2, 1e-2):
-        raise _runaway(problem, third - second, units)
+    return (third, third - second) if moves[1] > max(moves[0] / 2, 1e-2) else None
 
 
 def penalised(problem: Decomposition, weight: float, units: Array) -> Decomposition:
@@ -138,82 +158,69 @@ def _others_hold_it(problem: Decomposition, x: Array, balanced: Balance) -> bool
 
 
 class _Search:
-    """Directions of recession, as a CVXPY variable in `units` with its slope and constraints."""
+    """Directions of recession d, in `units`: those with Ad in some cones, at the rate costᵀd.
+
+    A term that is not polyhedral gains from a direction that gives its cones some slack.
+    """
 
     def __init__(self, problem: Decomposition) -> None:
-        size = problem.size
-        maps = [Affine(term.A, np.zeros(term.b.shape)) for term in problem.terms]
         self.units = units = variable_units(problem)
-        pairs = list(zip(problem.terms, maps, strict=True))
-        form = conic(
-            [Term(t.atom, z) for t, z in pairs if not t.atom.smooth], problem.c, units
-        ).form
-        whole = cp.Variable(form.A.shape[1])
-        self.d, every = whole[:size], np.concatenate([units, np.ones(form.auxiliary_count)])
-        cost = form.cost_gradient(0 * every) * every
-        slope, scale, s = cost @ whole, np.abs(cost).sum(), -(form.A * every).tocsr()
-        self.constraints = [membership(cone, s[rows] @ whole) for cone, rows in form.blocks()]
-        self.cone_gains = [
-            (_middle(cone) @ s[rows]) @ whole
-            for cone, rows in form.blocks()
-            if cone.kind not in ("zero", "nonnegative")
-        ]
-        self.smooth_gains = []
-        for term, z in pairs:
-            if term.atom.smooth:
-                sizes = positive(term.atom.size(z.size(units)))
-                M = scale_rows(sparse.csr_array(z.A.tocsr() * units), 1 / sizes.ravel())
-                far = term.atom.recession(cp.reshape(M @ self.d, z.b.shape, order="C"))
-                self.constraints += far.constraints
-                self.smooth_gains += [] if far.gain is None else [cp.sum(far.gain) / far.gain.size]
-                if isinstance(far.slope, cp.Expression):
-                    weights = term.atom.weight * (sizes[:, 0] if term.atom.axes else sizes)
-                    slope, scale = (
-                        slope + cp.sum(cp.multiply(weights, far.slope)),
-                        scale + weights.sum(),
-                    )
-        self.whole, self.cost, self.slope = whole, cost / (scale or 1.0), slope / (scale or 1.0)
+        groups: list[list[Term]] = [[], [], []]
+        for term in problem.terms:
+            atom, sign = term.atom.recession() if term.atom.smooth else (term.atom, 1.0)
+            far = Term(atom, Affine(term.A, np.zeros(term.b.shape)).times(sign))
+            groups[2 if term.atom.polyhedral else int(not term.atom.smooth)].append(far)
+        form = conic([term for group in groups for term in group], problem.c, units).form
+        every = np.concatenate([units, np.ones(form.auxiliary_count)])
+        self.A, self.cones = sparse.csr_array(form.A * every), form.cones
+        self.cost = form.cost_gradient(0 * every) * every
+        self.cost /= np.abs(self.cost).sum() or 1.0
+        middle = np.concatenate([np.zeros(0), *map(_middle, form.cones)])
+        smooth = np.arange(len(middle)) < len(conic(groups[0], problem.c, units).form.b)
+        flat = [np.full(cone.size, cone.kind == "nonnegative") for cone in form.cones]
+        curved = ~smooth & ~np.concatenate([np.zeros(0, dtype=bool), *flat])
+        self.smooth_gain, self.cone_gain = (
+            -(middle * rows) @ self.A / max(rows.sum(), 1) for rows in (smooth, curved)
+        )
 
     def steepest(self) -> Array | None:
         """A direction in which the objective falls linearly."""
-        return self.d.value * self.units if self._least(cp.abs(self.d) <= 1) < -RISING else None
+        eye = sparse.eye_array(len(self.units), len(self.cost))
+        d = self._least(sparse.vstack([eye, -eye]), "nonnegative")
+        return self._in_x(d) if d is not None and self.cost @ d < -RISING else None
 
-    def gaining(self, gains: list[Any], decisive: bool = False) -> Array | None:
-        """A level direction with a positive gain. If `decisive`, doubt raises an error."""
-        if not gains:
+    def gaining(self, gain: Array) -> Array | None:
+        """A direction with a positive gain whose `slope` is level, or nearly."""
+        d = self._least(sparse.csr_array(gain[None]), "zero") if gain.any() else None
+        if d is None or self.cost @ d > RISING:
             return None
-        least = self._least(cp.sum(cp.hstack(gains)) == 1)
-        level = least < RISING and self.d.value is not None and not self._costs()
-        if level and decisive and least > LEVEL:
-            raise NotCertifiedError(
-                "Double precision cannot tell whether the optimum is attained: the objective is "
-                "all but level along a direction. Add a small penalty, or bound the variables."
-            )
-        return self.d.value * self.units if level else None
+        # However small beside the others', a net cost of the variables that move is a rise.
+        moving = np.where(_moving(d), d, 0.0)
+        if self.cost @ moving > 1e-3 * np.abs(self.cost) @ np.abs(moving):
+            return None
+        self.slope = float(self.cost @ d)
+        return self._in_x(d)
 
-    def _costs(self) -> bool:
-        """Whether the variables that move have a net cost, however small beside the others'."""
-        d = np.where(_moving(self.whole.value), self.whole.value, 0.0)
-        net = self.slope.value + self.cost @ (d - self.whole.value)
-        return bool(self.cost @ d > 0 and net > 1e-3 * np.abs(self.cost) @ np.abs(d))
+    def _in_x(self, d: Array) -> Array:
+        return d[: len(self.units)] * self.units
 
-    def _least(self, normalised: Any) -> float:
-        program = cp.Problem(cp.Minimize(self.slope), [normalised, *self.constraints])
-        accuracy = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), LEVEL / 100)
-        try:
-            least = float(solve_program(program, "CLARABEL", accuracy).value)
-            if LEVEL < least < RISING and program.is_lp():  # A vertex has more digits.
-                least = float(solve_program(program, "SCIPY").value)
-        except NotCertifiedError as error:
-            raise NotCertifiedError(
-                "Double precision cannot tell whether the optimum is attained. Rescale the "
-                "problem, or bound its variables."
-            ) from error
-        return least
+    def _least(self, rows: Any, kind: Any) -> Array | None:
+        """The d of least cost with 1 − rows · d in a cone of this kind, if there is one."""
+        A, count = sparse.vstack([self.A, rows], format="csr"), rows.shape[0]
+        b = np.concatenate([np.zeros(self.A.shape[0]), np.ones(count)])
+        nothing = sparse.csr_array((len(self.cost),) * 2)
+        found = solve_cones(ConeProgram(nothing, self.cost, A, b, (*self.cones, Cone(kind, count))))
+        if "Infeasible" in found.status:
+            return None
+        if not found.error < 1e-6:
+            raise NotCertifiedError(UNDECIDED)
+        return found.x
 
 
 def _middle(cone: Cone) -> Array:
     """A point inside the dual cone, whose product with any other point of the cone is positive."""
+    if cone.kind in ("zero", "nonnegative"):
+        return np.full(cone.size, 1.0 * (cone.kind == "nonnegative"))
     if cone.kind == "psd":
         return pack(np.eye(cone.order))
     if cone.kind == "exponential":

@@ -106,6 +106,7 @@ RUNAWAYS = {
     "separated": (minimise(deviance(X @ b, SEPARATED)), {"b"}),
     "separated in large units": (minimise(deviance(1e6 * X @ b, SEPARATED)), {"b"}),
     "one rare level": (minimise(deviance(X @ b + RARE * t, np.maximum(MIXED, RARE))), {"t"}),
+    "many rows": (minimise(deviance(np.tile(X, (200, 1)) @ b, np.tile(SEPARATED, 200))), {"b"}),
     "unpenalised": (minimise(deviance(X @ b, SEPARATED) + cp.norm1(b[1:])), {"b"}),
     "no counts": (minimise(cp.sum(cp.exp(x + RARE * t)) - 195 * x), {"t"}),
     "singular": (minimise(cp.trace(SINGULAR @ K) - cp.log_det(K)), {"K"}),

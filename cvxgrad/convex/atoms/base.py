@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,18 +11,6 @@ from cvxgrad.util.aliases import Array
 # The share of its size by which a multiplier on a curved boundary may be moved, squared. It is
 # small, so that terms with real room take nearly all of a correction.
 CURVED_ROOM = 1e-6
-
-
-class Recession(NamedTuple):
-    """A smooth atom far along a direction, in CVXPY.
-
-    Under `constraints` it grows at most at the rate `slope`. Where the affine `gain` is positive,
-    it grows more slowly than that at every finite point.
-    """
-
-    slope: Any = 0.0
-    constraints: tuple[Any, ...] = ()
-    gain: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +104,8 @@ class Atom(ABC):
         """The bounds on each entry of y, if they are all that the conjugate says."""
         return None
 
-    def recession(self, dz: Any) -> Recession:
+    def recession(self) -> "tuple[Atom, float]":
+        """g and s, where g(s · dz) is the rate at which a smooth atom grows far along dz."""
         raise TypeError(f"{type(self).__name__} is not smooth.")
 
     @abstractmethod

@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.cones import Zero
 from cvxgrad.util.aliases import Array
 
 
@@ -49,5 +50,5 @@ class Entropy(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return cp.exp(u - 1), []
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(0.0, (dz == 0,))
+    def recession(self) -> tuple[Atom, float]:
+        return Zero(), 1.0

@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.cones import Nonnegative
 from cvxgrad.util.aliases import Array
 
 
@@ -33,5 +34,5 @@ class Exp(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return -cp.entr(u) - u, []
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(0.0, (dz <= 0,), -dz)
+    def recession(self) -> tuple[Atom, float]:
+        return Nonnegative(), -1.0

@@ -6,7 +6,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.absolute import Absolute
+from cvxgrad.convex.atoms.base import Atom
 from cvxgrad.util.aliases import Array
 
 
@@ -41,5 +42,5 @@ class Huber(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return cp.square(u) / 4, [cp.abs(u) <= 2 * self.M]
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(2 * self.M * cp.abs(dz))
+    def recession(self) -> tuple[Atom, float]:
+        return Absolute(2 * self.M * self.weight), 1.0

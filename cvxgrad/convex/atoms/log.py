@@ -5,7 +5,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.cones import Nonnegative
 from cvxgrad.convex.atoms.roots import positive_root
 from cvxgrad.util.aliases import Array
 
@@ -43,5 +44,5 @@ class Log(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return -cp.log(u) - 1, []
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(0.0, (dz >= 0,), dz)
+    def recession(self) -> tuple[Atom, float]:
+        return Nonnegative(), 1.0

@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.cones import Semidefinite
 from cvxgrad.convex.atoms.log import Log
 from cvxgrad.convex.atoms.roots import on_eigenvalues
 from cvxgrad.util.aliases import Array
@@ -55,5 +56,5 @@ class LogDet(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return -cp.log_det(u) - u.shape[0], []
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(0.0, (dz >> 0,), cp.trace(dz))
+    def recession(self) -> tuple[Atom, float]:
+        return Semidefinite(), 1.0

@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse, special
 
-from cvxgrad.convex.atoms.base import Atom, Recession, last_axis
+from cvxgrad.convex.atoms.base import Atom, last_axis
+from cvxgrad.convex.atoms.maximum import Maximum
 from cvxgrad.convex.atoms.roots import increasing_root
 from cvxgrad.util.aliases import Array
 
@@ -52,6 +53,5 @@ class LogSumExp(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return -cp.sum(cp.entr(u), axis=last_axis(u)), [cp.sum(u, axis=last_axis(u)) == 1]
 
-    def recession(self, dz: Any) -> Recession:
-        rate = cp.Variable(dz.shape[0])
-        return Recession(rate, (rate[:, None] >= dz,), rate[:, None] - dz)
+    def recession(self) -> tuple[Atom, float]:
+        return Maximum(self.weight), 1.0

@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.hinge import Hinge
 from cvxgrad.convex.atoms.roots import increasing_root
 from cvxgrad.util.aliases import Array
 
@@ -39,6 +40,5 @@ class Logistic(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return -cp.entr(u) - cp.entr(1 - u), []
 
-    def recession(self, dz: Any) -> Recession:
-        rate = cp.Variable(dz.shape)
-        return Recession(rate, (rate >= 0, rate >= dz), 2 * rate - dz)
+    def recession(self) -> tuple[Atom, float]:
+        return Hinge(self.weight), 1.0

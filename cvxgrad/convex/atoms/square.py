@@ -5,7 +5,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgrad.convex.atoms.base import Atom, Recession
+from cvxgrad.convex.atoms.base import Atom
+from cvxgrad.convex.atoms.cones import Zero
 from cvxgrad.util.aliases import Array
 
 
@@ -33,5 +34,5 @@ class Square(Atom):
     def dual(self, u: Any) -> tuple[Any, list[Any]]:
         return cp.square(u) / 4, []
 
-    def recession(self, dz: Any) -> Recession:
-        return Recession(0.0, (dz == 0,))
+    def recession(self) -> tuple[Atom, float]:
+        return Zero(), 1.0
