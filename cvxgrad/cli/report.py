@@ -13,6 +13,7 @@ from cvxgrad.cli.options import Destination, Names, Number, choice
 from cvxgrad.cli.outputs import notify, require_distinct
 from cvxgrad.cli.report_page import page
 from cvxgrad.cli.report_study import CORRELATIONS, MODELS, Estimator, Study
+from cvxgrad.data.items import count_column
 from cvxgrad.data.names import loose_positions
 from cvxgrad.data.table import as_table
 from cvxgrad.data.weights import weight_column
@@ -89,12 +90,12 @@ def report(
       cvxgrad report items.csv --scale mood=q1,q2,q3 --scale sleep=q4,q5 --jobs 4 -o items.html
     """
     require_distinct(output)
-    data, arguments = source.including(by).rows()
+    data, arguments = source.including(by).with_count_column().rows()
     grouping = spelled(data, [by] if by else [])
-    missing, weights = (
-        "keep" if source.missing == "pairwise" else source.missing,
-        arguments["weights"],
-    )
+    missing = "keep" if source.missing == "pairwise" else source.missing
+    weights = arguments["weights"]
+    if weights is None and (count := count_column(data)):
+        weights = cg.FrequencyWeights(count)
     rows = as_table(data.whole().without(grouping), missing=missing, weights=weights)
     if rows.p > MAX_COLUMNS or rows.p < 2:
         raise cg.InputError(
@@ -132,7 +133,7 @@ def report(
     stability = cg.stability(estimator, rows, **shared)
     click.echo("Drawing", err=True)
     study = Study(estimator, seed, fit, groups, not scales, refits, stability, by, comparison)
-    lead = f"{len(rows):,} rows, {rows.p} columns and {len(fit.edges):,} edges."
+    lead = f"{rows.p} columns and {len(fit.edges):,} edges, from n = {fit.nobs:,.0f} rows."
     text = page(f"Network of {source.path.name}", lead, study.sections(notices))
     with replacing(output) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,7 +12,7 @@ from cvxgrad.report.blocks import Grid
 from cvxgrad.report.text import printable
 
 # A table with more rows than this starts folded.
-MAX_OPEN_ROWS = 40
+MAX_OPEN_ROWS = 32
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -39,7 +39,7 @@ class Html:
     markup: str
 
 
-def page(title: str, lead: str, sections: dict[str, Sequence[Html | str]]) -> str:
+def page(title: str, lead: str, sections: Mapping[str, Sequence[Html | str]]) -> str:
     """The whole document, with a link to each section."""
     links = " ".join(f'<a href="#s{k}">{_text(name)}</a>' for k, name in enumerate(sections))
     body = "\n".join(

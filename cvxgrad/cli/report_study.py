@@ -1,7 +1,7 @@
 """The analyses of a network study, and how its report presents them."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -17,6 +17,10 @@ Parts = list[Html | str]
 
 # As in R's qgraph; and fewer for the Ising model, each of whose graphs is fitted twice.
 GAUSSIAN_PENALTIES, ISING_PENALTIES = 100, 30
+
+# The penalty that finds an Ising graph halves its couplings. They are fitted again with this share
+# of it, which still keeps them finite.
+RELAXED = 0.01
 
 MODELS = {
     "glasso": "a Gaussian graphical model, by the graphical lasso",
@@ -54,7 +58,10 @@ class Estimator:
         ising = cg.Ising(ferromagnetic=False, method="pseudo")
         model = {"glasso": cg.GraphicalLasso(), "mtp2": cg.MTP2(), "ising": ising}[self.model]
         sample = self.sample(rows)
-        return cg.penalty_path(model, sample, self.penalties, gamma=self.gamma, progress=False).best
+        fit = cg.penalty_path(model, sample, self.penalties, gamma=self.gamma, progress=False).best
+        if model is ising:
+            return replace(ising, graph=fit.edges, alpha=RELAXED * fit.model.alpha).fit(sample)
+        return fit
 
 
 @dataclass(frozen=True)
@@ -132,14 +139,20 @@ class Study:
     def _methods(self) -> str:
         estimator, fit = self.estimator, self.fit
         sentences = [f"We fitted {MODELS[estimator.model]}, to {len(fit.names)} columns."]
-        if estimator.model != "ising":
+        criterion = (
+            f"was chosen from {estimator.penalties} or more values by the extended BIC "
+            f"(γ = {estimator.gamma:g}, n = {fit.nobs:.0f})"
+        )
+        if estimator.model == "ising":
+            sentences.append(
+                f"The penalty {criterion}, each graph being scored without it. The couplings were "
+                f"then fitted on that graph with {RELAXED:.0%} of it, α = {fit.model.alpha:.3g}."
+            )
+        else:
             pairs = ", each from the rows that have both values" * (estimator.rule == "pairwise")
             sentences.append(f"It used {CORRELATIONS[estimator.correlation]}{pairs}.")
-        else:
-            sentences.append("Each graph was scored at its maximum without the penalty.")
+            sentences.append(f"The penalty, α = {fit.model.alpha:.3g}, {criterion}.")
         sentences += [
-            f"The penalty, α = {fit.model.alpha:.3g}, was chosen from {estimator.penalties} or "
-            f"more values by the extended BIC (γ = {estimator.gamma:g}, n = {fit.nobs:.0f}).",
             f"The fit was certified as the optimum, to a tolerance of {fit.certificate.tol:g}.",
             f"Ranges are percentiles of {self.refits.draws:,} bootstrap samples, and stability is "
             f"from {self.stability.correlations['edges'].size:,} subsamples of 25% to 95% of the "

@@ -139,7 +139,7 @@ class Drawing:
 
     def _boxes(self) -> list[Any]:
         """Draw the nodes, and return the patch at which each one's arrows stop."""
-        marks = []
+        marks: list[Any] = []
         for j, (group, flipped) in enumerate(zip(self._styles, self.network.reversed, strict=True)):
             tint = 0.75 + 0.25 * to_rgba_array(group.colour)[0]
             face = tint if self.groups else PALE if flipped else "white"

@@ -28,8 +28,8 @@ def path(result: PenaltyPath, *, axes: Any = None) -> Figure:
     canvas.require(result, PenaltyPath, "the result of penalty_path")
     left, right = canvas.panels(axes, 2, (5.6, 4.3))
     if result.betas is not None:
-        run = np.flatnonzero(result.betas == result.beta)
-        arrays = {k: v[run] for k, v in vars(result).items() if isinstance(v, np.ndarray)}
+        run = np.flatnonzero(result.betas == result.beta).tolist()
+        arrays: Any = {k: v[run] for k, v in vars(result).items() if isinstance(v, np.ndarray)}
         result = replace(result, **arrays | {"fits": [result.fits[k] for k in run]})
     positive = result.alphas[result.alphas > 0]
     for ax in (left, right):

@@ -96,7 +96,7 @@ def differences(result: Differences, *, ax: Axes | None = None) -> Figure:
     names = [canvas.joined(x, " – ") if isinstance(x, tuple) else canvas.short(x) for x in labels]
     count = len(names)
     ax = canvas.panel(ax, (2.6 + 0.12 * count, 2.8 + 0.12 * count))
-    cells = np.ma.masked_array(result.differs[:count, :count] * 1.0, np.eye(count))
+    cells = np.ma.masked_array(result.differs[:count, :count] * 1.0, np.eye(count, dtype=bool))
     ax.pcolormesh(cells, cmap=ListedColormap([PALE, INK]), vmin=0, vmax=1, ec="white", lw=0.5)
     ax.set_xticks(np.arange(count) + 0.5, names, rotation=90, fontsize=7, **PLAIN)
     ax.set_yticks(np.arange(count) + 0.5, names, fontsize=7, **PLAIN)

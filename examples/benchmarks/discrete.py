@@ -91,6 +91,26 @@ def pseudo(data):
     show("Ising by pseudo-likelihood", ["rows", "items", "seconds", "gap"], rows)
 
 
+def ring(data):
+    """Mean counts over 40 samples, of the ring's 12 edges and the 54 absent ones."""
+    spins = 2 * np.indices((2,) * 12).reshape(12, -1).T - 1
+    true = {(j, j + 1) for j in range(11)} | {(0, 11)}
+    choices = {
+        "no penalty": cg.Ising().fit,
+        "path, free": lambda x: cg.penalty_path(cg.Ising(False, method="pseudo"), x).best,
+        "path, positive": lambda x: cg.penalty_path(cg.Ising(method="pseudo"), x).best,
+    }
+
+    def found(coupling, name):
+        weights = np.exp(coupling * (spins * np.roll(spins, 1, axis=1)).sum(axis=1))
+        samples = np.random.default_rng(0).choice(spins, (40, 1000), p=weights / weights.sum())
+        graphs = [set(choices[name](x).edges) for x in samples]
+        return coupling, name, *np.mean([(len(g & true), len(g - true)) for g in graphs], axis=0)
+
+    rows = itertools.starmap(found, itertools.product((0.15, 0.3, 0.5), choices))
+    show("A ring of 12, 1,000 rows", ["coupling", "fit", "true edges", "false edges"], rows)
+
+
 def table(data):
     model = cg.DiscreteMTP2()
     rows = (side_by_side(name, model, clarabel, x[:, :10]) for name, x in sixteen_items(data))
@@ -118,7 +138,7 @@ def check(data):
     show("check_mtp2, 2^20 cells", ["table", "seconds", "inequalities", "violated"], rows)
 
 
-PARTS = {part.__name__: part for part in (ising, memory, pseudo, table, large_table, check)}
+PARTS = {part.__name__: part for part in (ising, memory, pseudo, ring, table, large_table, check)}
 
 if __name__ == "__main__":
     options = arguments(__doc__, PARTS)

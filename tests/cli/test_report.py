@@ -43,15 +43,17 @@ def test_a_report_holds_the_librarys_numbers_and_users_text_stays_text(run):
     assert "Bootstrapping" in result.stderr
 
 
-def test_binary_items_in_an_spss_file_get_an_ising_model_that_the_seed_repeats(run):
+def test_counts_of_binary_items_in_an_spss_file_get_an_ising_model_that_the_seed_repeats(run):
     items = (pd.read_csv("rows.csv")[list("abc")] > 0) * 1.0
     labels = {name: {0: "no", 1: "yes"} for name in items}
-    pyreadstat.write_sav(items, "items.sav", variable_value_labels=labels)
+    pyreadstat.write_sav(
+        items.value_counts().reset_index(), "items.sav", variable_value_labels=labels
+    )
     run("report items.sav --draws 10 -o first.html")
     text = " ".join(Page("first.html").texts)
     seed = text.partition("with the seed ")[2].partition(".")[0]
     run(f"report items.sav --draws 10 --seed {seed} -o second.html")
-    assert "an Ising model" in text
+    assert "an Ising model" in text and "3 columns" in text and "n = 120" in text
     assert Path("first.html").read_bytes() == Path("second.html").read_bytes()
 
 

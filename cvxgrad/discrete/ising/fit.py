@@ -166,10 +166,11 @@ class IsingFit(GraphFit, Density, Sampler):
     @property
     def title(self) -> str:
         kind = "Signed ferromagnetic" if self.model.signs is not None else "Ferromagnetic"
-        objective = "pseudo-likelihood" if self.method == "pseudo" else "likelihood"
         kind = kind if self.model.ferromagnetic else "Free"
-        penalty = f", alpha = {self.model.alpha:.3g}" if self.model.alpha else ""
-        return f"{kind} Ising model, by maximum {objective}{penalty}"
+        objective = "pseudo-likelihood" if self.method == "pseudo" else "likelihood"
+        if self.model.alpha:
+            return f"{kind} Ising model, alpha = {self.model.alpha:.3g}, by {objective}"
+        return f"{kind} Ising model, by maximum {objective}"
 
     def findings(self) -> Sequence[Block]:
         items = zip(self.names, self.levels, self.params["field"].tolist(), strict=True)
