@@ -1,12 +1,15 @@
 """Builds the manual: `sphinx-build --fail-on-warning docs OUT`.
 
 The pages are plain Markdown, so that they also read well on a git host. The hooks here derive what
-only Sphinx needs: the navigation from index.md's tables, and the reference from api.md's.
+only Sphinx needs: the navigation from index.md's tables, and the reference from api.md's. The build
+also runs the lessons, to show their outputs, and fails if one of them does.
 """
 
 import inspect
 import re
+import shutil
 from importlib.metadata import version as installed_version
+from pathlib import Path
 from pkgutil import resolve_name
 
 from cvxgrad import Fit
@@ -14,10 +17,16 @@ from cvxgrad import Fit
 project = "cvxgrad"
 release = installed_version(project)
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
+myst_enable_extensions = ["dollarmath"]
 highlight_language = "text"
 smartquotes_action = "De"  # No curly quotes: docstrings quote the strings that options take.
+
+nb_execution_mode = "force"
+nb_execution_raise_on_error = True
+nb_execution_timeout = 300
+nb_merge_streams = True
 
 html_theme = "furo"
 html_title = f"{project} {release}"
@@ -33,6 +42,8 @@ napoleon_custom_sections = [("Attributes", "params_style")]  # A line may descri
 
 # Their members are described once, and not again under each subclass.
 SHARED_BASES = "Model, Fit, Term, RidgeTerm, Reference, BaseException, Sequence, Mapping"
+
+LESSONS = "../examples/lessons"
 
 SECTION = re.compile(r"^(?=## )", re.MULTILINE)
 PAGE_ROW = re.compile(r"^\| \[([^]]+)\]\(([\w-]+)\.md\)", re.MULTILINE)
@@ -65,8 +76,21 @@ def autodoc(path):
     return f".. autofunction:: {path}\n\n"
 
 
+def lessons(section):
+    """A section of teaching.md, with its lessons as pages of the manual."""
+    linked = section.replace(f"]({LESSONS}/", "](lessons/")
+    toctree = "```{toctree}\n:hidden:\n:glob:\n\nlessons/*\n```\n\n"
+    return linked + toctree if linked != section else section
+
+
+def copy_lessons(app, config):
+    """Sphinx reads only its own folder."""
+    shutil.rmtree(copies := Path(app.srcdir, "lessons"), ignore_errors=True)
+    shutil.copytree(Path(app.srcdir, LESSONS), copies, ignore=shutil.ignore_patterns(".*"))
+
+
 def expand_page(app, page, source):
-    if expand := {"index": navigation, "api": reference}.get(page):
+    if expand := {"index": navigation, "api": reference, "teaching": lessons}.get(page):
         source[0] = "".join(map(expand, SECTION.split(source[0])))
 
 
@@ -103,6 +127,7 @@ def public_signature(app, what, name, target, options, signature, returns):
 
 
 def setup(app):
+    app.connect("config-inited", copy_lessons)
     app.connect("autodoc-process-signature", public_signature)
     app.connect("source-read", expand_page)
     app.connect("autodoc-process-docstring", as_restructured_text, priority=400)  # Before napoleon.

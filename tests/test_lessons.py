@@ -1,14 +1,14 @@
-"""The lessons run from top to bottom, and so do the assertions in their answers."""
+"""The form of the lessons. The manual's build runs them, with the assertions in their answers."""
 
 import json
 import re
 from itertools import pairwise
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
-LESSONS = sorted((Path(__file__).parents[1] / "examples" / "lessons").glob("*.ipynb"))
+ROOT = Path(__file__).parents[1]
+LESSONS = sorted((ROOT / "examples" / "lessons").glob("*.ipynb"))
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
 
 
@@ -20,26 +20,9 @@ def source(cell):
     return "".join(cell["source"])
 
 
-def test_there_are_five_lessons():
-    assert [lesson.name[0] for lesson in LESSONS] == list("12345")
-
-
-@each_lesson
-def test_lesson_runs_and_draws(lesson, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    plt.close("all")
-    namespace, figures = {"__name__": "__main__"}, 0
-    for cell in read(lesson)["cells"]:
-        if cell["cell_type"] != "code":
-            continue
-        exec(compile(source(cell), f"{lesson.name}, {cell['id']}", "exec"), namespace)
-        # A notebook draws and closes the open figures after each cell.
-        for number in plt.get_fignums():
-            plt.figure(number).draw_without_rendering()
-            plt.close(number)
-            figures += 1
-    assert figures >= 2
-    assert not any(tmp_path.iterdir())
+def test_the_guide_links_to_each_lesson_in_order():
+    guide = (ROOT / "docs" / "teaching.md").read_text(encoding="utf-8")
+    assert re.findall(r"lessons/(\d\S+\.ipynb)\)", guide) == [lesson.name for lesson in LESSONS]
 
 
 @each_lesson

@@ -82,20 +82,20 @@ class LikelihoodInstance:
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> LikelihoodFit:
         program, terms = self.program, self.program.terms
-        answer = (point.found or optimum(terms, Settings(certificate.tol))).answer
+        found = point.found or optimum(terms, Settings(certificate.tol))
         assert point.x is not None
         params = {name: value[()] for name, value in terms.unpack(point.x).items()}
-        df, active = degrees_of_freedom(program, answer)
+        df, active = degrees_of_freedom(program, found)
         penalty = None
         if program.penalty is not None:
             penalty = self.model.alpha * evaluated(program.penalty, params).item()
         if stats.solver == "native":
-            stats = replace(stats, solver=answer.solver)
+            stats = replace(stats, solver=found.answer.solver)
         return LikelihoodFit(
             model=replace(self.model, settings=program.stated.settings),
             names=program.sample.names,
             params=params,
-            multipliers=terms.labelled(answer.multipliers),
+            multipliers=terms.labelled(found.answer.multipliers),
             loglik=certificate.primal + (penalty or 0.0),
             df=df,
             nobs=program.nobs,

@@ -15,15 +15,16 @@ from scipy import sparse, special
 from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, Zero
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.forms import conic
+from cvxgrad.convex.freedom import MAX_RANKED, free_directions
 from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.convex.solver.scales import rescaled, variable_units
 from cvxgrad.convex.solver.smooth import Smooth
 from cvxgrad.convex.solver.step import conic_step
-from cvxgrad.convex.terms import Part, Term
+from cvxgrad.convex.terms import Decomposition, Part, Term
 from cvxgrad.errors import InputError
 from cvxgrad.inference.cones import nearly_binding
 from cvxgrad.inference.sandwich import inverse_information, sandwich, variance_weights
-from cvxgrad.likelihood.freedom import MAX_RANKED, curvature, free_directions, is_plain
+from cvxgrad.likelihood.freedom import curvature
 from cvxgrad.likelihood.program import Program
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
@@ -131,7 +132,7 @@ class Local:
         draws = root @ np.random.default_rng(0).standard_normal((root.shape[1], TRIALS))
         names, rows, slacks, curved = [], [np.empty((0, problem.free))], [np.empty(0)], []
         for part, (term, *others) in self.program.bounds.items():
-            if others or not is_plain(problem, term):
+            if others or not _is_plain(problem, term):
                 if any(self.violation(part, x + self.padded(step)) > 1e-9 for step in draws.T):
                     names.append(part.name)
                     curved.append(part)
@@ -168,7 +169,7 @@ class Local:
 
     def rows_of(self, atom: type) -> Any:
         problem = self.program.terms
-        terms = [t for t in problem.terms if isinstance(t.atom, atom) and is_plain(problem, t)]
+        terms = [t for t in problem.terms if isinstance(t.atom, atom) and _is_plain(problem, t)]
         rows = [sparse.csr_array((0, problem.size)), *(term.A.tocsr() for term in terms)]
         return sparse.vstack(rows, format="csr")[:, : problem.free]
 
@@ -183,6 +184,12 @@ class Local:
 
     def _rows_at(self, step: Array) -> Array:
         return self.program.stated.at(self.program.terms.unpack(self.x + self.padded(step)))
+
+
+def _is_plain(problem: Decomposition, term: Term) -> bool:
+    """Whether a term acts entry by entry, and on the user's variables alone."""
+    has_auxiliaries = problem.size > problem.free and term.A.tocsr()[:, problem.free :].nnz
+    return term.atom.axes == 0 and not has_auxiliaries
 
 
 def _is_kinked(term: Term) -> bool:
