@@ -10,8 +10,9 @@ from scipy import sparse
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.convex.dual import dual_of
-from cvxgrad.convex.optimum import Optimum, certificate_at, optimum
+from cvxgrad.convex.optimum import Optimum, certificate_at, rescaling_optimum
 from cvxgrad.convex.solver.choice import Settings
+from cvxgrad.convex.terms import Decomposition
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.likelihood.fit import LikelihoodFit
@@ -23,10 +24,11 @@ from cvxgrad.util.aliases import Array
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """The variables as one vector. `found` is there if the native solver found it."""
+    """The variables as one vector. The native solver adds what it `found`, and on which terms."""
 
     x: Array | None
     found: Optimum | None = None
+    terms: Decomposition | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +73,9 @@ class LikelihoodInstance:
         return Point(self.program.terms.pack(fit.params) if shapes == self._shapes else None)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
-        found = optimum(self.program.terms, settings, None if start is None else start.x)
-        return Point(found.answer.x, found), found.answer.values
+        x = None if start is None else start.x
+        terms, found = rescaling_optimum(self.program.problem, self.program.terms, settings, x)
+        return Point(found.answer.x, found, terms), found.answer.values
 
     def check(self, point: Point, tol: float) -> Certificate:
         if point.found is not None:
@@ -81,9 +84,10 @@ class LikelihoodInstance:
         return certificate_at(self.program.terms, point.x, tol)
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> LikelihoodFit:
-        program, terms = self.program, self.program.terms
-        found = point.found or optimum(terms, Settings(certificate.tol))
-        assert point.x is not None
+        solved = point if point.found else self.solve(None, Settings(certificate.tol))[0]
+        found, terms = solved.found, solved.terms
+        assert point.x is not None and found is not None and terms is not None
+        program = replace(self.program, rescaled=terms)
         params = {name: value[()] for name, value in terms.unpack(point.x).items()}
         df, active = degrees_of_freedom(program, found)
         penalty = None

@@ -19,8 +19,6 @@ from cvxgrad.convex.evaluation import value_of
 from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.convex.recording import Recording
 from cvxgrad.convex.terms import Decomposition, Part, Term
-from cvxgrad.convex.units import inferred_units
-from cvxgrad.convex.validation import require_convex
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.matrices import looks_like_covariance
@@ -94,12 +92,16 @@ def evaluated(expression: cp.Expression, params: Mapping[str, Any]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """A likelihood with its data. `penalty` is None if there is none, and is not times alpha."""
+    """A likelihood with its data. `penalty` is None if there is none, and is not times alpha.
+
+    `rescaled` holds its terms in the units of an answer, if the solver needed that.
+    """
 
     sample: Sample
     stated: Stated
     penalty: cp.Expression | None
     problem: cp.Problem
+    rescaled: Decomposition | None = None
 
     @classmethod
     def of(cls, stated: Stated, sample: Sample, extension: Extension, alpha: float) -> "Program":
@@ -122,9 +124,7 @@ class Program:
 
     @cached_property
     def terms(self) -> Decomposition:
-        require_convex(self.problem)
-        units = inferred_units(self.problem, {})
-        return decompose(self.problem, units, first=list(self.stated.variables.values()))
+        return self.rescaled or decompose(self.problem, first=list(self.stated.variables.values()))
 
     @property
     def nobs(self) -> float | None:

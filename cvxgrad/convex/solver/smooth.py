@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
+from cvxgrad.convex.atoms.entropy import Entropy
 from cvxgrad.convex.atoms.huber import Huber
 from cvxgrad.convex.atoms.log import Log
 from cvxgrad.convex.atoms.log_det import LogDet
@@ -97,7 +98,7 @@ class Local:
         """From near 0, Newton's method only doubles a logarithm's argument. So keep it away."""
         steepest = 0.0
         for term, z in self.placed:
-            if isinstance(term.atom, Log):
+            if isinstance(term.atom, Log | Entropy):
                 fall = -(term.A @ (self.function.units * step)) / z.ravel()
                 steepest = max(steepest, float(fall.max()))
         return LARGEST_FALL / max(steepest, LARGEST_FALL)
