@@ -1,26 +1,27 @@
 """Which method solves a problem's terms.
 
     The problem                                Method
+    a function or cone of a large matrix       operator splitting
     most rows are in smooth terms              Newton's, with the other terms in each step
     anything else                              Clarabel on all the terms as cones, and then Newton
                                                steps to polish its answer
 
-If the first method does not converge, the other is tried.
+If a method does not converge, the next that is affordable is tried.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.atoms.cones import ConeAtom
+from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.atoms.square import Square
 from cvxgrad.convex.conic.form import Witness
 from cvxgrad.convex.forms import conic
-from cvxgrad.convex.solver import newton
+from cvxgrad.convex.solver import newton, splitting
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.convex.solver.scales import (
@@ -31,6 +32,7 @@ from cvxgrad.convex.solver.scales import (
     variable_units,
 )
 from cvxgrad.convex.solver.smooth import Local, Smooth, conjugate_gradient_step, is_dense
+from cvxgrad.convex.solver.splitting import Attempt
 from cvxgrad.convex.solver.step import conic_step
 from cvxgrad.convex.terms import Answer, Decomposition, Term
 from cvxgrad.errors import NotCertifiedError
@@ -48,6 +50,13 @@ MANY_ROWS = 80
 # Clarabel would need minutes and gigabytes for dense designs with more entries than this.
 MAX_CONE_ENTRIES = 5_000_000
 
+# From this many rows and columns on, a matrix is quicker by splitting. Up to the second, a Newton
+# step or a cone program in its entries is still affordable.
+LARGE_MATRIX, MAX_MATRIX = 8, 50
+
+# With this few variables, Newton's method is the quicker on a log det of any order up to that.
+FEW_VARIABLES = 200
+
 # Tolerances are relative to the objective's size at the start. If that changes by more than this
 # factor on the way, the method runs again from its answer.
 RESCALE, MAX_RUNS = 100, 4
@@ -55,11 +64,6 @@ RESCALE, MAX_RUNS = 100, 4
 # A log-likelihood has a unit of its own. Above this size its tolerance stops growing with it, or
 # the mean of some small counts would be left unfinished beside very large ones.
 LARGE_LOGLIK = 1e6
-
-
-class _Attempt(NamedTuple):
-    answer: Answer
-    converged: bool
 
 
 def solve_terms(problem: Decomposition, settings: Settings, start: Array | None = None) -> Answer:
@@ -84,7 +88,24 @@ def solve_terms(problem: Decomposition, settings: Settings, start: Array | None 
     return found[0].answer
 
 
-def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., _Attempt]]:
+def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., Attempt]]:
+    order = max((sum(t.b.shape) // 2 for t in problem.terms if t.atom.axes == 2), default=0)
+    if order < LARGE_MATRIX:
+        return _second_order_methods(problem, start) + [splitting.solve] * (order > 0)
+    if order > MAX_MATRIX:
+        return [splitting.solve]
+    if any(isinstance(term.atom, LogDet) for term in problem.terms):
+        # As a cone, log det would take twice the order.
+        is_smooth = all(term.atom.smooth for term in problem.terms if term.atom.axes == 2)
+        if is_smooth and problem.size <= FEW_VARIABLES:
+            return [by_newton, splitting.solve]
+        return [splitting.solve, by_newton]
+    return [splitting.solve, *_second_order_methods(problem, start)]
+
+
+def _second_order_methods(
+    problem: Decomposition, start: Array | None
+) -> list[Callable[..., Attempt]]:
     smooth = [term for term in problem.terms if term.atom.smooth]
     rows = sum(term.b.size for term in smooth)
     other_rows = sum(term.b.size for term in problem.terms) - rows
@@ -94,8 +115,8 @@ def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., 
     if other_rows and not entries and all(isinstance(term.atom, Square) for term in smooth):
         return [_by_cones]
     if start is None and other_rows >= max(rows / 2, MANY_ROWS):
-        return [_by_cones, _by_newton]
-    return [_by_newton, _by_cones] if entries <= MAX_CONE_ENTRIES else [_by_newton]
+        return [_by_cones, by_newton]
+    return [by_newton, _by_cones] if entries <= MAX_CONE_ENTRIES else [by_newton]
 
 
 def _newton_is_affordable(problem: Decomposition) -> bool:
@@ -103,14 +124,14 @@ def _newton_is_affordable(problem: Decomposition) -> bool:
     return bool(smooth) and (problem.size <= MAX_DENSE or not any(map(is_dense, smooth)))
 
 
-def _by_newton(problem: Decomposition, settings: Settings, start: Array | None) -> _Attempt:
+def by_newton(problem: Decomposition, settings: Settings, start: Array | None) -> Attempt:
     smooth = [term for term in problem.terms if term.atom.smooth]
     # Without constraints, Newton's steps are the same in any units.
     units = np.ones(problem.size) if len(smooth) == len(problem.terms) else variable_units(problem)
     return _ascend(problem, smooth, settings, _start(problem, start, units), units)
 
 
-def _by_cones(problem: Decomposition, settings: Settings, start: Array | None) -> _Attempt:
+def _by_cones(problem: Decomposition, settings: Settings, start: Array | None) -> Attempt:
     units = variable_units(problem)
     found = _ascend(
         problem, [], settings, np.zeros(problem.size) if start is None else start, units
@@ -127,7 +148,7 @@ def _by_cones(problem: Decomposition, settings: Settings, start: Array | None) -
 
 def _ascend(
     problem: Decomposition, smooth: Sequence[Term], settings: Settings, x: Array, units: Array
-) -> _Attempt:
+) -> Attempt:
     """Newton's method on the `smooth` terms. With none, its one step solves the whole problem."""
     rest = [term for term in problem.terms if term not in smooth]
     c = problem.c if smooth else np.zeros(problem.size)
@@ -156,7 +177,7 @@ def _ascend(
         multipliers.update(zip(rest, pulls, strict=True))
     ordered = tuple(multipliers[term] for term in problem.terms)
     answer = Answer(x, ordered, "native" if smooth else "CLARABEL", len(values), tuple(values))
-    return _Attempt(answer, end.converged)
+    return Attempt(answer, end.converged)
 
 
 def _start(problem: Decomposition, given: Array | None, units: Array) -> Array:

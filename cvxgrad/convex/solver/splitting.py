@@ -20,7 +20,7 @@ from cvxgrad.convex.solver.scales import objective_scale, variable_units
 from cvxgrad.convex.solver.splitting_system import System
 from cvxgrad.convex.solver.splitting_terms import Stack
 from cvxgrad.convex.terms import Answer, Decomposition
-from cvxgrad.errors import NotCertifiedError
+from cvxgrad.errors import NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
 
 MAX_ITERATIONS = 5000
@@ -33,6 +33,9 @@ FIRST_REVISION, REVISION_GROWTH = 6, 1.5
 
 # The residual that is aimed at, as a share of the certificate's tolerance.
 MARGIN = 0.03
+
+# A variable that has grown to this many times its starting size is running away.
+RUNAWAY = 1e13
 
 # The method gives up when so many iterations have not halved the residual.
 PATIENCE = 400
@@ -62,6 +65,7 @@ def solve(
     """Iterate until the residual is small and the caller `accept`s the answer.
 
     Raises:
+        NoMLEError: if the variables run away.
         NotCertifiedError: if the numbers overflow.
     """
     stack, units = Stack(problem.terms), variable_units(problem)
@@ -70,7 +74,7 @@ def solve(
     metric = _Metric(stack, objective_scale(problem, x, units) / problem.size / units**2)
     system, anderson = System(stack.A), Anderson(len(stack.b))
     goal, best, progress = MARGIN * settings.tol, np.inf, 0
-    revision, earlier = 0, point
+    revision, earlier, far = 0, point, RUNAWAY * max(units.max(), np.abs(point.z).max())
     for iteration in range(settings.max_iter or MAX_ITERATIONS):
         if iteration == revision:
             revision = int(REVISION_GROWTH * revision) + FIRST_REVISION
@@ -86,6 +90,8 @@ def solve(
         z = np.concatenate([f(v[b.rows]) for f, b in zip(maps, stack.blocks, strict=True)])
         earlier, point = point, _Point(z, rho * (v - z))
         x = x + system.solve(stack.A.adjoint(rho * (z - fitted) - point.y) - problem.c)
+        if np.abs(x).max() > far:
+            raise NoMLEError("The objective has no maximum: the variables grow without bound.")
         fitted = stack.A @ x + stack.b
         residual = root * (fitted - z)
         error = np.abs(residual).max() / size
