@@ -19,10 +19,6 @@ from cvxgrad.gaussian.solver.starts import allowed_precision, open_signs
 from cvxgrad.report.text import listing, opening
 from cvxgrad.util.aliases import Array, Name
 
-# A pair within `SINGULAR` of correlation 1 is a copy, perhaps rounded to single precision. But in a
-# plane chance brings columns that close, and only a pair within this cannot be told from a copy.
-IDENTICAL = 1e-14
-
 # For each column, the eigenvalue below which a completion counts as singular.
 NO_COMPLETION = 1e-8
 
@@ -51,26 +47,14 @@ def _require_distinct(S: Array, bounds: Bounds, names: Sequence[Name]) -> None:
     """Refuse a pair whose correlation is ±1 and may not be fitted as anything less."""
     if np.count_nonzero(S > 1 - SINGULAR) + np.count_nonzero(S < SINGULAR - 1) == len(S):
         return
-    gap = IDENTICAL if _is_planar(S) else SINGULAR
-    stuck = (np.abs(S) > 1 - gap) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
+    stuck = (np.abs(S) > 1 - SINGULAR) & (np.where(S > 0, bounds.lower, bounds.upper) == 0)
     for i, j in np.argwhere(np.triu(stuck, 1))[:1]:
-        if 1 - abs(S[i, j]) < IDENTICAL:
-            verdict = "to 14 digits, so the likelihood has no maximum within double precision"
-        else:
-            verdict = "to 11 digits, as a rounded copy has, and with a copy there is no maximum"
         raise NoMLEError(
-            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f} {verdict}. Drop one "
-            "of them, or use a penalty, as in MTP2(alpha=...) or GraphicalLasso(alpha=...).",
+            f"{opening([names[i], names[j]])} have correlation {S[i, j]:.0f} to 11 digits, so the "
+            "likelihood has no maximum within double precision. Drop one of them, or use a "
+            "penalty, as in MTP2(alpha=...) or GraphicalLasso(alpha=...).",
             (names[i], names[j]),
         )
-
-
-def _is_planar(S: Array) -> bool:
-    """Whether four or more columns span a plane and no more, as those of three rows do."""
-    left = S.diagonal() - S[0] ** 2
-    if left[k := left.argmax()] < SINGULAR**0.5:
-        return False
-    return len(S) > 3 and bool((left - (S[k] - S[0, k] * S[0]) ** 2 / left[k]).max() < SINGULAR)
 
 
 def _core(S: Array, tight: Array) -> Array:

@@ -18,8 +18,8 @@ import cvxgrad as cg
 from .judge import Case, Fault, require
 from .rows import chance, pick, power, real_rows, row_count, some_pairs, with_gaps
 
-# The documented margins that count as none: of a pair, of a clique, and for each column of a graph.
-IDENTICAL, NO_MARGIN, NO_COMPLETION = 1.1e-14, 1.1e-11, 1e-8
+# The documented margins that count as none: of a pair or a clique, and for each column of a graph.
+NO_MARGIN, NO_COMPLETION = 1.1e-11, 1e-8
 
 # A fit may be refused below this margin. Its Hessian then has a condition number above 1e12.
 THIN_MARGIN = 1e-6
@@ -76,8 +76,7 @@ class GaussianCase(Case):
         if not len(rows.values) or any(rows.is_constant(j, mean) for j in range(rows.p)):
             return False
         null = np.linalg.eigh(rows.correlation(mean).astype(float))[1][:, 0]
-        level = IDENTICAL if "14 digits" in str(error) else NO_MARGIN
-        if self.margin_by(np.outer(null, null), columns) <= level:
+        if self.margin_by(np.outer(null, null), columns) <= NO_MARGIN:
             return True
         stated = re.search(r"eigenvalue below (\S+),", str(error))
         return bool(stated) and self.has_margin_below(
