@@ -43,6 +43,11 @@ class Levels:
             i, j, *_ = scan(S, unpenalized, weights=1 / np.abs(bounds.units))
         else:
             i, j = bounds.pairs
+        return cls.among(S, bounds, i, j)
+
+    @classmethod
+    def among(cls, S: Correlations, bounds: PairBounds, i: Array, j: Array) -> "Levels":
+        """Of these pairs."""
         levels = _levels(S.at(i, j), bounds.units[i] * bounds.units[j], bounds)
         order = np.argsort(-levels, kind="stable")[: np.count_nonzero(levels)]
         return cls(len(S), i[order], j[order], levels[order])
@@ -79,12 +84,12 @@ def require_sparse_pilot(S: Correlations, bounds: PairBounds) -> None:
         _refuse(f"joins over {MAX_DENSE:,} columns densely", float(np.quantile(rows, 1 - share)))
 
 
-def refuse(S: Correlations, bounds: PairBounds, size: int) -> NoReturn:
-    """Raise TooDenseError about a dense block of this size, with a penalty that would fit."""
+def refuse(S: Correlations, bounds: PairBounds, i: Array, j: Array, size: int) -> NoReturn:
+    """Raise TooDenseError, as these pairs need a dense block of this size. It names a penalty."""
     finding = f"needs a dense block of about {size:,} columns"
     if bounds.lower == bounds.upper and bounds.graph is not None:
         raise TooDenseError(f"This graph {finding}; the limit is {MAX_DENSE:,}. Remove edges.")
-    _refuse(finding, Levels.of(S, bounds).least_penalty(MAX_DENSE // 2))
+    _refuse(finding, Levels.among(S, bounds, i, j).least_penalty(MAX_DENSE // 2))
 
 
 def _refuse(finding: str, penalty: float) -> NoReturn:

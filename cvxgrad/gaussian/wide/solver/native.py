@@ -83,7 +83,7 @@ def maximize(
         labels = components(p, i, j)
         crowded = int(np.bincount(labels, rest > 0).max())
         if crowded > MAX_DENSE:
-            fill.refuse(S, bounds, crowded)
+            fill.refuse(S, bounds, i, j, crowded)
         changed = np.isin(labels, labels[changed])
         whole = Block(S, bounds, labelled, i, j, K)
         end, partial = _solve_components(whole, labels, changed, settings)
@@ -151,7 +151,7 @@ def _is_thin(whole: Block, labels: Array, chosen: Array, sizes: Array, pairs: Ar
     within = chosen[whole.i]
     pattern = analyse(len(labels), whole.i[within], whole.j[within])
     if pattern.largest_core > MAX_DENSE:
-        fill.refuse(whole.S, whole.bounds, pattern.largest_core)
+        fill.refuse(whole.S, whole.bounds, whole.i, whole.j, pattern.largest_core)
     entries = np.bincount(labels, pattern.counts)[labels]
     return chosen & ((entries < DENSE_FILL * sizes**2 / 2) | (sizes > MAX_DENSE))
 
