@@ -22,6 +22,9 @@ from cvxgrad.util.arguments import require_count, require_fraction
 DROPPED = np.linspace(0.05, 0.75, 10)
 CERTAINTY = 0.95
 
+# Each refit is compared with the others in every pair of columns.
+MAX_COLUMNS = 1000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability(Tabular):
@@ -121,6 +124,8 @@ def as_graph_fit(fit: Any) -> GraphFit:
     """`fit`, which must have a graph."""
     if not isinstance(fit, GraphFit):
         raise InputError(f"This needs a model with a graph, such as cg.MTP2(); it gave {fit!r}.")
+    if len(fit.names) > MAX_COLUMNS:
+        raise InputError(f"The data has {len(fit.names):,} columns; the limit is {MAX_COLUMNS:,}.")
     return fit
 
 

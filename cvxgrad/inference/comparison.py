@@ -137,7 +137,7 @@ def _spreads(fit: Any) -> dict[Any, float]:
     scale = getattr(fit, "scale", None)
     if np.shape(scale) != (len(fit.names),) or getattr(fit, "incomplete", False):
         return {}
-    measured = hasattr(fit, "precision") or getattr(fit.model, "standardize", False)
+    measured = hasattr(type(fit), "precision") or getattr(fit.model, "standardize", False)
     if not measured or getattr(fit.model, "mean", None) is not None:
         return {}
     return dict(zip(fit.names, np.ravel(scale).tolist(), strict=True))
@@ -188,7 +188,7 @@ def _require_comparable(fits: list[Fit]) -> None:
 
 
 def _correlations(fit: Fit) -> str:
-    return getattr(fit, "method", "pearson") if hasattr(fit, "precision") else "pearson"
+    return getattr(fit, "method", "pearson") if hasattr(type(fit), "precision") else "pearson"
 
 
 def _scores(fits: Mapping[str, Fit], test: Any) -> dict[str, Any]:

@@ -154,6 +154,8 @@ def penalty_path(
     if criterion == "cv" and is_covariance(data):
         raise InputError("Cross-validation needs rows. For a Covariance, use criterion='ebic'.")
     model = model.kept() if isinstance(model, Model) else model
+    if "by" in options and hasattr(model, "rows"):
+        data, weights = model.rows(data, missing, weights, options.pop("by")), None
     tuning, start = model.tuning(data, missing, weights), options.pop("start", None)
     score: _Criterion | _CrossValidation
     if criterion == "cv":

@@ -67,6 +67,9 @@ class Procedure:
             fit = self(rows := self.rows(data, weights))
             counted = hasattr(fit, "levels") and isinstance(rows, Table) and count_column(rows)
             return fit, self.rows(data, weights, fit) if counted else rows
+        if "by" in self.options and hasattr(self.model, "rows"):  # The rows carry their groups.
+            missing = self.options.get("missing", "raise")
+            data, weights = self.model.rows(data, missing, weights, self.options.pop("by")), None
         fit = self.model.fit(data, weights=weights, **self.options)
         return fit, self.rows(data, weights, fit)
 

@@ -37,8 +37,10 @@ def subsample(data: Any, share: float, rng: np.random.Generator) -> Any:
     people = np.ceil(_people(data)).astype(np.int64)
     if people.sum() > MAX_SUBSAMPLED:
         raise InputError(f"The data stands for {data.n:g} rows; the limit is {MAX_SUBSAMPLED:,}.")
-    size = max(round(share * people.sum()), 2)
-    return _holding(data, rng.multivariate_hypergeometric(people, size))
+    for own in _strata(data, len(people)):
+        size = max(round(share * people[own].sum()), 2)
+        people[own] = rng.multivariate_hypergeometric(people[own], size)
+    return _holding(data, people)
 
 
 def one_row_each(table: Table) -> Table:
@@ -78,7 +80,16 @@ def _redraw_covariance(
 
 def _redraw(data: Any, rng: np.random.Generator) -> Any:
     people = _people(data)
-    return _holding(data, rng.multinomial(round(people.sum()), people / people.sum()))
+    drawn = np.zeros(len(people), dtype=np.int64)
+    for own in _strata(data, len(people)):
+        drawn[own] = rng.multinomial(round(people[own].sum()), people[own] / people[own].sum())
+    return _holding(data, drawn)
+
+
+def _strata(data: Any, size: int) -> list[Array]:
+    """The rows of each group, if the data has groups. Each then keeps its size in a resample."""
+    strata = getattr(data, "strata", np.zeros(size))
+    return [np.flatnonzero(strata == each) for each in np.unique(strata)]
 
 
 def _people(data: Any) -> Array:

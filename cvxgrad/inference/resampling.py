@@ -204,8 +204,11 @@ def bootstrap(
     require_count("draws", draws, least=2)
     procedure = Procedure(model, options)
     fit, rows = procedure.begin(data, weights)
-    kept = [name for name, value in fit.params.items() if draws * _size(value) <= MAX_KEPT]
-    is_graph = hasattr(fit, "centrality") and draws * len(fit.names) ** 2 <= MAX_KEPT
+    few_pairs = draws * len(fit.names) ** 2 <= MAX_KEPT
+    is_graph = hasattr(fit, "centrality") and few_pairs
+    # A wide Gaussian fit makes its matrices when they are asked for, so their size is not asked.
+    asked = fit.params if few_pairs or not hasattr(type(fit), "precision") else {}
+    kept = [name for name, value in asked.items() if draws * _size(value) <= MAX_KEPT]
 
     def read(refit: Any) -> tuple[list[Edge], dict[str, Any], dict[str, Any], bool]:
         values = {name: refit.params.get(name) for name in kept}

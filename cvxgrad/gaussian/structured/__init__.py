@@ -1,0 +1,1 @@
+"""Gaussian models with structure beyond sparsity: latent factors, groups and Laplacians."""

@@ -1,0 +1,149 @@
+"""The optimality conditions of the structured models, recomputed from the data and the answer.
+
+Residuals are measured as correlations and partial correlations, so that units do not matter. Each
+upper bound comes from the answer's own covariance, moved until it is feasible for the dual.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from cvxgrad.certificate import Certificate, Condition, Rule
+from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det, rounding_error, scaled
+from cvxgrad.gaussian.structured import notation
+from cvxgrad.gaussian.structured.variogram import variogram_of
+from cvxgrad.util.aliases import Array, Name
+
+
+def latent(
+    S: Array, T: Array, L: Array, alpha: float, beta: float, positive: bool, names: Sequence[Name], tol: float
+) -> Certificate:
+    rules, p = notation.latent_conditions(positive), len(S)
+    W, log_det_K = inverse_and_log_det(T - L)
+    if W is None or not (T.diagonal() > 0).all():
+        return _indefinite(rules.primal, tol)
+    per_sd, per_root = S.diagonal() ** -0.5, T.diagonal() ** -0.5
+    rounding, edges = rounding_error(scaled(T - L, 1 / per_sd)), _off_diagonal(T)
+    primal = log_det_K - np.vdot(S, T - L) - alpha * np.abs(edges).sum() - beta * L.trace()
+
+    allowed = _off_diagonal((W - S).clip(-alpha, np.inf if positive else alpha))
+    # The least eigenvalue of allowed + βI is −shortfall. Shrinking `allowed` makes it 0.
+    shortfall = max(-np.linalg.eigvalsh(allowed)[0] - beta, 0.0)
+    dual = rounding - log_det(S + allowed * beta / (beta + shortfall)) - p
+
+    indefinite = -np.linalg.eigvalsh(scaled(L, per_root))[0]
+    outside = np.abs(scaled(W - S - allowed, per_sd)) + rounding
+    slack = np.abs(scaled(scaled(alpha * np.abs(edges) - (W - S) * edges, per_sd), per_root))
+    factors = np.abs((W - S + beta * np.eye(p)) @ L) * np.outer(per_sd, per_root)
+    conditions = (
+        _worst(rules.primal, scaled(edges, per_root) * positive, names, indefinite),
+        _worst(rules.dual, outside, names, shortfall / max(beta, S.diagonal().min())),
+        _worst(rules.slackness, np.maximum(slack, factors / max(1, beta * per_sd.max() ** 2)), names),
+    )
+    return Certificate(conditions, float(primal), float(dual), tol)
+
+
+def joint(
+    S: Array, w: Array, K: Array, alpha: float, beta: float, fused: bool, positive: bool, names: Sequence[Name], tol: float
+) -> Certificate:
+    """S and K are (G, p, p), and the groups' weights w are (G,)."""
+    rules, p = notation.joint_conditions(fused, positive), S.shape[1]
+    inverses, log_dets = zip(*map(inverse_and_log_det, K), strict=True)
+    if any(W is None for W in inverses):
+        return _indefinite(rules.primal, tol)
+    units, roots = _outer_roots(S), _outer_roots(K)
+    rounding, edges = max(map(rounding_error, K * units)), _off_diagonal(K)
+    spread = np.abs(np.diff(edges, axis=0)).sum(axis=0) if fused else np.linalg.norm(edges, axis=0)
+    penalties = alpha * np.abs(edges).sum(axis=0) + beta * spread
+    primal = w @ (log_dets - (S * K).sum(axis=(1, 2))) - penalties.sum()
+
+    weights = w[:, None, None]
+    excess = weights * (np.array(inverses) - S)
+    feasible = _fused_excess if fused and beta else _group_excess
+    allowed = feasible(_off_diagonal(excess), alpha, beta, positive)
+    dual = w.sum() * (rounding - p) - w @ [log_det(V) for V in S + allowed / weights]
+
+    outside = np.abs(excess - allowed) / (weights * units) + rounding
+    slack = np.abs(penalties - (excess * edges).sum(axis=0)) / (weights * units * roots).sum(axis=0)
+    conditions = (
+        _worst(rules.primal, (edges / roots).max(axis=0) * positive, names),
+        _worst(rules.dual, outside.max(axis=0), names),
+        _worst(rules.slackness, slack, names),
+    )
+    return Certificate(conditions, float(primal), float(dual), tol)
+
+
+def laplacian(variogram: Array, K: Array, names: Sequence[Name], tol: float) -> Certificate:
+    rules, p = notation.LAPLACIAN, len(K)
+    if not (K.diagonal() > 0).all():
+        return _indefinite(rules.primal, tol)
+    # The determinant of a Laplacian without one column, times p, is that of K + 11ᵀ/p. Unlike
+    # that sum, it keeps its digits in any units.
+    grounded, log_det_K = inverse_and_log_det(K[1:, 1:])
+    if grounded is None:
+        return _indefinite(rules.primal, tol)
+    log_det_K += np.log(p)
+    primal = log_det_K + np.vdot(variogram, K) / 2
+
+    per_root = K.diagonal() ** -0.5
+    rounding = rounding_error(scaled(K[1:, 1:], grounded.diagonal() ** 0.5))
+    ratios = variogram_of(np.pad(grounded, (1, 0))) / (variogram + np.eye(p))
+    # W divided by the largest ratio is feasible.
+    dual = log_det_K + (p - 1) * (np.log(ratios.max()) - 1) + rounding
+
+    row_sums = np.abs(K.sum(axis=1) / K.diagonal()).max()
+    conditions = (
+        _worst(rules.primal, scaled(_off_diagonal(K), per_root), names, row_sums),
+        _worst(rules.dual, ratios - 1, names),
+        _worst(rules.slackness, np.abs((ratios - 1) * variogram * K), names),
+    )
+    return Certificate(conditions, float(primal), float(dual), tol)
+
+
+def _group_excess(excess: Array, alpha: float, beta: float, positive: bool) -> Array:
+    """The nearest u + v, for each pair, with u within α and v within a ball of radius β."""
+    first = excess.clip(-alpha, np.inf if positive else alpha)
+    lengths = np.linalg.norm(excess - first, axis=0)
+    return first + (excess - first) * beta / np.maximum(lengths, beta or 1.0)
+
+
+def _fused_excess(excess: Array, alpha: float, beta: float, positive: bool) -> Array:
+    """A nearby u + Dᵀv, for each pair.
+
+    Those are the vectors whose sum over any run of groups is within α for each group in it, and β
+    for each end of it that has a neighbour. The sum over all groups is met by a shift, and the
+    others by shrinking.
+    """
+    mean = excess.mean(axis=0)
+    excess = excess + mean.clip(-alpha, np.inf if positive else alpha) - mean
+    sums = np.concatenate([np.zeros_like(excess[:1]), excess.cumsum(axis=0)])
+    overshoot = np.ones_like(mean)
+    for start, stop in combinations(range(len(sums)), 2):
+        if ends := (start > 0) + (stop < len(excess)):
+            total = sums[stop] - sums[start]
+            size = -total if positive else np.abs(total)
+            overshoot = np.maximum(overshoot, size / (alpha * (stop - start) + beta * ends))
+    return excess / overshoot
+
+
+def _off_diagonal(A: Array) -> Array:
+    return np.where(np.eye(A.shape[-1], dtype=bool), 0.0, A)
+
+
+def _outer_roots(A: Array) -> Array:
+    """√(Aᵢᵢ Aⱼⱼ) for each of the matrices (G, p, p)."""
+    roots = np.sqrt(A.diagonal(axis1=1, axis2=2))
+    return roots[:, :, None] * roots[:, None, :]
+
+
+def _indefinite(rule: Rule, tol: float) -> Certificate:
+    return Certificate((rule.measured(np.inf),), -np.inf, np.inf, tol)
+
+
+def _worst(rule: Rule, residuals: Array, names: Sequence[Name], whole: float = 0.0) -> Condition:
+    """The largest of the residuals (p, p), or the one of the `whole` matrix if that is larger."""
+    if whole > residuals.max():
+        return rule.measured(whole)
+    places = dict.fromkeys(sorted(divmod(int(residuals.argmax()), len(names))))
+    return rule.measured(residuals.max(), ", ".join(str(names[k]) for k in places))

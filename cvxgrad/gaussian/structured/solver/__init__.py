@@ -1,0 +1,1 @@
+"""What the structured models need beside the general splitting method."""
