@@ -117,7 +117,7 @@ def _is_plausible(
 
 def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float, k: int) -> float:
     """Of `beyond` values on `k` codes from `code` up, if the others are `rest`, so many `times`."""
-    start = max(len(rest) - 1 - np.searchsorted(times[::-1].cumsum(), TAIL), 0)
+    start = max(len(rest) - 1 - int(np.searchsorted(times[::-1].cumsum(), TAIL)), 0)
     size = times[start:].sum() + beyond
     excess = times[start:] @ (rest[start:] - rest[start]) / step
     gap, reach = (code - rest[-1]) / step, (code - rest[start]) / step

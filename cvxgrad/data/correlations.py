@@ -31,10 +31,10 @@ def estimate(table: Table, method: str) -> tuple[Array, float, Array | None, tup
     if method != "pearson":
         meaning = f"The matrix holds {MEANINGS[method]}; it describes normal scores."
         return R, n, None, (meaning, *notices, *repaired)
-    values = np.ma.masked_invalid(table.values)
-    mean = np.ma.average(values, axis=0, weights=table.frequencies)
-    scale = np.sqrt(np.ma.average((values - mean) ** 2, axis=0, weights=table.frequencies))
-    return R * np.outer(scale.data, scale.data), n, mean.data, notices + repaired
+    shares = table.frequencies[:, None] / (table.frequencies @ ~table.missing)
+    mean = np.nansum(shares * table.values, axis=0)
+    scale = np.sqrt(np.nansum(shares * (table.values - mean) ** 2, axis=0))
+    return R * np.outer(scale, scale), n, mean, notices + repaired
 
 
 def _pairwise_n(table: Table) -> tuple[float, tuple[str, ...]]:

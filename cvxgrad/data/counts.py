@@ -12,7 +12,7 @@ from cvxgrad.data.cells import Declared, as_levels
 from cvxgrad.data.cleaning import ITEMS, dropped_notice, prepare, require_size
 from cvxgrad.data.columns import Column, as_frame
 from cvxgrad.data.convert import column_names, is_tally, row_index
-from cvxgrad.data.items import count_column, crosstab_rows, first_rows, two_way
+from cvxgrad.data.items import count_column, first_rows, is_crosstab, tally, two_way
 from cvxgrad.data.lazy import Chunks, LazyRows, Parts, lazy_rows
 from cvxgrad.data.levels import Label, Levels, has_order, joint_order, level_codes, no_order
 from cvxgrad.data.memory import Table, is_lazy, to_table
@@ -24,7 +24,6 @@ from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
-SIDES = ("row", "column")
 MAX_CELLS = 2**26  # Half a gigabyte of counts.
 
 
@@ -50,13 +49,13 @@ class Counts:
     known: Mapping[Name, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if is_tally(self.cells) or _is_crosstab(self.cells):
-            rows = self.cells
-            if not is_tally(rows):
-                names = [axis.name or side for axis, side in zip(rows.axes, SIDES, strict=True)]
-                rows = crosstab_rows(np.asarray(rows), rows.axes, rows.axes, names)
-            rows = to_table(rows, names=self.names)
-            vars(self).update(vars(Counts.from_rows(rows, levels=self.levels or None)), notices=())
+        given: Any = self.cells
+        frame = row_index(given) is not None and getattr(given, "ndim", 0) == 2
+        if is_crosstab(given) or (frame and isinstance(given.index[0], str)):
+            given = tally(given)
+        if is_tally(given):
+            counts = Counts.from_rows(to_table(given, names=self.names), levels=self.levels or None)
+            vars(self).update(vars(counts))
             return
         if column_names(self.cells) is not None:
             raise InputError(
@@ -83,7 +82,7 @@ class Counts:
         *,
         weights: Any = None,
         missing: str = "raise",
-        levels: Mapping[Name, Sequence[Label]] | None = None,
+        levels: Any = None,
     ) -> "Counts":
         """Count rows of items, coded as numbers, booleans, words or ordered categories.
 
@@ -272,7 +271,7 @@ class Counts:
 
     __add__ = merge
 
-    def _among(self, chosen: Array) -> "Counts":
+    def _among(self, chosen: Any) -> "Counts":
         """Only the patterns under this mask."""
         counts = replace(self, cells=self.counts[chosen], codes=self.patterns[chosen])
         if not self.survey:
@@ -351,15 +350,9 @@ def _counted(data: Any, missing: str, weights: Any) -> Counts:
         counts = Counts.from_long(rows, count, missing=missing)
         notice = f"Column {count!r} gave the count of each row."
         return replace(counts, notices=(*counts.notices, notice))
-    cells = None if is_lazy(data) else two_way(data, table)
-    return Counts.from_rows(rows if cells is None else cells, missing=missing)
-
-
-def _is_crosstab(data: Any) -> bool:
-    """Whether this is a pandas frame whose axes both have names, or whose rows have words."""
-    if row_index(data) is None or getattr(data, "ndim", 0) != 2:
-        return False
-    return all(axis.name for axis in data.axes) or isinstance(data.index[0], str)
+    if not is_lazy(data) and (cells := two_way(data, table)) is not None:
+        return replace(Counts(cells), notices=("Read the data as a two-way table of counts.",))
+    return Counts.from_rows(rows, missing=missing)
 
 
 def _count(table: Table) -> tuple[Counts, Any]:

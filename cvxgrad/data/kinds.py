@@ -39,11 +39,12 @@ def examine(
     chosen = np.flatnonzero(whole)
     ordered = np.sort(sample[:, chosen], axis=0)
     few = chosen[(ordered[1:] > ordered[:-1]).sum(axis=0) < MAX_RATING].tolist()
-    low, high = extremes(values) if few and len(sample) < len(values) else (None, None)
+    sampled = len(sample) < len(values)
+    spans = -np.subtract(*extremes(values))[places] if few and sampled else np.zeros(0)
     for k in few if len(values) else ():
         levels = _distinct(sample[:, k])
         # A sample that has every whole number between the extremes has all the levels.
-        if len(sample) < len(values) and len(levels) != high[places[k]] - low[places[k]] + 1:
+        if sampled and len(levels) != spans[k] + 1:
             levels = _distinct(values[:, places[k]])
         columns[k] = _by_levels(columns[k], levels)
     if not labels or not len(values):

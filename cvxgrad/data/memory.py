@@ -106,7 +106,7 @@ class Table(Rows):
     @classmethod
     def of(cls, **fields: Any) -> "Table":
         """From its fields, with no checks."""
-        return cls(**{"levels": {}, "known": {}} | fields)
+        return cls(known=fields.pop("known", {}), levels=fields.pop("levels", {}), **fields)
 
     def __repr__(self) -> str:
         return "\n".join([f"Table of {len(self)} rows: {listing(self.names)}", *self.notices])
@@ -336,7 +336,7 @@ def to_table(
         table = data if wanted is None else data.select(wanted)
     elif is_tally(data):
         table = to_table(data.index.to_frame(index=False), wanted=wanted)
-        table = replace(table.weighted(data.to_numpy()), pinned=True, index=None)
+        table = replace(_pinned(table).weighted(data.to_numpy()), index=None)
     else:
         own = column_names(data)
         pinned = wanted is not None or own is None or is_unnamed(own)
@@ -383,4 +383,5 @@ def _redeclared(table: Table, declared: Declared) -> Table:
         for name, column in table.known.items()
         if name in table.names and column.kind in ("measurement", "label") and not column.rating
     }
-    return replace(table, **fields | {"known": {**settled, **fields["known"]}}, suspects=suspects)
+    fields["known"] = {**settled, **fields["known"]}
+    return replace(table, **fields, suspects=suspects)

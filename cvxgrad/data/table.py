@@ -96,9 +96,11 @@ def split_off(data: Any, by: Any) -> tuple[Table, Array, Levels]:
     (name,) = groups.names
     if groups.missing.any():
         where = "" if is_unnamed([name]) else f" in column {name!r}"
-        raise InputError(f"The group of {table.place(groups.missing.argmax())} is missing{where}.")
+        raise InputError(
+            f"The group of {table.place(int(groups.missing.argmax()))} is missing{where}."
+        )
     found, codes = np.unique(groups.values[:, 0], return_inverse=True)
     labels = [int(value) if value.is_integer() else value for value in found.tolist()]
     if name in groups.levels:
-        labels = [groups.levels[name][int(code)] for code in labels]  # type: ignore[misc]
+        labels = [groups.levels[name][int(code)] for code in labels]
     return replace(table, aside=None), codes, tuple(labels)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from cvxgrad.data.memory import Table
 from cvxgrad.util.aliases import Array
 
 SUM = r"(grand |sub)?(totals?|totale|totaal|sums?|summe|somme|gesamt|all)"
-STATISTICS = {
+STATISTICS: dict[str, Any] = {
     "means?|average|avg": np.nanmean,
     "median": np.nanmedian,
     r"sd|std|stdev|std\.? ?dev|standard deviation": lambda x, axis: np.nanstd(x, axis, ddof=1),
@@ -23,17 +24,20 @@ SAMPLE_ROWS = 64
 MAX_DIGITS = 6
 
 
-def without_totals(table: Table, earlier: Array | None = None, first: bool = False) -> Table:
+def without_totals(
+    table: Table, earlier: Array | None = None, first: bool = False, label: Any = None
+) -> Table:
     """`table` without the rows at its top or bottom that sum up the others, and with a notice.
 
     For a file in parts, `earlier` are the sums of the parts before the last; and the `first` part
-    holds only some of the rows that a total at its top sums up.
+    holds only some of the rows that a total at its top sums up. `label` gives the first cell
+    of a line of the file.
     """
     numeric = [c.kind != "label" and c.name not in table.levels for c in table.columns]
     if len(table) < 3 or not any(numeric):
         return table
     ends = [] if first else range(len(table) - 1, max(len(table) - 1 - END_ROWS, 1), -1)
-    names = {row: _summary_name(table, row) for row in [*ends, *[0] * (earlier is None)]}
+    names = {row: _summary_name(table, row, label) for row in [*ends, *[0] * (earlier is None)]}
     sample = np.fmax.reduce(np.abs(table.values[1 : -1 : len(table) // SAMPLE_ROWS or 1]))
     found = []
     for row, name in names.items():
@@ -50,18 +54,18 @@ def without_totals(table: Table, earlier: Array | None = None, first: bool = Fal
         return table
     notices = [f"Skipped {table.place(row)}, which sums up the other rows." for row in found[::-1]]
     kept = table.take(np.delete(np.arange(len(table)), found))
-    known = {name: column for name, column in kept.known.items() if name in kept.levels}
-    known |= {c.name: c for c in table.known.values() if c.kind == "label"}
-    return replace(kept, notices=(*table.notices, *notices), known=known)
+    return replace(kept, notices=(*table.notices, *notices))
 
 
-def _summary_name(table: Table, row: int) -> str:
+def _summary_name(table: Table, row: int, label: Any) -> str:
     """The row's label, if it is a word such as "Total" or "Mean"."""
     labels = [] if table.index is None else [table.index[row]]
+    if label and table.lines is not None:
+        labels.append(label(table.lines[row]))
     for j, name in enumerate(table.names if table.levels else ()):
         if name in table.levels and not np.isnan(table.values[row, j]):
             labels.append(table.levels[name][int(table.values[row, j])])
-    return next((str(label) for label in labels if SUMMARY.fullmatch(str(label))), "")
+    return next((each for each in map(str, labels) if SUMMARY.fullmatch(each)), "")
 
 
 def _sums_up(
@@ -84,8 +88,10 @@ def _sums_up(
         return bool((others >= 0).all() and (cells > sums).all())
     # A sum says something only where it is no cell of its column, and is far above its rounding.
     telling = (np.abs(sums) > 4 * slack) & (cells != others).all(axis=0)
-    if name:
-        agree = np.abs(cells - sums) <= slack * np.sqrt(len(others))
-        return bool((agree & telling).any() or agree.all() or (cells >= sums.clip(0)).all())
-    exact = np.abs(cells - sums) <= np.minimum(slack * np.sqrt(len(others)), 1e-3 * np.abs(sums))
-    return (exact & telling).sum() >= max(2, len(cells) / 2)
+    allowed = slack * np.sqrt(len(others))
+    agree = np.abs(cells - sums) <= (allowed if name else np.minimum(allowed, 1e-3 * np.abs(sums)))
+    if not name:
+        return (agree & telling).sum() >= max(2, len(cells) / 2)
+    # Beside a name, one column of amounts is enough: the others may be rates.
+    amounts = ~(others < 0).any(axis=0)
+    return bool(agree.all() or (amounts & telling & (agree | (cells > sums))).any())

@@ -52,6 +52,18 @@ def test_skip_and_header_settle_any_layout(read):
     )
 
 
+def test_rows_that_are_sorted_by_their_words_are_no_title(read):
+    frame = RETURNS[["AAA"]].assign(
+        kind=["gecko"] * 18 + ["skink"] * 22, home=["tree"] * 18 + ["sand"] * 22
+    )
+    assert_holds(read(frame.to_csv(index=False)), RETURNS[["AAA"]])
+
+
+def test_a_row_of_means_is_skipped_whichever_columns_are_chosen(read):
+    rows = pd.concat([RETURNS.set_index(DAYS), RETURNS.mean().round(3).to_frame("Mean").T])
+    assert_holds(read(rows.to_csv(), columns=["AAA", "CCC"]), RETURNS[["AAA", "CCC"]])
+
+
 def test_qualtrics(read):
     ids = ["startDate", "progress", "_recordId", "QID7", "QID3", "QID9"]
     head = pd.DataFrame(

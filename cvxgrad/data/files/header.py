@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ def find_header(records: list[Record], layout: Layout) -> Header:
     if not rows:
         start = _first_with_values(records, fitness)
         notice = "The file has no header, so its columns are numbered from 0."
-        names = tuple(range(usual_width(squared(records[start:]))))
+        names: tuple[Name, ...] = tuple(range(usual_width(squared(records[start:]))))
         return Header(names, start, (*skipped(records[:start]), notice))
     start = rows[-1] + 1
     while start < len(fitness) - 1 and _is_annotation(records[start], fitness[start], start > 1):
@@ -128,6 +129,9 @@ def value_tests(records: list[Record]) -> dict[int, Test]:
         elif cells and known_ranks(seen):
             tests[j] = lambda cell, seen=seen: known_ranks({*seen, cell}) is not None  # type: ignore[misc]
         elif len(seen) < len(cells):
+            # A word that occurs twice is data, even if the rows are sorted by it.
+            times = Counter(plain(cell) for row in records for cell in row.cells[j : j + 1])
+            seen |= {word for word in times if times[word] > 1}
             repeated[j] = lambda cell, seen=seen: plain(cell) in seen  # type: ignore[misc]
     return repeated | tests if len(tests) < 2 else tests
 
@@ -284,9 +288,13 @@ def _joined(rows: list[list[str]]) -> list[str]:
         if all(row[1:]) and len(set(row)) == len(row):
             return row
     # A merged cell leaves blanks to its right.
-    upper = [list(itertools.accumulate(row, lambda last, cell: cell or last)) for row in rows[:-1]]
+    upper: list[list[str]] = [list(itertools.accumulate(row, _or_last)) for row in rows[:-1]]
     columns = itertools.zip_longest(*upper, rows[-1], fillvalue="")
     return [" ".join(filter(None, parts)) for parts in columns]
+
+
+def _or_last(last: str, cell: str) -> str:
+    return cell or last
 
 
 def usual_width(records: list[Record]) -> int:

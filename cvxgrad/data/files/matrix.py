@@ -1,11 +1,12 @@
 """A covariance or correlation matrix, as a program writes it or as a paper prints it."""
 
+import itertools
 import re
 from dataclasses import replace
 
 import numpy as np
 
-from cvxgrad.data.cells import Cells, Declared, Sheet
+from cvxgrad.data.cells import MAX_CATEGORIES, Cells, Declared, Sheet
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.records import Piece
 from cvxgrad.data.levels import plain_order
@@ -36,46 +37,41 @@ def square_table(piece: Piece, required: bool) -> Table | None:
     if not required and not size - EXTRA_ROWS <= len(sheet.names) <= 2 * size + EXTRA_ROWS:
         return None
     text = [
-        j
-        for j, cells in enumerate(sheet.cells)
-        if sheet.names[j] in piece.labels or _is_text(cells)
+        j for j, name in enumerate(sheet.names) if name in piece.labels or _is_text(sheet.cells[j])
     ]
     labels = _row_labels(sheet, text)
-    rows = [i for i in range(size) if i not in piece.blank]
-    columns = [
-        j
-        for j in range(len(sheet.names))
-        if j not in text and (labels or not _is_empty(sheet.cells[j]))
-    ]
+    rows = np.delete(np.arange(size), np.asarray(piece.blank, int)).tolist()
+    columns = [j for j in range(len(sheet.names)) if j not in text]
     pairs, by_name = _pairs(sheet, labels, rows, columns)
-    if len(pairs) < 2:
-        columns = [j for j in columns if not _is_empty(sheet.cells[j])]
-        if len(rows) != len(columns):
-            return _refusal(len(rows), len(columns), []) if required else None
+    columns = [j for j in columns if not is_empty(sheet.cells[j])]
+    numbered = len(pairs) > 1 and not by_name
+    if len(rows) == len(columns) > len(pairs) and (by_name or not numbered):
         pairs = list(zip(rows, columns, strict=True))
-    own = labels and (
-        is_unnamed(sheet.names) or (len(pairs) > 1 and not by_name and _is_numbered(sheet, pairs))
+    odd_rows = [labels[i] for i in sorted({*rows} - {i for i, _ in pairs})] if labels else []
+    odd = odd_rows + [str(sheet.names[j]) for j in sorted({*columns} - {j for _, j in pairs})]
+    strangers = [name for name in odd if not STATISTIC.fullmatch(name)]
+    unsquare = InputError(
+        f"This is no square matrix: {len(rows)} rows and {len(columns)} columns"
+        + f": {listing(strangers)} is on one side only" * by_name
+        + ". If the file holds rows, use covariance=False."
     )
-    names = [NUMBERING.sub("", labels[i], 1) if own else sheet.names[j] for i, j in pairs]
-    odd = [labels[i] for i in sorted({*rows} - {i for i, _ in pairs})]
-    unpaired = sorted({*columns} - {j for _, j in pairs})
-    odd += [str(sheet.names[j]) for j in unpaired if not _is_empty(sheet.cells[j])]
+    from_rows = labels and (numbered or is_unnamed(sheet.names))
+    names = [NUMBERING.sub("", labels[i], 1) if from_rows else sheet.names[j] for i, j in pairs]
     try:
+        if not pairs:
+            raise unsquare
         S, printed = _entries(sheet, pairs, as_names(names, len(names)))
+        if not required and _are_counts(S, names):
+            return None
+        S, notices = _with_unit_diagonal(S, printed or bool(odd))
+        if {*strangers} & {*odd_rows} or (strangers and (S.diagonal() != 1).any()):
+            raise unsquare
     except InputError:
         if by_name or required:
             raise
         return None
-    if not required and _are_counts(S, names):
+    if not (required or by_name or looks_like_covariance(S)):
         return None
-    strangers = [name for name in odd if not STATISTIC.fullmatch(name)]
-    S, notices = _with_unit_diagonal(S, printed or bool(odd))
-    if not (looks_like_covariance(S) or ((by_name or required) and not strangers)):
-        return _refusal(len(rows), len(columns), strangers) if by_name or required else None
-    if strangers and (S.diagonal() != 1).any():
-        return _refusal(len(rows), len(columns), strangers) if by_name or required else None
-    if strangers and len(rows) > len(pairs):
-        return _refusal(len(rows), len(columns), strangers) if by_name or required else None
     notices += (f"Set aside {listing(odd)}, beside the matrix.",) * bool(odd)
     return Table.of(values=S, names=tuple(names), notices=piece.notices + notices, pinned=True)
 
@@ -85,15 +81,9 @@ def as_matrix(table: Table, n: float | None, repair: bool) -> Covariance:
     return Covariance(table.values, n, table.names, repair=repair, notices=(*table.notices, notice))
 
 
-def _refusal(rows: int, columns: int, odd: list[str]) -> None:
-    raise InputError(
-        f"This is no square matrix: {rows} rows and {columns} columns"
-        + (f": {listing(odd)} is on one side only. For rows, use covariance=False." if odd else ".")
-    )
-
-
 def _words(cells: Cells) -> list[str]:
-    return [word for word in map(str, cells.words or ()) if word != "None" and not is_missing(word)]
+    words = itertools.islice(cells.words or (), MAX_CATEGORIES)
+    return [str(word) for word in words if word is not None and not is_missing(str(word))]
 
 
 def _is_text(cells: Cells) -> bool:
@@ -101,14 +91,14 @@ def _is_text(cells: Cells) -> bool:
     return 2 * sum(not is_number(STARS.sub("", word.strip())) for word in words) > len(words)
 
 
-def _is_empty(cells: Cells) -> bool:
+def is_empty(cells: Cells) -> bool:
     return not _words(cells) if cells.words is not None else bool(np.isnan(cells.values).all())
 
 
 def _row_labels(sheet: Sheet, text: list[int]) -> list[str]:
     """Those of the column that shares the most with the header; of equals, the last."""
     keys = set(map(loose_key, sheet.names))
-    filled = [sheet.cells[j] for j in text[::-1] if not _is_empty(sheet.cells[j])]
+    filled = [sheet.cells[j] for j in text[::-1] if not is_empty(sheet.cells[j])]
     if not filled:
         return []
     best = max(
@@ -140,10 +130,6 @@ def _pairs(
     if in_turn and len(rows) - len(numbered) in (0, 1):
         return list(zip(rows, [*numbered, -1], strict=False)), False
     return [], False
-
-
-def _is_numbered(sheet: Sheet, pairs: list[tuple[int, int]]) -> bool:
-    return loose_key(sheet.names[pairs[0][1]]) == "1"
 
 
 def _entries(sheet: Sheet, pairs: list[tuple[int, int]], names: tuple) -> tuple[np.ndarray, bool]:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,7 +17,7 @@ from cvxgrad.data.cleaning import set_aside
 from cvxgrad.data.convert import is_dask
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.formats import pieces
-from cvxgrad.data.files.matrix import as_matrix, square_table
+from cvxgrad.data.files.matrix import as_matrix, is_empty, square_table
 from cvxgrad.data.files.records import Layout, Piece
 from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
 from cvxgrad.data.lazy import LazyRows, Parts, fold_in_pairs, in_parts
@@ -120,25 +121,28 @@ class TableFile:
                 return as_matrix(square, self.n, self.repair)
         table = self.table(piece, self.declared)
         if piece.last:
-            return self.shown(without_totals(table))
-        return LazyRows(Parts(Stream(self, self.shown(without_totals(table, first=True)))))
+            return self.shown(table)
+        return LazyRows(Parts(Stream(self, self.shown(table))))
 
-    def table(self, piece: Piece, declared: Declared) -> Table:
-        """All the columns that are asked for."""
+    def table(self, piece: Piece, declared: Declared, earlier: Any = None) -> Table:
+        """The columns that are asked for, without totals. `earlier` is as in `without_totals`."""
         sheet, blank = piece.sheet, np.asarray(piece.blank, int)
         declared = declared.under(sheet.names)
         if self.columns is None:
             labels: dict[Name, Any] = dict.fromkeys(piece.labels, "label")
             declared = replace(declared, kinds=labels | dict(declared.kinds))
-            sheet = sheet.select([j for j in range(len(sheet.names)) if not _is_margin(sheet, j)])
+            chosen = _filled_columns(sheet)
         else:
-            sheet = sheet.select(loose_positions(sheet.names, self.columns))
-        as_names(sheet.names, len(sheet.names))
-        table = from_sheet(sheet, declared, notices=piece.notices, pinned=self.columns is not None)
+            chosen = loose_positions(sheet.names, self.columns)
+        as_names([sheet.names[j] for j in chosen], len(chosen))
+        fields = {"notices": piece.notices, "pinned": self.columns is not None}
+        table = from_sheet(sheet.select(chosen), declared, **fields)
         # Rows of bare separators are rows of missing values only if other cells are missing too.
         if len(blank) and not np.delete(table.without(piece.labels).missing, blank, axis=0).any():
             table = table.take(np.delete(np.arange(len(table)), blank))
-        return table
+        if not piece.last and earlier is not None:
+            return table
+        return without_totals(table, earlier, first=not piece.last, label=partial(_label, sheet))
 
     def shown(self, table: Table) -> Table:
         """With its labels and unordered words set aside, where a model may still ask for them."""
@@ -158,20 +162,22 @@ class TableFile:
         return replace(table, aside=None) if self.items is False else table
 
 
-def _is_margin(sheet: Sheet, j: int) -> bool:
-    """Whether a column has no name and no cells, as after a separator at the end of each line."""
-    cells = sheet.cells[j]
-    if sheet.names[j] not in (j, f"column {j + 1}"):
-        return False
-    if cells.words is None:
-        return bool(np.isnan(cells.values).all())
-    return not any(str(word or "").strip() for word in cells.words)
+def _label(sheet: Sheet, line: int) -> Any:
+    """The first cell in a line, which may name a total even if that column was not chosen."""
+    values, words, *_ = sheet.cells[0]
+    return None if words is None else words[values[np.searchsorted(sheet.lines, line)]]  # type: ignore[arg-type]
+
+
+def _filled_columns(sheet: Sheet) -> list[int]:
+    """Not those with no name and no cells, as after a separator at the end of each line."""
+    margins = (name in (j, f"column {j + 1}") for j, name in enumerate(sheet.names))
+    return [j for j, margin in enumerate(margins) if not (margin and is_empty(sheet.cells[j]))]
 
 
 def _transposed(piece: Piece) -> Piece:
     """The rows as columns. Of the columns of text at the left, the first names them."""
     sheet = piece.sheet
-    sheet = sheet.select([j for j in range(len(sheet.names)) if not _is_margin(sheet, j)])
+    sheet = sheet.select(_filled_columns(sheet))
     rows = np.delete(np.arange(len(sheet.cells[0].values)), np.asarray(piece.blank, int))
 
     def is_text(cells: Cells) -> bool:
@@ -179,8 +185,8 @@ def _transposed(piece: Piece) -> Piece:
 
     start = next((j for j, cells in enumerate(sheet.cells) if not is_text(cells)), 1)
     start = start or int(not is_unnamed(sheet.names))
-    labels = sheet.cells[0].labels() if start else range(len(sheet.cells[0].values))
-    names = tuple(labels[i] if not start else str(labels[i]).strip() for i in rows)
+    labels = sheet.cells[0].labels()
+    names = tuple(str(labels[i]).strip() if start else k for k, i in enumerate(rows))
     body = sheet.select(range(start, len(sheet.names)))
     if all(cells.words is None for cells in body.cells):
         dtype = "int" if all(cells.dtype == "int" for cells in body.cells) else "float"
@@ -211,8 +217,7 @@ class Stream:
         with self.file.pieces(whole=False) as later:
             next(later)
             for piece in later:
-                table = self.file.table(piece, declared)
-                yield without_totals(table, earlier=sums) if piece.last else table
+                yield (table := self.file.table(piece, declared, earlier=sums))
                 sums += np.nansum(table.values, axis=0)
 
     def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:

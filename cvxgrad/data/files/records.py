@@ -61,7 +61,7 @@ class Piece(NamedTuple):
     last: bool = True
     notices: tuple[str, ...] = ()
     labels: Sequence[Name] = ()
-    blank: Sequence[int] = ()
+    blank: Any = ()
 
 
 def piece_rows(width: int) -> int:

@@ -162,7 +162,8 @@ def _find_separator(lines: list[str]) -> str:
                 total += 1
             elif sum(map(is_number, re.split(f"[{SEPARATORS}]", cell))) > 1:
                 total -= 1
-        return len(set(map(len, rows))) == 1, total
+        even = len(set(map(len, rows))) == 1
+        return even, total if even or total > 0 or separator != " " else -np.inf
 
     scores = {separator: score(separator) for separator in SEPARATORS}
     # A space may lie within cells, as in "plot 3", if something else parts every line alike.
