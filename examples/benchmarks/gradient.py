@@ -4,6 +4,7 @@ The yardstick is `np.linalg.inv` on as many 3 x 3 matrices as there are rows. Ev
 its certificate.
 """
 
+import time
 from functools import partial
 
 from harness import arguments, best_time, peak_memory, show  # isort: skip
@@ -26,15 +27,15 @@ def small():
     rows = DECATHLON.sample(1000, rng=0)
     ours, fit = best_time(lambda: SEI.fit(rows))
 
-    def solved(solver):
+    def timed(solver):
+        began = time.perf_counter()
         problem = SEI.primal(rows)
         problem.solve(solver)
-        return problem
+        return time.perf_counter() - began, problem.solver_stats.solve_time, problem.value
 
     def row(solver):
-        total, problem = best_time(partial(solved, solver), budget=3)
-        own = problem.solver_stats.solve_time
-        return [solver, total - own, own, 1e3 * ours, total / ours, fit.objective - problem.value]
+        total, own, value = min(timed(solver) for _ in range(3))
+        return [solver, total - own, own, 1e3 * ours, total / ours, fit.objective - value]
 
     header = ["solver", "building and compiling, s", "solving, s", "native fit, ms", "speed-up"]
     header.append("objectives differ by")

@@ -25,6 +25,10 @@ ROUGH = Settings(tol=1e-2, max_iter=40)
 # a step would change its weight by at most this factor, which a line search can undo.
 REACH = 1e8
 
+# From this many weights on, the curvature is most of a pass. It is kept over a step with ΔᵀHΔ below
+# this multiple of `tol`, which leaves the last step's residual at about a tenth of `tol`.
+COSTLY, UNCHANGED = 50, 10
+
 
 def solve(
     problem: Problem, start: Array | None, default: Array, settings: Settings
@@ -63,9 +67,18 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
             "The log-density is not finite at weights that should make the potential convex. "
             "If it has a term of your own, test that with check_term."
         )
+    place = start
 
     def expand(theta: Array) -> Quadratic:
-        return known if theta is start else _expand(problem, theta)
+        nonlocal place, known
+        if theta is place:
+            return known
+        if len(theta) >= COSTLY and math.isfinite(known.value):
+            moved = theta - place
+            if moved @ known.curvature @ moved < UNCHANGED * settings.tol:
+                return Quadratic(*problem.objective(theta), known.curvature)
+        place, known = theta, _expand(problem, theta)
+        return known
 
     nonnegative = problem.domain.nonnegative
     return newton.maximize(expand, start, settings, nonnegative=nonnegative, forms=problem.forms)
