@@ -23,7 +23,7 @@ real = engines(1000, rng)
 fit = cg.AutoDensity(rng=0).fit(real)
 print(fit.summary())
 
-synthetic = pd.DataFrame(fit.sample(len(real), rng), columns=fit.variables)
+synthetic = fit.sample(len(real), rng, as_frame=True)
 print(pd.concat({"real": real.describe(), "synthetic": synthetic.describe()}, axis=1).round(2))
 
 # Each fault is ordinary in either column alone. Flag rows rarer than all but 1 draw in 1,000.

@@ -1,23 +1,15 @@
-"""The density that a search ends with: a chain of layers, then a reference."""
+"""A density of continuous columns: a chain of layers, then a reference."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.density.layers import Layer
 from cvxgrad.density.mixture.rosenblatt import from_normal, to_normal
 from cvxgrad.density.mixture.student import StudentMixture
-from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.references.products import Normal
-from cvxgrad.util.aliases import Array, Name, Seed
-from cvxgrad.util.arguments import as_generator, require_count
-from cvxgrad.util.threads import one_thread
-
-# Rows to a block: enough that the fixed cost of each of many small layers is lost.
-BLOCK_ROWS = 16_384
+from cvxgrad.util.aliases import Array, Name
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +28,22 @@ class ChainDensity:
     def variables(self) -> tuple[Name, ...]:
         return tuple(name for name in self.names if name not in self.covariates)
 
-    def logpdf(self, rows: Any) -> Array:
-        return map_rows(self._logpdf, rows, self.names, BLOCK_ROWS)
-
-    def transform(self, rows: Any) -> Array:
-        return map_rows(self._transform, rows, self.names, BLOCK_ROWS)
-
-    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        ys = align(ys, self.variables)
-        rows = np.hstack([self._mapped(covariates, len(ys)), ys])
+    def inverse_transform(self, ys: Array, covariates: Array) -> Array:
+        rows = np.hstack([self._mapped(covariates), ys])
         return self._pull(rows if self.mixture is None else from_normal(self.mixture, rows))
 
-    @one_thread()
-    def sample(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        require_count("n", n, 0)
-        generator = as_generator(rng)
+    def sample(self, n: int, rng: np.random.Generator, covariates: Array) -> Array:
         if self.mixture is None:
-            ys = generator.standard_normal((n, len(self.variables)))
-            return self.inverse_transform(ys, covariates)
-        return self._pull(self.mixture.sample(self._mapped(covariates, n), generator))
+            return self.inverse_transform(rng.standard_normal((n, len(self.variables))), covariates)
+        return self._pull(self.mixture.sample(self._mapped(covariates), rng))
 
-    def _logpdf(self, values: Array) -> Array:
+    def logpdf(self, values: Array) -> Array:
         rows, log_dets = self._push(self._arranged(values))
         if self.mixture is not None:
             return log_dets + self.mixture.logpdf(rows)
         return log_dets - Normal().energy(rows[:, len(self.covariates) :].T)
 
-    def _transform(self, values: Array) -> Array:
+    def transform(self, values: Array) -> Array:
         rows, _ = self._push(self._arranged(values))
         scores = rows if self.mixture is None else to_normal(self.mixture, rows)
         return scores[:, len(self.covariates) :]
@@ -83,10 +64,9 @@ class ChainDensity:
             layer.pull(rows)
         return np.ascontiguousarray(rows[:, len(self.covariates) :])
 
-    def _mapped(self, covariates: Any, n: int) -> Array:
-        """n rows of covariates, as the reference sees them."""
-        z = align_covariates(covariates, self.covariates, n)
+    def _mapped(self, covariates: Array) -> Array:
+        """The covariates (n, q), as the reference sees them."""
         if not self.covariates:
-            return np.empty((n, 0))
-        mapped, _ = self._push(np.pad(z, ((0, 0), (0, len(self.variables)))))
-        return np.broadcast_to(mapped[:, : z.shape[1]], (n, z.shape[1]))
+            return covariates
+        mapped, _ = self._push(np.pad(covariates, ((0, 0), (0, len(self.variables)))))
+        return mapped[:, : len(self.covariates)]

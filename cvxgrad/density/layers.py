@@ -5,7 +5,7 @@ images never depend on the other columns, so only those count towards the log-de
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -16,14 +16,14 @@ from cvxgrad.data.table import Table
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.models import GModel
-from cvxgrad.util.aliases import Array
+from cvxgrad.util.aliases import Array, Name
 
 
 @dataclass(frozen=True, eq=False)
 class Proof:
     """One convex fit inside a search: what it is for, its model, its answer and its certificate.
 
-    The mixing weights are a convex fit too, but of no g-model.
+    `model` is None where the fit is of no g-model, as with mixing weights and regressions.
     """
 
     purpose: str
@@ -35,6 +35,9 @@ class Proof:
     @classmethod
     def of(cls, purpose: str, fit: GFit) -> "Proof":
         return cls(purpose, fit.model, fit.params, fit.df, fit.certificate)
+
+    def about(self, column: Name) -> "Proof":
+        return replace(self, purpose=f"{self.purpose} for {column!r}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,77 +1,51 @@
-"""From a user's rows to rows that have a density: duplicates merged, and ties spread out.
+"""Rows that a gradient map can fit: each tied value is moved at random within its rounding.
 
-The likelihood of tied values has no bound, as a spike on each can be made ever narrower. So each
-tied value is moved by a uniform draw over the interval that was rounded to it.
+The likelihood of tied values has no bound, as a spike on each can be made ever narrower.
 """
 
 import numpy as np
 
-from cvxgrad.util.aliases import Array
+from cvxgrad.density.conditional.margin import Margin
+from cvxgrad.density.partial import PartialChain
+from cvxgrad.density.people import Sample
+from cvxgrad.util.aliases import Array, Name
 
-# A column is on a grid if this share of the gaps between its values equal the median gap.
-GRID_SHARE = 0.3
-# Gaps this close are equal: decimal steps are not exact in binary, nor after a change of units.
-GAP_TOL = 1e-3
-# A value among untied ones, such as the zero of a zero-inflated column, has no rounding to go by.
-# It is spread over this fraction of the width that its share of the rows would usually take up.
-LONE_WIDTH = 0.04
-# Copies of a row count as separate draws if independent columns would give it this often.
-CHANCE_REPEATS = 0.05
-# Rows that frequencies are expanded to, at most. A mixture is quick, and gains from them all.
-MAX_COPIES = 100_000
-# For a dearer fit: so many for each distinct row, or in all if that is more.
-FEW_EACH, FEW_IN_ALL = 20, 3_000
+# A point mass among unrounded values is spread over this share of the column's spread, times its
+# own share of the rows.
+POINT_WIDTH = 0.03
+# A row that stands for many people is repeated, up to about this many rows in all.
+MAX_COPIES = 3000
 
 
-def untie(
-    values: Array, weights: Array, given: int, rng: np.random.Generator, *, few: bool = False
-) -> tuple[Array, Array, Array]:
-    """Rows in random order, their weights, and for each column the typical width of its ties.
+def untied(
+    sample: Sample, names: tuple[Name, ...], given: int, rng: np.random.Generator
+) -> tuple[PartialChain, dict[Name, float]]:
+    """The start of a chain, and for each tied column the largest width of its ties.
 
-    The first `given` columns are covariates, and stay as they are. The weights sum to Kish's
-    effective number of rows. Neither the order of the rows matters, nor whether a row comes twice
-    or with the weight 2. With `few`, large weights make no more rows than moderate ones.
+    The first `given` columns are covariates, and stay as they are.
     """
-    values, weights = _distinct(values, weights)
-    widths, chance = np.zeros_like(values), np.full(len(values), weights.sum())
-    for j, column in enumerate(values.T):
-        levels, index, rows = np.unique(column, return_inverse=True, return_counts=True)
-        masses = np.bincount(index, weights)
-        chance *= masses[index] / weights.sum()
-        if j >= given:
-            widths[:, j] = _widths(levels, rows, masses)[index]
-    # Other duplicates stay one row, or cross-validation would reward a spike on each.
-    separate = widths[:, given:].all(axis=1) & (chance > CHANCE_REPEATS)
-    total = np.clip(FEW_EACH * len(values), FEW_IN_ALL, MAX_COPIES) if few else MAX_COPIES
-    wanted = np.ceil(weights * min(1, total / weights.sum()))
-    copies = np.where(separate, wanted, 1).astype(int)
-    order = rng.permutation(np.repeat(np.arange(len(values)), copies))
-    rows = values[order] + widths[order] * rng.uniform(-0.5, 0.5, (len(order), values.shape[1]))
-    weights = (weights / weights.max() / copies)[order]
-    typical = [np.median(column[column > 0]) if column.any() else 0.0 for column in widths.T]
-    return rows, weights * weights.sum() / (weights @ weights), np.array(typical)
+    widths = np.zeros(sample.values.shape)
+    for j in range(given, len(names)):
+        widths[:, j] = _widths(sample.values[:, j], sample)
+    copies = np.ceil(sample.heads * min(1, MAX_COPIES / sample.heads.sum())).astype(int)
+    order = rng.permutation(np.repeat(np.arange(len(copies)), copies))
+    rows = sample.values[order] + widths[order] * rng.uniform(-0.5, 0.5, (len(order), len(names)))
+    weights = (sample.weights / copies)[order]
+    weights *= weights.sum() / (weights @ weights)
+    people = sample.groups[order] if sample.heads.min() < 1 else np.arange(len(order))
+    ties = {
+        name: float(width) for name, width in zip(names, widths.max(axis=0), strict=True) if width
+    }
+    return PartialChain.begin(rows, weights, people, names, given), ties
 
 
-def _distinct(values: Array, weights: Array) -> tuple[Array, Array]:
-    order = np.lexsort(values.T)
-    values = values[order]
-    starts = np.flatnonzero(np.append(True, (values[1:] != values[:-1]).any(axis=1)))
-    return values[starts], np.add.reduceat(weights[order], starts)
-
-
-def _widths(levels: Array, rows: Array, masses: Array) -> Array:
-    """The width for each of a column's values, from its number of distinct rows and its weight."""
-    gaps, shares = np.diff(levels), masses / masses.sum()
-    step = np.quantile(gaps, 0.5, method="lower")
-    on_grid = np.isclose(gaps, step, rtol=GAP_TOL, atol=0).sum() > GRID_SHARE * len(gaps)
-    tied = (rows > 1) | (shares > max(0.05, 10 * np.median(shares)))
-    if on_grid and (tied.any() or masses.max() > 1):
-        return np.full(len(levels), step)
-    between = np.where(tied[1:] & tied[:-1], gaps, np.inf)
-    nearest = np.minimum(np.append(between, np.inf), np.append(np.inf, between))
-    # A normal law of these quartiles has the density 1 / reach at its peak.
-    reach = 1.86 * np.subtract(*np.quantile(levels, [0.75, 0.25]))
-    widths = np.where(
-        nearest < np.inf, np.minimum(nearest, shares * reach), LONE_WIDTH * shares * reach
-    )
-    return np.where(tied, np.maximum(widths, step), 0.0)
+def _widths(x: Array, sample: Sample) -> Array:
+    margin = Margin.of(x, sample, "measurement")
+    widths = np.full(len(x), margin.step)
+    gaps = np.diff(margin.atoms, prepend=-np.inf, append=np.inf)
+    nearest = np.minimum(gaps[1:], gaps[:-1])
+    for atom, mass, gap in zip(margin.atoms, margin.masses, nearest, strict=True):
+        own = min(gap, mass * margin.spread) if gap < np.inf else POINT_WIDTH * mass * margin.spread
+        if atom in margin.points or not len(margin.knots):
+            widths[x == atom] = max(own, margin.step)
+    return widths

@@ -9,8 +9,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from cvxgrad.density.budget import Budget
-from cvxgrad.density.draft import Draft
 from cvxgrad.density.layers import GradientMap, Monomials, Proof
+from cvxgrad.density.partial import PartialChain
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.penalties import RidgePenalty
@@ -32,18 +32,18 @@ SHARPNESS_COST = 1e-8
 Factors = tuple[tuple[int, ...], ...]
 
 
-def bent(draft: Draft, budget: Budget) -> Draft:
+def bent(chain: PartialChain, budget: Budget) -> PartialChain:
     """Bend the column that gains most, then the next, while any gains; each at most once."""
-    left = list(range(draft.given, len(draft.names)))
-    while left and len(draft.names) > 1:
+    left = list(range(chain.given, len(chain.names)))
+    while left and len(chain.names) > 1:
         budget.check()
-        found = _best_bend(draft.head(CHOOSING_ROWS), left)
+        found = _best_bend(chain.one_each(CHOOSING_ROWS), left)
         if found is None:
             break
         left.remove(found[0])
         with suppress(NotCertifiedError):  # A candidate that cannot be certified is passed over.
-            draft = _fitted(draft, *found)
-    return draft
+            chain = _fitted(chain, *found)
+    return chain
 
 
 def _charge(size: int) -> float:
@@ -53,33 +53,35 @@ def _charge(size: int) -> float:
 
 def _limits(rows: Array) -> Array:
     ends = np.array([rows.min(axis=0), rows.max(axis=0)])
-    return ends + MARGIN * (ends - ends[::-1])
+    # They are rounded, or they would give away the extreme rows.
+    unit = 2 ** np.floor(np.log2(MARGIN * (ends[1] - ends[0]) + np.finfo(float).tiny))
+    return unit * np.round((ends + MARGIN * (ends - ends[::-1])) / unit)
 
 
-def _fitted(draft: Draft, j: int, factors: Factors) -> Draft:
-    size = len(draft.names)
-    features = Monomials((*((k,) for k in range(size) if k != j), *factors), _limits(draft.rows))
+def _fitted(chain: PartialChain, j: int, factors: Factors) -> PartialChain:
+    size = len(chain.names)
+    features = Monomials((*((k,) for k in range(size) if k != j), *factors), _limits(chain.rows))
     terms = Quadratic() + Linear()
     for k in range(len(features.factors)):
         terms += Linear().by(k + 1)
-    table = draft.table(np.column_stack([draft.rows[:, j], features(draft.rows)]))
+    table = chain.table(np.column_stack([chain.rows[:, j], features(chain.rows)]))
     fit = GModel(terms.terms).penalized(RidgePenalty(SHARPNESS_COST, "quadratic")).fit(table)
-    proof = Proof.of(f"bend of {draft.names[j]!r}", fit)
+    proof = Proof.of(f"bend of {chain.names[j]!r}", fit)
     layer = GradientMap((j,), fit.distribution, features)
-    draft = draft.then(layer, claims=(proof,), optimism=len(factors) * _charge(size))
+    chain = chain.then(layer, claims=(proof,), optimism=len(factors) * _charge(size))
     # Where the penalty holds θ back, the residuals fall short of unit variance. Make that up with
     # noise, or later layers would magnify them and model rounding error.
     shortfall = 2 * SHARPNESS_COST * fit.params["quadratic"].item() ** 2
-    draft.rows[:, j] += np.sqrt(shortfall) * np.random.default_rng(j).standard_normal(len(table))
-    return draft
+    chain.rows[:, j] += np.sqrt(shortfall) * np.random.default_rng(j).standard_normal(len(table))
+    return chain
 
 
-def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:
+def _best_bend(chain: PartialChain, columns: list[int]) -> tuple[int, Factors] | None:
     """The column and the monomials with the largest gain that leave-one-out validation confirms."""
-    size, root = len(draft.names), np.sqrt(draft.weights)[:, None]
+    size, root = len(chain.names), np.sqrt(chain.weights)[:, None]
     pool = (*combinations_with_replacement(range(size), 2), *((j, j, j) for j in range(size)))
-    linear = root * np.column_stack([draft.rows, np.ones(len(root))])
-    curved = root * Monomials(pool, _limits(draft.rows))(draft.rows)
+    linear = root * np.column_stack([chain.rows, np.ones(len(root))])
+    curved = root * Monomials(pool, _limits(chain.rows))(chain.rows)
     curved /= np.maximum(np.linalg.norm(curved, axis=0), np.finfo(float).tiny)
     Q, R = np.linalg.qr(linear)
     # Row j of R⁻¹ is, in the basis Q, the residual of column j on all the others.
@@ -87,7 +89,7 @@ def _best_bend(draft: Draft, columns: list[int]) -> tuple[int, Factors] | None:
     lengths = np.linalg.norm(residuals, axis=1, keepdims=True)  # 0 for a column of zeros.
     links = residuals @ inside / np.maximum(lengths, np.finfo(float).tiny)
     gram = curved.T @ curved - inside.T @ inside
-    entry = _charge(size) / max(draft.n - 2 * size, 1)
+    entry = _charge(size) / max(chain.n - 2 * size, 1)
     uses = np.array([[j in factors for factors in pool] for j in range(size)])
     found = [(*_forward(gram, links[j], ~uses[j], entry), j) for j in columns]
     for gain, chosen, j in sorted(found, reverse=True)[:3]:

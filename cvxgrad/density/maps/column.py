@@ -1,7 +1,7 @@
 """The g-model of one column: g(x) = (ε + θ₀) x + Σ θⱼ wⱼ f′(wⱼx − cⱼ) + b, with every θ ≥ 0.
 
 A search tries dozens of these and keeps few. So Newton's method runs here on atoms that are
-evaluated once, and only the maps of a chain that leads the race go to the g-model's check.
+evaluated once, and only the maps of a chain that leads the search go to the g-model's check.
 """
 
 from typing import Any

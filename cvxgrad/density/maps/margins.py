@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cvxgrad.density.budget import Budget
-from cvxgrad.density.draft import Draft
 from cvxgrad.density.layers import Affine, Claim, GradientMap
 from cvxgrad.density.maps.column import best_map
 from cvxgrad.density.maps.rotation import independent_axes, negentropy
+from cvxgrad.density.partial import PartialChain
+from cvxgrad.density.support import FEWEST_PEOPLE
 from cvxgrad.gradient.terms.profiles import Profile
 from cvxgrad.gradient.terms.ridge import Ridge
 from cvxgrad.util.aliases import Array
@@ -43,54 +44,70 @@ class Stretch(Ridge):
         return ARCSINH
 
 
-def stretched(draft: Draft, budget: Budget) -> Draft:
+def stretched(chain: PartialChain, budget: Budget) -> PartialChain:
     """Undo each column's skewness, heavy tails and sharp edges, but leave its modes alone."""
-    return _column_maps(draft, np.arange(len(draft.names)), _stretch, "margin of {!r}", budget)
+    return _column_maps(chain, np.arange(len(chain.names)), _stretch, "margin of {!r}", budget)
 
 
-def levelled(draft: Draft, budget: Budget) -> Draft:
+def levelled(chain: PartialChain, budget: Budget) -> PartialChain:
     """Level out the modes of the columns that have several."""
-    own = draft.rows[:, draft.given :]
+    own = chain.rows[:, chain.given :]
     bumpy = np.flatnonzero(negentropy(own / own.std(axis=0)) > LEAST_PROMISE)
-    return _column_maps(draft, draft.given + bumpy, _steps, "modes of {!r}", budget)
+    return _column_maps(chain, chain.given + bumpy, _steps, "modes of {!r}", budget)
 
 
-def rotated(draft: Draft, budget: Budget) -> Draft:
+def rotated(chain: PartialChain, budget: Budget) -> PartialChain:
     """`stretched`, along the axes of independent component analysis."""
-    q, size = draft.given, len(draft.names)
+    q, size = chain.given, len(chain.names)
     if size - q == 1 and not q:
-        return draft
-    white = draft.then(draft.whitening)
+        return chain
+    white = chain.then(chain.whitening)
     matrix = np.eye(size)
     matrix[q:, q:] = independent_axes(white.rows[:, q:], white.weights).T
     turned = white.then(Affine(np.zeros(size), matrix), optimism=OPTIMISM * comb(size - q, 2))
-    if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + turned.optimism / draft.n:
-        return draft
+    if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + turned.optimism / chain.n:
+        return chain
     result = _column_maps(turned, np.arange(q, size), _stretch, "independent axis {1}", budget)
-    return draft if result is turned else result
+    return chain if result is turned else result
 
 
 def _column_maps(
-    draft: Draft, columns: Array, atoms: Callable[[Array], Ridge], purpose: str, budget: Budget
-) -> Draft:
-    """The draft with a map for each of these columns that gains by one; itself if none does."""
-    needed = LEAST_GAIN * (1 + FEW_ROWS / draft.n) + np.log(len(columns) or 1)
+    chain: PartialChain,
+    columns: Array,
+    atoms: Callable[[Array], Ridge],
+    purpose: str,
+    budget: Budget,
+) -> PartialChain:
+    """The chain with a map for each of these columns that gains by one; itself if none does."""
+    needed = LEAST_GAIN * (1 + FEW_ROWS / chain.n) + np.log(len(columns) or 1)
     layers, claims, charged = [], [], 0
+    people = chain.one_each(len(chain.rows))
     for j in columns.tolist():
         budget.check()
-        column = draft.rows[:, j]
-        values = np.unique(column)
+        column = chain.rows[:, j]
+        values = np.unique(people.rows[:, j])
         if len(values) < LEAST_VALUES:
             continue
-        if found := best_map(atoms(values), column, draft.weights, needed):
+        if found := best_map(atoms(_blurred(values)), column, chain.weights, needed):
             model, params, df = found
             layers.append(GradientMap((j,), model.distribution(**params)))
-            label = purpose.format(draft.names[j], j - draft.given + 1)
-            claims.append(Claim(label, model, params, df, draft.table(column[:, None])))
-            charged += (df - 2) * (j >= draft.given)
+            label = purpose.format(chain.names[j], j - chain.given + 1)
+            claims.append(Claim(label, model, params, df, chain.table(column[:, None])))
+            charged += (df - 2) * (j >= chain.given)
     if not layers:
-        return draft
-    return draft.then(*layers, claims=tuple(claims), optimism=OPTIMISM * charged)
+        return chain
+    return chain.then(*layers, claims=tuple(claims), optimism=OPTIMISM * charged)
+
+
+def _blurred(values: Array) -> Array:
+    """Sorted values as running means, so that no knot is one person's value.
+
+    The ends go on as they would if the values were evenly spaced there.
+    """
+    means = np.convolve(values, np.full(FEWEST_PEOPLE, 1 / FEWEST_PEOPLE), "valid")
+    gaps = np.array([means[0] - means[FEWEST_PEOPLE], means[-1] - means[-1 - FEWEST_PEOPLE]])
+    beyond = np.arange(1, FEWEST_PEOPLE // 2 + 1)[:, None] * gaps / FEWEST_PEOPLE
+    return np.concatenate([means[0] + beyond[::-1, 0], means, means[-1] + beyond[:, 1]])
 
 
 def _knots(values: Array, count: int) -> Array:

@@ -32,8 +32,8 @@ STRENGTHS = np.array([1.0, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096])
 LEAST_VARIANCE = 1e-10
 # Added to the scatter of covariates, which may be constant within a cluster.
 COVARIATE_SCATTER = 0.01
-# A cluster with less weight than this many rows is dropped.
-LEAST_COUNT = 0.5
+# A cluster that holds fewer people is dropped: its centre would give one or two away.
+LEAST_COUNT = 2.5
 # In single precision, the squares are raised by this share, so that no scatter is indefinite.
 SINGLE_ROUNDING = 1e-6
 
@@ -81,14 +81,16 @@ class Clusters:
         parts = blocks.suiting(forms)
         dtype = parts[0][0].dtype
         kernels = Kernels(forms, np.log(self.counts) - log_dets, self.df, m, dtype)
-        counts, sums = np.zeros(len(self)), np.zeros(forms.shape)
-        for features, weights in parts:
+        (counts, people), sums = np.zeros((2, len(self))), np.zeros(forms.shape)
+        for features, weights, heads in parts:
             shares, spreads = kernels(features)
-            shares *= weights / exponentiate(shares)[0]
+            totals, _ = exponentiate(shares)
+            people += shares @ (heads / totals)
+            shares *= weights / totals
             counts += shares.sum(axis=1)
             sums += np.divide(shares, spreads, out=shares) @ features.T
-        if counts.min() < LEAST_COUNT:
-            kept = counts >= min(LEAST_COUNT, counts.max())
+        if people.min() < LEAST_COUNT:
+            kept = people >= min(LEAST_COUNT, people.max())
             counts, sums = counts[kept], sums[kept]
         sums *= 1 + m / self.df
         rounding = SINGLE_ROUNDING * (dtype == np.float32)
@@ -141,7 +143,7 @@ class Clusters:
             parts = rows.suiting(forms)
             kernels = Kernels(forms, peaks.T.ravel(), df.T.ravel(), m, parts[0][0].dtype)
             logs = (
-                kernels(features)[0].reshape(len(self), len(tails), -1) for features, _ in parts
+                kernels(features)[0].reshape(len(self), len(tails), -1) for features, *_ in parts
             )
             return np.hstack(list(map(log_sum, logs)), dtype=float)
 

@@ -94,32 +94,40 @@ class Kernels:
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """Whitened rows that a search passes over many times, as blocks of `products` and weights."""
+    """Whitened rows that a search passes over many times, as blocks of `products` and weights.
+
+    `heads` is the share of a person that each row is.
+    """
 
     rows: Array
     weights: Array
+    heads: Array
 
-    def suiting(self, forms: Array) -> list[tuple[Array, Array]]:
+    def suiting(self, forms: Array) -> list[tuple[Array, ...]]:
         """The blocks in single precision if that will do for these forms, or else in double."""
         single = self._moderate and np.abs(forms).max() < MAX_SINGLE_TERM
         return self._single if single else self._double
 
+    def take(self, rows: Array) -> "Blocks":
+        return Blocks(self.rows[rows], self.weights[rows], self.heads[rows])
+
     def leading(self, count: int) -> "Blocks":
         """The first columns only."""
-        return Blocks(self.rows[:, :count], self.weights)
+        return Blocks(self.rows[:, :count], self.weights, self.heads)
 
     @cached_property
     def _moderate(self) -> bool:
         return bool(np.abs(self.rows).max() < MAX_SINGLE_TERM)
 
     @cached_property
-    def _single(self) -> list[tuple[Array, Array]]:
+    def _single(self) -> list[tuple[Array, ...]]:
         return self._split(np.float32)
 
     @cached_property
-    def _double(self) -> list[tuple[Array, Array]]:
+    def _double(self) -> list[tuple[Array, ...]]:
         return self._split(float)
 
-    def _split(self, dtype: Any) -> list[tuple[Array, Array]]:
+    def _split(self, dtype: Any) -> list[tuple[Array, ...]]:
+        weights, heads = self.weights.astype(dtype), self.heads.astype(dtype)
         parts = tiles(0, len(self.rows), BLOCK_ROWS)
-        return [(products(self.rows[s], dtype), self.weights[s].astype(dtype)) for s in parts]
+        return [(products(self.rows[s], dtype), weights[s], heads[s]) for s in parts]

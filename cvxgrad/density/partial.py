@@ -23,15 +23,16 @@ LEAST_VARIANCE = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class PartialChain:
     """The `rows` that come out of the `layers`, and the sum of those layers' `log_dets`.
 
-    The first `given` columns are covariates. `optimism` is the log-likelihood that the layers are
-    expected to have gained by fitting noise.
+    The first `given` columns are covariates, and rows of the same `groups` belong in one fold.
+    `optimism` is the log-likelihood that the layers are expected to have gained by fitting noise.
     """
 
     rows: Array
     weights: Array
+    groups: Array
     names: tuple[Name, ...]
     given: int
     log_dets: Array | float = 0.0
@@ -39,10 +40,20 @@ class Draft:
     layers: tuple[Layer, ...] = ()
     claims: tuple[Claim | Proof, ...] = ()
 
+    @classmethod
+    def begin(
+        cls, rows: Array, weights: Array, groups: Array, names: tuple[Name, ...], given: int
+    ) -> Self:
+        """A chain that only centres and scales the columns."""
+        low, high = np.quantile(rows, [0.25, 0.75], axis=0)
+        center = np.mean(rows.clip(low, high), axis=0)  # A median would be one person's value.
+        scaling = Affine(center, np.diag(1 / rows.std(axis=0)))
+        return cls(rows, weights, groups, names, given).then(scaling)
+
     def then(
         self, *layers: Layer, claims: tuple[Claim | Proof, ...] = (), optimism: float = 0.0
     ) -> Self:
-        """This draft with more layers."""
+        """This chain with more layers."""
         rows = self.rows.copy(order="F")
         log_dets = sum((layer.push(rows, self.given) for layer in layers), self.log_dets)
         return replace(
@@ -55,11 +66,21 @@ class Draft:
         )
 
     def head(self, count: int) -> Self:
-        """This draft on its first rows only."""
+        """This chain on its first rows only."""
         log_dets = np.broadcast_to(self.log_dets, len(self.rows))[:count]
-        return replace(
-            self, rows=self.rows[:count], weights=self.weights[:count], log_dets=log_dets
-        )
+        rows, weights, groups = self.rows[:count], self.weights[:count], self.groups[:count]
+        return replace(self, rows=rows, weights=weights, groups=groups, log_dets=log_dets)
+
+    def one_each(self, count: int) -> Self:
+        """This chain on one row of each of its first `count` groups, with the group's weight."""
+        first = np.sort(np.unique(self.groups, return_index=True)[1])[:count]
+        weights = np.bincount(self.groups, self.weights)[self.groups[first]]
+        return type(self)(self.rows[first], weights, self.groups[first], self.names, self.given)
+
+    def folds(self, count: int) -> Array:
+        """A fold for each row. The rows are in random order, so their groups are dealt in turn."""
+        _, first, index = np.unique(self.groups, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[index] % count
 
     def table(self, columns: Array) -> Table:
         """These values, one for each of the rows, as a g-model's data."""
@@ -96,24 +117,24 @@ class Draft:
         return float(self.weights @ self.credits / self.n + np.linalg.slogdet(own)[1])
 
     def whitened(self) -> Self:
-        """This draft with its whitening, certified as the normal g-model of the residuals.
+        """This chain with its whitening, certified as the normal g-model of the residuals.
 
         Its terms are squares along the principal axes. Their likelihood depends on the rows only
         through the mean and covariance, so it is checked on 2m points that have the same.
         """
         q, m = self.given, len(self.names) - self.given
         slopes, axes = np.linalg.eigh(self.whitening.matrix[q:, q:])
-        draft = self.then(self.whitening)
+        chain = self.then(self.whitening)
         widest = np.linalg.norm(self.moments.scatter, 2) / self.n
         if widest * np.linalg.norm(self.whitening.matrix[q:], 2) ** 2 > WELL_CONDITIONED:
-            return draft.whitened()
-        moments = Moments.of(draft.rows[:, q:], self.weights, full=True)
+            return chain.whitened()
+        moments = Moments.of(chain.rows[:, q:], self.weights, full=True)
         arms = np.linalg.cholesky(moments.scatter * m / moments.n).T
         points = (moments.mean + np.vstack([arms, -arms])) @ (axes / slopes @ axes.T)
         model = GModel((Ridge(axes.T, "square", name="squares"), Linear()), standardize=False)
         params: dict[str, Any] = {"squares": slopes, "linear": np.zeros(m)}
         df = m * (m + 3 + 2 * q) // 2
-        return draft.claiming(Claim("whitening", model, params, df, Table(points)))
+        return chain.claiming(Claim("whitening", model, params, df, Table(points)))
 
     def claiming(self, claim: Claim | Proof) -> Self:
         return replace(self, claims=(*self.claims, claim))

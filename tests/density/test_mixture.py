@@ -42,7 +42,7 @@ def test_a_search_scores_rows_as_the_finished_mixture_does(given, thickness):
     """Thin clusters are beyond single precision."""
     labels = np.arange(300) % 2
     rows = np.random.default_rng(0).normal(size=(300, 3)) * [1, 1, thickness] + labels[:, None]
-    blocks = Blocks(rows, np.ones(300))
+    blocks = Blocks(rows, np.ones(300), np.ones(300))
     clusters = Clusters.of(labels, rows, blocks.weights, given)
     for _ in range(8):
         clusters = clusters.with_fitted_prior().improved(blocks)

@@ -20,14 +20,14 @@ from cvxgrad.util.aliases import Array
 
 FOLDS = 4
 MAX_CLUSTERS = 48
-# Each rung keeps at least this share of the clusters of the one above.
-RUNG_RATIO = 0.7
-# Steps of EM on each rung. Stopping short of convergence is part of the regularisation.
+# Each round of merging keeps at least this share of the clusters.
+MERGE_RATIO = 0.7
+# Steps of EM at each size. Stopping short of convergence is part of the regularisation.
 EM_STEPS = 6
 # The pairs (tails, trust in the prior) that validation chooses among, for each size.
 TAILS, DOUBTS = (1000.0, 30.0, 10.0, 5.0), (0.15, 0.005)
 SETTINGS = (*((df, 1.0) for df in TAILS), *((TAILS[0], trust) for trust in DOUBTS))
-# The descent ends when the held-out score has fallen by this many nats per row; and since a few
+# Merging ends when the held-out score has fallen by this many nats per row; and since a few
 # rows can say anything, by as much as that comes to on this many.
 HOPELESS = 0.5
 TELLING_ROWS = 100
@@ -39,7 +39,7 @@ BACKGROUND = 1e-6
 
 
 @dataclass
-class Ladders:
+class SizeSearch:
     """Cross-validation of mixtures on whitened rows, run a fold at a time.
 
     `coordinates` are the same rows before whitening, which would squeeze clusters together.
@@ -47,35 +47,33 @@ class Ladders:
     `stacks[k]` weighs the sizes by the first k + 1 folds.
     """
 
-    rows: Array
+    blocks: Blocks
     coordinates: Array
-    weights: Array
     labels: Array
     given: int
     rng: np.random.Generator
     most: int = MAX_CLUSTERS
-    rungs: list[list[Clusters]] = field(default_factory=list)
+    fits: list[list[Clusters]] = field(default_factory=list)
     scores: list[list[Array]] = field(default_factory=list)
     stacks: list[Stack] = field(default_factory=list)
 
     def run(self, folds: int, budget: Budget) -> None:
         """Make sure that this many folds are done."""
-        for fold in range(len(self.rungs), folds):
+        for fold in range(len(self.fits), folds):
             train = self.labels != fold
-            rows, weights = self.rows[train], self.weights[train]
-            count = min(self.most, _most_clusters(*rows.shape))
+            own, held = self.blocks.take(train), self.blocks.take(~train)
+            count = min(self.most, _most_clusters(round(own.heads.sum()), own.rows.shape[1]))
             labels = k_means(self.coordinates[train], count, self.rng)
-            start = Clusters.of(labels, rows, weights, self.given)
-            held = Blocks(self.rows[~train], self.weights[~train])
-            rungs, scores, record = [], [], -np.inf
-            for rung in _descend(start, Blocks(rows, weights), budget):
-                rungs.append(rung)
-                scores.append(_scores(rung, held))
+            start = Clusters.of(labels, own.rows, own.weights, self.given)
+            fits, scores, record = [], [], -np.inf
+            for fit in _merging(start, own, budget):
+                fits.append(fit)
+                scores.append(_scores(fit, held))
                 level = (scores[-1] @ held.weights).max()
                 if level < record - HOPELESS * max(held.weights.sum(), TELLING_ROWS):
                     break
                 record = max(record, level)
-            self.rungs.append(rungs)
+            self.fits.append(fits)
             self.scores.append(scores)
             self.stacks.append(self._stack(fold + 1))
             wanted = HEADROOM * int(self.stacks[-1].sizes.max())
@@ -87,31 +85,30 @@ class Ladders:
 
     def _stack(self, folds: int) -> Stack:
         """Weigh the sizes by the likelihood of the rows that the first folds hold out."""
-        weights = self.weights[self.held_out(folds)]
-        sizes = sorted({len(rung) for rungs in self.rungs[:folds] for rung in rungs})
+        weights = self.blocks.weights[self.held_out(folds)]
+        sizes = sorted({len(fit) for fits in self.fits[:folds] for fit in fits})
         table = np.array(
-            [np.hstack([self.scores[f][self._rung(f, k)] for f in range(folds)]) for k in sizes]
+            [np.hstack([self.scores[f][self._smallest(f, k)] for f in range(folds)]) for k in sizes]
         )
         return Stack.of(np.array(sizes), table, weights)
 
     def mixture(self, stack: Stack, budget: Budget) -> StudentMixture:
         """The average over folds and sizes, after each member has seen all the rows."""
-        blocks = Blocks(self.rows, self.weights)
         members, shares = [], []
         for size, setting, share in zip(stack.sizes, stack.settings, stack.shares, strict=True):
             df, trust = SETTINGS[setting]
-            folds = range(1 if size == 1 else len(self.rungs))  # Single clusters would all agree.
+            folds = range(1 if size == 1 else len(self.fits))  # Single clusters would all agree.
             for fold in folds:
-                clusters = self.rungs[fold][self._rung(fold, size)].with_tails(df)
+                clusters = self.fits[fold][self._smallest(fold, size)].with_tails(df)
                 with suppress(OutOfTime):
-                    clusters = _settle(clusters, blocks, budget)
+                    clusters = _settle(clusters, self.blocks, budget)
                 members.append(clusters.predictive(trust))
                 shares.append(share / len(folds))
         return with_background(members, np.array(shares))
 
-    def _rung(self, fold: int, size: int) -> int:
+    def _smallest(self, fold: int, size: int) -> int:
         """The index of the fold's smallest mixture that has `size` clusters or more."""
-        return max(sum(len(rung) >= size for rung in self.rungs[fold]) - 1, 0)
+        return max(sum(len(fit) >= size for fit in self.fits[fold]) - 1, 0)
 
 
 def with_background(members: list[StudentMixture], shares: Array) -> StudentMixture:
@@ -137,14 +134,14 @@ def _most_clusters(n: int, m: int) -> int:
     return max(n // (m + 4), min(n // 6, 12), 1)
 
 
-def _descend(clusters: Clusters, blocks: Blocks, budget: Budget) -> Iterator[Clusters]:
+def _merging(clusters: Clusters, blocks: Blocks, budget: Budget) -> Iterator[Clusters]:
     clusters = _settle(clusters, blocks, budget)
     while True:
         clusters = _settle(clusters, blocks, budget)
         yield clusters
         if len(clusters) == 1:
             return
-        clusters = clusters.merged(min(round(RUNG_RATIO * len(clusters)), len(clusters) - 1))
+        clusters = clusters.merged(min(round(MERGE_RATIO * len(clusters)), len(clusters) - 1))
 
 
 def _settle(clusters: Clusters, blocks: Blocks, budget: Budget) -> Clusters:

@@ -9,8 +9,6 @@ import pytest
 from scipy import stats
 
 import cvxgrad as cg
-from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.density.maps import column
 
 
 def banana(rng, n):
@@ -118,8 +116,9 @@ def test_one_layer_is_a_gradient_map_of_the_whitened_data():
 def test_a_proof_can_be_checked_again_and_rejects_a_wrong_answer():
     rows = lognormal(np.random.default_rng(0), 600)[0]
     fit = fitted(lognormal)
-    scaling, proof = fit.distribution.layers[0], fit.proofs[0]
-    column = ((rows - scaling.center) @ scaling.matrix)[:, :1]
+    scaling, proof = fit.distribution.joint.layers[0], fit.proofs[0]
+    opened, _ = fit.distribution.margins[0].opened(rows[:, 0])
+    column = (opened[:, None] - scaling.center[0]) * scaling.matrix[0, 0]
     assert proof.model.certify(column, **proof.params)
     assert not proof.model.certify(
         column, **{**proof.params, "linear": proof.params["linear"] + 0.01}
@@ -226,13 +225,3 @@ def test_fits_survive_pickling_and_saving(law, layers, tmp_path):
         assert copy.sample(20, 0) == pytest.approx(rows, rel=1e-12)
         assert copy.logpdf(rows) == pytest.approx(fit.logpdf(rows), rel=1e-12)
         assert str(copy.summary()) == str(fit.summary())
-
-
-def test_a_chain_whose_maps_fail_their_check_is_passed_over(monkeypatch):
-    rows = np.random.default_rng(0).lognormal(size=(150, 1))
-    model = cg.AutoDensity(rng=0, progress=False)
-    assert model.fit(rows).proofs[0].purpose == "margin of 0"
-    monkeypatch.setattr(column, "SETTINGS", Settings(tol=100.0))
-    fit = model.fit(rows)
-    assert fit.certificate.ok
-    assert [proof.purpose for proof in fit.proofs] == ["whitening", "mixing weights"]

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import cvxgrad as cg
-from cvxgrad.density.ties import untie
 
 
 @pytest.fixture
@@ -37,53 +36,22 @@ def test_wild_values_leave_the_bulk_resolved(rng, columns, size):
     assert fit.logpdf(rows[400:]).mean() > normal_on_the_bulk - 0.05
 
 
-def test_integers_get_no_spikes(rng):
-    counts = pd.DataFrame({"visits": rng.poisson(3, 1500), "age": rng.normal(40, 1, 1500).round(1)})
-    fit = cg.AutoDensity(rng=0).fit(counts)
-    assert fit.ties == pytest.approx({"visits": 1, "age": 0.1})
+def test_one_gradient_map_puts_no_spikes_on_ties(rng):
+    spend = rng.gamma(5, size=800) * (rng.random(800) > 0.3)
+    counts = pd.DataFrame({"visits": rng.poisson(6, 800), "spend": spend})
+    fit = cg.AutoDensity(1, rng=0).fit(counts)
+    assert fit.ties["visits"] == 1 and 0.01 < fit.ties["spend"] < 1
     assert "Tied values were spread" in str(fit.summary())
-    grid = np.linspace(1, 5, 81)
-    scores = fit.logpdf(pd.DataFrame({"visits": grid, "age": 40.0}))
-    truth = stats.poisson.logpmf(grid.round(), 3) + stats.norm.logpdf(0)
-    assert np.abs(scores - truth).max() < 0.5
-
-
-def test_a_table_of_counts_gets_no_spikes():
-    cells, counts = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([500, 100, 100, 300])
-    fit = cg.AutoDensity(rng=0).fit(cells, weights=counts)
-    assert np.exp(fit.logpdf(cells)) == pytest.approx(counts / 1000, rel=0.5)
-
-
-def test_an_inflated_zero_keeps_its_share_and_a_finite_height(rng):
-    x = rng.gamma(5, size=600) * (rng.random(600) > 0.3)
-    fit = cg.AutoDensity(rng=0).fit(x[:, None])
-    assert np.mean(np.abs(fit.sample(10_000, 0)) < 0.2) == pytest.approx(np.mean(x == 0), abs=0.04)
-    assert 0.01 < fit.ties[0] < 1 and np.exp(fit.logpdf([[0.0]])[0]) < 0.6 / fit.ties[0]
-
-
-def test_repeated_continuous_rows_are_neither_moved_nor_split(rng):
-    values = rng.standard_normal((50, 2))
-    rows, weights, widths = untie(np.tile(values, (20, 1)), np.ones(1000), 0, rng)
-    assert np.array_equal(np.sort(rows, axis=0), np.sort(values, axis=0))
-    assert weights == pytest.approx(1) and not widths.any()
-
-
-def test_few_distinct_rows_stay_few_whatever_their_weights(rng):
-    values, counts = np.arange(4.0)[:, None], np.array([1, 2, 3, 4.0])
-    rows, weights, _ = untie(values, 1e12 * counts, 0, rng, few=True)
-    assert len(rows) == len(untie(values, 1e3 * counts, 0, rng, few=True)[0]) < 4000
-    shares = np.bincount(rows[:, 0].round().astype(int), weights) / weights.sum()
-    assert shares == pytest.approx(counts / 10)
+    scores = fit.logpdf(pd.DataFrame({"visits": np.linspace(4, 7, 61), "spend": 4.0}))
+    assert np.ptp(scores) < 0.7
 
 
 @pytest.mark.parametrize("layers", [None, 1])
-def test_rows_in_a_hyperplane_have_no_density(rng, layers):
-    table = pd.DataFrame(rng.integers(10, size=(50, 3)), columns=["a", "b", "c"])
+def test_continuous_rows_in_a_hyperplane_have_no_density(rng, layers):
+    table = pd.DataFrame(rng.standard_normal((50, 3)), columns=["a", "b", "c"])
     model = cg.AutoDensity(layers)
-    with pytest.raises(cg.NoMLEError, match="'a', 'b' and 'total'"):
-        model.fit(table.assign(total=table.a + table.b))
-    with pytest.raises(cg.NoMLEError, match="'tenth' is constant"):
-        model.fit(table.assign(tenth=0.1))
+    with pytest.raises(cg.NoMLEError, match="'a', 'b' and 'd'"):
+        model.fit(table.assign(d=table.a - 2 * table.b))
     with pytest.raises(cg.NoMLEError):
         model.fit(rng.standard_normal((3, 4)))
 

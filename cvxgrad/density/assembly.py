@@ -1,0 +1,111 @@
+"""The default search: which columns get a joint density, and in which order the others follow."""
+
+import numpy as np
+
+from cvxgrad.data.columns import Column
+from cvxgrad.density.budget import Budget
+from cvxgrad.density.conditional.features import Features
+from cvxgrad.density.conditional.fitting import fit_conditional
+from cvxgrad.density.conditional.margin import Margin
+from cvxgrad.density.density import ChainDensity
+from cvxgrad.density.existence import require_density
+from cvxgrad.density.layers import Proof
+from cvxgrad.density.partial import PartialChain
+from cvxgrad.density.people import Sample
+from cvxgrad.density.search import search
+from cvxgrad.density.table import TableDensity
+from cvxgrad.errors import NoMLEError
+from cvxgrad.util.aliases import Array, Name
+
+# Smooth columns get a joint density if they are this share of all. Fewer gain more from coming
+# after the others, whose labels and counts then tell their clusters apart.
+SMOOTH_SHARE = 2 / 3
+# The density at a rounded row stands for its cell's mean only if they differ by fewer nats.
+CELL_TOL = 0.005
+CHECKED_ROWS = 1000
+
+
+def assemble(
+    columns: tuple[Column, ...],
+    sample: Sample,
+    covariates: list[int],
+    rng: np.random.Generator,
+    budget: Budget,
+) -> tuple[TableDensity, tuple[Proof, ...]]:
+    """The density of the other columns given the `covariates`, and the proofs of its parts."""
+    values = sample.values
+    margins = [Margin.of(x, sample, c.kind) for x, c in zip(values.T, columns, strict=True)]
+    others = [j for j in range(len(columns)) if j not in covariates]
+    smooth = [j for j in others if margins[j].is_smooth]
+    numeric = all(margins[j].ordered and not margins[j].gaps for j in covariates)
+    joint, proofs = None, []
+    if len(smooth) >= SMOOTH_SHARE * len(others) and numeric:
+        own = covariates + smooth
+        names = tuple(columns[j].name for j in own)
+        alone = len(smooth) == len(others) and not any(margins[j].rounding for j in smooth)
+        try:
+            joint, proofs = _joint(
+                names,
+                [margins[j] for j in own],
+                values[:, own],
+                len(covariates),
+                sample,
+                rng,
+                budget,
+            )
+        except NoMLEError:
+            if alone:
+                raise
+    first = covariates + smooth if joint else covariates
+
+    def rank(j: int) -> tuple[bool, int]:
+        """Labels first, then numbers by how many values they take, so totals follow parts."""
+        return margins[j].ordered, len(np.unique(values[:, j]))
+
+    later = sorted((j for j in others if j not in first), key=rank)
+    features = Features.of([margins[j] for j in first if later], values[:, first if later else []])
+    conditionals = []
+    for j in later:
+        budget.show(str(columns[j].name))
+        x = values[:, j]
+        margins[j] = Margin.of(x, sample, columns[j].kind, edged=True)
+        cells = margins[j].cells(x)
+        conditional, own_proofs = fit_conditional(margins[j], x, cells, features, sample, budget)
+        conditionals.append(conditional)
+        proofs += [proof.about(columns[j].name) for proof in own_proofs]
+        features.add(margins[j], x, cells)
+    order, given = (*first, *later), len(covariates)
+    return TableDensity(columns, tuple(margins), order, given, joint, tuple(conditionals)), tuple(
+        proofs
+    )
+
+
+def _joint(
+    names: tuple[Name, ...],
+    margins: list[Margin],
+    values: Array,
+    given: int,
+    sample: Sample,
+    rng: np.random.Generator,
+    budget: Budget,
+) -> tuple[ChainDensity | None, list[Proof]]:
+    """The density of smooth columns, unless it has detail as fine as their rounding."""
+
+    def opened(rows: Array) -> Array:
+        own = (
+            margin.opened(x)[0] for margin, x in zip(margins[given:], rows.T[given:], strict=True)
+        )
+        return np.column_stack([rows[:, :given], *own])
+
+    require_density(values, names)
+    steps = np.array([margin.step * (k >= given) for k, margin in enumerate(margins)])
+    shifts = steps * rng.uniform(-0.5, 0.5, values.shape)
+    start = PartialChain.begin(opened(values + shifts), sample.weights, sample.groups, names, given)
+    chain, mixture = search(start, rng, budget)
+    joint = ChainDensity(names, names[:given], chain.layers, mixture)
+    if steps.any():
+        some = (values[:CHECKED_ROWS] + side * shifts[:CHECKED_ROWS] for side in (-1, 0, 1))
+        left, middle, right = (joint.logpdf(opened(rows)) for rows in some)
+        if np.mean(middle - (left + right) / 2) > CELL_TOL:
+            return None, []
+    return joint, list(chain.proofs)

@@ -1,0 +1,1 @@
+"""The law of one column of any kind, given the columns before it."""
