@@ -36,6 +36,9 @@ from .gaussian.selection.signed import SignedMTP2 as SignedMTP2
 from .gaussian.selection.stepwise import Stepwise as Stepwise
 from .gaussian.selection.stepwise import stepwise as stepwise
 from .gaussian.selection.tree import ChowLiu as ChowLiu
+from .gaussian.structured.models import JointLasso as JointLasso
+from .gaussian.structured.models import Laplacian as Laplacian
+from .gaussian.structured.models import LatentLasso as LatentLasso
 from .gradient.chain import Chain as Chain
 from .gradient.distribution import GDistribution as GDistribution
 from .gradient.fit import GFit as GFit
