@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.legend import Legend
 
 import cvxgrad as cg
 
@@ -41,8 +42,8 @@ titles = [
 for ax, title in zip(axes, titles, strict=True):
     ax.set(xticks=[], yticks=[], xlabel="", ylabel="", box_aspect=1)
     ax.set_title(title, fontsize=15)
-for ax in axes[[0, 3]]:
-    ax.get_legend().remove()
+for legend in set(figure.findobj(Legend)):
+    legend.set_visible(False)
 for ax in axes[1:3]:
     ax.images[0].colorbar.ax.set_visible(False)
 for ax in axes[3:]:

@@ -4,7 +4,8 @@ With the local field ηᵢ = hᵢ + Σⱼ Jᵢⱼsⱼ each term is −log(1 + ex
 of one item on the others. The regressions share J, and no normalising constant appears.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,6 +23,9 @@ MAX_DENSE = 500
 # from the optimum a damped, rough step does as well as an exact one.
 REDUCTION, ROUGH_REDUCTION = 1e-3, 0.1
 MAX_PRODUCTS = 500
+
+# Damping above this outweighs the error that single precision makes in the curvature.
+SINGLE_ERROR = 1e-6
 
 # A slope below this is rounding, and not worth a step.
 FLAT = 1e-15
@@ -46,20 +50,25 @@ class PseudoLikelihood:
     def is_wide(self) -> bool:
         return self.couplings.size > MAX_DENSE
 
+    @cached_property
+    def in_singles(self) -> "PseudoLikelihood":
+        """The same in single precision, whose matrix products take half the time."""
+        return replace(self, spins=self.spins.astype(np.float32))
+
     def at(self, theta: Array) -> "PseudoExpansion":
         return PseudoExpansion(self, theta)
 
     def local_fields(self, theta: Array) -> Array:
         """η, (k, p). It is linear in θ."""
         field, coupling = self.couplings.unpack(theta)
-        fields = product(self.spins, coupling)
-        fields += field
+        fields = product(self.spins, coupling.astype(self.spins.dtype, copy=False))
+        fields += field.astype(fields.dtype)
         return fields
 
     def pull_back(self, terms: Array) -> Array:
         """The gradient in θ of Σ terms * η, for (k, p) terms."""
         products = product(terms.T, self.spins)
-        return self.couplings.pack(np.ones(len(terms)) @ terms, products + products.T)
+        return self.couplings.pack(np.ones(len(terms), terms.dtype) @ terms, products + products.T)
 
 
 class PseudoExpansion:
@@ -119,10 +128,16 @@ class PseudoExpansion:
             curvature[np.ix_(own, own)] += design @ design.T
         return curvature * np.outer(couplings.orientation, couplings.orientation)
 
-    def _curvature_times(self, step: Array, damping: float) -> Array:
-        terms = self._likelihood.local_fields(step)
-        terms *= self._variances
-        return self._likelihood.pull_back(terms) + (RIDGE + damping) * step
+    def _curvature_times(self, damping: float) -> Callable[[Array], Array]:
+        likelihood = self._likelihood.in_singles if damping > SINGLE_ERROR else self._likelihood
+        variances = self._variances.astype(likelihood.spins.dtype, copy=False)
+
+        def times(step: Array) -> Array:
+            terms = likelihood.local_fields(step)
+            terms *= variances
+            return likelihood.pull_back(terms) + (RIDGE + damping) * step
+
+        return times
 
     @cached_property
     def _centring(self) -> tuple[Array, Array]:
@@ -147,7 +162,8 @@ class PseudoExpansion:
         from scipy.sparse.linalg import LinearOperator, cg
 
         operator = partial(LinearOperator, (len(slope), len(slope)), dtype=float)
-        matrix = operator(lambda v: free * self._curvature_times(v, damping))
+        times = self._curvature_times(damping)
+        matrix = operator(lambda v: free * times(v))
         guess = operator(lambda v: self._precondition(v, free, damping))
         reduction = ROUGH_REDUCTION if damping else REDUCTION
         return cg(matrix, free * slope, rtol=reduction, atol=FLAT, maxiter=MAX_PRODUCTS, M=guess)[0]
