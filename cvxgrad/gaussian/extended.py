@@ -135,9 +135,13 @@ class ExtendedInstance(GaussianInstance):
             return self.check(self._finished(found, settings.tol), settings.tol).ok
 
         whole = with_likelihood(own.problem, S, bounds)
-        with suppress(NotCertifiedError):
-            start = None if K is None else placed(whole, K)
-            yield splitting.solve(whole, settings, start, accept).answer
+        start = None if K is None else placed(whole, K)
+        try:
+            with suppress(NotCertifiedError):
+                yield splitting.solve(whole, settings, start, accept).answer
+        except NoMLEError:  # Constraints that cannot hold drive K away too.
+            self._require_definite_point()
+            raise
         self._require_definite_point()
         with suppress(NotCertifiedError):
             K = native.solve(S, bounds, K).precision if is_bounded else np.eye(len(S))
