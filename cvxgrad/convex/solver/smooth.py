@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import LinearOperator, cg
 
 from cvxgrad.convex.atoms.entropy import Entropy
 from cvxgrad.convex.atoms.huber import Huber
@@ -89,7 +89,7 @@ class Local:
                 total += _log_det_curvature(term, z)
             elif f.is_sparse:
                 A, W = term.A.tocsr(), _curvature(term, z)
-                total += A.T @ ((sparse.diags_array(W) if W.ndim == 1 else W) @ A)
+                total += A.T @ (_matrix(W) @ A)
             else:
                 total += term.A.gram(_curvature(term, z))
         return between(f.units / f.scale, total, f.units)
@@ -110,10 +110,17 @@ def is_dense(term: Term) -> bool:
 
 
 def conjugate_gradient_step(theta: Array, local: Local) -> Array:
-    """Newton's step for a large sparse curvature, whose factor could be dense."""
-    diagonal = local.curvature.diagonal()
+    """Newton's step for a large sparse design, whose curvature could be dense and is not formed."""
+    f, size = local.function, len(theta)
+    weighted = [(term.A, _matrix(_curvature(term, z))) for term, z in local.placed]
+    diagonal = np.sum([A.adjoint_size(W.diagonal(), 2) for A, W in weighted], axis=0)
     jacobi = sparse.diags_array(1 / np.where(diagonal > 0, diagonal, 1.0))
-    return cg(local.curvature, local.gradient, rtol=STEP_ACCURACY, M=jacobi)[0]
+    H = LinearOperator((size, size), lambda v: sum(A.adjoint(W @ (A @ v)) for A, W in weighted))
+    return cg(H, local.gradient * f.scale / f.units, rtol=STEP_ACCURACY, M=jacobi)[0] / f.units
+
+
+def _matrix(W: Any) -> Any:
+    return sparse.diags_array(W) if W.ndim == 1 else W
 
 
 def _log_det_curvature(term: Term, Z: Array) -> Array:
