@@ -30,7 +30,7 @@ def solve(program: ConeProgram, binding: Array) -> Solution | None:
         x, y, error = _on_face(program, binding)
         noise = EXACT * max(1.0, np.abs(x).max(initial=0.0), np.abs(y).max(initial=0.0))
         wrong = ~equal & (np.where(binding, y, program.b - program.A @ x) < -noise)
-        if not (count := np.count_nonzero(wrong)):
+        if not (count := int(np.count_nonzero(wrong))):
             solution = Solution("Solved", x, np.where(equal, y, y.clip(0)), error)
             return solution if error <= min(noise, REGULARISATION) else None
         fewest, patience = (count, PATIENCE) if count < fewest else (fewest, patience - 1)

@@ -85,7 +85,8 @@ def solve_terms(problem: Decomposition, settings: Settings, start: Array | None 
             "The solver broke down without an answer. The problem may be too badly scaled for "
             "double precision, or have no point inside the domains of its functions."
         )
-    return found[0].answer
+    # An interior-point answer that could not be polished is still better than a jammed one.
+    return max(found, key=lambda attempt: attempt.answer.solver == "CLARABEL").answer
 
 
 def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., Attempt]]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.convex.conic.cones import Cone
-from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
+from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.solver.quadratic import Expansion, Factored, best_step, curvature_times
+from cvxgrad.convex.solver.quadratic import Expansion, best_step
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.util.aliases import Array
 
@@ -18,9 +18,6 @@ MAX_STEPS = 200
 
 # A full step leaves residuals of about its decrement ΔᵀHΔ, so stop at this share of `tol`.
 MARGIN = 1e-3
-
-# The share of `tol` that the residuals of an interior-point method may take.
-WHOLE_MARGIN = 1e-2
 
 # The share of the predicted gain that a step must deliver.
 ARMIJO = 0.01
@@ -113,49 +110,21 @@ def maximize(
     return Ascent(theta, witnesses, tuple(values), False)
 
 
-def maximize_at_once(
-    expand: Callable[[Array], Expansion],
-    start: Array,
-    settings: Settings,
-    forms: Sequence[ConicForm],
-    nonnegative: Array | None = None,
-) -> Ascent | None:
-    """`maximize` from inside the constraints; None if there are none, or this way gives nothing.
-
-    One run of the interior-point method, which expands f anew at each of its iterations, does the
-    work of all the Newton steps. It counts as one of them.
-    """
-    from cvxgrad.convex.solver.whole_step import whole_step
-
-    signs = [_orthant(nonnegative)] if nonnegative is not None and nonnegative.any() else []
-    if not (forms or signs) or not (found := whole_step(start, expand, [*forms, *signs])):
-        return None
-    (step, witnesses), error = found
-    local = expand(end := start + step)
-    end, witnesses = _with_zeros(end, local, witnesses), witnesses[: len(forms)]
-    if signs:
-        end[nonnegative] = np.maximum(end[nonnegative], 0.0)
-    value = local.value - Witnessed(end, forms, witnesses).cost
-    return Ascent(end, witnesses, (value,), error <= WHOLE_MARGIN * settings.tol)
-
-
 def newton_step(
     theta: Array, local: Expansion, nonnegative: Array | None, forms: Sequence[ConicForm]
 ) -> tuple[Array, tuple[Witness, ...]]:
     """The best step for the quadratic model `local`, and the forms' witnesses at its end."""
     if nonnegative is None:
         nonnegative = np.zeros(len(theta), dtype=bool)
-    is_dense = isinstance(local, Factored) or isinstance(local.curvature, np.ndarray)
+    is_dense = isinstance(local.curvature, np.ndarray)
     if is_dense and not any(form.has_cost for form in forms):
         step = best_step(local, theta, nonnegative)
         idle = [w for form in forms if (w := form.idle_witness(theta + step)) is not None]
         if len(idle) == len(forms):
             return step, tuple(idle)
 
-    from cvxgrad.convex.solver import step as plain
-    from cvxgrad.convex.solver import whole_step as factored
+    from cvxgrad.convex.solver.step import conic_step
 
-    conic_step = (factored if isinstance(local, Factored) else plain).conic_step
     if not nonnegative.any():
         return conic_step(theta, local, forms)
     step, (*witnesses, signs) = conic_step(theta, local, [*forms, _orthant(nonnegative)])
@@ -200,7 +169,7 @@ def _decrement(
     Along a direction in which H is singular to rounding, ΔᵀHΔ is noise of either sign. A small
     or negative value there must not pass for convergence.
     """
-    curved = float(step @ curvature_times(local, step))
+    curved = float(step @ (local.curvature @ step))
     if any(form.has_cost for form in forms) or any(w.multipliers.any() for w in witnesses):
         return curved
     return max(curved, float(local.gradient @ step))

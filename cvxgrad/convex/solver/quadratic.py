@@ -2,21 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs, dtrtrs
 
-from cvxgrad.errors import NotCertifiedError
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import cholesky
-
-# Added in turn to a unit diagonal, until rounding or a flat direction no longer stops Cholesky.
-RIDGES = (0.0, 1e-13, 1e-11, 1e-9, 1e-6, 1e-3)
-
-# A squared pivot below this is rounding error, and dividing by it would send the step anywhere.
-SMALLEST_PIVOT = 1e-14
+from cvxgrad.util.dense import ridged_cholesky
 
 # How often block pivoting may fail to reduce the number of wrong signs before it gives way.
 PATIENCE = 3
@@ -48,45 +40,8 @@ class Quadratic:
     curvature: Array
 
 
-@dataclass(frozen=True)
-class Factored:
-    """An `Expansion` whose curvature is too near to singular to be used but by its `root`.
-
-    `factor()` gives that, and is called only if it is needed.
-    """
-
-    value: float
-    gradient: Array
-    factor: Callable[[], Array]
-
-    @cached_property
-    def root(self) -> Array:
-        return self.factor()
-
-    @cached_property
-    def curvature(self) -> Array:
-        return self.root.T @ self.root
-
-
-def curvature_times(local: Expansion, v: Array) -> Array:
-    """Hv."""
-    return (local.root @ v) @ local.root if isinstance(local, Factored) else local.curvature @ v
-
-
-def curvature_root(local: Expansion) -> Array:
-    """An invertible R with RᵀR = H, to rounding."""
-    if isinstance(local, Factored):
-        return local.root
-    if not len(local.gradient):
-        return local.curvature
-    L, scale = _factor(local.curvature)
-    return L.T * scale
-
-
 def best_step(local: Expansion, x: Array, nonnegative: Array) -> Array:
     """`bounded_step` for an expansion at x."""
-    if isinstance(local, Factored):
-        return root_step(local.root, local.gradient, x, nonnegative)
     if nonnegative.any():
         return bounded_step(local.curvature, local.gradient, x, nonnegative)
     return solve_psd(local.curvature, local.gradient)
@@ -101,22 +56,12 @@ def unit_diagonal(H: Array) -> tuple[Array, Array]:
     return unit, scale
 
 
-def _factor(H: Array) -> tuple[Array, Array]:
-    """L and s with H ≈ diag(s) LLᵀ diag(s), for positive semidefinite H."""
-    unit, scale = unit_diagonal(H)
-    for ridge in RIDGES:
-        L = cholesky(unit + ridge * np.eye(len(H)) if ridge else unit)
-        if L is not None and L.diagonal().min() ** 2 > SMALLEST_PIVOT:
-            return L, scale
-    raise NotCertifiedError("The objective's curvature overflowed, so no step can be taken.")
-
-
 def psd_solver(H: Array) -> Callable[[Array], Array]:
     """c ↦ the x with Hx = c, for positive semidefinite H (k, k) and c (k,) in its range."""
     if not len(H):
         return np.zeros_like
-    L, scale = _factor(H)
-    return lambda c: dpotrs(L, c / scale, lower=True)[0] / scale
+    L = ridged_cholesky(H)
+    return lambda c: dpotrs(L, c, lower=True)[0]
 
 
 def solve_psd(H: Array, c: Array) -> Array:
@@ -142,8 +87,7 @@ def bounded_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
             return step
         fewest, patience = (count, PATIENCE) if count < fewest else (fewest, patience - 1)
         held ^= wrong
-    L, scale = _factor(H)
-    return root_step(L.T * scale, g, x, nonnegative)
+    return root_step(ridged_cholesky(H).T, g, x, nonnegative)
 
 
 def root_step(root: Array, g: Array, x: Array, nonnegative: Array) -> Array:

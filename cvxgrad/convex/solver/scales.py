@@ -85,6 +85,6 @@ def _argument_size(term: Term, c: Array) -> Any:
     atom, z = term.atom, typical(term, c)
     if z is None and atom.smooth and not atom.polyhedral:
         return 1.0
-    if z is not None and not np.array_equal(z, atom.inside(term.b.shape)):
+    if z is not None and (z != atom.inside(term.b.shape)).any():
         return entry_sizes(term, z).ravel()
     return np.abs(term.b).mean()
