@@ -37,9 +37,8 @@ WIDE = 1_000
 # The rows then stand for their covariance, if that would be this many times larger.
 LEAST_SAVING = 4
 
-# With a user's constraints or penalties, each Newton step is a dense program in p (p + 1) / 2
-# variables.
-MAX_EXTENDED_COLUMNS = 50
+# With a user's constraints or penalties, each iteration decomposes a p x p matrix.
+MAX_EXTENDED_COLUMNS = 500
 
 # Clarabel factorises a dense matrix with 2p² rows, and is deaf to Ctrl-C while it sets that up.
 MAX_CLARABEL_COLUMNS = 50

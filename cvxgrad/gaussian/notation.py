@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from cvxgrad.certificate import Rule
-from cvxgrad.convex.conic import form
 from cvxgrad.explanation import Explanation, in_words
 
 DEFINITE = Rule("definiteness", "K = Kᵀ ≻ 0", r"K = K^\top \succ 0")
@@ -142,11 +141,13 @@ def symbols(standardize: bool) -> tuple[Rule, ...]:
 
 def explain(title: str, words: Notation, letters: tuple[Rule, ...], extended: bool) -> Explanation:
     """The problem in these words; if `extended`, with a user's constraints and penalties."""
+    from cvxgrad.convex import own_terms
+
     (objective, *constraints), conditions = words.primal, (DEFINITE, *words.conditions)
     return Explanation(
         title,
         primal=(objective, *[USER_PRIMAL] * extended, *constraints),
         dual=words.dual + (USER_DUAL,) * extended,
-        conditions=conditions + form.rules() * extended,
-        symbols=letters + (*USER_SYMBOLS, form.LETTERS) * extended,
+        conditions=conditions + own_terms.RULES * extended,
+        symbols=letters + USER_SYMBOLS * extended,
     )

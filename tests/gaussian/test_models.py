@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.gaussian import extended
 
 BUTTERFLY = [
     *itertools.combinations(["mechanics", "vectors", "algebra"], 2),
@@ -156,7 +155,7 @@ def test_limits_on_columns(one_factor):
     with pytest.raises(cg.InputError, match="Clarabel is 50"):
         cg.MTP2().fit(one_factor(9, 51), solver="CLARABEL")
     with pytest.raises(cg.InputError, match="own constraints"):
-        cg.MTP2().subject_to(lambda p: []).fit(one_factor(9, 51))
+        cg.MTP2().subject_to(lambda p: []).fit(one_factor(9, 501))
 
 
 @pytest.mark.parametrize(
@@ -167,28 +166,6 @@ def test_explain_shows_the_conditions_that_are_checked(grades, model):
     checked = [row.formula for row in model.fit(grades).certificate.conditions]
     assert [rule.formula for rule in explanation.conditions] == checked
     assert r"\log\det K" in explanation.latex()
-
-
-@pytest.mark.parametrize("base", [cg.MTP2(), cg.GraphicalLasso(0.3)], ids=type)
-def test_a_working_set_gives_the_fit_of_all_entries(base, monkeypatch):
-    lags = np.arange(14) - np.arange(14)[:, None]
-    rows = np.random.default_rng(0).normal(size=(200, 14)) @ np.triu(0.7**lags)
-    model = base.subject_to(lambda p: [p["scaled_precision"][5, 6] == 0])
-    model = model.penalized(lambda p: (p["scaled_precision"][0, 9] + 0.2) ** 2)
-    with monkeypatch.context() as patch:
-        patch.setattr(extended, "FULLEST", 0)
-        whole = model.fit(rows)
-    sizes, maximize = [], extended.newton.maximize_at_once
-
-    def watched(expand, start, *args, **options):
-        sizes.append(len(start))
-        return maximize(expand, start, *args, **options)
-
-    monkeypatch.setattr(extended.newton, "maximize_at_once", watched)
-    fit = model.fit(rows)
-    assert max(sizes) < 14 * 15 / 2
-    assert fit.edges == whole.edges
-    assert fit.objective == pytest.approx(whole.objective, abs=1e-8)
 
 
 def test_matrices_as_people_have_them(grades):
