@@ -32,7 +32,7 @@ RELAXATION = 1.5
 FIRST_REVISION, REVISION_GROWTH = 6, 1.5
 
 # The residual that is aimed at, as a share of the certificate's tolerance.
-MARGIN = 0.03
+MARGIN = 0.05
 
 # A variable that has grown to this many times its starting size is running away.
 RUNAWAY = 1e13

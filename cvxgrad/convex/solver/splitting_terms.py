@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.atoms.base import Atom
-from cvxgrad.convex.atoms.cones import Semidefinite
+from cvxgrad.convex.atoms.cones import Semidefinite, Zero
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.linear import Linear, positions, selection
 from cvxgrad.convex.recognition import SYMMETRIC
@@ -23,6 +23,9 @@ from cvxgrad.util.aliases import Array
 # The most by which a row is made stiffer or softer. With more, a wrong guess of the active set
 # takes long to undo.
 MAX_GAIN = 30.0
+
+# An equality always binds, so its rows can be far stiffer.
+EQUALITY_GAIN = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,10 @@ class Block:
         """Whether Z ↦ DZD changes the atom by a constant, so that ρᵢⱼ may be any dᵢdⱼ."""
         return isinstance(self.atom, LogDet | Semidefinite)
 
+    @property
+    def _axes(self) -> tuple[int, ...]:
+        return tuple(range(self.index.ndim - self.atom.axes, self.index.ndim))
+
     def argument(self, z: Array) -> Array:
         """This term's part of a stacked z, in its own shape."""
         return z[self.rows].take(self.index)
@@ -77,15 +84,14 @@ class Block:
 
     def averaged(self, values: Array) -> Array:
         """The mean over the entries that the atom takes together, at each of them."""
-        axes = tuple(range(values.ndim - self.atom.axes, values.ndim))
-        return np.broadcast_to(values.mean(axis=axes, keepdims=True), values.shape)
+        return np.broadcast_to(values.mean(axis=self._axes, keepdims=True), values.shape)
 
     def proximal_map(self, rho: Array) -> Any:
         """v ↦ the rows z that minimise f(z) + Σ ρ (z − v)² / 2."""
         if self.is_congruent:
             root = np.sqrt(rho[self.rows] / self.copies)
             return lambda v: self.packed(self.atom.prox((root * v).take(self.index), 1.0)) / root
-        steps = 1 / self.shared(rho)[(..., *[0] * self.atom.axes)]
+        steps = 1 / self.shared(rho).max(axis=self._axes)
         return lambda v: self.packed(self.atom.prox(v.take(self.index), steps))
 
 
@@ -130,7 +136,9 @@ class Stack:
         gains, tiny = np.ones(len(rho)), np.finfo(float).tiny
         pushed, moved = dy**2 / rho + tiny, dz**2 * rho + tiny
         for block in self.blocks:
-            if block not in self.log_dets:
+            if isinstance(block.atom, Zero):
+                gains[block.rows] = EQUALITY_GAIN
+            elif block not in self.log_dets:
                 ratio = block.averaged(block.shared(pushed)) / block.averaged(block.shared(moved))
                 gains[block.rows] = np.sqrt(block.packed(ratio)).clip(1 / MAX_GAIN, MAX_GAIN)
         return gains
