@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import null_space
+from scipy.sparse.csgraph import connected_components, structural_rank
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, Semidefinite, Zero
 from cvxgrad.convex.atoms.lambda_max import LambdaMax
@@ -168,19 +169,20 @@ def _rank(N: Any) -> int:
     if pinned.any():
         return int(pinned.sum()) + _rank(N[counts > 1][:, ~pinned])
     N = N[counts > 0][:, np.unique(N.indices)]
-    if N.shape[1] > MAX_RANKED:
-        return _structural_rank(N)
-    return N.shape[1] - free_directions(N, 1 / np.sqrt(N.power(2).sum(axis=0))).shape[1]
-
-
-def _structural_rank(N: Any) -> int:
-    """Rows that tie two variables join them into groups. The rest count once for each pattern."""
-    from scipy.sparse.csgraph import connected_components, structural_rank
-
-    pairs, rest = (abs(N[(np.diff(N.indptr) == 2) == is_pair]) for is_pair in (True, False))
-    count, labels = connected_components(pairs.T @ pairs, directed=False)
+    is_pair = np.diff(N.indptr) == 2
+    if (is_tie := is_pair & (N.sum(axis=1) == 0)).any():
+        groups = _groups(N[is_tie])
+        return N.shape[1] - groups.shape[1] + _rank(N[~is_tie] @ groups)
+    if N.shape[1] <= MAX_RANKED:
+        return N.shape[1] - free_directions(N, 1 / np.sqrt(N.power(2).sum(axis=0))).shape[1]
+    # Other pairs are taken to agree with each other, and the rest count once for each pattern.
+    groups, rest = _groups(N[is_pair]), abs(N[~is_pair])
     keys = rest @ np.random.default_rng(0).random(N.shape[1])
-    rest = (
-        rest[np.unique(keys, return_index=True)[1]] @ sparse.eye_array(count, format="csr")[labels]
-    )
-    return int(N.shape[1] - count + (structural_rank(rest) if rest.nnz else 0))
+    rest = rest[np.unique(keys, return_index=True)[1]] @ groups
+    return int(N.shape[1] - groups.shape[1] + (structural_rank(rest) if rest.nnz else 0))
+
+
+def _groups(pairs: Any) -> Any:
+    """The indicator matrix of the groups of variables that these rows tie together."""
+    count, labels = connected_components(abs(pairs).T @ abs(pairs), directed=False)
+    return sparse.eye_array(count, format="csr")[labels]

@@ -59,7 +59,12 @@ class Stated:
 
 def state(function: Callable[[Any], Any], data: Any, settings: Mapping[int, Any]) -> Stated:
     """Call the user's function. A `cp.Parameter` takes its value in `settings`, if it has one."""
-    made = function(data)
+    try:
+        made = function(data)
+    except (TypeError, ValueError) as error:
+        if hasattr(data, "iloc"):
+            error.add_note("If a pandas column meets a CVXPY expression, give it .to_numpy().")
+        raise
     loglik, constraints = made if isinstance(made, tuple) and len(made) == 2 else (made, [])
     constraints = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
     if not isinstance(loglik, cp.Expression) or not loglik.variables():
@@ -123,6 +128,7 @@ class Program:
         return cls(sample, stated, penalty if is_penalized else None, problem)
 
     @cached_property
+    @np.errstate(all="ignore")  # An infinite number gets an error of its own.
     def terms(self) -> Decomposition:
         return self.rescaled or decompose(self.problem, first=list(self.stated.variables.values()))
 

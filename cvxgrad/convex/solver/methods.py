@@ -6,7 +6,7 @@
     anything else                              Clarabel on all the terms as cones, and then Newton
                                                steps to polish its answer
 
-If a method does not converge, the next that is affordable is tried.
+If a method does not converge, the next that is affordable is tried, unless `max_iter` was given.
 """
 
 import math
@@ -75,7 +75,7 @@ def solve_terms(problem: Decomposition, settings: Settings, start: Array | None 
         NotCertifiedError: if every method breaks down.
     """
     found = []
-    for method in _methods(problem, start):
+    for method in _methods(problem, start)[: 1 if settings.max_iter else None]:
         with suppress(NotCertifiedError):
             found.append(method(problem, settings, start))
             if found[-1].converged:
