@@ -103,15 +103,19 @@ def scan(source: Input, output: Output, margins: str, jobs: int | None) -> None:
     type=Number(0, min_open=True),
     help="Seconds after which the best fit so far is returned.",
 )
+@click.option(
+    "--groups", metavar="COLUMN", help="Whose row each is; or none, if they are all unrelated."
+)
 @options.seed
 @writes(save=True)
-@reads()
+@reads(missing=("model",), default="model")
 def density(
     source: Input,
     output: Output,
     layers: int | None,
     covariates: tuple[str, ...] | None,
     time_limit: float | None,
+    groups: str | None,
     seed: int | None,
 ) -> None:
     """Estimate a density, with nothing to tune.
@@ -119,9 +123,13 @@ def density(
     \b
     Examples:
       cvxgrad density wine.csv --seed 0 --save wine.json --plot wine.png
+      cvxgrad density visits.csv --groups patient --save fit.json
       cvxgrad density athletes.csv --columns weight,fat --covariates height
     """
-    rows, arguments = source.including(*covariates or ()).rows()
+    column = None if groups == "none" else groups
+    rows, arguments = source.including(*covariates or (), column).rows()
+    if groups:
+        arguments["groups"] = spelled(rows, [column])[0] if column else False
     given = spelled(rows, covariates or ())
     model = cg.AutoDensity(layers, covariates=given, time_limit=time_limit, rng=seed)
-    output.show(model.fit(rows, **arguments))
+    output.show(model.fit(rows, **arguments), rows=rows)

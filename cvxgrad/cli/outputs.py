@@ -35,11 +35,17 @@ class Output:
         require_distinct(self.plot, self.save, self.edges, self.graphml)
 
     def show(
-        self, result: Any, notices: Sequence[str] = (), remark: str = "", **figures: float
+        self,
+        result: Any,
+        notices: Sequence[str] = (),
+        remark: str = "",
+        rows: Any = None,
+        **figures: float,
     ) -> None:
         """Write the files, and then print `result`, which is a fit or has a `report` like one.
 
-        The text ends with `remark`, and the JSON holds the same in `figures`.
+        The text ends with `remark`, and the JSON holds the same in `figures`. The plot shows
+        any `rows` beside the fit.
         """
         notices = list(dict.fromkeys([*notices, *getattr(result, "notices", ())]))
         notify(notices)
@@ -52,7 +58,8 @@ class Output:
             _write_graphml(self.graphml, result.graph)
         if self.plot:
             with replacing(self.plot) as draft:
-                result.plot().savefig(draft, dpi=PLOT_DPI, bbox_inches="tight")
+                figure = result.plot() if rows is None else result.plot(data=rows)
+                figure.savefig(draft, dpi=PLOT_DPI, bbox_inches="tight")
         if self.as_json:
             print_json(document(result) | figures | {"notices": notices})
         else:

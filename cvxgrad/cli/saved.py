@@ -122,6 +122,8 @@ def _rows_for(fit: Any, source: Input) -> Any:
     if hasattr(fit, "levels"):
         source = source.with_count_column()
     rows, arguments = replace(source, covariance=False).read()
+    if isinstance(fit, cg.AutoFit) and source.missing == "raise":
+        arguments["missing"] = "keep"  # It gives a missing cell a probability, or refuses it.
     # Words stay as they are, for the fit to score as it scored its own.
     table = prepare(rows, kinds=ITEMS, **arguments)
     if table.p != len(fit.names) or not len(table):

@@ -23,6 +23,7 @@ TRANSLATIONS = [
     (r"\bSigned(?:MTP2|Ising)\b(?:\(\))?", "--signed"),
     (r"\bDiscreteMTP2\b(?:\(\))?", "`cvxgrad ising --table`"),
     (r"(?<=use )Ising\b(?:\(\))?|(?<=need )Ising\b", "`cvxgrad ising`"),
+    (r"Drop one of the two, or leave the pair out of graph=", "Drop one of the two with --columns"),
     (r"or max_degree=\d+, |penalty_path with ", ""),
     (r"\bMTP2\(alpha=\.\.\.\)", "`cvxgrad mtp2 --alpha`"),
     (r"\bMTP2\(\)", "`cvxgrad mtp2`"),

@@ -100,7 +100,9 @@ def two_way(data: Any, table: Table) -> Any:
         return None  # These are answers.
     rows = table.sheet().cells[0].labels() if labelled else table.index
     if rows is not None and (labelled or isinstance(rows[0], str)) and len(set(rows)) == len(rows):
-        sides: Any = ([x for x in side if not SUMMARY.fullmatch(str(x))] for side in (rows, body.names))
+        sides: Any = (
+            [x for x in side if not SUMMARY.fullmatch(str(x))] for side in (rows, body.names)
+        )
         if len(body) <= body.p + 1 or all(map(plain_order, sides)):
             import pandas as pd
 

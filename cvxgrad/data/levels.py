@@ -1,6 +1,7 @@
 """The ordered levels of items: which label is low and which is high."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -68,8 +69,10 @@ NUMBER_FIRST = re.compile(r"[(\[]?([<>≤≥]?)=? ?\$?(-?\d+(?:\.\d+)?)(?:[)\].:
 
 
 def plain(label: Label) -> Label:
-    """A label without its letter case and stray spaces."""
-    return " ".join(label.casefold().split()) if isinstance(label, str) else label
+    """A label without its letter case, stray spaces and full stop."""
+    if not isinstance(label, str):
+        return label
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".") or label
 
 
 def known_ranks(labels: Iterable[Label]) -> dict[str, int] | None:

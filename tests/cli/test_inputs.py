@@ -100,6 +100,18 @@ def test_a_number_of_edges_of_a_wide_file(run):
     assert "precision" not in found
 
 
+def test_a_density_takes_categories_gaps_and_groups(run):
+    frame = Z[["a"]].assign(c=Z["c"].mask(GAP), town=rng.choice(["Ayr", "Bath", "Cork"], 99))
+    frame.assign(Patient=np.arange(99) // 3).to_csv("file.csv", index=False)
+    run("density file.csv --groups patient --seed 0 --save fit.json")
+    draws = pd.read_csv(io.StringIO(run("sample fit.json --seed 0").stdout))
+    assert set(draws["town"]) == {"Ayr", "Bath", "Cork"}
+    assert 0.01 < draws["c"].isna().mean() < 0.15
+    assert_allclose(
+        fitted(run, "score fit.json file.csv")["logpdf"], cg.load("fit.json").logpdf(frame)
+    )
+
+
 def test_a_penalty_on_items(run):
     assert not fitted(run, "ising items.csv --alpha 0.5")["edges"]
     items = pd.read_csv("items.csv", index_col=0)

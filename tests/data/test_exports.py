@@ -102,6 +102,12 @@ def test_variables_as_rows(read, genes):
     assert_holds(read(turned.to_csv(), transpose=True), frame)
 
 
+def test_a_file_of_very_many_columns(read):
+    frame = pd.DataFrame(rng.normal(size=(15, 25_000)).round(2)).add_prefix("gene")
+    text = "\n".join(",".join(map(str, row)) for row in [list(frame), *frame.to_numpy().tolist()])
+    assert_holds(read(text), frame)
+
+
 @pytest.mark.parametrize("name", ["δ13C", "Δt", "PAR1", "größe"])
 def test_a_small_file_keeps_its_first_name(read, name):
     text = f"{name},b\n1,2\n3,5\n4,4\n"

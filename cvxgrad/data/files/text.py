@@ -35,7 +35,9 @@ def text_pieces(file: IO[bytes], layout: Layout, whole: bool) -> Iterator[Piece]
         pass
     begin, lines, first = file.tell(), _head(file), layout.skip + 1
     if any(b"\0" in line for line in lines):
-        raise InputError("The file is no table: it is not text, nor in any format that is known.")
+        raise InputError(
+            "The file holds NUL bytes, so it is not text; nor is it in another known format."
+        )
     separator = layout.separator or _find_separator(list(map(_decoded, lines)))
     layout = replace(layout, separator=separator)
     head = _completed(b"".join(lines), file)
@@ -148,7 +150,7 @@ def _plain_piece(
 
 def _find_separator(lines: list[str]) -> str:
     """The separator that leaves the most numbers whole, and the fewest run together."""
-    lines = [line for line in lines if line.strip()]
+    lines = [line[:SAMPLE_CHARACTERS].rstrip("\n") + "\n" for line in lines if line.strip()]
     lines = lines[len(lines) // 2 :]  # Below any title.
     lines = lines[-max(2, SAMPLE_CHARACTERS // max(map(len, lines), default=1)) :]
 
