@@ -31,6 +31,8 @@ class Atom(ABC):
     """Whether it is piecewise linear or quadratic, so that it cannot keep an optimum away."""
     sign: ClassVar[float] = 1.0
     """The dual is written in u = sign · y, over the weight too if the atom is smooth."""
+    bounds: ClassVar[tuple[float, float] | None] = None
+    """Those of u. CVXPY clips a solver's answer to them, so that the dual's value is finite."""
 
     def value(self, z: Array) -> float:
         """It is infinite outside the domain, except that constraints count as 0."""

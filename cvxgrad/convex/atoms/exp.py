@@ -12,7 +12,7 @@ from cvxgrad.util.aliases import Array
 
 
 class Exp(Atom):
-    smooth = True
+    smooth, bounds = True, (0.0, np.inf)
 
     def _value(self, z: Array) -> Array:
         return np.exp(z)

@@ -13,7 +13,7 @@ from cvxgrad.util.aliases import Array
 
 
 class LogSumExp(Atom):
-    axes, smooth = 1, True
+    axes, smooth, bounds = 1, True, (0.0, np.inf)
 
     def _value(self, z: Array) -> Array:
         top = z.max(axis=1)

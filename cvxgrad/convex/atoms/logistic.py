@@ -13,7 +13,7 @@ from cvxgrad.util.aliases import Array
 
 
 class Logistic(Atom):
-    smooth = True
+    smooth, bounds = True, (0.0, 1.0)
 
     def _value(self, z: Array) -> Array:
         return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
