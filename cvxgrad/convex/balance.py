@@ -27,7 +27,7 @@ from cvxgrad.util.dense import ridged_cholesky
 
 # An equation may be left off by the rounding of its sum, and by these shares of its terms that are
 # not smooth, since projecting those undoes part of each correction. The second is for curved
-# terms with no smooth one beside them. The bound is then exact for data that differ by as little.
+# terms, and must not excuse a flat smooth term. The bound is exact for data that differ by as much.
 EPSILON, LEFT_BY_KINKS, LEFT_BY_CONES = np.finfo(float).eps, 1e-12, 1e-9
 
 MAX_ROUNDS = 8
@@ -111,24 +111,25 @@ def _corrected(
     sizes = np.abs(c) + smooth + polyhedral + curved
     rounding = EPSILON * (16 + np.sqrt(sum(z.size for z in zs)))
     spare = LEFT_BY_KINKS * polyhedral + np.where(smooth > 0, LEFT_BY_KINKS, LEFT_BY_CONES) * curved
-    allowed = rounding + np.nan_to_num(spare / (smooth + polyhedral + curved))
-    left, total, best = residual(ys), np.zeros(len(c)), None
+    strict = rounding + np.nan_to_num(spare / (smooth + polyhedral + curved))
+    lenient = strict + np.nan_to_num(LEFT_BY_CONES * curved / (smooth + polyhedral + curved))
+    left, total, rounds = residual(ys), np.zeros(len(c)), []
     for _ in range(MAX_ROUNDS):
         step = solve(left)
-        ys = [
-            term.atom.nearest(y - _times(room, term.A @ step).reshape(y.shape))
-            for term, room, y in zip(terms, rooms, ys, strict=True)
+        moved = [
+            y - _times(w, t.A @ step).reshape(y.shape)
+            for t, w, y in zip(terms, rooms, ys, strict=True)
         ]
+        ys = [term.atom.nearest(y) for term, y in zip(terms, moved, strict=True)]
         left, total = residual(ys), total + step
-        if (np.abs(left) > allowed * sizes).any():  # The correction may have added terms.
+        if (np.abs(left) > strict * sizes).any():  # The correction may have added terms.
             sizes = np.maximum(sizes, sum(_sizes(terms, ys, len(c))))
-        found = Balance(tuple(ys), left, sizes, allowed, stiffness, pivot, total, solve)
-        if best is None or (found.shares / allowed).max() < (best.shares / allowed).max():
-            best = found
-        if not (found.shares > np.maximum(allowed / 100, rounding)).any():
+        absorbed = curved.any() and (np.abs(residual(moved)) <= strict * sizes).all()
+        allowed = lenient if absorbed else strict
+        rounds.append(Balance(tuple(ys), left, sizes, allowed, stiffness, pivot, total, solve))
+        if not (rounds[-1].shares > np.maximum(allowed / 100, rounding)).any():
             break
-    assert best is not None
-    return best
+    return min(rounds, key=lambda each: (each.shares / each.allowed).max())
 
 
 def _usable(term: Term, z: Array, y: Array) -> Array:

@@ -27,7 +27,13 @@ from cvxgrad.convex.linear import (
     stacked,
     with_auxiliaries,
 )
-from cvxgrad.convex.recognition import by_cone, recognise, recognise_constraint, squares
+from cvxgrad.convex.recognition import (
+    by_cone,
+    recognise,
+    recognise_bound,
+    recognise_constraint,
+    squares,
+)
 from cvxgrad.convex.sizes import inferred_units
 from cvxgrad.convex.terms import Decomposition, Part, Slot, Term
 from cvxgrad.convex.units import Rescaler, positive
@@ -140,13 +146,14 @@ class _Builder:
             return
         implied = [each for side in constraint.args for each in evaluation.domain(side)]
         violation = partial(_violation, [constraint, *implied], self.read.slots)
-        terms = recognise_constraint(constraint, self.read)
-        if terms is None:
-            terms, multiplier = _naming(constraint, lambda: self._cone_form(constraint))
-        else:
+        multiplier: Callable[..., Any]
+        if terms := recognise_constraint(constraint, self.read):
             multiplier = partial(_multiplier, constraint)
-            if np.isposinf(terms[0].b).any() and isinstance(terms[0].atom, Nonnegative):
-                terms = [_without_infinite_bounds(terms[0])]
+        elif bound := recognise_bound(constraint, self.read):
+            terms, multiplier = [bound[0]], partial(_price, bound[1], constraint.shape)
+        else:
+            terms, multiplier = _naming(constraint, lambda: self._cone_form(constraint))
+        terms = [_without_infinite_bounds(term) for term in terms]
         self._add_part(name, constraint, terms, True, violation=violation, multiplier=multiplier)
 
     def _cone_form(self, constraint: Any) -> tuple[list[Term], Callable[..., Any]]:
@@ -226,7 +233,7 @@ def _cone_terms(form: ConicForm, z: Affine) -> list[Term]:
             case "zero":
                 terms.append(Term(Zero(), s.reshaped(-1)))
             case "nonnegative":
-                terms.append(_without_infinite_bounds(Term(Nonnegative(), s.reshaped(-1))))
+                terms.append(Term(Nonnegative(), s.reshaped(-1)))
             case "second_order":
                 terms.append(Term(SecondOrder(), s))
             case "exponential":
@@ -243,7 +250,7 @@ def _cone_terms(form: ConicForm, z: Affine) -> list[Term]:
 
 def _without_infinite_bounds(term: Term) -> Term:
     """Each z ≥ 0 that an infinite bound makes vacuous becomes 1 ≥ 0."""
-    vacuous = np.isposinf(term.b)
+    vacuous = np.isposinf(term.b) & isinstance(term.atom, Nonnegative)
     z = Affine(term.A, np.where(vacuous, 0.0, term.b))
     return Term(term.atom, z.times(~vacuous).shifted(vacuous)) if vacuous.any() else term
 
@@ -280,6 +287,10 @@ def _multiplier(constraint: Any, ys: Sequence[Array]) -> Any:
         parts[-1][index] = -ys[0][:, start : start + index.shape[1]]
         start += index.shape[1]
     return np.concatenate(parts)
+
+
+def _price(placing: Linear, shape: tuple[int, ...], ys: Sequence[Array]) -> Any:
+    return _plain(-placing.adjoint(ys[0].ravel()).reshape(shape))
 
 
 def _slope(form: ConicForm, size: Array, ys: Sequence[Array]) -> Any:

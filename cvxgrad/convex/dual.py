@@ -47,7 +47,10 @@ class Multiplier:
         shape = shape[1:] if isinstance(atom, VECTOR_ROWS) and shape[0] == 1 else shape
         letter = "W" if isinstance(atom, LogDet) else "Y" if len(shape) > 1 else "y"
         return cp.Variable(
-            shape, name=f"{letter}_{self.name}", symmetric=isinstance(atom, SYMMETRIC)
+            shape,
+            name=f"{letter}_{self.name}",
+            bounds=atom.bounds and list(atom.bounds),
+            symmetric=isinstance(atom, SYMMETRIC),
         )
 
     @property

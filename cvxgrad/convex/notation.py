@@ -117,7 +117,8 @@ class _Writer:
         for k, line in enumerate(filter(None, lines)):
             rule = self.rule("" if k else "L =", total(line))
             plus = "+ " * (k > 0 and not rule.formula.startswith("−"))
-            yield Rule(rule.name, plus + rule.formula, plus + rule.latex)
+            text = f"− {rule.formula[1:]}" if k and not plus else plus + rule.formula
+            yield Rule(rule.name, text, plus + rule.latex)
         goal = "minimum" if sign > 0 else "maximum"
         yield in_words("", f"The dual objective is its {goal} over the variables and each z.")
 
@@ -176,4 +177,8 @@ def _pairing(y: Any, z: Any) -> Any:
 
 
 def _size(shape: tuple[int, ...]) -> str:
-    return f", {' x '.join(map(str, shape))}" + " entries" * (len(shape) == 1) if shape else ""
+    return (
+        f", {' x '.join(map(str, shape))}" + " entries" * (len(shape) == 1)
+        if np.prod(shape) > 1
+        else ""
+    )

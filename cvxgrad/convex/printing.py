@@ -43,6 +43,8 @@ TRANSPARENT |= {"nonneg_wrap", "nonpos_wrap"}
 # An array with more entries than this gets a letter.
 LONGEST = 4
 
+MOST_SUMMANDS = 12
+
 SUM, PRODUCT, ATOM = range(3)
 
 
@@ -155,14 +157,18 @@ class Printer:
 
     def _sum(self, node: Any) -> tuple[str, int]:
         minus, parts = self._either("−", "-"), []
-        for sign, each in _summands(node, 1):
+        summands = list(_summands(node, 1))
+        for sign, each in summands[:MOST_SUMMANDS]:
             text = self(each, PRODUCT)
             if text.startswith(minus):
                 sign, text = -sign, text[1:]
             if text != "0":
                 parts.append(f"{'+' if sign > 0 else minus} {text}")
+        parts += [self._either("+ …", r"+ \dots")] * (len(summands) > MOST_SUMMANDS)
         text = " ".join(parts).removeprefix("+ ") or "0"
         text = minus + text[2:] if text.startswith(f"{minus} ") else text
+        if len(parts) == 1 and len(summands) > 1:  # The others were zeros.
+            return text, SUM if " " in text or text.startswith(minus) else ATOM
         return text, PRODUCT if len(parts) < 2 and not text.startswith(minus) else SUM
 
     def _product(self, first: Any, second: Any, entrywise: bool) -> tuple[str, int]:

@@ -29,7 +29,7 @@ from cvxgrad.convex.atoms.power_cone import Power
 from cvxgrad.convex.atoms.quad_over_lin import QuadOverLin
 from cvxgrad.convex.atoms.relative_entropy import RelativeEntropy
 from cvxgrad.convex.atoms.square import Square
-from cvxgrad.convex.linear import Affine, Linear, positions, side_by_side
+from cvxgrad.convex.linear import Affine, Linear, positions, selection, side_by_side
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 
@@ -119,6 +119,39 @@ def recognise_constraint(constraint: Any, read: Reader) -> list[Term] | None:
             ]
             return [Term(cone_atom(constraint), side_by_side(parts))]
     return None
+
+
+def recognise_bound(constraint: Any, read: Reader) -> tuple[Term, Linear] | None:
+    """f(z) ≤ t as one cone, for the atoms whose epigraphs are simple; and how t enters that cone."""
+    if type(constraint).__name__ != "Inequality":
+        return None
+    node, bound = constraint.args
+    if type(bound).__name__ == "NegExpression" and node.is_affine():  # As lambda_min is written.
+        node, bound = bound.args[0], -node
+    simple = bound.is_affine() and len(node.args) == 1 and node.args[0].is_affine()
+    if not simple or node.shape != constraint.shape:
+        return None
+    kind, z = type(node).__name__.removesuffix("Approx"), read(node.args[0])
+    atom: Atom = Nonnegative()
+    if kind in ("abs", "norm_inf", "max"):
+        z = z.reshaped(-1, 1) if kind == "abs" else _along(node, z)
+        z = z.times(-1.0) if kind == "max" else side_by_side([z.times(-1.0), z])
+        index = np.broadcast_to(np.arange(node.size)[:, None], z.b.shape).ravel()
+        z = z.reshaped(-1)
+    elif kind == "Pnorm" and node.p == 2:
+        z = _along(node, z)
+        z = z.taken(np.pad(positions(z.b.shape), [(0, 0), (1, 0)], constant_values=-1))
+        atom, index = SecondOrder(), np.full(z.b.shape, -1)
+        index[:, 0] = np.arange(node.size)
+    elif kind == "lambda_max" and not node.shape and is_symmetric(z):
+        atom, z, index = Semidefinite(), z.times(-1.0), np.eye(len(z.b), dtype=int) - 1
+    else:
+        return None
+    placing = selection(index, node.size)
+    t = read(bound).taken(np.broadcast_to(positions(bound.shape), node.shape))
+    if np.isinf(t.b).any() and not isinstance(atom, Nonnegative):
+        return None
+    return Term(atom, z + t.taken(index)), placing
 
 
 def by_cone(constraint: Any, k: int, values: Array) -> Array:

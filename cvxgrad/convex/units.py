@@ -114,8 +114,3 @@ def _times(factor: Any, expression: Any) -> Any:
     if expression.is_constant():
         return cp.Constant(factor * constant(expression))
     return cp.multiply(factor, expression)
-
-
-def inferred_units(problem: cp.Problem, known: dict[int, Any]) -> dict[int, Any]:
-    """`decompose` now infers them. This goes once its last caller has."""
-    return known

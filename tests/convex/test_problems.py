@@ -35,10 +35,9 @@ def minimise(objective, *constraints):
 def test_random_compositions_agree_with_clarabel(seed):
     problem = random_problem(seed, ridge=seed % 4 < 2)
     truth = pytest.approx(problem.solve("CLARABEL"), rel=1e-6, abs=1e-6)
-    dual = cg.dual(problem)
-    dual.solve("CLARABEL")
-    assert dual.solution.opt_val == truth
-    assert cg.explain(problem).latex().count("{") == cg.explain(problem).latex().count("}")
+    assert cg.dual(problem).solve("CLARABEL") == truth
+    latex = cg.explain(problem).latex()
+    assert latex.count("{") == latex.count("}")
 
     solution = cg.solve(problem)
     assert solution.objective == truth
@@ -200,6 +199,13 @@ def test_the_dual_of_a_logistic_regression_is_its_fitted_probabilities():
     assert [each.label for each in dual.constraints] == ["stationarity_b"]
     text = str(cg.explain(problem))
     assert "Xᵀ y_logistic = Xᵀ y" in text and "Lagrangian" in text and "KKT" in text
+
+
+def test_the_dual_has_a_value_where_probabilities_round_to_0_and_1():
+    problem = minimise(deviance(X @ b, SEPARATED) + 1e-4 * cp.norm1(b))
+    assert cg.dual(problem).solve("CLARABEL") == pytest.approx(
+        cg.solve(problem).objective, abs=1e-5
+    )
 
 
 def test_slacks_are_eliminated():
