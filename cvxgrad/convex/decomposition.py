@@ -8,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from cvxgrad.convex import evaluation
 from cvxgrad.convex.affine import Reader, constant, pulled_back, unused
@@ -122,6 +123,9 @@ class _Builder:
             violation = partial(_violation, [*evaluation.domain(node)], slots) if edge else None
             self._add_part(name, node, found.terms, False, violation=violation)
             return
+        if isinstance(node, Elementwise) and not weights.all():
+            self._add_used_entries(node, weights, name)
+            return
         rescale = Rescaler(self.read, self.units())
         new, size = _naming(node, lambda: rescale(node))
         unit = float(positive(np.max(np.abs(weights) * size)))
@@ -140,6 +144,16 @@ class _Builder:
             violation=partial(_violation, [*evaluation.domain(node)], slots),
             excess=partial(_excess, node, weights, slots, z, slope, unit * form.d),
         )
+
+    def _add_used_entries(self, node: Any, weights: Array, name: str) -> None:
+        """An entry of weight 0 keeps only its domain. Its auxiliary could run away."""
+        used = weights != 0
+        if used.any():
+            arguments = [cp.broadcast_to(each, node.shape)[used] for each in node.args]
+            self._add_atom(node.copy(arguments), weights[used], name)
+        for constraint in node._domain():
+            if constraint.is_dcp():
+                self.add_constraint(constraint, f"{name}_domain")
 
     def add_constraint(self, constraint: Any, name: str) -> None:
         if not constraint.size:

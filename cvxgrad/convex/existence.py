@@ -6,6 +6,7 @@ direction of recession: one along which every constraint holds and the objective
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -82,7 +83,10 @@ def require_optimum(
         if search.slope > LEVEL and not _never_rises(problem, x, d):
             raise NotCertifiedError(UNDECIDED)
         raise _runaway(problem, d, search.units)
-    if search.gaining(search.cone_gain) is not None and (found := _unsettled(problem, solve)):
+    with suppress(NotCertifiedError):  # In doubt, the penalties decide.
+        if search.gaining(search.cone_gain) is None:
+            return
+    if found := _unsettled(problem, solve):
         raise _runaway(problem, found[1], search.units)
 
 

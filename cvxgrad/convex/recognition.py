@@ -122,7 +122,7 @@ def recognise_constraint(constraint: Any, read: Reader) -> list[Term] | None:
 
 
 def recognise_bound(constraint: Any, read: Reader) -> tuple[Term, Linear] | None:
-    """f(z) ≤ t as one cone, for the atoms whose epigraphs are simple; and how t enters that cone."""
+    """f(z) ≤ t as one cone, for atoms whose epigraphs are simple; and how t enters that cone."""
     if type(constraint).__name__ != "Inequality":
         return None
     node, bound = constraint.args
