@@ -43,16 +43,12 @@ def judge(problem: Decomposition, x: Array, balanced: Balance, tol: float) -> Ce
     """Judge any x against the bound that some balanced multipliers prove."""
     ys, values = balanced.multipliers, part_values(problem, x)
     primal = float(problem.c @ x + problem.d + values.sum())
-    pairs = list(zip(problem.terms, ys, strict=True))
-    conjugates = np.array([term.atom.conjugate(y) for term, y in pairs])
-    dual = problem.d + sum(np.vdot(term.b, y) for term, y in pairs) - conjugates.sum()
+    dual, gaps = split_gap(problem, x, ys, values)
     charges = np.abs(balanced.residual * x)
     dual -= charges.sum()
     if not balanced.holds or math.isnan(dual):
         dual = -math.inf
 
-    shares = conjugates - [np.vdot(y, term.argument(x)) for term, y in pairs]
-    gaps = values + [shares[part.terms].sum() for part in problem.parts]
     scale = _scale(problem, x, values, primal, dual)
     rows = [_gap(part, abs(gap) / scale) for part, gap in zip(problem.parts, gaps, strict=True)]
     rows.sort(key=lambda row: -row.residual)
@@ -64,6 +60,18 @@ def judge(problem: Decomposition, x: Array, balanced: Balance, tol: float) -> Ce
     )
     claim = f"this is the {'minimum' if problem.sign > 0 else 'maximum'}"
     return Certificate(conditions, problem.sign * primal, problem.sign * float(dual), tol, claim)
+
+
+@np.errstate(all="ignore")
+def split_gap(
+    problem: Decomposition, x: Array, ys: Sequence[Array], values: Array
+) -> tuple[float, Array]:
+    """The dual objective at the multipliers, and each part's share of the gap from x."""
+    pairs = list(zip(problem.terms, ys, strict=True))
+    conjugates = np.array([term.atom.conjugate(y) for term, y in pairs])
+    dual = problem.d + sum(np.vdot(term.b, y) for term, y in pairs) - conjugates.sum()
+    shares = conjugates - [np.vdot(y, term.argument(x)) for term, y in pairs]
+    return float(dual), values + [shares[part.terms].sum() for part in problem.parts]
 
 
 def feasibility(problem: Decomposition, x: Array, units: Array) -> Condition:

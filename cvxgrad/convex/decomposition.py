@@ -123,7 +123,8 @@ class _Builder:
             violation = partial(_violation, [*evaluation.domain(node)], slots) if edge else None
             self._add_part(name, node, found.terms, False, violation=violation)
             return
-        if isinstance(node, Elementwise) and not weights.all():
+        aligned = all(each.shape in ((), node.shape) for each in node.args)
+        if isinstance(node, Elementwise) and aligned and not weights.all():
             self._add_used_entries(node, weights, name)
             return
         rescale = Rescaler(self.read, self.units())
@@ -149,7 +150,7 @@ class _Builder:
         """An entry of weight 0 keeps only its domain. Its auxiliary could run away."""
         used = weights != 0
         if used.any():
-            arguments = [cp.broadcast_to(each, node.shape)[used] for each in node.args]
+            arguments = [each[used] if each.ndim else each for each in node.args]
             self._add_atom(node.copy(arguments), weights[used], name)
         for constraint in node._domain():
             if constraint.is_dcp():

@@ -68,7 +68,8 @@ class Extension:
         from cvxgrad.convex.stated import stated_form
 
         p = view(theta := cp.Variable(size, name="theta"))
-        return stated_form(theta, *self.express(p), taken=list(p))
+        constraints, penalty = self.express(p)
+        return stated_form(theta, cp.Problem(cp.Minimize(penalty), constraints), taken=list(p))
 
     def without_variables(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """`params` less the variables that the statements make, which a check finds by itself."""

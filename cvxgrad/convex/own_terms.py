@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.certificate import Certificate, Rule
+from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.convex.balance import balance
-from cvxgrad.convex.check import feasibility, part_values
+from cvxgrad.convex.check import feasibility, part_values, split_gap
 from cvxgrad.convex.terms import Answer, Decomposition
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
@@ -71,25 +71,27 @@ class OwnTerms:
         pairs = zip(self.problem.terms, answer.multipliers, strict=True)
         return sum((term.pull(y) for term, y in pairs), self.problem.c)[: self.count]
 
+    def offset(self, answer: Answer) -> float:
+        values = np.zeros(len(self.problem.parts))
+        return -split_gap(self.problem, answer.x, answer.multipliers, values)[0]
+
+    def feasibility(self, x: Array) -> Condition:
+        return feasibility(self.problem, x, np.maximum(np.abs(x), self.sizes))
+
     @np.errstate(all="ignore")
     def added_to(self, tilted: Certificate, answer: Answer) -> Certificate:
         """The whole certificate, from that of F(θ) − tiltᵀθ and a `balanced` answer."""
         problem, x = self.problem, answer.x
-        pairs = list(zip(problem.terms, answer.multipliers, strict=True))
-        conjugates = np.array([term.atom.conjugate(y) for term, y in pairs])
-        offset = conjugates.sum() - sum(np.vdot(term.b, y) for term, y in pairs) - problem.d
         values = part_values(problem, x)
+        bound, gaps = split_gap(problem, x, answer.multipliers, values)
         cost = problem.c @ x + problem.d + values.sum()
         primal = float(tilted.primal + self.tilt(answer) @ x[: self.count] - cost)
-
-        shares = conjugates - [np.vdot(y, term.argument(x)) for term, y in pairs]
-        gaps = np.abs(values + [shares[part.terms].sum() for part in problem.parts])
-        worst = feasibility(problem, x, np.maximum(np.abs(x), self.sizes))
+        worst = self.feasibility(x)
         conditions = (
             HOLDS.measured(worst.residual, worst.where),
-            TIGHT.at_worst(gaps / max(1.0, abs(primal)), lambda k: problem.parts[k].name),
+            TIGHT.at_worst(np.abs(gaps) / max(1.0, abs(primal)), lambda k: problem.parts[k].name),
         )
-        dual = float(tilted.dual + offset)
+        dual = float(tilted.dual - bound)
         return replace(tilted, conditions=tilted.conditions + conditions, primal=primal, dual=dual)
 
     def multipliers(self, answer: Answer) -> dict[str, Any]:

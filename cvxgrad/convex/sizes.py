@@ -1,6 +1,7 @@
 """A guess at the size of each variable's entries, from the terms that they are added to."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import cvxpy as cp
@@ -22,7 +23,8 @@ SAMPLED_ROWS = 200
 def inferred_units(problem: cp.Problem, read: Reader, known: Array) -> Array:
     """`known`, with each NaN replaced by the size at which that entry matches the known terms.
 
-    Sums with other variables say most, and a plain bound such as x ≥ 1e-12 says least.
+    Sums with other variables say most, and a plain bound such as x ≥ 1e-12 says less. Failing
+    those, the arguments of the atoms are taken to have size 1.
     """
     units = known.copy()
     compared = [c for c in problem.constraints if isinstance(c, cp.constraints.Inequality)]
@@ -35,7 +37,8 @@ def inferred_units(problem: cp.Problem, read: Reader, known: Array) -> Array:
     while (unknown := np.isnan(units)).any():
         found = [_matched(each, read, units) for each in (*sums, *((b, False) for b in bounds))]
         tiers = [f for f in found if f[2]], found[: len(sums)], found
-        for tier in tiers:
+        for tier in chain(tiers, [(_matched((node, True), read, units) for node, _ in sums)]):
+            tier = list(tier)
             logs, counts = (sum((each[k] for each in tier), np.zeros(read.size)) for k in (0, 1))
             if (new := unknown & (counts > 0)).any():
                 units[new] = np.exp(logs[new] / counts[new])

@@ -54,11 +54,11 @@ class Witness:
 class Stated(Protocol):
     """A form's statements as the user wrote them."""
 
-    def feasibility(self, theta: Array, witness: Witness) -> Condition:
-        """The worst constraint, relative to the size of its own terms."""
+    def judged(self, theta: Array, witness: Witness) -> tuple[Condition, float]:
+        """The worst constraint as written, and by how much the witness's bound on r is too high.
 
-    def imbalance(self, theta: Array, witness: Witness) -> float:
-        """How far the witness's bound on r is from an exact one near θ; infinite if none is."""
+        That is against multipliers that balance the auxiliaries exactly, and infinite if none do.
+        """
 
     def multipliers(self, witness: Witness) -> dict[str, Any]:
         """The constraints' multipliers, by label and in CVXPY's convention."""
@@ -105,19 +105,6 @@ class ConicForm:
         """Each cone with its rows."""
         return blocks(self.cones)
 
-    def involved(self) -> Array:
-        """A mask of the coordinates of θ that r depends on."""
-        parts = (self.A, self.P, None if self.c is None else self.c[None])
-        sizes = [abs(part).sum(axis=0)[: self.size] for part in parts if part is not None]
-        return np.sum(sizes, axis=0) > 0
-
-    def among(self, kept: Array) -> "ConicForm":
-        """The form over θ[kept], with the other coordinates at 0. It has no `lift`."""
-        z = np.concatenate([kept, self.size + np.arange(self.auxiliary_count)])
-        c = None if self.c is None else self.c[z]
-        P = None if self.P is None else self.P[z][:, z]
-        return ConicForm(len(kept), self.A[:, z], self.b, self.cones, c, P, self.d, self.name)
-
     def slack(self, theta: Array, auxiliaries: Array) -> Array:
         return self.b - self.A @ np.concatenate([theta, auxiliaries])
 
@@ -162,9 +149,9 @@ class ConicForm:
         ]
         where = ""
         if self.stated:
-            written = self.stated.feasibility(theta, witness)
+            written, imbalance = self.stated.judged(theta, witness)
             residuals[0], where = max(residuals[0], written.residual), written.where
-            residuals[2] = max(residuals[2], self.stated.imbalance(theta, witness))
+            residuals[2] = max(residuals[2], imbalance)
         return tuple(map(Rule.measured, rules(self.name), residuals, (where, "", "", "")))
 
     def _curved(self, z: Array) -> float:

@@ -22,8 +22,9 @@ def compile_cones(
     """The conic data of `cost` on `constraints`, where θ is the flattened `variables` in turn."""
     marks = [cp.vec(variable, order="C") == MARK for variable in variables]
     problem = cp.Problem(cp.Minimize(cost), [*marks, *constraints])
-    with warnings.catch_warnings():  # The check evaluates the user's own expression.
+    with warnings.catch_warnings():  # Neither affects the check.
         warnings.filterwarnings("ignore", ".* is being approximated")
+        warnings.filterwarnings("ignore", ".*Defaulting to the SCIPY backend")
         data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, ignore_dpp=True)
     A = sparse.csr_array(data["A"])
     A.eliminate_zeros()
