@@ -33,7 +33,7 @@ def matching(
         if (factor := _ratio(results, values)) is not None:
             return factor, formula
         if symmetric and (factor := _ratio(results, values + values.swapaxes(1, 2))) is not None:
-            return factor, lambda u, f=formula: f(u) + f(u).T  # type: ignore[misc]
+            return factor, lambda u, f=formula: f(u) + f(u).T
     return None
 
 

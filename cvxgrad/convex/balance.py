@@ -137,7 +137,7 @@ def _usable(term: Term, z: Array, y: Array) -> Array:
     atom, y = term.atom, np.reshape(y, z.shape)
     if (margin := atom.margin(y)) is not None:
         slope = atom.gradient(z)
-        y = np.where(margin >= atom.margin(slope) / 2, y, slope)
+        y = np.where(2 * margin >= atom.margin(slope), y, slope)
     return atom.nearest(y)
 
 
@@ -172,7 +172,7 @@ def _bounded(terms: Sequence[Term], rooms: list[Any], count: int) -> list[Any]:
     finite = [np.nan_to_num(r, posinf=0.0) if f else r for r, f in zip(rooms, free, strict=True)]
     stiffness = _diagonal(terms, finite, count)
     stiffness = np.where(stiffness > 0, stiffness, stiffness.max() or 1.0)
-    for k in np.flatnonzero(free):
+    for k in np.flatnonzero(free).tolist():
         reach = terms[k].A.size(1 / np.sqrt(stiffness)) ** 2
         finite[k] = np.where(np.isfinite(rooms[k]) | (reach == 0), finite[k], FREE_ROOM / reach)
     return finite

@@ -123,10 +123,16 @@ class _Builder:
             violation = partial(_violation, [*evaluation.domain(node)], slots) if edge else None
             self._add_part(name, node, found.terms, False, violation=violation)
             return
+        source, used = node, weights != 0
         aligned = all(each.shape in ((), node.shape) for each in node.args)
-        if isinstance(node, Elementwise) and aligned and not weights.all():
-            self._add_used_entries(node, weights, name)
-            return
+        if isinstance(node, Elementwise) and aligned and not used.all():
+            # An entry of weight 0 keeps only its domain, since its auxiliary could run away.
+            for constraint in filter(lambda each: each.is_dcp(), node._domain()):
+                self.add_constraint(constraint, f"{name}_domain")
+            if not used.any():
+                return
+            node = node.copy([each[used] if each.ndim else each for each in node.args])
+            weights = weights[used]
         rescale = Rescaler(self.read, self.units())
         new, size = _naming(node, lambda: rescale(node))
         unit = float(positive(np.max(np.abs(weights) * size)))
@@ -139,22 +145,12 @@ class _Builder:
         terms = _cone_terms(form, z) + ([] if form.P is None else squares(form.P * unit / 2, z))
         self._add_part(
             name,
-            node,
+            source,
             terms,
             False,
             violation=partial(_violation, [*evaluation.domain(node)], slots),
             excess=partial(_excess, node, weights, slots, z, slope, unit * form.d),
         )
-
-    def _add_used_entries(self, node: Any, weights: Array, name: str) -> None:
-        """An entry of weight 0 keeps only its domain. Its auxiliary could run away."""
-        used = weights != 0
-        if used.any():
-            arguments = [each[used] if each.ndim else each for each in node.args]
-            self._add_atom(node.copy(arguments), weights[used], name)
-        for constraint in node._domain():
-            if constraint.is_dcp():
-                self.add_constraint(constraint, f"{name}_domain")
 
     def add_constraint(self, constraint: Any, name: str) -> None:
         if not constraint.size:

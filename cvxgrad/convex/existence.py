@@ -68,7 +68,7 @@ def require_optimum(
     curved = sum(t.b.size for t in problem.terms if not (t.atom.smooth or t.atom.polyhedral))
     inside = balanced is not None and _smooth_terms_are_inside(problem, x, balanced)
     large = sum(term.b.size for term in problem.terms if term.atom.axes == 2) > MAX_MATRIX_ENTRIES
-    if inside and (not curved or large or _others_hold_it(problem, x, balanced)):
+    if balanced and inside and (not curved or large or _others_hold_it(problem, x, balanced)):
         return
     if large or sum(term.b.size for term in problem.terms if term.atom.smooth) > MANY_ROWS:
         if not inside and (found := _unsettled(problem, solve)):

@@ -111,7 +111,7 @@ class Printer:
             return self._sum(node)
         match kind:
             case "multiply" | "mulexpression":
-                return self._product(*node.args, entrywise=kind == "multiply")
+                return self._product(first, node.args[1], entrywise=kind == "multiply")
             case "divexpression":
                 return f"{self(first, PRODUCT)} / {self(node.args[1], ATOM)}", PRODUCT
             case "transpose" if first.ndim < 2 or first.is_symmetric():

@@ -133,6 +133,7 @@ def recognise_bound(constraint: Any, read: Reader) -> tuple[Term, Linear] | None
         return None
     kind, z = type(node).__name__.removesuffix("Approx"), read(node.args[0])
     atom: Atom = Nonnegative()
+    index: Array
     if kind in ("abs", "norm_inf", "max"):
         z = z.reshaped(-1, 1) if kind == "abs" else _along(node, z)
         z = z.times(-1.0) if kind == "max" else side_by_side([z.times(-1.0), z])

@@ -1,8 +1,7 @@
 """A guess at the size of each variable's entries, from the terms that they are added to."""
 
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -10,7 +9,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 
 from cvxgrad.convex.affine import Reader
 from cvxgrad.convex.evaluation import measure
-from cvxgrad.convex.linear import Affine
+from cvxgrad.convex.linear import positions
 from cvxgrad.util.aliases import Array
 
 # The arguments of these atoms have size 1, whatever the units.
@@ -18,6 +17,14 @@ EXPONENTS = {"exp", "logistic", "log_sum_exp", "xexp"}
 
 # This many rows of a dense design tell the size of its columns.
 SAMPLED_ROWS = 200
+
+
+class _Match(NamedTuple):
+    """For each entry of x, the sum and the count of log(known terms / its coefficient) in a sum."""
+
+    logs: Array
+    counts: Array
+    has_variables: bool
 
 
 def inferred_units(problem: cp.Problem, read: Reader, known: Array) -> Array:
@@ -35,13 +42,10 @@ def inferred_units(problem: cp.Problem, read: Reader, known: Array) -> Array:
     sums = [each for root in roots for each in _sums(root)]
     sums += _sums(problem.objective.expr, inner=True)
     while (unknown := np.isnan(units)).any():
-        found = [_matched(each, read, units) for each in (*sums, *((b, False) for b in bounds))]
-        tiers = [f for f in found if f[2]], found[: len(sums)], found
-        for tier in chain(tiers, [(_matched((node, True), read, units) for node, _ in sums)]):
-            tier = list(tier)
-            logs, counts = (sum((each[k] for each in tier), np.zeros(read.size)) for k in (0, 1))
+        for matches in _by_strength(sums, bounds, read, units):
+            counts = sum((each.counts for each in matches), np.zeros(read.size))
             if (new := unknown & (counts > 0)).any():
-                units[new] = np.exp(logs[new] / counts[new])
+                units[new] = np.exp(sum(each.logs[new] for each in matches) / counts[new])
                 break
         else:
             break
@@ -50,6 +54,17 @@ def inferred_units(problem: cp.Problem, read: Reader, known: Array) -> Array:
         if (unknown := np.isnan(units[own])).any():
             units[own[unknown]] = 1.0 if unknown.all() else np.median(units[own[~unknown]])
     return units
+
+
+def _by_strength(
+    sums: list[tuple[Any, bool]], bounds: list[Any], read: Reader, units: Array
+) -> Iterator[list[_Match]]:
+    matches = [_matched(node, is_exponent, read, units) for node, is_exponent in sums]
+    limits = [_matched(node, False, read, units) for node in bounds]
+    yield [each for each in matches + limits if each.has_variables]
+    yield matches
+    yield limits
+    yield [_matched(node, True, read, units) for node, _ in sums]
 
 
 def _sides(constraint: Any) -> list[Any]:
@@ -72,40 +87,21 @@ def _sums(node: Any, inner: bool = False) -> Iterator[tuple[Any, bool]]:
                 yield from _sums(argument, inner and isinstance(node, AffAtom))
 
 
-def _matched(each: tuple[Any, bool], read: Reader, units: Array) -> tuple[Array, Array, bool]:
-    """For each entry of x, the sum and the count of log(known terms / its coefficient) in a sum.
-
-    The last says whether variables are among the known terms.
-    """
-    (node, is_exponent), known = each, np.nan_to_num(units)
-    summands = (
-        node.args if type(node).__name__ == "AddExpression" and not node.is_affine() else [node]
-    )
-    affine = [summand for summand in summands if summand.is_affine()]
-    z: Affine = read(
-        affine[0]
-        if len(summands) == 1 and affine
-        else sum(affine, cp.Constant(np.zeros(node.shape)))
-    )
-    varying = z.A.size(known)
+def _matched(node: Any, has_size_one: bool, read: Reader, units: Array) -> _Match:
+    known, is_sum = np.nan_to_num(units), type(node).__name__ == "AddExpression"
+    summands = node.args if is_sum and not node.is_affine() else [node]
+    z, varying = read(cp.Constant(np.zeros(node.shape))), np.zeros(node.shape)
     for summand in summands:
-        if not summand.is_affine():
+        if summand.is_affine():
+            z += read(summand).taken(np.broadcast_to(positions(summand.shape), node.shape))
+        elif not any(np.isnan(read.slots[v.id].read(units)).any() for v in summand.variables()):
             terms = measure(summand, lambda v: (read.slots[v.id].read(known),) * 2).terms
-            ready = not any(
-                np.isnan(read.slots[v.id].read(units)).any() for v in summand.variables()
-            )
-            varying = (
-                varying
-                + ready * np.broadcast_to(np.nan_to_num(terms, posinf=0.0), node.shape).ravel()
-            )
-    sizes = np.ones(node.size) if is_exponent else varying + np.abs(z.b).ravel()
+            varying = varying + np.nan_to_num(terms, posinf=0.0)
+    varying = np.ravel(varying) + z.A.size(known)
+    sizes = np.ones(node.size) if has_size_one else varying + np.abs(z.b).ravel()
     rows = np.flatnonzero((sizes > 0) & np.isfinite(sizes))
     rows = rows[:: max(1, len(rows) // SAMPLED_ROWS)] if z.A.blocks else rows
     A = z.taken(rows).A.tocsr().tocoo()
     A.eliminate_zeros()
-    logs = np.log(sizes[rows][A.row] / np.abs(A.data))
-    return (
-        np.bincount(A.col, logs, read.size),
-        np.bincount(A.col, minlength=read.size),
-        varying.any(),
-    )
+    logs = np.bincount(A.col, np.log(sizes[rows][A.row] / np.abs(A.data)), read.size)
+    return _Match(logs, np.bincount(A.col, minlength=read.size), bool(varying.any()))

@@ -67,6 +67,29 @@ def test_the_answer_is_left_where_cvxpy_leaves_it():
     assert cg.solve(problem, solver="SCS").objective == pytest.approx(solution.objective)
 
 
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        cp.abs(K) <= 0.4,
+        cp.norm_inf(K, axis=0) <= [0.3, 0.4, 0.5],
+        cp.max(K) <= 0.5,
+        cp.norm(K, 2, axis=1) <= 0.5,
+        cp.lambda_max(K) <= 0.5,
+        cp.lambda_min(K) >= 0.5,
+        cp.sum_squares(K) <= 0.5,
+        cp.exp(K[0]) <= 1.5,
+        K >> np.eye(3),
+    ],
+    ids=lambda each: " ".join(str(each).split())[:30],
+)
+def test_multipliers_are_cvxpys(constraint):
+    problem = minimise(cp.sum_squares(K - np.cov(X[:3].T) - np.diag([1, 0, -1])), constraint)
+    ours = cg.solve(problem).multipliers["constraint_0"]
+    problem.solve("CLARABEL")
+    assert np.sum(ours) > 0.01
+    assert np.sum(ours) == pytest.approx(np.sum(constraint.dual_value), rel=1e-3)
+
+
 def test_the_certificate_names_what_is_at_fault():
     fit, ridge = cp.sum_squares(b - 1).set_label("fit"), cp.square(x).set_label("ridge")
     problem = minimise(fit + ridge, (1e-9 * t <= 1e-9).set_label("cap"))
@@ -144,6 +167,7 @@ ATTAINED = {
     "hinge": minimise(cp.sum(cp.pos(1 - cp.multiply(2 * SEPARATED - 1, X @ b)))),
     "feasibility": minimise(0, cp.norm(b - 2) <= 1),
     "empty cell": minimise(-np.array([3, 0, 1]) @ cp.log1p(b), cp.sum(b) == 1),
+    "weights of 0": minimise(-MIXED @ (X @ b + t) - (1 - MIXED) @ cp.log(1 - cp.exp(X @ b + t))),
     "infinite bound": minimise(cp.sum_squares(b - 3), b <= [1, np.inf, 2]),
     "bounds": minimise(cp.sum_squares(cp.Variable(2, bounds=[-1, np.array([1, 5])]) - 3)),
     "diagonal": minimise(cp.sum_squares(cp.Variable((3, 3), diag=True) - SINGULAR)),

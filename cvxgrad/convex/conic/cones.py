@@ -9,13 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import cholesky, tiles
+from cvxgrad.util.dense import cholesky
 
 # The shifts tried for cones that have no formula for the distance to them.
 SHIFTS = np.concatenate([[0.0], np.logspace(-16, 16, 129)])
-
-# This many rows of a large matrix stay in the cache.
-STRIP = 32
 
 
 @cache
@@ -46,16 +43,6 @@ def packing(order: int) -> Any:
     i, j, scale = _triangle(order)
     entries = np.tile(np.arange(len(i)), 2), np.concatenate([i * order + j, j * order + i])
     return sparse.csr_array((np.tile(scale / 2, 2), entries), (len(i), order**2))
-
-
-def congruence(N: Array, entries: tuple[Array, Array, Array] | None = None) -> Array:
-    """The matrix of V ↦ NVN on packed vectors, or on the entries (i, j) times a scale."""
-    i, j, scale = entries or _triangle(len(N))
-    left, right = N.take(i, axis=1) * (scale / 2), N.take(j, axis=1)
-    matrix = np.empty((len(i), len(i)))
-    for k in tiles(0, len(i), STRIP):
-        matrix[k] = (left[i[k]] * right[j[k]] + left[j[k]] * right[i[k]]) * scale[k, None]
-    return matrix
 
 
 @dataclass(frozen=True)
