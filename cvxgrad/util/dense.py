@@ -18,8 +18,6 @@ from cvxgrad.util.threads import all_threads
 # Products of this width run at BLAS's full speed.
 TILE = 256
 
-WHOLE = 1024
-
 # A call of this many multiplications takes some hundredths of a second, which repays threads.
 LARGE_CALL = 10**9
 

@@ -6,18 +6,11 @@ threadpoolctl cannot limit Apple's Accelerate, so there these blocks change noth
 """
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cache
-from operator import length_hint
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 _lock = threading.Lock()  # A pool that all threads share must not be read half limited.
 _local = threading.local()
@@ -76,39 +69,3 @@ def all_threads() -> Iterator[None]:
         return
     with _pools().limit(limits=limit.allowed):
         yield
-
-
-def spread(
-    function: Callable[[Item], Result], items: Iterable[Item], *, pays: bool = True
-) -> Iterator[Result]:
-    """`function` of each item, in order, on as many threads as BLAS would have used.
-
-    So `OMP_NUM_THREADS`, threadpoolctl and joblib's workers all limit it. Outside the main thread
-    someone else is sharing out the cores, and it starts none. Each call should take between a
-    millisecond and half a second, mostly in code that releases the GIL. Where the calls are too
-    short for that, pass `pays=False`, and this is a plain `map`.
-    """
-    if not pays:
-        yield from map(function, items)
-        return
-    with one_thread() as allowed:
-        width = min(allowed, length_hint(items, allowed))
-        if width < 2 or threading.current_thread() is not threading.main_thread():
-            yield from map(function, items)
-            return
-        with ThreadPoolExecutor(width) as pool:
-            running: deque[Future[Result]] = deque()
-            for item in items:
-                # The context holds `np.errstate`.
-                running.append(pool.submit(copy_context().run, one_thread()(function), item))
-                if len(running) > width:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-
-
-def for_each(
-    function: Callable[[Item], object], items: Sequence[Item], *, pays: bool = True
-) -> None:
-    """`spread` a function that works in place."""
-    deque(spread(function, items, pays=pays), maxlen=0)

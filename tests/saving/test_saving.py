@@ -28,6 +28,13 @@ ITEMS = {
 }
 SEI = cg.Quadratic() + cg.ThreeWay()
 FREE = np.full((3, 3), np.inf)
+MIXED = {"a": VALUES[:, 0].round(1), "b": np.maximum(VALUES[:, 1], 0), "c": ITEMS["c"]}
+
+
+@cg.Likelihood
+def location(x):
+    return -cp.square(x - cp.Variable(name="mean")) / 2
+
 
 RECIPES = {
     "mtp2": lambda: cg.MTP2(alpha=0.1, graph=[("a", "b"), ("b", "c")]).fit(ROWS),
@@ -60,6 +67,12 @@ RECIPES = {
     "pseudo": lambda: cg.Ising(method="pseudo").fit(ITEMS),
     "signed ising": lambda: cg.SignedIsing().fit(ITEMS),
     "table": lambda: cg.DiscreteMTP2().fit(ITEMS),
+    "sparse ising": lambda: cg.Ising(alpha=0.01).fit(ITEMS),
+    "latent": lambda: cg.LatentLasso(0.1, 0.2).fit(ROWS),
+    "laplacian": lambda: cg.Laplacian().fit(ROWS),
+    "joint": lambda: cg.JointLasso(0.1, 0.1).fit({"x": ROWS, "y": ROWS.take(np.arange(40))}),
+    "mixed": lambda: cg.AutoDensity(rng=0).fit(MIXED),
+    "likelihood": lambda: location.fit(VALUES[:, 0]),
 }
 
 
@@ -69,6 +82,10 @@ def made(kind):
 
 
 def draws_and_densities(fit):
+    if isinstance(fit.model, cg.Likelihood):
+        return fit.logpdf(VALUES[:, 1], model=location)
+    if hasattr(fit, "groups"):
+        return [draws_and_densities(group) for group in fit.groups.values()]
     if isinstance(fit.model, cg.Regression):
         draws = fit.sample(4, rng=1, covariates={"c": 0.5})
         return draws, fit.logpdf(ROWS)
@@ -90,13 +107,20 @@ def test_a_saved_or_pickled_fit_is_the_same_fit(kind, tmp_path):
 
 def test_the_recipes_cover_every_kind_of_fit():
     for module in pkgutil.walk_packages(cg.__path__, "cvxgrad."):
-        if module.name.split(".")[1] in ("gaussian", "gradient", "discrete"):
+        if module.name.split(".")[1] in (
+            "gaussian",
+            "gradient",
+            "discrete",
+            "density",
+            "likelihood",
+        ):
             import_module(module.name)
 
     def leaves(cls):
         return {leaf for child in cls.__subclasses__() for leaf in leaves(child)} or {cls}
 
-    assert leaves(cg.Fit) <= {type(made(kind)) for kind in RECIPES}
+    fits = [*map(made, RECIPES), *made("joint").groups.values()]
+    assert leaves(cg.Fit) <= set(map(type, fits))
 
 
 def saved_fields(name):

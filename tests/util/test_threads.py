@@ -1,4 +1,3 @@
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -9,8 +8,9 @@ import scipy.linalg  # noqa: F401  (It loads the second BLAS.)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cvxgrad as cg
+from cvxgrad.util.dense import threads_for
 from cvxgrad.util.parallel import parallel_map
-from cvxgrad.util.threads import one_thread, spread
+from cvxgrad.util.threads import one_thread
 
 
 def threads(_=None):
@@ -78,27 +78,12 @@ def test_a_failed_fit_lifts_the_limit():
         cg.MTP2().fit([[1, 2], [2, 4], [4, 8]])
 
 
-def test_spread_keeps_the_order_and_numpys_error_state_on_several_threads():
-    meeting = threading.Barrier(2, timeout=10)
-
-    def work(item):
-        meeting.wait()
-        return item, np.geterr()["over"], threads()
-
-    with np.errstate(over="ignore"):
-        assert list(spread(work, range(6))) == [(item, "ignore", {1}) for item in range(6)]
-
-
-def test_spread_obeys_a_limit_of_one_thread():
-    with threadpool_limits(1):
-        assert set(spread(lambda _: threading.get_ident(), range(4))) == {threading.get_ident()}
-
-
-def test_spread_starts_little_more_after_a_failure():
-    started = []
-    with pytest.raises(ZeroDivisionError):
-        list(spread(lambda item: started.append(item) or 1 / item, range(100)))
-    assert len(started) <= 3
+def test_a_large_call_inside_a_fit_has_all_the_threads():
+    with one_thread():
+        with threads_for(1e12):
+            assert threads() == {2}
+        with threads_for(1e3):
+            assert threads() == {1}
 
 
 @pytest.mark.parametrize(
