@@ -84,6 +84,8 @@ def made(kind):
 def draws_and_densities(fit):
     if isinstance(fit.model, cg.Likelihood):
         return fit.logpdf(VALUES[:, 1], model=location)
+    if isinstance(fit.model, cg.Laplacian):
+        return fit.variogram
     if hasattr(fit, "groups"):
         return [draws_and_densities(group) for group in fit.groups.values()]
     if isinstance(fit.model, cg.Regression):

@@ -90,7 +90,8 @@ class Case:
         if re.search("one row|no rows|weights? .*(zero|0)", str(error)):
             return seen.sum() <= 1
         if "needs the number of rows, at least 2" in str(error):
-            return self.rows.frequencies[seen].sum() < 2
+            w = self.rows.frequencies[seen]
+            return (w.sum() ** 2 / (w @ w) if (w % 1).any() else w.sum()) < 2
         if empty := re.search(r"(\d+) has only missing values", str(error)):
             return not len(self.rows.among([int(empty[1])]).values)
         if "looks like a covariance" in str(error):
