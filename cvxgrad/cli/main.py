@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from cvxgrad.cli import checks, demo, densities, graphs, report, saved
+from cvxgrad.cli import checks, demo, densities, graphs, report, saved, structured
 from cvxgrad.cli.wording import in_options
 from cvxgrad.errors import CvxgradError
 from cvxgrad.report.text import printable
@@ -57,6 +57,9 @@ def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
         graphs.mtp2,
         graphs.glasso,
         graphs.stepwise,
+        structured.latent,
+        structured.joint,
+        structured.laplacian,
         graphs.ising,
         report.report,
         checks.check,

@@ -134,13 +134,13 @@ def incomparability(fits: list[Any]) -> str:
 
 def _spreads(fit: Any) -> dict[Any, float]:
     """The standard deviations of the columns that were fitted, if the fit keeps them."""
-    scale = getattr(fit, "scale", None)
-    if np.shape(scale) != (len(fit.names),) or getattr(fit, "incomplete", False):
+    scale = np.asarray(getattr(fit, "scale", ()))
+    if scale.shape != (len(fit.names),) or getattr(fit, "incomplete", False):
         return {}
     measured = hasattr(type(fit), "precision") or getattr(fit.model, "standardize", False)
     if not measured or getattr(fit.model, "mean", None) is not None:
         return {}
-    return dict(zip(fit.names, np.ravel(scale).tolist(), strict=True))
+    return dict(zip(fit.names, scale.tolist(), strict=True))
 
 
 def _labelled(fits: Any) -> dict[str, Any]:
@@ -191,11 +191,13 @@ def _correlations(fit: Fit) -> str:
     return getattr(fit, "method", "pearson") if hasattr(type(fit), "precision") else "pearson"
 
 
-def _scores(fits: Mapping[str, Fit], test: Any) -> dict[str, Any]:
+def _scores(fits: Mapping[str, Any], test: Any) -> dict[str, Any]:
     if isinstance(test, Table) and test.weights is not None:
         raise InputError("The test rows must be unweighted.")
     if (kind := _correlations(next(iter(fits.values())))) not in ("pearson", "pairwise"):
         raise InputError(f"A fit to {kind} correlations gives no density to the test rows.")
+    if unable := [label for label, fit in fits.items() if not hasattr(fit, "logpdf")]:
+        raise InputError(f"The fit {unable[0]!r} gives no density to the test rows.")
     named = isinstance(test, Table) or column_names(test) is not None
     if not named and len({fit.names for fit in fits.values() if not _is_users_own(fit)}) > 1:
         raise InputError(

@@ -3,8 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.instance import NO_MEAN
 from cvxgrad.gaussian.linalg import inverse_and_log_det
+from cvxgrad.gaussian.structured.solver.ascent import Penalties, ascend
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
@@ -31,10 +31,16 @@ FAINT = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """An answer: the `params`, and with a user's statements, the general solver's `solution`."""
+    """An answer.
+
+    Attributes:
+        certificate: its check, if the solver has had it made already.
+        solution: with a user's statements, what the general solver found.
+    """
 
     params: dict[str, Array]
     iterations: int = 0
+    certificate: Certificate | None = None
     solution: Any = None
 
 
@@ -104,11 +110,15 @@ class StructuredInstance(ABC):
                 return self.given(self._from_dual(problem))
             return self.given(self._params({v.name(): v.value for v in problem.variables()}))
         except KeyError:
-            raise InputError("This problem is not the model's primal or dual for this data.") from None
+            raise InputError(
+                "This problem is not the model's primal or dual for this data."
+            ) from None
 
     def given(self, params: Mapping[str, Any]) -> Point:
         if not params.keys() >= set(self.keys):
-            raise InputError(f"certify takes {listing(self.keys)}; got {listing(params) or 'none'}.")
+            raise InputError(
+                f"certify takes {listing(self.keys)}; got {listing(params) or 'none'}."
+            )
         found = {key: np.asarray(params[key], dtype=float) for key in self.keys}
         for key, A in found.items():
             if A.shape != self.shape or not np.isfinite(A).all():
@@ -119,7 +129,9 @@ class StructuredInstance(ABC):
 
     def resume(self, fit: Any) -> Point:
         if type(fit.model) is not type(self.model) or fit.names != self.names:
-            raise InputError(f"start must be a fit of {type(self.model).__name__} to these columns.")
+            raise InputError(
+                f"start must be a fit of {type(self.model).__name__} to these columns."
+            )
         return self.given(fit.params)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
@@ -129,9 +141,26 @@ class StructuredInstance(ABC):
 
         options = None if settings.max_iter is None else {"max_iter": settings.max_iter}
         solution = solve(self.primal(), tol=settings.tol, solver_options=options)
-        return Point(self._params(solution.params), solution=solution), ()
+        return Point(self._params(solution.params), 0, solution.certificate, solution), ()
 
-    def _solve(self, start: Point | None, settings: Settings) -> Point:
+    def _ascend(self, S: Array, w: Array, kind: str, settings: Settings) -> Point | None:
+        """A certified answer from the dual's gradient, or None if K is too ill-conditioned."""
+        model, found = self.model, []
+
+        def residual(T: Array, L: Array, iterations: int) -> float:
+            params = {"sparse": T[0], "low_rank": L} if kind == "latent" else {self.keys[0]: T}
+            certificate = self._check(params, settings.tol)
+            found.append(Point(params, iterations, certificate))
+            return max(row.residual for row in certificate.rows)
+
+        penalties = Penalties(kind, model.alpha, model.beta, model.positive)
+        return found[-1] if ascend(S, w, penalties, settings, residual) else None
+
+    @abstractmethod
+    def _solve(self, start: Point | None, settings: Settings) -> Point: ...
+
+    def _split(self, start: Point | None, settings: Settings) -> Point:
+        """By the general splitting method, which conditioning slows less."""
         from cvxgrad.convex.decomposition import decompose
         from cvxgrad.convex.solver import splitting
 
@@ -150,10 +179,10 @@ class StructuredInstance(ABC):
         return rounded(splitting.solve(terms, settings, x, accept).answer)
 
     def check(self, point: Point, tol: float) -> Certificate:
+        if point.certificate is not None and point.certificate.tol == tol:
+            return point.certificate
         if not self.model.extension:
             return self._check(point.params, tol)
-        if point.solution is not None:
-            return point.solution.certificate
         from cvxgrad.convex.problems import certify
 
         problem, values = self.primal(), self._variables(point.params)
@@ -176,7 +205,9 @@ class StructuredInstance(ABC):
         return replace(fit, params={**fit.params, **own}, multipliers=multipliers)
 
 
-def gaussian_fields(sample: Covariance, S: Array, K: Array, free: int, model: Any) -> dict[str, Any]:
+def gaussian_fields(
+    sample: Covariance, S: Array, K: Array, free: int, model: Any
+) -> dict[str, Any]:
     """What a `GaussianFit` holds, for the precision K with `free` parameters, fitted to S."""
     W, log_det = inverse_and_log_det(K)
     twice = log_det - np.vdot(S, K) - sample.p * math.log(2 * math.pi)

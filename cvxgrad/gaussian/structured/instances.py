@@ -17,7 +17,13 @@ from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.structured import check
 from cvxgrad.gaussian.structured.fit import GroupFit, JointFit, LaplacianFit, LatentFit
 from cvxgrad.gaussian.structured.groups import each_group
-from cvxgrad.gaussian.structured.instance import FAINT, Point, StructuredInstance, gaussian_fields, on_scale
+from cvxgrad.gaussian.structured.instance import (
+    FAINT,
+    Point,
+    StructuredInstance,
+    gaussian_fields,
+    on_scale,
+)
 from cvxgrad.gaussian.structured.variogram import Variogram, variogram_of
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array
@@ -63,6 +69,10 @@ class LatentInstance(StructuredInstance):
     def _check(self, params: dict[str, Array], tol: float) -> Certificate:
         T, L = params["sparse"], params["low_rank"]
         return check.latent(self.S, T, L, *self._penalties, self.names, tol)
+
+    def _solve(self, start: Point | None, settings: Settings) -> Point:
+        quick = self._ascend(self.S[None], np.ones(1), "latent", settings)
+        return quick or self._split(start, settings)
 
     def _rounded(self, params: dict[str, Array], faint: float) -> dict[str, Array]:
         factors = _factors(params, faint)
@@ -141,7 +151,9 @@ class JointInstance(StructuredInstance):
         return {f"precision_{g}": K for g, K in enumerate(params["scaled_precision"])}
 
     def _params(self, variables: Mapping[str, Array]) -> dict[str, Array]:
-        return {"scaled_precision": np.array([variables[f"precision_{g}"] for g in range(len(self.S))])}
+        return {
+            "scaled_precision": np.array([variables[f"precision_{g}"] for g in range(len(self.S))])
+        }
 
     def _from_dual(self, problem: Any) -> dict[str, Array]:
         W = [problem.var_dict[f"covariance_{g}"].value for g in range(len(self.S))]
@@ -151,8 +163,17 @@ class JointInstance(StructuredInstance):
         K = params["scaled_precision"]
         return check.joint(self.S, self.w, K, *self._penalties, self.names, tol)
 
+    def _solve(self, start: Point | None, settings: Settings) -> Point:
+        quick = self._ascend(self.S, self.w, self.model.penalty, settings)
+        return quick or self._split(start, settings)
+
     def _rounded(self, params: dict[str, Array], faint: float) -> dict[str, Array]:
-        K = np.array([_without_faint(each, faint, self.model.positive) for each in params["scaled_precision"]])
+        K = np.array(
+            [
+                _without_faint(each, faint, self.model.positive)
+                for each in params["scaled_precision"]
+            ]
+        )
         if self.model.penalty == "fused":
             # A zero spreads to the entries that tie with it, on either side.
             for g, h in [*pairwise(range(len(K))), *pairwise(reversed(range(len(K))))]:
@@ -164,7 +185,9 @@ class JointInstance(StructuredInstance):
         K, p = point.params["scaled_precision"], len(self.names)
         groups = {}
         for (label, sample), S, own in zip(self.samples.items(), self.S, K, strict=True):
-            parts = gaussian_fields(sample, S, own, (int(np.count_nonzero(own)) + p) // 2, self.model)
+            parts = gaussian_fields(
+                sample, S, own, (int(np.count_nonzero(own)) + p) // 2, self.model
+            )
             groups[label] = GroupFit(params={"scaled_precision": own}, **fields, **parts)
         fits = list(groups.values())
         fused = np.count_nonzero(np.triu((K[1:] == K[:-1]) & (K[1:] != 0), 1))
@@ -190,7 +213,7 @@ class LaplacianInstance(StructuredInstance):
     def require_maximum(self) -> None:
         """There is one unless two columns differ by a constant, however few the rows."""
         G = self.variogram.matrix
-        for pair in np.argwhere(np.triu(G <= SAME_COLUMN * G.max(), 1))[:1]:
+        for pair in np.argwhere(np.triu(SAME_COLUMN * G.max() >= G, 1))[:1]:
             same = [self.names[j] for j in pair]
             raise NoMLEError(
                 f"{opening(same)} have a variogram of 0, so the weight of their edge grows for "
@@ -216,12 +239,15 @@ class LaplacianInstance(StructuredInstance):
 
     def _from_dual(self, problem: Any) -> dict[str, Array]:
         share = 1 / len(self.names)
-        return {"laplacian": np.linalg.inv(problem.var_dict["centred_covariance"].value + share) - share}
+        return {
+            "laplacian": np.linalg.inv(problem.var_dict["centred_covariance"].value + share) - share
+        }
 
     def _solve(self, start: Point | None, settings: Settings) -> Point:
         from cvxgrad.gaussian.structured.solver.laplacian import maximize
 
-        K, steps = maximize(self.variogram.matrix, start and start.params["laplacian"], settings)
+        guess = None if start is None else start.params["laplacian"]
+        K, steps = maximize(self.variogram.matrix, guess, settings)
         return Point({"laplacian": K}, steps)
 
     def _check(self, params: dict[str, Array], tol: float) -> Certificate:

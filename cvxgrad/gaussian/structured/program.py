@@ -49,7 +49,7 @@ def joint(S: Array, w: Array, alpha: float, beta: float, fused: bool, positive: 
     spread = 2 * cp.sum(cp.abs(E[1:] - E[:-1]) if fused else cp.norm(E, 2, axis=0))
 
     loglik = sum(w[g] * _loglik(K[g], S[g]) for g in range(len(S)))
-    return Primal({"scaled_precision": K}, loglik - alpha * size - beta * spread, signs)
+    return Primal({"scaled_precision": cp.stack(K)}, loglik - alpha * size - beta * spread, signs)
 
 
 def joint_dual(

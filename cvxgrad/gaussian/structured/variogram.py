@@ -35,11 +35,12 @@ def given_variogram(data: Any) -> Variogram | None:
 
     Raises InputError unless some random vector has that variogram.
     """
-    if len(shape := getattr(data, "shape", ()) or (isinstance(data, list) and np.shape(data)) or ()) != 2:
+    shape: Any = getattr(data, "shape", ())
+    if isinstance(data, list):
+        shape = len(data), *np.shape(data[:1])[1:]
+    if len(shape) != 2 or shape[0] != shape[1] or np.diagonal(np.asarray(data)).any():
         return None
-    if shape[0] != shape[1] or np.diagonal(np.asarray(data)).any():
-        return None
-    table = Table(data, missing_values=[], kinds="measurement")
+    table = data if isinstance(data, Table) else Table(data, missing_values=[], kinds="measurement")
     G, names = table.values, table.names
     rounding = ROUNDED_ENTRY * np.abs(np.nan_to_num(G)).max()
     for fault, at in {
@@ -80,5 +81,7 @@ def extremal_variogram(table: Table, threshold: float) -> Variogram:
         centred = rows - counts @ rows / counts.sum()
         total += gram(centred * np.sqrt(counts)[:, None]) / (counts.sum() - 1)
     used = np.count_nonzero((shares > threshold).any(axis=1))
-    notice = f"The variogram is of the {used:,} rows with a column above its {threshold:g} quantile."
+    notice = (
+        f"The variogram is of the {used:,} rows with a column above its {threshold:g} quantile."
+    )
     return Variogram(variogram_of(total / table.p), table.names, table.n, (*table.notices, notice))

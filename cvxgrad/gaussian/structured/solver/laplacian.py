@@ -1,7 +1,7 @@
 """Newton's method on the weights of a Laplacian's edges, from an MTP2 fit.
 
-With weights w ≥ 0 the objective is log det K − Σ wₑ Γₑ. Its slope in wₑ is the fitted variogram less
-the sample's, and its curvature in two edges is the square of the covariance of their differences.
+With weights w ≥ 0 the objective is log det K − Σ wₑ Γₑ. Its slope in wₑ is the fitted variogram
+less the sample's. Its curvature in two edges is the squared covariance of their differences.
 The Laplacian fit is the limit of MTP2 on the covariance 1 − Γ/(2c) for large c, so an MTP2 fit
 tells which edges to try.
 """
@@ -32,15 +32,15 @@ def maximize(variogram: Array, start: Array | None, settings: Settings) -> tuple
     p, unit, steps = len(variogram), variogram.max(), 0
     G = variogram / unit
     weights = np.triu(-start * unit, 1).clip(0) if start is not None else np.zeros((p, p))
-    if not np.isfinite(_expansion(G, *np.nonzero(weights), weights[weights > 0]).value):
+    if not np.isfinite(_at(G, weights).value):
         S = 1 - G / (2 * COMMON_VARIANCE)
         K = native.solve(S, Bounds.uniform(p, 0.0, np.inf), tol=START_TOL).precision
         weights = np.triu(-K / COMMON_VARIANCE, 1).clip(0)
-    local = _expansion(G, *np.nonzero(weights), weights[weights > 0])
+    local = _at(G, weights)
     for _ in range(MAX_ROUNDS):
         i, j = np.nonzero((weights > 0) | np.triu(local.fitted > G, 1))
         # In units of 1/Γ, each weight lies between 0 and 1.
-        expand = partial(_scaled_expansion, G, i, j)
+        expand = partial(_expansion, G, i, j)
         end = newton.maximize(expand, weights[i, j] * G[i, j], settings, nonnegative=i >= 0)
         weights[i, j], steps = end.theta / G[i, j], steps + len(end.values)
         local = expand(end.theta)
@@ -57,7 +57,7 @@ def laplacian_of(weights: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Expansion:
-    """The objective near the weights θ/Γ on the edges (i, j). W is the covariance given column 0."""
+    """The objective near the weights θ/Γ on the edges (i, j). W is the covariance given x₀."""
 
     G: Array
     i: Array
@@ -80,12 +80,13 @@ class _Expansion:
         return ((differences[self.i] - differences[self.j]) / root) ** 2
 
 
-def _expansion(G: Array, i: Array, j: Array, w: Array) -> _Expansion:
+def _at(G: Array, weights: Array) -> _Expansion:
+    i, j = np.nonzero(weights)
+    return _expansion(G, i, j, weights[i, j] * G[i, j])
+
+
+def _expansion(G: Array, i: Array, j: Array, theta: Array) -> _Expansion:
     weights = np.zeros(G.shape)
-    weights[i, j] = w
+    weights[i, j] = theta / G[i, j]
     W, log_det = inverse_and_log_det(laplacian_of(weights)[1:, 1:])
-    return _Expansion(G, i, j, G if W is None else np.pad(W, (1, 0)), log_det - w @ G[i, j])
-
-
-def _scaled_expansion(G: Array, i: Array, j: Array, theta: Array) -> _Expansion:
-    return _expansion(G, i, j, theta / G[i, j])
+    return _Expansion(G, i, j, G if W is None else np.pad(W, (1, 0)), log_det - theta.sum())
