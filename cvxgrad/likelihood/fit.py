@@ -58,7 +58,9 @@ class LikelihoodFit(Fit, Density, Testable):
 
     def to_dict(self) -> dict[str, Any]:
         """A row for each entry of each parameter."""
-        entries = [(name, at) for name in self.params for at in np.ndindex(self.params[name].shape)]
+        entries = [
+            (k, at) for k, value in self.params.items() for at in np.ndindex(np.shape(value))
+        ]
         return {
             "parameter": [f"{name}{list(at) or ''}" for name, at in entries],
             "estimate": np.concatenate([np.ravel(value) for value in self.params.values()]),

@@ -166,12 +166,14 @@ def test_degrees_of_freedom_count_what_the_data_decide(book):
     assert squares.subject_to(lambda p: [cp.norm(p["b"]) <= 0.1]).fit(X).df == 4
 
 
-def test_a_fit_keeps_the_values_of_its_parameters():
+def test_a_fit_keeps_the_values_of_its_parameters(tmp_path):
     scale = cp.Parameter(nonneg=True, value=1.0)
     fit = cg.Likelihood(lambda y: -scale * cp.square(y - cp.Variable())).fit(y := np.arange(5.0))
     scale.value = 9.0
     assert fit.params == approx({"variable_0": 2})
     assert fit.logpdf(y) == approx(-((y - 2) ** 2))
+    fit.save(tmp_path / "fit.json")
+    assert str(cg.load(tmp_path / "fit.json")) == str(fit)
 
 
 def test_data_that_changed_since_the_fit_is_noticed():
