@@ -66,9 +66,12 @@ def best_communities(weights: Any, restarts: int | None, rng: Seed) -> list[list
         restarts = int(np.clip(affordable, LEAST_RESTARTS, MOST_RESTARTS))
     require_count("restarts", restarts)
     seeds = as_generator(rng).integers(2**32, size=restarts).tolist()
-    if not weights.nnz:
-        return [[j] for j in range(weights.shape[0])]
-    graph = networkx.from_scipy_sparse_array(abs(weights))
-    runs = (louvain_communities(graph, seed=seed) for seed in seeds)
-    best = max(runs, key=lambda partition: modularity(graph, partition))
-    return sorted(map(sorted, best), key=lambda members: (-len(members), members))
+    linked = np.diff(weights.indptr) > 0
+    found = [[j] for j in np.flatnonzero(~linked).tolist()]
+    if linked.any():
+        graph = networkx.from_scipy_sparse_array(abs(weights[linked][:, linked]))
+        runs = (louvain_communities(graph, seed=seed) for seed in seeds)
+        best = max(runs, key=lambda partition: modularity(graph, partition))
+        columns = np.flatnonzero(linked)
+        found += [columns[sorted(members)].tolist() for members in best]
+    return sorted(found, key=lambda members: (-len(members), members))

@@ -11,6 +11,7 @@ from cvxgrad.plots.paths import path
 from cvxgrad.plots.placement import layout
 from cvxgrad.plots.scans import scan, triplet
 from cvxgrad.plots.study import centrality, differences, stability
+from cvxgrad.plots.synthetic import synthetic
 from cvxgrad.plots.usual import draw
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "scan",
     "side_by_side",
     "stability",
+    "synthetic",
     "table",
     "triplet",
     "violations",

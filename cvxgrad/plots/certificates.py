@@ -14,6 +14,7 @@ from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import scaled
+from cvxgrad.gaussian.structured.fit import GroupFit
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, PLAIN
 from cvxgrad.util.aliases import Array
@@ -41,10 +42,10 @@ def certificate(fit: Any, *, axes: Any = None) -> Figure:
 
     White is zero, to the certificate's tolerance. Complementary slackness says that on an edge
     W − S is at its bound. For MTP2 that is 0, so no cell is coloured in both; under a penalty, dots
-    mark the edges. Above 8 columns, related columns are put together. Any other fit, or a bare
-    certificate, is drawn by `residuals`.
+    mark the edges. Above 8 columns, related columns are put together. Any other fit, a structured
+    Gaussian too, or a bare certificate, is drawn by `residuals`.
     """
-    if not isinstance(fit, GaussianFit | IsingFit):
+    if not isinstance(fit, GaussianFit | IsingFit) or isinstance(fit, GroupFit):
         return residuals(fit, ax=None if axes is None else canvas.panels(axes, 1, (0, 0))[0])
     if len(fit.names) > canvas.MAX_COLUMNS:
         raise InputError(

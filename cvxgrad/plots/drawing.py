@@ -115,9 +115,9 @@ class Drawing:
         """Edges of these weights. The more there are in the graph, the fainter the weak ones."""
         sizes, count = np.abs(weights) / self.strongest, len(self.network.ends)
         widest = np.interp(len(self.points), [8, 60, 500], [5.5, 4.0, 2.2])
-        widths = widest * (0.06 + 0.94 * sizes)
+        widths = widest * (0.08 + 0.92 * sizes)
         colours = to_rgba_array([BLUE, ORANGE])[(weights < 0).astype(int)]
-        faintest = np.interp(np.log1p(count), np.log([15, 100, 5000]), [0.4, 0.1, 0.02])
+        faintest = np.interp(np.log1p(count), np.log([15, 100, 5000]), [0.45, 0.12, 0.02])
         colours[:, 3] = faintest + (1 - faintest) * np.tanh(2.2 * sizes) ** 1.3
         # matplotlib multiplies dashes by the width, which would leave a short, strong edge whole.
         dashes: Any = [

@@ -9,7 +9,6 @@ import numpy as np
 
 from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.names import positions
-from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_rows, is_lazy
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.distribution import Gaussian
@@ -39,17 +38,19 @@ class Law:
     def of(cls, source: Any, data: Any, columns: Any, most: int) -> tuple["Law", list[int]]:
         """The law, and the positions of `columns` in it: by default the first `most`."""
         canvas.require(source, Diagnostics | GaussianFit | Gaussian, "a continuous density")
-        rows, note = (
-            _rows(getattr(source, "data", None) if data is None else data, source.names),
-            "",
-        )
+        rows, note = _rows(getattr(source, "data", None) if data is None else data, source), ""
         if rows is None and isinstance(source, RegressionFit):
             source, note = source.given(source.design.center), "at the mean covariates"
         chosen = _columns(source, columns, most)
         if isinstance(source, GaussianFit | Gaussian):
             source = source.marginal([source.names[j] for j in chosen])
             rows, chosen = rows and rows.select(source.names), list(range(len(chosen)))
-        return cls(source, rows, note), chosen
+        law = cls(source, rows, note)
+        if not getattr(source, "is_continuous", True):
+            kinds = [source.columns[j].kind for j in chosen]
+            if "category" in kinds or np.isnan(law.draws[:, chosen]).any():
+                raise InputError("Categories and gaps have no density. Use kind='synthetic'.")
+        return law, chosen
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -75,7 +76,8 @@ class Law:
         """The log-density of these columns at points (n, k), or None if it has no formula."""
         if isinstance(self.source, Gaussian):
             return self.source.marginal([self.names[j] for j in columns]).logpdf
-        if len(columns) == len(self.names) == len(_variables(self.source)):
+        continuous = getattr(self.source, "is_continuous", True)
+        if continuous and len(columns) == len(self.names) == len(_variables(self.source)):
             return lambda points: self.source.logpdf(points[:, np.argsort(columns)])
         return None
 
@@ -98,10 +100,11 @@ def _columns(source: Any, columns: Any, most: int) -> list[int]:
     return chosen
 
 
-def _rows(data: Any, names: tuple[Name, ...]) -> Table | None:
+def _rows(data: Any, source: Any) -> Table | None:
     """At most MAX_ROWS complete rows, evenly spaced."""
     if data is None:
         return None
-    if isinstance(data, Rows) or is_lazy(data):
+    if is_lazy(data):
         data = as_rows(data, missing="drop").thinned(MAX_ROWS)
-    return aligned_table(data, names, "drop").thinned(MAX_ROWS)
+    columns = getattr(source, "columns", ()) or source.names
+    return aligned_table(data, columns, "drop").thinned(MAX_ROWS)

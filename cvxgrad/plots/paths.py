@@ -30,7 +30,7 @@ def path(result: PenaltyPath, *, axes: Any = None) -> Figure:
     if result.betas is not None:
         run = np.flatnonzero(result.betas == result.beta).tolist()
         arrays: Any = {k: v[run] for k, v in vars(result).items() if isinstance(v, np.ndarray)}
-        result = replace(result, **arrays | {"fits": [result.fits[k] for k in run]})
+        result = replace(result, solved=tuple(result.solved[k] for k in run), **arrays)
     positive = result.alphas[result.alphas > 0]
     for ax in (left, right):
         if len(positive) == len(result.alphas):

@@ -29,8 +29,8 @@ MAX_ON_RING = 8
 # The share of a graph that names may cover, and still be moved apart.
 COVERED = 0.15
 
-# Dots to a row, for those with no edge.
-ROW = 70
+# Dots with no edge lie at least this many to a row, and take at most this share of the height.
+ROW, FOOT = 70, 0.1
 
 # More rounds move no node visibly.
 ROUNDS = 120
@@ -56,11 +56,12 @@ def place(networks: Sequence[Network]) -> dict[Name, tuple[float, float]]:
     # In a graph of dots, those with no edge go in rows at the foot, and leave the rest the room.
     alone = (closeness.sum(axis=1) == 0) & (p > MAX_NAMED)
     points = np.empty((p, 2))
-    row, column = np.divmod(np.arange(alone.sum()), ROW)
-    points[alone] = np.column_stack([column, row]) / ROW
+    across = max(ROW, int(np.sqrt(alone.sum() / FOOT)))
+    row, column = np.divmod(np.arange(alone.sum()), across)
+    points[alone] = np.column_stack([column, row]) / across
     points[~alone] = _arrange(closeness[~alone][:, ~alone])
     if alone.any():
-        foot = (row[-1] + 3) / ROW
+        foot = row[-1] / across + 3 / ROW
         points[~alone, 1] += foot
         points[:, 1] /= 1 + foot
     if len(names) <= MAX_NAMED:

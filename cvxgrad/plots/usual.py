@@ -39,6 +39,7 @@ from cvxgrad.plots.maps import qq, warp
 from cvxgrad.plots.paths import path
 from cvxgrad.plots.scans import scan, triplet
 from cvxgrad.plots.study import centrality, differences, stability
+from cvxgrad.plots.synthetic import synthetic
 from cvxgrad.report.text import listing
 from cvxgrad.util.arguments import require_choice
 
@@ -60,7 +61,7 @@ BY_TYPE: dict[Any, Plot] = {
     Verdict: violations,
     GroupComparison | list | tuple | dict: side_by_side,
 }
-OTHERS: tuple[Plot, ...] = (certificate, gap, density, pairs, warp, criteria, estimates)
+OTHERS: tuple[Plot, ...] = (certificate, gap, density, pairs, warp, criteria, estimates, synthetic)
 KINDS = {plot.__name__: plot for plot in (*BY_TYPE.values(), *OTHERS)}
 
 
@@ -91,11 +92,10 @@ def _usual(result: Any, options: dict[str, Any]) -> Plot:
         return side_by_side if graphs and "by" not in options else criteria
     if isinstance(result, LikelihoodFit):
         few = sum(np.size(value) for value in result.params.values()) <= MAX_ROWS
-        return (
-            _with_errors
-            if few and result.data is not None and result.penalty is None
-            else estimates
-        )
+        has_errors = result.data is not None and result.penalty is None
+        return _with_errors if few and has_errors else estimates
+    if not getattr(result, "is_continuous", True) and options.keys() <= {"data", "columns", "rng"}:
+        return synthetic
     as_graph = isinstance(result, GraphFit | DAGFit) and not options.keys() & {"data", "columns"}
     if isinstance(result, Diagnostics | Gaussian | GaussianFit) and not as_graph:
         columns = result.names if options.get("columns") is None else options["columns"]

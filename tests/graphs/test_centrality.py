@@ -124,3 +124,10 @@ def test_every_way_to_give_groups(groups):
 def test_bad_groups_are_named(groups, message):
     with pytest.raises(cg.InputError, match=message):
         group_labels(groups, list("abc"))
+
+
+def test_a_column_with_no_edge_is_a_community_of_its_own():
+    correlations = np.eye(5)
+    correlations[[1, 3, 2, 4], [3, 1, 4, 2]] = 0.5
+    fit = cg.MTP2().fit(cg.Covariance(correlations, n=50))
+    assert fit.communities(rng=0) == [{1, 3}, {2, 4}, {0}]

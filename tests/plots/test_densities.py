@@ -100,3 +100,12 @@ def test_an_automatic_conditional_density_needs_its_rows(rows):
 def test_bad_options_are_named(rows, normal, plot, options, message):
     with pytest.raises(cg.InputError, match=message):
         normal.fit(rows).plot(kind=plot, **options)
+
+
+def test_a_density_with_a_category_is_drawn_as_rows(rows):
+    frame = rows.select(["a"]).to_frame().assign(town=["Ayr", "Bath", "Cork"] * 100)
+    fit = cg.AutoDensity(rng=0).fit(frame)
+    assert fit.plot(data=cg.Table(frame)).axes[-1].get_xlabel() == "town"
+    assert cg.plots.density(fit, cg.Table(frame), columns="a").axes[0].get_xlabel() == "a"
+    with pytest.raises(cg.InputError, match="kind='synthetic'"):
+        fit.plot(kind="density")

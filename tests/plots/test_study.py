@@ -83,3 +83,13 @@ def test_a_likelihood_shows_intervals_or_else_its_estimates(rows):
     assert many.plot().axes[0].lines[0].get_ydata() == pytest.approx(x.reshape(-1, 50).mean(axis=0))
     path = cg.penalty_path(means(2).penalized(lambda p: cp.norm1(p["mean"])), x, 4)
     assert "2 parameters" in path.plot().axes[0].get_title()
+
+
+def test_structured_fits_have_graphs_residuals_and_paths(rows):
+    groups = {"men": rows.take(np.arange(150)), "women": rows.take(np.arange(150, 300))}
+    path = cg.penalty_path(cg.JointLasso(0.1, 0.1), groups, 3, betas=2)
+    assert [ax.get_title().split()[0] for ax in path.best.plot().axes] == ["men", "women"]
+    scores = path.plot().axes[1].lines[1].get_ydata()
+    assert scores == pytest.approx(path.scores[path.betas == path.beta])
+    (ax,) = cg.LatentLasso(0.1, 0.2).fit(rows).plot(kind="certificate").axes
+    assert "residual" in ax.get_xlabel()
