@@ -68,10 +68,15 @@ def require_optimum(
     curved = sum(t.b.size for t in problem.terms if not (t.atom.smooth or t.atom.polyhedral))
     inside = balanced is not None and _smooth_terms_are_inside(problem, x, balanced)
     large = sum(term.b.size for term in problem.terms if term.atom.axes == 2) > MAX_MATRIX_ENTRIES
-    if balanced and inside and (not curved or large or _others_hold_it(problem, x, balanced)):
+    if inside and not curved:
+        return
+    # A semidefinite program comes close to a limit that it never reaches only where x is huge.
+    if inside and large and np.abs(x / variable_units(problem))[: problem.free].max() < FAR:
+        return
+    if balanced and inside and _others_hold_it(problem, x, balanced):
         return
     if large or sum(term.b.size for term in problem.terms if term.atom.smooth) > MANY_ROWS:
-        if not inside and (found := _unsettled(problem, solve)):
+        if (large or not inside) and (found := _unsettled(problem, solve)):
             if not _never_rises(problem, *found):
                 raise NotCertifiedError(UNDECIDED)
             raise _runaway(problem, found[1], variable_units(problem))

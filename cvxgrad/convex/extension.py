@@ -38,7 +38,7 @@ class Extension:
 
     def kept(self) -> "Extension":
         """For one fit: each statement will go on making what it makes the first time."""
-        values: dict[int, Any] = {}
+        values: dict[Any, Any] = {}
         return Extension(*(tuple(keep(each, values) for each in group) for group in self._groups))
 
     @property

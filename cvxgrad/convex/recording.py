@@ -48,12 +48,12 @@ class Recording:
         }
         return [_substituted(each, known) for each in self.made]
 
-    def at(self, values: dict[int, Any]) -> "Recording":
+    def at(self, values: dict[Any, Any]) -> "Recording":
         """With each `cp.Parameter` at its value in `values`, to which new ones are added."""
         parameters = [each for made in self.made for each in made.parameters()]
-        require_values(each for each in parameters if each.id not in values)
+        require_values(each for each in parameters if _key(each) not in values)
         known = {
-            id(each): cp.Constant(values.setdefault(each.id, copy.deepcopy(each.value)))
+            id(each): cp.Constant(values.setdefault(_key(each), copy.deepcopy(each.value)))
             for each in parameters
         }
         return Recording(self.stand_ins, tuple(_substituted(each, known) for each in self.made))
@@ -94,6 +94,11 @@ def stand_ins(p: Mapping[str, Any]) -> dict[str, cp.Variable]:
         return square and is_symmetric(Reader(matrix.variables())(matrix))
 
     return {name: cp.Variable(p[name].shape, name, symmetric=symmetric(p[name])) for name in p}
+
+
+def _key(parameter: cp.Parameter) -> tuple[int, str]:
+    """In another process, another parameter may have its id."""
+    return parameter.id, parameter.name()
 
 
 def _new_id() -> int:

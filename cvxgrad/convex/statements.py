@@ -74,7 +74,7 @@ class Kept:
     A pickle holds what it made, and the function too if that has a name to be imported by.
     """
 
-    def __init__(self, function: Statement, values: dict[int, Any]) -> None:
+    def __init__(self, function: Statement, values: dict[Any, Any]) -> None:
         self.name = getattr(function, "__name__", type(function).__name__)
         self.recordings: dict[Hashable, Recording] = {}
         self._function: Statement | bytes = function
@@ -113,7 +113,7 @@ class Kept:
         return self
 
 
-def keep(statement: Statement, values: dict[int, Any]) -> Statement:
+def keep(statement: Statement, values: dict[Any, Any]) -> Statement:
     """The package's own statements are immutable already, and the families know them by type."""
     ours = type(statement).__module__.startswith("cvxgrad.")
     return statement if ours else Kept(statement, values)

@@ -149,6 +149,12 @@ def test_variables_that_run_away_are_named(name):
     assert set(error.value.columns) == names
 
 
+def test_a_large_semidefinite_program_without_an_optimum_is_not_certified():
+    Z = cp.Variable((61, 61), PSD=True)
+    with pytest.raises((cg.NoMLEError, cg.NotCertifiedError), match=r"attained|runs away"):
+        cg.solve(minimise(Z[0, 0] + cp.trace(Z[2:, 2:]), Z[0, 1] == 1))
+
+
 def test_no_answer_passes_where_there_is_no_optimum():
     problem = minimise(deviance(X @ b, SEPARATED))
     b.value = np.array([1e6, 0, 0])
