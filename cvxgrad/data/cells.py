@@ -13,7 +13,15 @@ import numpy as np
 
 from cvxgrad.data.columns import KINDS, Column, Kind
 from cvxgrad.data.kinds import IDENTIFIER, MAX_ANSWERS
-from cvxgrad.data.levels import Label, Levels, level_codes, plain, plain_order, sorted_levels
+from cvxgrad.data.levels import (
+    Label,
+    Levels,
+    has_order,
+    level_codes,
+    plain,
+    plain_order,
+    sorted_levels,
+)
 from cvxgrad.data.names import loose_positions
 from cvxgrad.data.numerals import MISSING, decimal_mark, is_missing, is_number, parse
 from cvxgrad.errors import InputError
@@ -151,7 +159,8 @@ class Sheet:
                 known[name] = column
             elif column == "int":
                 integers.add(name)
-        self._refuse_stray_answers(values, known)
+        inferred = {name: c for name, c in known.items() if name not in declared.kinds}
+        self._refuse_stray_answers(values, inferred)
         levels = {name: column.levels for name, column in known.items() if column.levels}
         found = {"values": values, "names": self.names, "lines": self.lines, "levels": levels}
         return found | {"known": _on_shared_scales(known), "integers": frozenset(integers)}
@@ -178,12 +187,13 @@ class Sheet:
         if not order and shared and filled and -1 not in level_codes(filled, shared, name, -1):
             order = shared
         own = "category" if cells.dtype == "category" else ""
+        gone = {*(cells.words or ())} - {*words, None} if cells.declared else set()
+        if gone and cells.declared and cells.declared.kind == "category":
+            cells = cells._replace(declared=None)  # The other words may have an order.
         if order:
             column = Column.of_levels(name, kind or "ordered", order, own)
         elif cells.declared and kind in (None, cells.declared.kind):
-            column = _without_levels(
-                cells.declared.renamed(name), {*(cells.words or ())} - {*words}
-            )
+            column = _without_levels(cells.declared.renamed(name), gone)
         elif cells.dtype != "str" and kind in ("ordered", "category"):
             column = Column.of_levels(name, kind, sorted_levels(filled), own)
         elif numbers := self._numbers(name, cells._replace(words=words), kind):
@@ -282,9 +292,7 @@ def _blanked(cells: Cells, gaps: Sequence[Label], order: Levels | None) -> list[
 
 def _without_levels(column: Column, gone: set[Any]) -> Column:
     kept = tuple(level for level in column.levels if level not in gone)
-    return (
-        Column.of_levels(column.name, column.kind, kept, column.dtype) if gone - {None} else column
-    )
+    return Column.of_levels(column.name, column.kind, kept, column.dtype) if gone else column
 
 
 def _meant_as_numbers(name: Name, cells: Cells) -> bool:
@@ -344,7 +352,10 @@ def _text_column(name: Name, words: list[Label], rows: int, kind: Any, dtype: st
         kind = "category" if repeated or len(levels) <= 2 else "label"
     if kind in (None, "label"):
         return Column(name, "label", tuple(words), dtype="str")
-    return Column.of_levels(name, kind, sorted_levels(words), own)
+    levels = sorted_levels(words)
+    if own and kind == "category" and len(levels) == len(words) and not has_order(levels):
+        levels = tuple(words)  # Draws keep the codes of the user's categorical.
+    return Column.of_levels(name, kind, levels, own)
 
 
 def _on_shared_scales(known: dict[Name, Column]) -> dict[Name, Column]:

@@ -16,7 +16,7 @@ from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
 NINES = re.compile(r"-?9+(\.9+)?|-1")
-CODE = re.compile(rf"{NINES.pattern}|-?(9+[5-8]|7+|8+|66+)|-[2-6]")
+CODE = re.compile(rf"{NINES.pattern}|-?(9+[5-8]|7+|8+|66+)|-[2-6]|-[1-9]00+")
 LEVEL = 0.01  # The chance of a false alarm is below this, shared among the columns.
 TAIL = 10  # The values from which the length of a column's tail is judged.
 MIN_REST = 5
@@ -104,10 +104,12 @@ def _is_plausible(
     repeated = beyond > 2
     if not any(NINES.fullmatch(_written(code)) for code in codes):
         return ranges > 1 and repeated and (nearest > 10 or beyond < times.sum() / 4)
+    if codes[0] < 0 and rest[-1] <= 0:
+        return True  # No other value is negative.
     if nearest > 10:
         return ranges > (1 / 8 if repeated else 1 / 2 if not whole else 1)
     if codes[0] < 0:
-        return rest[-1] <= 0 or (repeated and ranges > 1 / 2)
+        return repeated and ranges > 1 / 2
     skewed = 2 * times[-1] < times.max() and 2 * times.argmax() < len(times) - 1
     in_steps = whole and rest[-1] - rest[-2] == 1
     if repeated and ranges > 1 / 2:
@@ -121,7 +123,7 @@ def _log_chance(rest: Array, times: Array, code: float, beyond: int, step: float
     size = times[start:].sum() + beyond
     excess = times[start:] @ (rest[start:] - rest[start]) / step
     gap, reach = (code - rest[-1]) / step, (code - rest[start]) / step
-    if gap < 2 or gap * step < (rest[-1] - rest[start]) / 2 or reach > 1e14:
+    if gap < 2 or reach > 1e14:
         return 0.0 if reach <= 1e14 else -math.inf
     # Given their sum, geometric excesses are equally likely to be any split of it.
     splits = _log_choose(excess + size - 1, size - 1)

@@ -179,6 +179,9 @@ def series_cells(series: Any, name: Name) -> Cells:
 
     from cvxgrad.data.arrow import word_cells
 
+    native = series.to_native()
+    if "IntervalIndex" in str(type(getattr(getattr(native, "dtype", None), "categories", None))):
+        series = nw.from_native(native.cat.rename_categories(str), series_only=True)  # From `cut`.
     try:
         column = series.to_arrow()
         return word_cells(column, dtype == nw.Enum or getattr(column.type, "ordered", False))

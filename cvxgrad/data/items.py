@@ -96,18 +96,22 @@ def two_way(data: Any, table: Table) -> Any:
         return None
     if is_crosstab(data):
         return tally(data)
-    if body.values.max() <= MAX_ORDERED or len(np.unique(body.values)) <= 2:
-        return None  # These are answers.
+    answers = body.values.max() <= MAX_ORDERED or len(np.unique(body.values)) <= 2
     rows = table.sheet().cells[0].labels() if labelled else table.index
     if rows is not None and (labelled or isinstance(rows[0], str)) and len(set(rows)) == len(rows):
         sides: Any = (
             [x for x in side if not SUMMARY.fullmatch(str(x))] for side in (rows, body.names)
         )
-        if len(body) <= body.p + 1 or all(map(plain_order, sides)):
+        ordered = all(map(plain_order, sides))
+        if (ordered and isinstance(rows[0], str)) or (
+            not answers and (ordered or len(body) <= body.p + 1)
+        ):
             import pandas as pd
 
             index = pd.Index(rows, name=corner if labelled and corner != "column 1" else None)
             return tally(pd.DataFrame(body.values, index, body.names))
+    if answers:
+        return None
     if max(body.shape) <= MAX_ORDERED and not (isinstance(data, Table) and table.pinned):
         raise InputError(
             "This may be a two-way table of counts, or a few rows. For a table, pass "

@@ -139,6 +139,14 @@ def has_order(levels: Levels) -> bool:
 
 
 def no_order(name: Name, levels: Levels) -> InputError:
+    """The error for an item whose order is not known."""
+    for odd in levels if 3 < len(levels) < 12 else ():
+        if plain_order(level for level in levels if level != odd):
+            return InputError(
+                f"Column {name!r} holds {odd!r} among ordered answers. If that is no answer, use "
+                f"cg.Table(data, missing_values=[{odd!r}]); or give the order with "
+                f"cg.Table(data, levels={{{name!r}: [lowest, ..., highest]}})."
+            )
     return InputError(
         f"Column {name!r} holds the text {listing(levels)}, in no evident order. Leave it out, or "
         f"give the order with cg.Table(data, levels={{{name!r}: [lowest, ..., highest]}})."

@@ -129,6 +129,8 @@ def with_code(frame, code, rows, column="b"):
         (BITS, 9, 2),
         ((40 + 8 * Z).round(), 99, 4),
         (np.exp(Z), 9999, 120),
+        (np.exp(Z + 10).round(), -99, 8),
+        (20 + 3 * Z, -200, 9),
     ],
 )
 def test_a_missing_code_is_asked_about(given, frame, code, rows):
@@ -223,6 +225,23 @@ def test_items_in_unknown_words_take_one_list_of_levels(given):
     with pytest.raises(cg.InputError, match="levels="):
         cg.MTP2().fit(given(frame))
     assert_fits(given(frame, levels=words), ITEMS.assign(age=Z["a"]))
+
+
+def test_an_answer_that_is_none_can_be_declared_missing(given):
+    frame = worded(ITEMS, [*AGREEMENT[:4], "Don't know"])
+    with pytest.raises(cg.InputError, match=r"missing_values=\[.Don't know"):
+        cg.MTP2().fit(given(frame))
+    table = cg.Table(given(frame), missing_values=["Don't know"])
+    assert_fits(table, ITEMS[(ITEMS < 5).all(axis=1)], missing="drop")
+
+
+def test_a_categorical_keeps_its_codes():
+    towns = pd.Categorical(rng.choice(["Ayr", "Cork"], N), ["Cork", "Ayr"])
+    assert cg.Table(Z.assign(town=towns)).levels["town"] == ("Cork", "Ayr")
+
+
+def test_bins_are_ordered():
+    assert as_counts(Z.apply(pd.cut, bins=[-9, 0, 9])).levels[0] == ("(-9, 0]", "(0, 9]")
 
 
 def test_a_category_is_set_aside_or_if_it_is_named_refused_with_advice(given):

@@ -147,6 +147,9 @@ def test_the_index_of_a_parquet_file_is_set_aside(tmp_path):
         "Mood,2.9,.8,.19,-.52,1\n",
         ",(1),(2),(3)\n(1) Worry,.81,.45**,.19\n(2) Sleep,,.77,-.52**\n(3) Mood,,,.90\n"
         "M,3.1,2.4,2.9\nSD,.9,1.1,.8\n",
+        "Variable,M (SD),1.,2.,3.\n1. Worry,3.1 (0.9),.81,,\n2. Sleep,2.4 (1.1),.45,.77,\n"
+        "3. Mood,2.9 (0.8),.19,-.52,.90\n",
+        "Variable\t1\t2\t3\n1. Worry\t—\n2. Sleep\t.45**\t—\n3. Mood\t.19\t−.52\t—\n",
         "No.,Variable,1,2,3\n1,Worry,-,,\n2,Sleep,.45,-,\n3,Mood,.19,-.52,-\n",
     ],
 )
@@ -158,6 +161,7 @@ def test_a_matrix_as_a_paper_prints_it(read, text):
 
 def test_small_variances_are_no_reliabilities(read):
     assert read(",a,b\na,0.8,0.2\nb,0.2,0.7\n").matrix[0, 0] == 0.8
+    assert read(",1,2\n1,0.8,0.2\n2,0.2,0.7\n").matrix[0, 0] == 0.8
 
 
 @pytest.mark.parametrize("form", ["sav", "dta", "xport"])

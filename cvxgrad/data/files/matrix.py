@@ -37,7 +37,7 @@ def square_table(piece: Piece, required: bool) -> Table | None:
     if not required and not size - EXTRA_ROWS <= len(sheet.names) <= 2 * size + EXTRA_ROWS:
         return None
     text = [
-        j for j, name in enumerate(sheet.names) if name in piece.labels or _is_text(sheet.cells[j])
+        j for j, name in enumerate(sheet.names) if name in piece.labels or is_text(sheet.cells[j])
     ]
     labels = _row_labels(sheet, text)
     rows = np.delete(np.arange(size), np.asarray(piece.blank, int)).tolist()
@@ -57,13 +57,14 @@ def square_table(piece: Piece, required: bool) -> Table | None:
     )
     from_rows = labels and (numbered or is_unnamed(sheet.names))
     names = [NUMBERING.sub("", labels[i], 1) if from_rows else sheet.names[j] for i, j in pairs]
+    worded = numbered and not str(names[0]).isdecimal()
     try:
         if not pairs:
             raise unsquare
         S, printed = _entries(sheet, pairs, as_names(names, len(names)))
         if not required and _are_counts(S, names):
             return None
-        S, notices = _with_unit_diagonal(S, printed or bool(odd))
+        S, notices = _with_unit_diagonal(S, printed or worded or bool(odd))
         if {*strangers} & {*odd_rows} or (strangers and (S.diagonal() != 1).any()):
             raise unsquare
     except InputError:
@@ -86,7 +87,7 @@ def _words(cells: Cells) -> list[str]:
     return [str(word) for word in words if word is not None and not is_missing(str(word))]
 
 
-def _is_text(cells: Cells) -> bool:
+def is_text(cells: Cells) -> bool:
     words = _words(cells)
     return 2 * sum(not is_number(STARS.sub("", word.strip())) for word in words) > len(words)
 
@@ -101,10 +102,12 @@ def _row_labels(sheet: Sheet, text: list[int]) -> list[str]:
     filled = [sheet.cells[j] for j in text[::-1] if not is_empty(sheet.cells[j])]
     if not filled:
         return []
-    best = max(
-        filled,
-        key=lambda cells: (_is_text(cells), sum(loose_key(w) in keys for w in _words(cells))),
-    )
+
+    def merit(cells: Cells) -> tuple[bool, int]:
+        words = _words(cells)
+        return any(map(str.isalpha, "".join(words))), sum(loose_key(w) in keys for w in words)
+
+    best = max(filled, key=merit)
     return [" ".join(str("" if label is None else label).split()) for label in best.labels()]
 
 

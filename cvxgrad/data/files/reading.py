@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -17,13 +18,12 @@ from cvxgrad.data.cleaning import set_aside
 from cvxgrad.data.convert import is_dask
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.formats import pieces
-from cvxgrad.data.files.matrix import as_matrix, is_empty, square_table
+from cvxgrad.data.files.matrix import as_matrix, is_empty, is_text, square_table
 from cvxgrad.data.files.records import Layout, Piece
 from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
 from cvxgrad.data.lazy import LazyRows, Parts, fold_in_pairs, in_parts
 from cvxgrad.data.memory import Table, from_sheet
 from cvxgrad.data.names import as_names, is_unnamed, loose_positions
-from cvxgrad.data.numerals import is_number
 from cvxgrad.data.rows import T
 from cvxgrad.data.totals import without_totals
 from cvxgrad.errors import InputError
@@ -131,6 +131,15 @@ class TableFile:
         if self.columns is None:
             labels: dict[Name, Any] = dict.fromkeys(piece.labels, "label")
             declared = replace(declared, kinds=labels | dict(declared.kinds))
+            # Text will be set aside, so it may repeat a name.
+            repeats = {name for name, times in Counter(sheet.names).items() if times > 1}
+            names = (
+                f"{name} ({j + 1})"
+                if name in repeats and (is_text(cells) or is_empty(cells))
+                else name
+                for j, (name, cells) in enumerate(zip(sheet.names, sheet.cells, strict=True))
+            )
+            sheet = replace(sheet, names=tuple(names))
             chosen = _filled_columns(sheet)
         else:
             chosen = loose_positions(sheet.names, self.columns)
@@ -179,10 +188,6 @@ def _transposed(piece: Piece) -> Piece:
     sheet = piece.sheet
     sheet = sheet.select(_filled_columns(sheet))
     rows = np.delete(np.arange(len(sheet.cells[0].values)), np.asarray(piece.blank, int))
-
-    def is_text(cells: Cells) -> bool:
-        return not any(is_number(str(word)) for word in cells.words or "0")
-
     start = next((j for j, cells in enumerate(sheet.cells) if not is_text(cells)), 1)
     start = start or int(not is_unnamed(sheet.names))
     labels = sheet.cells[0].labels()

@@ -172,7 +172,7 @@ def _find_separator(lines: list[str]) -> str:
     for mark in ("\t", ";", "|", ", ", ","):
         even, total = scores[mark[0]]
         telling = mark != "," and total >= len(lines) and all(mark in line for line in lines)
-        if even and (telling or (total >= 0 and not scores[" "][0] and len(lines) > 2)):
+        if telling or (even and total >= 0 and not scores[" "][0] and len(lines) > 2):
             scores.pop(" ")
             break
     return max(scores, key=lambda separator: scores[separator][1])
