@@ -14,20 +14,18 @@ from cvxgrad.data.covariance import Covariance, as_covariance, covariance_of, is
 from cvxgrad.data.names import as_names
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_rows
-from cvxgrad.errors import InputError, NotCertifiedError
+from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
 from cvxgrad.gaussian import notation
 from cvxgrad.gaussian.bounds import Bounds, PairBounds
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.limits import MAX_DENSE
-from cvxgrad.gaussian.linalg import EPS
 from cvxgrad.gaussian.missing.completion import incomplete_rows
 from cvxgrad.gaussian.missing.em import certify_em, fit_em
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import named_by
 from cvxgrad.model import Model
-from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
 from cvxgrad.util.arguments import as_flag, require_choice, require_fraction
 
@@ -42,9 +40,6 @@ MAX_EXTENDED_COLUMNS = 500
 
 # Clarabel factorises a dense matrix with 2p² rows, and is deaf to Ctrl-C while it sets that up.
 MAX_CLARABEL_COLUMNS = 50
-
-# A diagonal entry of K above this, on the correlation scale, costs the inverse digits that matter.
-NEARLY_DETERMINED = 1e4
 
 ByColumn = tuple[float, ...] | dict[Name, float]
 
@@ -159,12 +154,7 @@ class GaussianModel(Model[GaussianFit]):
                     f"The data has {data.p:,} columns; the limit for Clarabel is "
                     f"{MAX_CLARABEL_COLUMNS}. Use solver='auto' or solver='SCS'."
                 )
-        try:
-            return super().fit(data, solver=solver, missing=missing, **options)
-        except NotCertifiedError as error:
-            if error.fit is None or not (cause := _beyond_doubles(error.fit)):
-                raise
-            raise NotCertifiedError(f"{error} {cause}", error.fit) from None
+        return super().fit(data, solver=solver, missing=missing, **options)
 
     def certify(
         self,
@@ -206,20 +196,6 @@ def workers(n_jobs: int) -> AbstractContextManager[Any]:
     if not (isinstance(n_jobs, numbers.Integral) and n_jobs):
         raise InputError(f"n_jobs is a number of workers, or -1 for every core; got {n_jobs!r}.")
     return parallel_config(n_jobs=n_jobs)
-
-
-def _beyond_doubles(fit: GaussianFit) -> str:
-    """Why rounding alone can fail this fit's check, if it can. Empty otherwise."""
-    sizes = fit.sparse_precision.diagonal() * fit.scale**2
-    worst = max(fit.certificate.tol, *(row.residual for row in fit.certificate.conditions))
-    if sizes.max() < NEARLY_DETERMINED or worst > 100 * EPS * sizes.sum() ** 2:
-        return ""
-    guilty = [fit.names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
-    return (
-        f"The other columns determine {listing(guilty)} to within {1 / sizes.max():.0e} of their "
-        "variance, which is too fine for double precision at this tolerance. Drop a column or an "
-        "outlier, use a penalty, or pass a larger tol."
-    )
 
 
 def _as_mean(mean: Any) -> float | ByColumn:

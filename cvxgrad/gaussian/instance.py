@@ -24,7 +24,7 @@ from cvxgrad.gaussian import existence
 from cvxgrad.gaussian.bounds import Bounds, PairBounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.linalg import dependent_columns, inverse, is_definite, scaled
+from cvxgrad.gaussian.linalg import EPS, dependent_columns, inverse, is_definite, scaled
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.solver import native, starts
@@ -40,6 +40,9 @@ MAX_PROGRAM_COLUMNS = 500
 
 # An entry of K below this share of the tolerance is within the error of the solvers.
 FAINT = 0.3
+
+# A diagonal entry of K above this, on the correlation scale, costs the inverse digits that matter.
+NEARLY_DETERMINED = 1e4
 
 NO_MEAN = "The data came without a mean, so densities and samples are centred at 0."
 
@@ -302,7 +305,7 @@ class GaussianInstance:
             nobs=sample.n,
             certificate=certificate,
             solver_stats=stats,
-            notices=self._notices,
+            notices=self._notices + _beyond_doubles(point.K, certificate, self.names),
             mean=np.zeros(sample.p) if sample.mean is None else sample.mean,
             scale=scale,
             columns=sample.columns,
@@ -336,6 +339,21 @@ class GaussianInstance:
         if self.bounds.is_uniform and lower.item(0) < upper.item(0):
             return p + len(point.edges[0]) // 2
         return (int(np.count_nonzero((point.K != 0) | (lower == upper))) + p) // 2
+
+
+def _beyond_doubles(K: Array, certificate: Certificate, names: Sequence[Name]) -> tuple[str, ...]:
+    """A notice of why rounding alone can have failed this check, if it can."""
+    sizes, worst = K.diagonal(), max(row.residual for row in certificate.conditions)
+    if sizes.max() < NEARLY_DETERMINED or certificate.ok:
+        return ()
+    if max(worst, certificate.tol) > 100 * EPS * sizes.sum() ** 2:
+        return ()
+    guilty = [names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
+    return (
+        f"The other columns determine {listing(guilty)} to within {1 / sizes.max():.0e} of their "
+        "variance, which is too fine for double precision at this tolerance. Drop a column or an "
+        "outlier, use a penalty, or pass a larger tol.",
+    )
 
 
 def _inverse_of(W: Array) -> Array:

@@ -52,9 +52,9 @@ COLLAPSING = 1e-3
 # Added to a covariance before its root is taken, which would magnify the rounding of a zero.
 RIDGE = 1e-12
 
-# EM runs for so many steps in turn. After the first stage it leaps by Newton's method, which costs
-# more. It goes on only while K's rounding error is below that multiple of the tolerance: by
-# default, 3 stands for a trace just above 1e8.
+# Each stage of EM has a number of steps, and a multiple of the tolerance: if K's rounding error is
+# above that when the stage ends, EM stops. Later stages extrapolate by Newton's method, which costs
+# more than SQUAREM.
 STAGES = ((40, 100.0), (500, 3.0), (1500, 0.0))
 
 # The unrestricted fit is needed only for its likelihood, whose error is of second order.

@@ -1,4 +1,4 @@
-"""Newton's method for the likelihood of incomplete rows, for where EM crawls.
+"""Newton's method for the likelihood of incomplete rows, for where EM converges slowly.
 
 Whiten the rows to y = Lᵀ(x − μ), where K = LLᵀ. A step D = [A, b], with A symmetric, adds
 −yᵀAy / 2 − bᵀy to the log-density. Complete rows would have the information ‖A‖² / 2 + ‖b‖² about

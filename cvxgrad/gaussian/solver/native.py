@@ -84,7 +84,7 @@ def _closed_form(S: Array, bounds: Bounds, linked: Array) -> Array | None:
     if np.abs(r).max() > 1 - 1 / LARGE or (W := inverse(K := starts.forest_precision(r))) is None:
         return None
     lower, upper = bounds.rows(slice(None))
-    outside = ((W < S + lower) | (W > S + upper)) > linked
+    outside = ((S + lower > W) | (S + upper < W)) > linked
     np.fill_diagonal(outside, False)
     return None if outside.any() else K
 

@@ -10,7 +10,7 @@ import math
 # Sweeps over which a rate of convergence is measured.
 WINDOW = 2
 
-# Beyond this the supports chatter. What is still slow is left to `mixing`.
+# Beyond this, edges keep entering and leaving. What is still slow is left to `mixing`.
 LARGEST_RELAXATION = 1.8
 
 # Below this rate, over-relaxing saves less than it costs by disturbing the support.

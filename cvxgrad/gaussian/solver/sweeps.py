@@ -22,7 +22,8 @@ from cvxgrad.gaussian.solver.pace import (
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import tiles
 
-# The root mean square of steps that are rounding errors: surely, and if they have stalled.
+# A step whose root mean square is below the first is rounding error. So is one below the second, if
+# the steps have stopped shrinking.
 LAST_DIGIT, NOISE = 3e-16, 1e-12
 
 # Where a column has the variance v left, steps below this over v may be rounding errors too.
@@ -47,8 +48,8 @@ CROWDED, UNMIXED_IF_CROWDED = 0.25, 4
 # Deflation starts after so many sweeps, if so many more seem to be needed.
 UNDEFLATED, WORTH_DEFLATING = 4, 30
 
-# It costs more than it saves unless a column's update reads this many entries of W.
-DEAR_COLUMN = 100_000
+# Deflation costs more than it saves unless a column's update reads this many entries of W.
+LEAST_ENTRIES = 100_000
 
 # If it fails, it is tried again once the steps are this many times smaller.
 RETRY = 5
@@ -105,7 +106,7 @@ class Sweeps:
         )
 
     def newton_cost(self) -> float:
-        """How many times dearer Newton's method is, beside sweeps, than on a sparse graph."""
+        """The cost of Newton's method in sweeps, as a multiple of that on a sparse graph."""
         sparse = SPARSE_DEGREE if self.variance * LARGE > 1 else FOREST_DEGREE
         return max(1.0, self.degree / sparse) ** 2
 
@@ -119,17 +120,16 @@ class Sweeps:
 
     def _relax_and_mix(self, goal: float) -> None:
         steps, since = self.steps, len(self.steps) - self.restart
+        crowded = self.degree > CROWDED * len(self.S)
+        wait = UNMIXED_IF_CROWDED if crowded else UNMIXED
         if self.mixing is not None and self.factor > 1 and steps[-1] > GROWTH * self.unmixed_step:
             self.mixing, self.factor = Mixing(self.W), 1.0
         elif self.mixing is not None:
-            if len(steps) % round(1 / (2 - self.factor)) == 0:  # A relaxed step rings that long.
+            period = round(1 / (2 - self.factor))  # Over-relaxed steps oscillate for so long.
+            if len(steps) % period == 0:
                 within = (self.bounds, self.S) if self.factor == 1 else None
                 self.mixing.mix(self.W, within, room=self.variance)
-        elif (
-            since >= UNMIXED_IF_CROWDED
-            and sweeps_left(steps, goal) > WORTH_MIXING
-            and ((crowded := self.degree > CROWDED * len(self.S)) or since >= UNMIXED)
-        ):
+        elif since >= wait and sweeps_left(steps, goal) > WORTH_MIXING:
             self.mixing, self.unmixed_step = Mixing(self.W), steps[-1]
             self.factor = 1.0 if crowded else self.factor
         else:
@@ -143,7 +143,7 @@ class Sweeps:
                 len(steps) >= UNDEFLATED
                 and steps[-1] < self.deflate_below
                 and sweeps_left(steps, goal) > WORTH_DEFLATING
-                and DEAR_COLUMN / len(self.S) < self.degree <= CROWDED * len(self.S)
+                and LEAST_ENTRIES / len(self.S) < self.degree <= CROWDED * len(self.S)
             ):
                 return False
             self.deflation = Deflation(self.S, self.bounds, self.W)

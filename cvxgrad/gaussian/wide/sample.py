@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.covariance import Covariance
-from cvxgrad.data.covariance import as_mean
+from cvxgrad.data.covariance import Covariance, as_mean
 from cvxgrad.data.rows import Rows
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.limits import require_room
