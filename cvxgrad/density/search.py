@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgrad.density.budget import Budget, OutOfTime
 from cvxgrad.density.maps.bends import bent
-from cvxgrad.density.maps.margins import levelled, rotated, stretched
+from cvxgrad.density.maps.margins import rotated, stretched
 from cvxgrad.density.mixture.clusters import Clusters
 from cvxgrad.density.mixture.forms import Blocks
 from cvxgrad.density.mixture.sizes import FOLDS, SizeSearch, with_background
@@ -25,7 +25,6 @@ RECIPES: tuple[Recipe, ...] = (
     (bent, stretched),
     (stretched, bent),
     (rotated,),
-    (stretched, levelled),
 )
 # Rows enough to tell the recipes apart. The winner is then built again on all the rows.
 COMPARING_ROWS = 8000

@@ -35,11 +35,6 @@ def lognormal(rng, n):
     return np.exp(logs), law.logpdf(logs) - logs.sum(1)
 
 
-def bimodal_columns(rng, n):
-    noise = rng.standard_normal((n, 7))
-    return noise + 8 * rng.integers(2, size=(n, 7)), (stats.norm.logpdf(noise) - np.log(2)).sum(1)
-
-
 @cache
 def fitted(law, layers=None):
     return cg.AutoDensity(layers, rng=0).fit(law(np.random.default_rng(0), 600)[0])
@@ -52,7 +47,6 @@ def fitted(law, layers=None):
         (clusters, None, "whitening", 0.15),
         (slanted_box, None, "independent axis 1", 0.1),
         (lognormal, None, "margin of 0", 0.06),
-        (bimodal_columns, None, "modes of 0", 0.5),
         (banana, 1, "map 1, fold 1", 0.15),
         (banana, 2, "map 1, fold 4", 0.15),
     ],

@@ -1,6 +1,5 @@
 """Layers of one-column g-models: each takes a column, or a direction, towards the normal."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
 
@@ -25,7 +24,7 @@ FEW_ROWS = 30
 OPTIMISM = 2.0
 # A column with fewer distinct values has no quantiles to place atoms at.
 LEAST_VALUES = 12
-# Nats per row that a look at the quantiles must promise, before the costlier layers are fitted.
+# Nats per row that a look at the quantiles must promise, before rotated margins are fitted.
 LEAST_PROMISE = 0.05
 
 
@@ -46,14 +45,7 @@ class Stretch(Ridge):
 
 def stretched(chain: PartialChain, budget: Budget) -> PartialChain:
     """Undo each column's skewness, heavy tails and sharp edges, but leave its modes alone."""
-    return _column_maps(chain, np.arange(len(chain.names)), _stretch, "margin of {!r}", budget)
-
-
-def levelled(chain: PartialChain, budget: Budget) -> PartialChain:
-    """Level out the modes of the columns that have several."""
-    own = chain.rows[:, chain.given :]
-    bumpy = np.flatnonzero(negentropy(own / own.std(axis=0)) > LEAST_PROMISE)
-    return _column_maps(chain, chain.given + bumpy, _steps, "modes of {!r}", budget)
+    return _column_maps(chain, np.arange(len(chain.names)), "margin of {!r}", budget)
 
 
 def rotated(chain: PartialChain, budget: Budget) -> PartialChain:
@@ -67,14 +59,13 @@ def rotated(chain: PartialChain, budget: Budget) -> PartialChain:
     turned = white.then(Affine(np.zeros(size), matrix), optimism=OPTIMISM * comb(size - q, 2))
     if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + turned.optimism / chain.n:
         return chain
-    result = _column_maps(turned, np.arange(q, size), _stretch, "independent axis {1}", budget)
+    result = _column_maps(turned, np.arange(q, size), "independent axis {1}", budget)
     return chain if result is turned else result
 
 
 def _column_maps(
     chain: PartialChain,
     columns: Array,
-    atoms: Callable[[Array], Ridge],
     purpose: str,
     budget: Budget,
 ) -> PartialChain:
@@ -88,7 +79,7 @@ def _column_maps(
         values = np.unique(people.rows[:, j])
         if len(values) < LEAST_VALUES:
             continue
-        if found := best_map(atoms(_blurred(values)), column, chain.weights, needed):
+        if found := best_map(_stretch(_blurred(values)), column, chain.weights, needed):
             model, params, df = found
             layers.append(GradientMap((j,), model.distribution(**params)))
             label = purpose.format(chain.names[j], j - chain.given + 1)
@@ -125,12 +116,3 @@ def _stretch(values: Array) -> Ridge:
     widths = np.concatenate([low, middle, high])
     centers = np.repeat(knots[[0, 4, 8]], [scales, 2, scales])
     return Stretch(1 / widths[:, None], offsets=centers / widths, name="stretch")
-
-
-def _steps(values: Array) -> Ridge:
-    """Smooth steps, each as wide as the nearer gap to the next quantile."""
-    count = round(2 * len(values) ** (1 / 3))
-    knots = np.quantile(values, (np.arange(count) + 0.5) / count)
-    gaps = np.diff(knots)
-    widths = 2 * np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    return Ridge(1 / widths[:, None], "logcosh", knots / widths, name="steps")
