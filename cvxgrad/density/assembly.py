@@ -1,11 +1,14 @@
 """The default search: which columns get a joint density, and in which order the others follow."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cvxgrad.data.columns import Column
 from cvxgrad.density.budget import Budget
 from cvxgrad.density.conditional.features import Features
 from cvxgrad.density.conditional.fitting import fit_conditional
+from cvxgrad.density.conditional.law import Conditional
 from cvxgrad.density.conditional.margin import Margin
 from cvxgrad.density.density import ChainDensity
 from cvxgrad.density.existence import require_density
@@ -23,6 +26,8 @@ SMOOTH_SHARE = 2 / 3
 # The density at a rounded row stands for its cell's mean only if they differ by fewer nats.
 CELL_TOL = 0.005
 CHECKED_ROWS = 1000
+# The scores of drawn rows may have this many times the mean square of the real ones'.
+WIDEST = 1.35
 
 
 def assemble(
@@ -63,21 +68,54 @@ def assemble(
         return margins[j].ordered, len(np.unique(values[:, j]))
 
     later = sorted((j for j in others if j not in first), key=rank)
-    features = Features.of([margins[j] for j in first if later], values[:, first if later else []])
-    conditionals = []
     for j in later:
-        budget.show(str(columns[j].name))
-        x = values[:, j]
-        margins[j] = Margin.of(x, sample, columns[j].kind, edged=True)
-        cells = margins[j].cells(x)
-        conditional, own_proofs = fit_conditional(margins[j], x, cells, features, sample, budget)
-        conditionals.append(conditional)
+        margins[j] = Margin.of(values[:, j], sample, columns[j].kind, edged=True)
+    parts, unstable = _in_turn(margins, first, later, sample, rng, budget)
+    if unstable:
+        # Put first, a small difference of large columns lets one of those follow from it instead.
+        later.sort(key=lambda j: (margins[j].ordered, j not in unstable))
+        parts, _ = _in_turn(margins, first, later, sample, rng, budget)
+    for j, (_, own_proofs) in zip(later, parts, strict=True):
         proofs += [proof.about(columns[j].name) for proof in own_proofs]
-        features.add(margins[j], x, cells)
-    order, given = (*first, *later), len(covariates)
-    return TableDensity(columns, tuple(margins), order, given, joint, tuple(conditionals)), tuple(
-        proofs
-    )
+    order, conditionals = (*first, *later), tuple(conditional for conditional, _ in parts)
+    density = TableDensity(columns, tuple(margins), order, len(covariates), joint, conditionals)
+    return density, tuple(proofs)
+
+
+def _in_turn(
+    margins: list[Margin],
+    first: list[int],
+    later: list[int],
+    sample: Sample,
+    rng: np.random.Generator,
+    budget: Budget,
+) -> tuple[list[tuple[Conditional, list[Proof]]], list[int]]:
+    """The laws of the `later` columns, and which of those could not keep an exact relation.
+
+    Such a relation may magnify the errors of earlier laws. Rows drawn along the way show that.
+    """
+    if not later:
+        return [], []
+    shares, earlier = sample.weights / sample.weights.sum(), [margins[j] for j in first]
+    real = Features.of(earlier, sample.values[:, first])
+    made = Features.of(earlier, rng.choice(sample.values, CHECKED_ROWS, p=shares)[:, first])
+    parts, unstable = [], []
+    for j in later:
+        budget.show("columns")
+        margin, x, u = margins[j], sample.values[:, j], rng.random(CHECKED_ROWS)
+        cells = margin.cells(x)
+        for features in (real, replace(real, values=[])):
+            law, proofs = fit_conditional(margin, x, features, sample, budget)
+            drawn = law.given(margin, made).quantile(u, 1 - u)
+            drawn_cells = margin.cells(drawn)
+            too_wide = np.mean(drawn_cells.middle**2) > WIDEST * shares @ cells.middle**2
+            if not (too_wide and law.has_exact_relation):
+                break
+            unstable.append(j)
+        parts.append((law, proofs))
+        real.add(margin, x, cells)
+        made.add(margin, drawn, drawn_cells)
+    return parts, unstable
 
 
 def _joint(

@@ -18,8 +18,8 @@ GRID_TOL = 0.01
 FEWEST_LEVELS = 6
 # Whole numbers above this leave a double too few digits to tell whether they are whole.
 LARGEST_INDEX = 1e13
-# A value closer to a bound than this share of the way is taken to be this close.
-NEAREST = 1e-30
+# Nearly a logarithm, but far points still come back without underflow.
+POWER = 0.1
 # Fewer people cannot show that values stop short. With more, they do if the outermost lie no more
 # than this many times as far apart as the next ones.
 TELLING_PEOPLE, THINNING = 100, 1.5
@@ -114,16 +114,16 @@ def _lower_edge(levels: Array, people: Array) -> float:
 def unbounded(x: Array, inner: Array, bounds: Array) -> tuple[Array, Array]:
     """A smooth map of the `bounds` (2,) onto the line, and its log-slope.
 
-    It moves nothing between the points `inner` (2,), and goes from there as one over the distance
-    to a bound.
+    It moves nothing between the points `inner` (2,), and goes from there as a small power of the
+    distance to a bound.
     """
     t, log_slope = x.astype(float), np.zeros(len(x))
     for sign, start, bound in zip((-1, 1), inner, bounds, strict=True):
         if np.isfinite(bound):
             beyond = sign * (x - start) > 0
-            left = np.maximum((bound - x[beyond]) / (bound - start), NEAREST)
-            t[beyond] = start + (bound - start) * (1 / left - 1)
-            log_slope[beyond] = -2 * np.log(left)
+            left = np.maximum((bound - x[beyond]) / (bound - start), np.finfo(float).tiny)
+            t[beyond] = start + (bound - start) * (left**-POWER - 1) / POWER
+            log_slope[beyond] = -(1 + POWER) * np.log(left)
     return t, log_slope
 
 
@@ -133,5 +133,7 @@ def bounded(t: Array, inner: Array, bounds: Array) -> Array:
     for sign, start, bound in zip((-1, 1), inner, bounds, strict=True):
         if np.isfinite(bound):
             beyond = sign * (t - start) > 0
-            x[beyond] = bound - (bound - start) / (1 + (t[beyond] - start) / (bound - start))
+            left = (1 + POWER * (t[beyond] - start) / (bound - start)) ** (-1 / POWER)
+            x[beyond] = bound - (bound - start) * left
+            x[x == bound] = np.nextafter(bound, start)
     return x

@@ -178,6 +178,23 @@ def test_totals_and_constants_are_kept():
     assert (made[:, 3] == 1985).all()
 
 
+def test_a_small_difference_of_large_columns_keeps_its_spread():
+    rng = np.random.default_rng(0)
+    cost = 10 * rng.lognormal(4, 0.8, 400).round()
+    sales = cost + rng.normal(0, 20, 400).round(1)
+    rows = np.column_stack([cost, sales.round(), (sales.round() - cost + rng.normal(0, 0.1, 400))])
+    made = fitted(rows).sample(5000, 0)
+    assert made.std(axis=0) == pytest.approx(rows.std(axis=0), rel=0.2)
+    assert np.median(np.abs(made[:, 1] - made[:, 0] - made[:, 2])) < 1
+
+
+def test_two_spellings_of_a_value_are_one():
+    rng = np.random.default_rng(0)
+    changes = np.diff(rng.integers(40, 46, 600) / 10)[:, None]
+    fit = fitted(changes)
+    assert fit.inverse_transform(fit.transform(changes)) == pytest.approx(changes, abs=1e-12)
+
+
 def test_an_edge_is_a_bound_and_a_tail_is_not():
     rng = np.random.default_rng(0)
     rows = np.column_stack([rng.integers(20, 70, 200), rng.normal(170, 9, 200).round()])

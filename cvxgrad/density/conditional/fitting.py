@@ -42,9 +42,10 @@ RULED_OUT = 2.0
 
 
 def fit_conditional(
-    margin: Margin, x: Array, cells: Cells, features: Features, sample: Sample, budget: Budget
+    margin: Margin, x: Array, features: Features, sample: Sample, budget: Budget
 ) -> tuple[Conditional, list[Proof]]:
     """The law of the column `x` given the `features`, and the proofs of its convex fits."""
+    cells = margin.cells(x)
     seen, inputs = sample.only(~cells.missing), features.inputs
     least = max(BIN_SHARE, BIN_PEOPLE / margin.people) if len(margin.knots) else 0
     atoms = min(int(np.sum(margin.masses >= least)), MAX_ATOMS)
@@ -96,7 +97,7 @@ def _regressions(
     proofs = [Proof("regression", None, {"scores": beta}, len(beta), certificate)]
     X = features.design(features.values)
     # With few people for each coefficient, a nearly unpenalised regression would memorise them.
-    enough = margin.ordered and sample.heads.sum() >= FEWEST_PEOPLE * X.shape[1]
+    enough = margin.ordered and features.values and sample.heads.sum() >= FEWEST_PEOPLE * X.shape[1]
     for form in Form.all(margin) if enough else ():
         y, name = form.of(x), "logarithms" if form.logged else "values"
         sample = replace(sample, weights=sample.weights * (x > 0)) if form.logged else sample

@@ -73,6 +73,11 @@ class Conditional:
     offsets: Array
     tilt: Forest
 
+    @property
+    def has_exact_relation(self) -> bool:
+        """Whether it uses a regression of the values themselves, or of their logarithms."""
+        return any(beta is not None for beta in self.coefficients[1:])
+
     def given(self, margin: Margin, features: Features) -> "Laws":
         main, *others = self.coefficients
         predictions = [] if main is None else [features.design(features.scores) @ main]

@@ -83,14 +83,14 @@ class Margin:
         If `edged`, it is also bounded where the values stop short.
         """
         seen = ~np.isnan(x)
-        levels, index = np.unique(x[seen], return_inverse=True)
+        levels, index, rounding = _levels(x[seen], kind == "measurement")
         shares = np.bincount(index, sample.weights[seen]) / sample.weights[seen].sum()
         gaps = float(sample.weights[~seen].sum() / sample.weights.sum())
         none, known = np.empty(0), (gaps, float(sample.heads[seen].sum()), kind != "category")
         if kind != "measurement" or len(levels) == 1:
             return cls(levels, shares, levels, none, none, levels[[0, -1]], None, *known)
         people, heads = sample.people_at(index, seen), np.bincount(index, sample.heads[seen])
-        bounds, rounding = plain_bounds(levels, people, heads.sum()), Rounding.of(levels)
+        bounds = plain_bounds(levels, people, heads.sum())
         if edged:
             bounds = np.clip(edges(levels, heads), *bounds)
         blank = cls(none, none, none, none, none, bounds, rounding, *known)
@@ -233,7 +233,7 @@ class Margin:
             return margin
         places = margin._off_atoms(levels, np.cumsum(own) - own)
         rest, weights = places[~own], shares[~own] / shares[~own].sum()
-        knots = crowd_means(rest, heads[~own])
+        knots = _crowd_means(rest, heads[~own])
         if len(knots) > 1:
             scores = _shrunk_scores(knots, rest, weights, heads[~own].sum())
             return replace(margin, knots=knots, scores=scores)
@@ -313,7 +313,22 @@ class Margin:
         return self._score(smooth, before), self._score(smooth, before + 1)
 
 
-def crowd_means(values: Array, heads: Array) -> Array:
+def _levels(x: Array, measured: bool) -> tuple[Array, Array, Rounding | None]:
+    """The distinct values, the index of each of x among them, and their grid if they are `measured`.
+
+    On a grid, 0.3 and 0.1 + 0.2 are one value, which takes its commoner spelling.
+    """
+    levels, index, counts = np.unique(x, return_inverse=True, return_counts=True)
+    rounding = Rounding.of(levels) if measured else None
+    if rounding is None:
+        return levels, index, None
+    order = np.argsort(-counts, kind="stable")
+    places = np.rint(rounding.position(levels))
+    cells, first = np.unique(places[order], return_index=True)
+    return levels[order[first]], np.searchsorted(cells, places)[index], rounding
+
+
+def _crowd_means(values: Array, heads: Array) -> Array:
     """Knots for sorted `values`, each the mean over several people, evenly spaced in logit rank."""
     total, half = heads.sum(), FEWEST_PEOPLE / 2
     if total <= FEWEST_PEOPLE + 1:
