@@ -314,7 +314,7 @@ class Margin:
 
 
 def _levels(x: Array, measured: bool) -> tuple[Array, Array, Rounding | None]:
-    """The distinct values, the index of each of x among them, and their grid if they are `measured`.
+    """The distinct values, the index of each x among them, and their grid if `measured`.
 
     On a grid, 0.3 and 0.1 + 0.2 are one value, which takes its commoner spelling.
     """

@@ -95,12 +95,16 @@ def interval_likelihood(
 def interval_regression(
     low: Array, high: Array, X: Array, weights: Array
 ) -> tuple[Array, Certificate]:
-    """The maximum of `interval_likelihood`: a proportional-odds model, for cells of any width."""
+    """The maximum of `interval_likelihood`: a proportional-odds model, for cells of any width.
+
+    After a column of ones, X holds rival predictions, so their weights may not be negative.
+    """
 
     def expand(theta: Array) -> Quadratic:
         return interval_likelihood(theta, low, high, X, weights / weights.sum())
 
-    return _maximum(expand, np.eye(X.shape[1] + 1)[0], SHARPNESS_COST)
+    size = X.shape[1] + 1
+    return _maximum(expand, np.eye(size)[0], SHARPNESS_COST, np.arange(size) > 1)
 
 
 def intercepts(
@@ -123,12 +127,20 @@ def intercepts(
             np.diag(expected + penalty) - chances.T * shares @ chances,
         )
 
-    return _maximum(expand, np.zeros(len(observed)) if start is None else start, penalty, 5.0)
+    start = np.zeros(len(observed)) if start is None else start
+    return _maximum(expand, start, penalty, np.zeros(len(start), dtype=bool), longest=5.0)
 
 
 def _maximum(
-    expand: Callable[[Array], Quadratic], start: Array, penalty: float, longest: float = np.inf
+    expand: Callable[[Array], Quadratic],
+    start: Array,
+    penalty: float,
+    nonnegative: Array,
+    longest: float = np.inf,
 ) -> tuple[Array, Certificate]:
-    theta = newton.maximize(expand, start, Settings(DEFAULT_TOL / 100), longest=longest).theta
+    settings = Settings(DEFAULT_TOL / 100)
+    theta = newton.maximize(expand, start, settings, nonnegative=nonnegative, longest=longest).theta
     end = expand(theta)
-    return theta, check(end.value, end.gradient, penalty)
+    # A gradient that points out of the domain promises no gain.
+    held = nonnegative & (theta == 0) & (end.gradient < 0)
+    return theta, check(end.value, np.where(held, 0.0, end.gradient), penalty)
