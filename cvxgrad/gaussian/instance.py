@@ -348,7 +348,7 @@ def _beyond_doubles(K: Array, certificate: Certificate, names: Sequence[Name]) -
         return ()
     if max(worst, certificate.tol) > 100 * EPS * sizes.sum() ** 2:
         return ()
-    guilty = [names[j] for j in np.flatnonzero(sizes > sizes.max() / 10)]
+    guilty = [names[j] for j in np.flatnonzero(sizes > sizes.max() / 10).tolist()]
     return (
         f"The other columns determine {listing(guilty)} to within {1 / sizes.max():.0e} of their "
         "variance, which is too fine for double precision at this tolerance. Drop a column or an "
