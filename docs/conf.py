@@ -6,6 +6,7 @@ also runs the lessons, to show their outputs, and fails if one of them does.
 """
 
 import inspect
+import os
 import re
 import shutil
 from importlib.metadata import version as installed_version
@@ -27,6 +28,7 @@ nb_execution_mode = "force"
 nb_execution_raise_on_error = True
 nb_execution_timeout = 300
 nb_merge_streams = True
+os.environ.pop("MPLBACKEND", None)  # With a backend of its own, a lesson would show no figures.
 
 html_theme = "furo"
 html_title = f"{project} {release}"
