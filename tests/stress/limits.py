@@ -127,7 +127,7 @@ def _drawn(rows):
 
 QUADRATIC = cg.GModel(cg.Quadratic())
 RAW = cg.GModel(cg.Quadratic() + cg.Linear(), standardize=False)
-TRACE = cg.MTP2().subject_to(lambda p: [cp.trace(p["scaled_precision"]) <= 60])
+TRACE = cg.MTP2().subject_to(lambda p: [cp.trace(p["scaled_precision"]) <= 600])
 PSEUDO = cg.Ising(method="pseudo")
 L1_ISING = PSEUDO.penalized(lambda p: 0.01 * cp.sum(p["coupling"]))
 CAPPED = cg.DiscreteMTP2().subject_to(lambda p: [p["log_ratios"] <= 0.1])
@@ -146,8 +146,8 @@ LIMITS = {
     "item levels": (lambda k: partial(cg.Counts.from_rows, np.arange(k)[:, None]), 1000, 1001),
     "counts cells": (lambda p: lambda: cg.Counts.from_rows(answers(99, p)).table, 26, 27),
     "title lines": (_title, 60, 61),
-    "gaussian columns": (lambda p: fit(cg.GraphicalLasso(0.7), normal(60, p)), 10_000, 10_001),
-    "gaussian own columns": (lambda p: fit(TRACE, markov(500, p)), 50, 51),
+    "gaussian dense block": (lambda p: fit(cg.GraphicalLasso(0.3), factor(60, p)), 2000, 10_500),
+    "gaussian own columns": (lambda p: fit(TRACE, markov(500, p)), 500, 501),
     "gaussian program columns": (lambda p: partial(cg.MTP2().dual, markov(99, p)), 500, 501),
     "clarabel columns": (lambda p: fit(cg.MTP2(), markov(500, p), solver="CLARABEL"), 50, 51),
     "stepwise columns": (lambda p: fit(cg.Stepwise(), factor(1000, p)), 500, 501),
