@@ -142,12 +142,13 @@ def beside_cvxpy(title, cases):
     def row(name, function, data):
         ours, fit = best_time(partial(cg.Likelihood(function).fit, data), 0.3)
         solver, theirs = plain_cvxpy(function, data, fit.objective)
-        ratios.append(theirs / ours)
-        return [name, 1e3 * ours, 1e3 * theirs, solver, ratios[-1]]
+        if solver in ("Clarabel", "SCS"):
+            ratios.append(theirs / ours)
+        return [name, 1e3 * ours, 1e3 * theirs, solver, theirs / ours]
 
     header = ["model", "cvxgrad, ms", "CVXPY, ms", "its solver", "speed-up"]
     show(title, header, (row(*case) for case in cases))
-    print(f"\nGeometric mean: {geometric_mean(ratios):.3g}")
+    print(f"\nGeometric mean, where CVXPY was accurate: {geometric_mean(ratios):.3g}")
 
 
 def tall():
