@@ -186,7 +186,7 @@ class _Margin:
         return cls(mean=float(mean), scale=float(np.sqrt(variance)) or 1.0)
 
     def range(self, column: Array) -> Array:
-        """(2, n): where each cell may lie on the common scale."""
+        """The ends (2, n) between which each cell may lie on the common scale."""
         if self.levels is None:
             ends = np.tile((column - self.mean) / self.scale, (2, 1))
         else:

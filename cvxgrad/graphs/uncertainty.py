@@ -78,7 +78,7 @@ class EdgeUncertainty(StandardErrors):
 
     @property
     def pvalues(self) -> Array:
-        """(E,): of the hypothesis that an edge is absent, each for itself."""
+        """For each pair by itself, the p-value of the hypothesis that it has no edge."""
         from scipy.special import stdtr
 
         estimates, errors = self._unbounded()
@@ -86,7 +86,7 @@ class EdgeUncertainty(StandardErrors):
 
     @property
     def adjusted_pvalues(self) -> Array:
-        """(E,): by Holm's method, which bounds the chance that any absent edge is found."""
+        """The p-values by Holm's method, which bounds the chance that any absent edge is found."""
         pvalues = self.pvalues
         order = np.argsort(pvalues)
         adjusted = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))

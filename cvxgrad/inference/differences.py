@@ -49,7 +49,7 @@ class Differences(Tabular):
 
     @property
     def differs(self) -> Array:
-        """(k, k): whether the range leaves out zero."""
+        """Whether each range (k, k) leaves out zero."""
         return (self.lower > 0) | (self.upper < 0)
 
     def to_dict(self) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class LatentFit(GroupFit):
 
     @cached_property
     def loadings(self) -> Array:
-        """(p, rank): the correlation of each column with each factor, the strongest factor first.
+        """The correlations (p, rank) of the columns with the factors, the strongest factor first.
 
         The factors are uncorrelated. Any rotation of them fits as well.
         """
@@ -156,7 +156,7 @@ class LaplacianFit(GraphFit):
 
     @cached_property
     def variogram(self) -> Array:
-        """(p, p): the fitted variance of the difference between each two columns."""
+        """The fitted variance (p, p) of the difference between each two columns."""
         return variogram_of(np.pad(np.linalg.inv(self.params["laplacian"][1:, 1:]), (1, 0)))
 
     @property
