@@ -43,7 +43,8 @@ def assemble(
     others = [j for j in range(len(columns)) if j not in covariates]
     smooth = [j for j in others if margins[j].is_smooth]
     numeric = all(margins[j].ordered and not margins[j].gaps for j in covariates)
-    joint, proofs = None, []
+    joint = None
+    proofs: list[Proof] = []
     if len(smooth) >= SMOOTH_SHARE * len(others) and numeric:
         own = covariates + smooth
         names = tuple(columns[j].name for j in own)

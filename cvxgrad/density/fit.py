@@ -153,7 +153,9 @@ class AutoFit(Fit, Density, Sampler, Diagnostics):
             raise InputError(wanted if self.covariates else "There are no covariates.")
         if covariates is None:
             return np.empty((n, 0))
-        columns = [(self.columns or self.names)[j] for j in positions(self.names, self.covariates)]
+        columns: list[Any] = [
+            (self.columns or self.names)[j] for j in positions(self.names, self.covariates)
+        ]
         z = align(covariates, columns, "keep" if self._margins else "raise")
         if len(z) not in (1, n):
             raise InputError(f"Give one row of covariates or {n}, not {len(z)}.")

@@ -144,7 +144,7 @@ class TableDensity:
         """The rows that `joint` takes, and the log-determinant of the map to them."""
         opened = [self.margins[j].opened(rows[:, j]) for j in self._smooth]
         values, log_slopes = zip(*opened, strict=True)
-        return np.column_stack([rows[:, self.order[: self.given]], *values]), sum(log_slopes)
+        return np.column_stack([rows[:, self.order[: self.given]], *values]), np.sum(log_slopes, 0)
 
     def _place(self, rows: Array, opened: Array) -> None:
         for j, column in zip(self._smooth, opened.T, strict=True):

@@ -82,7 +82,8 @@ def fixed_columns(values: Array) -> list[int]:
         near_misses = (counts[1:] * counts[:-1]) @ (np.diff(cells) == 1)
         return index, int(counts @ (counts - 1)) // 2, max(chance * chances[j], near_misses, 1)
 
-    best, chosen = (np.zeros(n), 0, 1.0), []
+    best: tuple[Array, int, float] = np.zeros(n, int), 0, 1.0
+    chosen: list[int] = []
     for a, b in combinations(telling, 2):
         _, pairs, chance = found = joined(codes[a], _pairs(codes[a]), b)
         if pairs >= LEAST_REPEATS * n and pairs / chance > max(PROMISING, best[1] / best[2]):
@@ -96,7 +97,7 @@ def fixed_columns(values: Array) -> list[int]:
         if keeps_people and (len(chosen) < 3 or pairs < AMPLE * chance):
             (key, pairs, chance), chosen = found, [*chosen, j]
     sizes = np.bincount(key)
-    are_people = len(chosen) > 2 or np.median(sizes[key]) <= MOST_VISITS
+    are_people = len(chosen) > 2 or np.median(sizes[key].astype(float)) <= MOST_VISITS
     are_many = n - len(sizes) >= LEAST_REPEATS * n
     return sorted(chosen) if pairs >= CONVINCING * chance and are_people and are_many else []
 
@@ -123,7 +124,7 @@ def _underived(values: Array, columns: list[int]) -> list[int]:
             rows -= rows.mean(axis=0)
             steps = [np.diff(rows[np.argsort(other), -1]) for other in rows.T[:-1]]
             monotone = any((step >= 0).all() or (step <= 0).all() for step in steps)
-            left = abs(np.linalg.qr(rows, mode="r")[-1, -1])
+            left = abs(np.linalg.qr(rows).R[-1, -1])
             if monotone or left < DERIVED * np.linalg.norm(rows[:, -1]):
                 continue
         kept.append(j)

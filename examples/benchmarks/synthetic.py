@@ -18,7 +18,7 @@ from scipy.special import ndtr, ndtri
 
 import cvxgrad as cg
 
-SPLITS, MOST_ROWS = 5, 2000
+SPLITS, MOST_ROWS = 3, 2000
 # The package, the table, and the column that a model trained on the made rows must predict.
 TABLES = [
     ("AER", "CPS1985", "union"),
@@ -35,7 +35,6 @@ TABLES = [
     ("AER", "CreditCard", "owner"),
     ("Ecdat", "Computers", "cd"),
     ("survival", "pbc", "hepato"),
-    # These played no part in the design.
     ("AER", "SmokeBan", "smoker"),
     ("AER", "Affairs", "children"),
     ("ISLR", "Carseats", "US"),

@@ -56,8 +56,9 @@ def fit_conditional(
     )
     edges = np.concatenate([[-FAR], cuts, [FAR]])
 
-    coefficients, link, proofs = (None,), np.array([1.0, 0.0]), []
-    design, shape = features.design([]), Forest.joined([], 2)
+    coefficients: tuple[Array | None, ...] = (None,)
+    proofs: list[Proof] = []
+    design, link, shape = features.design([]), np.array([1.0, 0.0]), Forest.joined([], 2)
     # Two labels are as good as ordered, and their one probability has no shape.
     values = np.inf if len(margin.knots) else len(margin.atoms)
     is_ordered = values == 2 or (margin.ordered and values > 2)

@@ -104,7 +104,7 @@ def _add(total: Array, part: Array) -> None:
 
 
 @subroutine
-def _worth(left: Array, total: Array) -> float:
+def _worth(left: Array, total: Array) -> np.float32:
     """The worth of two leaves, one of which has the sums `left`."""
     half, worth, one = len(left) // 2, np.float32(0), np.float32(1)
     for c in range(half):

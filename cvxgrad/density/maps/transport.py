@@ -126,7 +126,7 @@ def _scores(parts: list[Atoms], x: Array, labels: Array) -> Array:
     designs = (Design(atoms, x) for atoms in parts)
     gs, Gs = zip(*((d.gradient(d.theta), d.hessian(d.theta)) for d in designs), strict=True)
     logs = np.array(list(map(score, gs, Gs)))
-    averaged = score(sum(gs) / len(gs), sum(Gs) / len(Gs))
+    averaged = score(np.mean(gs, axis=0), np.mean(Gs, axis=0))
     return logs[labels, range(len(labels))] + averaged - logs.mean(axis=0)
 
 
