@@ -105,11 +105,14 @@ def _dual_bound(problem: Problem, correction: Correction) -> tuple[float, Condit
     left = linear - penalty.gradient(end) - moved.tilt
 
     # Cancelling what is left would move the bound by leftᵀθ, and each entry by at most `reach`.
-    dual = constant + penalty.diagonal @ end**2 / 2 + moved.offset + left @ end
-    decrement, units = correction.decrement(left), np.sqrt(correction.matrix.diagonal())
-    reach = decrement * units[: len(left)]
+    # Where terms overlap it cannot be cancelled: it is a penalty's slope, and may only be charged.
+    overlapping = np.isin(np.arange(len(left)), correction.factor.dependent)
+    charges = np.where(overlapping, np.abs(left * end), left * end)
+    dual = constant + penalty.diagonal @ end**2 / 2 + moved.offset + charges.sum()
+    decrement = correction.decrement(left)
+    reach = decrement * np.sqrt(correction.matrix.diagonal()[: len(left)])
     feasible = correction.inside and (left + reach <= 0)[correction.held].all()
-    residuals = np.where(correction.held, 0.0, np.abs(left) / np.maximum(units[: len(left)], 1.0))
+    residuals = np.where(correction.held, 0.0, np.abs(left) / correction.factor.units[: len(left)])
     worst = STEIN.at_worst(residuals, describe)
     stein = STEIN.measured(max(decrement, worst.residual), worst.where)
     return (dual if feasible else math.inf), stein

@@ -85,8 +85,7 @@ class GInstance:
         return native.with_witnesses(self.problem, program.read(problem, self.potential.size))
 
     def given(self, params: Mapping[str, Any]) -> Point:
-        own = self.model.extension.without_variables(params)
-        return native.with_witnesses(self.problem, self.potential.pack(own))
+        return native.with_witnesses(self.problem, self.potential.pack(params))
 
     def resume(self, fit: Any) -> Point:
         """The parameters in a fit or a dictionary that suit this model; the rest start anew."""

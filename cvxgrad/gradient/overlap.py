@@ -14,8 +14,11 @@ from cvxgrad.convex.conic.cones import Cone
 from cvxgrad.convex.conic.form import ConicForm, Witness, degrees_of_freedom
 from cvxgrad.gradient.correction import Correction, Factor
 from cvxgrad.gradient.evaluation import stacked
+from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
+from cvxgrad.gradient.terms.spline import Spline
 from cvxgrad.util.aliases import Array
 
 # What rounding may leave of a map that is really 0, relative to the sizes of its atoms.
@@ -26,6 +29,12 @@ NEGLIGIBLE_SHARE = 1e-8
 
 # Leaving those shares out may leave this much of a Hessian that is really 0.
 SAME_HESSIAN = 10 * NEGLIGIBLE_SHARE
+
+# An atom whose Hessian varies by a smaller share may pass for a quadratic one in the tests above.
+LEVEL_HESSIAN = 100 * SAME_HESSIAN
+
+# The rows are stretched by these factors. An atom that bends further out needs weights past 1e308.
+STRETCHES = np.geomspace(10, 1e80, 80)
 
 FEW_ROWS = 100  # Beyond one for each weight.
 
@@ -54,6 +63,7 @@ def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> 
     found = problem.sample.mean(extremes, problem.potential.block_rows, np.maximum)
     moved, slopes, bent, bends = found.T
     changed = (moved > SAME_MAP * slopes) | (bent > SAME_HESSIAN * bends)
+    changed |= [_seems_quadratic(problem, direction) for direction in main]
     if not changed.any():
         return None
     # Of the weights that take part, name the last, since users list the plain terms first.
@@ -86,6 +96,34 @@ def count_weights(problem: Problem, point: Point) -> tuple[int, int]:
 def _combinations(matrix: Array, factor: Factor) -> Array:
     """A row for each dependent coordinate: itself, less the kept ones that make it."""
     return np.eye(len(matrix))[factor.dependent] - factor.solve(matrix[factor.dependent])
+
+
+@np.errstate(all="ignore")
+def _seems_quadratic(problem: Problem, direction: Array) -> bool:
+    """Whether the direction holds atoms that are quadratic near the rows only, as cos(1e-8 x) is.
+
+    No digit on the rows shows that. But if their Hessian rises further out, the domain lets their
+    weights grow until it rises on the rows too.
+    """
+    potential, sizes = problem.potential, np.abs(direction)
+    for slot in potential.slots:
+        if isinstance(slot.term, Quadratic | Linear | Spline):  # Their pieces are exact.
+            sizes[slot.span] = 0.0
+    if not sizes.any():
+        return False
+
+    def basis(x: Array) -> Basis:
+        return potential.basis_at(x, np.ones((len(potential.covariates), x.shape[1])))
+
+    x = potential.split(problem.sample.points)[0]
+    x = x[:, np.concatenate([x.argmin(axis=1), x.argmax(axis=1)])]
+    near = basis(np.hstack([x, x / 2])).hessian_size(sizes)
+    if not np.ptp(near) < LEVEL_HESSIAN * near.max():
+        return False
+    far = basis(np.hstack([x[:, :1], np.kron(x, STRETCHES)]))
+    lowered = np.where(problem.domain.nonnegative, 0.0, -sizes)
+    traces = np.array([far.hessian(d, held=False).trace() for d in (sizes, lowered)])
+    return bool((traces - traces[:, :1] > LEVEL_HESSIAN * near.max()).any())
 
 
 def _curvature_times(

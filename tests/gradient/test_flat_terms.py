@@ -83,3 +83,35 @@ def test_a_penalty_makes_nearly_dependent_atoms_provable(penalty):
     atoms = cg.Ridge(np.ones((40, 1)) / 2, "arctan", np.linspace(-2, 2, 40))
     fit = cg.GModel(BASE + atoms).penalized(penalty).fit(x)
     assert fit.objective > cg.GModel(BASE).fit(x).objective + 0.01
+
+
+@pytest.mark.parametrize("w", [1e-4, 1e-7, 1e-13])
+@pytest.mark.parametrize("kind", ["cos", "logcosh", "softplus", "radial"])
+def test_an_atom_that_is_quadratic_to_rounding_is_no_overlap(kind, w):
+    """Less its quadratic part, each of these atoms is a multiple of x⁴ on the rows."""
+    x = stats.zscore(np.random.default_rng(0).uniform(size=200))
+    term = cg.Radial(1 / w, power=3) if kind == "radial" else cg.Ridge([[w]], kind, domain="free")
+    best = best_with(x, x**3, 3 * x**2)
+    assert attempt(cg.GModel(BASE + term), x).certificate.dual >= best - 1e-6
+
+
+@pytest.mark.parametrize(
+    "term",
+    [cg.Radial(1.0, power=2), cg.Spline(places=[[8, 9]]), cg.Fixed(cg.Quadratic().at([[2.0]]))],
+    ids=lambda term: term.label,
+)
+def test_an_atom_that_is_quadratic_exactly_is_an_overlap(term):
+    x = np.random.default_rng(0).uniform(size=200)
+    assert cg.GModel(BASE + term).fit(x).objective == pytest.approx(
+        cg.GModel(BASE).fit(x).objective
+    )
+
+
+@pytest.mark.parametrize(
+    "penalty", [cg.LassoPenalty(5e-8, "ridge"), cg.RidgePenalty(1e-14, "ridge")]
+)
+def test_a_slight_penalty_along_an_overlap_does_not_lower_the_bound(penalty):
+    x = np.random.default_rng(0).gamma(4, size=150)
+    model = cg.GModel(BASE + cg.Ridge([[1.0]], "square")).penalized(penalty)
+    certificate = model.certify(x, quadratic=[[1 - 1e5]], linear=[0], ridge=[1e5])
+    assert certificate.dual >= cg.GModel(BASE).fit(x).objective - 1e-9

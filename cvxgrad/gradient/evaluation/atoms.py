@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -62,6 +63,11 @@ class Atoms:
         outer = (curved[:, :, None] * curved[:, None, :]).reshape(len(curved), m * m)
         self.outer = outer[self.varying]
         self.constant_hessians = np.concatenate(bends)[:, None] * outer[self.constant]
+
+    @cached_property
+    def distinct(self) -> tuple[Array, Array]:
+        """The different directions of the varying atoms, and which of them each atom has."""
+        return np.unique(self.directions[self.varying], axis=0, return_inverse=True)
 
     def spread(self, theta: Array) -> Array:
         """The atoms' coefficients for the weights θ."""

@@ -12,6 +12,7 @@ from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.references.base import Curvature
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
 # Σᵢ (vᵣᵀvₛ)² is one product of matrices over the m(m + 1)/2 entries of vvᵀ, or a compiled product
 # for each row over the m entries of v. The second wins from this m on, and is worth loading when
@@ -31,7 +32,8 @@ def information(basis: Basis, curvature: Curvature, root: Array, A: Array, weigh
     if constant.stop > constant.start:
         H[constant, constant] += _constant_part(atoms.constant_hessians, A, weights)
     if varying.stop:
-        among, against = _varying_part(basis, root, A, weights)
+        among, moments = _varying_part(basis, root, A, weights)
+        against = moments.reshape(len(among), -1) @ atoms.constant_hessians.T
         H[varying, varying] += among
         H[varying, constant] += against
         H[constant, varying] += against.T
@@ -64,33 +66,39 @@ def _constant_part(hessians: Array, A: Array, weights: Array) -> Array:
 
 
 def _varying_part(basis: Basis, root: Array, A: Array, weights: Array) -> tuple[Array, Array]:
-    """The varying atoms among themselves, and against the constant ones."""
+    """The varying atoms among themselves; and for each of them Σᵢ wᵢ fᵣ″ (A wᵣ)(A wᵣ)ᵀ."""
     atoms, m = basis.atoms, basis.m
-    W = atoms.directions[atoms.varying]
-    among, moments = np.zeros((len(W), len(W))), np.zeros((len(W), m, m))
-    scaled, tile = basis.bends * np.sqrt(weights), max(TILE_NUMBERS // (m * len(W)), 128)
-    compiled = m >= ROW_BY_ROW_FROM and W.size**2 * basis.n / 2 >= COMPILED_FROM
-    if compiled:
+    W, weighted = atoms.directions[atoms.varying], basis.bends * weights
+    among, moments = np.empty((len(W), len(W))), np.zeros((len(W), m, m))
+    distinct, which = atoms.distinct
+    if 2 * len(distinct) <= min(len(W), m * (m + 1)):
+        # Atoms that share a direction, as a spline's do, share A w and (wᵣᵀA wₛ)².
+        for k, w in enumerate(distinct):
+            u, own = w @ A, weighted[which == k]
+            among[which == k] = own @ (basis.bends * np.square(distinct @ u)[which]).T
+            moments[which == k] = (own[:, None] * u) @ u.T
+        return among, moments
+
+    if len(atoms.constant_hessians):
+        for tile in tiles(0, len(W), max(TILE_NUMBERS // (m * basis.n), 1)):
+            U = (W[tile] @ A.reshape(m, -1)).reshape(-1, m, basis.n)
+            moments[tile] = (U * weighted[tile, None]) @ U.mT
+    scaled = basis.bends * np.sqrt(weights)
+    if m >= ROW_BY_ROW_FROM and W.size**2 * basis.n / 2 >= COMPILED_FROM:
         from cvxgrad.gradient.evaluation.squares import squares_by_row
 
-        among = squares_by_row(W, root, scaled)
-    for first in range(0, basis.n, tile):
-        rows = slice(first, first + tile)
-        if not compiled:
-            among += _squares_by_entry(W, root[:, :, rows], scaled[:, rows])
-        if len(atoms.constant_hessians):
-            U = (W @ A[:, :, rows]).swapaxes(0, 1)
-            moments += (U * (basis.bends[:, None, rows] * weights[rows])) @ U.mT
-    return among, moments.reshape(len(W), -1) @ atoms.constant_hessians.T
+        return squares_by_row(W, root, scaled), moments
+    return _squares_by_entry(W, root, scaled), moments
 
 
 def _squares_by_entry(W: Array, root: Array, c: Array) -> Array:
     """Σᵢ cᵣᵢ cₛᵢ (vᵣᵢᵀvₛᵢ)², for vᵣᵢ = rootᵢ wᵣ."""
-    V = W @ root
     total = np.zeros((len(W), len(W)))
-    for j in range(len(V)):
-        scaled = V[j] * c
-        for k in range(j + 1):
-            entry = scaled * V[k]
-            total += (1 if j == k else 2) * (entry @ entry.T)
+    for rows in tiles(0, c.shape[1], max(TILE_NUMBERS // W.size, 128)):
+        V = W @ root[:, :, rows]
+        for j in range(len(V)):
+            scaled = V[j] * c[:, rows]
+            for k in range(j + 1):
+                entry = scaled * V[k]
+                total += (1 if j == k else 2) * (entry @ entry.T)
     return total

@@ -17,7 +17,8 @@ def squares_by_row(W: Array, root: Array, c: Array) -> Array:
     total = np.zeros((len(W), len(W)))
     for first in range(0, len(c), BATCH):
         rows = slice(first, first + BATCH)
-        _add_lower_triangle(root[rows] @ W.T, c[rows], total)
+        V = root[rows].reshape(-1, W.shape[1]) @ W.T
+        _add_lower_triangle(V.reshape(-1, root.shape[1], len(W)), c[rows], total)
     total = total[:count, :count]
     return np.tril(total) + np.tril(total, -1).T
 

@@ -74,7 +74,12 @@ def test_a_sign_gives_half_a_chi_square_even_if_the_fit_leaves_it_a_little_slack
 
 def test_terms_that_overlap_can_be_tested():
     shifted = cg.Quadratic() + cg.Linear()
-    fits = [cg.GModel(terms).fit(ROWS[:, :2]) for terms in (shifted, shifted + cg.Spline(3))]
+    # Many rows lie near each knot, so the law is close to χ².
+    rows, spline = (
+        np.random.default_rng(0).normal(size=(2000, 2)),
+        cg.Spline(places=[[-1, 0, 1]] * 2),
+    )
+    fits = [cg.GModel(terms).fit(rows) for terms in (shifted, shifted + spline)]
     test = cg.likelihood_ratio_test(*fits)
     assert test.df == 4
     assert 3 < test.simulated.mean() < 5
