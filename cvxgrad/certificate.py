@@ -85,6 +85,20 @@ class Certificate(Displayed):
         relative = gap / max(1.0, abs(self.primal)) if math.isfinite(gap) else math.inf
         return (*self.conditions, Condition("duality gap", RELATIVE_GAP, relative))
 
+    @property
+    def complaint(self) -> str:
+        """The first failure, as a sentence."""
+        first = self.failures[0]
+        where = f" at {first.where}" if first.where else ""
+        if math.isinf(first.residual):
+            return (
+                f"The answer failed its check of {first.name}: {first.formula} is unproven{where}."
+            )
+        return (
+            f"The answer failed its check of {first.name}: {first.formula} is off by "
+            f"{first.residual:.1e}{where}, and the tolerance is {self.tol:g}."
+        )
+
     def report(self) -> Report:
         verdict = f"passed: {self.claim}" if self.ok else "FAILED"
         failures = self.failures

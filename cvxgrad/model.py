@@ -200,15 +200,9 @@ class Search(ABC):
 
 def certified(fit: FitType) -> FitType:  # type: ignore[misc]
     """`fit` if its certificate passes. Otherwise raises `NotCertifiedError`, which holds it."""
-    if failures := fit.certificate.failures:
-        first = failures[0]
-        where = f" at {first.where}" if first.where else ""
-        raise NotCertifiedError(
-            f"The answer failed its check of {first.name}: {first.formula} is off by "
-            f"{first.residual:.1e}{where}, and the tolerance is {fit.certificate.tol:g}. "
-            + " ".join(("The attempt is in this error's `fit`.", *fit.notices)),
-            fit,
-        )
+    if not fit.certificate:
+        sentences = fit.certificate.complaint, "The attempt is in this error's `fit`.", *fit.notices
+        raise NotCertifiedError(" ".join(sentences), fit)
     return fit
 
 

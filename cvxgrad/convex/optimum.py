@@ -28,6 +28,14 @@ BREAKDOWN = (
     "precision, or have no point inside the domains of its functions."
 )
 
+# Below this squared pivot of the curvature, at a unit diagonal, rounding can fail a check.
+DEPENDENT = 1e-8
+
+NEARLY_DEPENDENT = (
+    "Some variables have nearly the same effect, too nearly for double precision. Centre columns "
+    "that are far from 0, and drop near-copies and wild outliers."
+)
+
 
 class Optimum(NamedTuple):
     """An answer with the multipliers that its certificate rests on. That may have failed."""
@@ -67,6 +75,8 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
             )
     bounded = math.isfinite(found.certificate.gap)
     require_optimum(problem, found.answer.x, found.balanced if bounded else None, solve)
+    if not found.certificate and found.balanced.pivot < DEPENDENT:
+        return found._replace(certificate=replace(found.certificate, notes=(NEARLY_DEPENDENT,)))
     return found
 
 

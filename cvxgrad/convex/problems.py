@@ -133,15 +133,13 @@ def solve(
             "domains of its functions. Remove or loosen a constraint."
         ) from None
     solution = _solution(terms, found)
-    if failures := found.certificate.failures:
-        first = failures[0]
+    if not (certificate := found.certificate):
+        cause = " ".join(certificate.notes) or (
+            "The problem may be beyond double precision, or lack strong duality, as when no point "
+            "is strictly inside its constraints."
+        )
         raise NotCertifiedError(
-            f"The answer failed its check of {first.name}: {first.formula} is off by "
-            f"{first.residual:.1e}{f' at {first.where}' if first.where else ''}, and the tolerance "
-            f"is {tol:g}. The problem may be beyond double precision, or lack strong duality, as "
-            "when no point is strictly inside its constraints. The attempt is in this "
-            "error's `fit`.",
-            solution,
+            f"{certificate.complaint} {cause} The attempt is in this error's `fit`.", solution
         )
     _unpack(problem, terms, solution)
     return solution

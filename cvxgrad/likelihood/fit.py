@@ -23,7 +23,7 @@ from cvxgrad.util.aliases import Array
 from cvxgrad.util.threads import one_thread
 
 # Other rows would change the log-likelihood by a far larger share, and another order by far less.
-SAME_LOGLIK = 1e-9
+SAME_LOGLIK = 1e-7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

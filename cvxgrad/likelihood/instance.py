@@ -105,7 +105,7 @@ class LikelihoodInstance:
             nobs=program.nobs,
             certificate=certificate,
             solver_stats=stats,
-            notices=program.sample.notices,
+            notices=program.sample.notices + (() if certificate else certificate.notes),
             penalty=penalty,
             active=active,
             data=program.sample,

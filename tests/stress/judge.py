@@ -100,6 +100,8 @@ class Case:
                 return False
             R = x / np.sqrt(x.diagonal()) / np.sqrt(x.diagonal())[:, None]
             return np.abs(R - R.T).max() < TWO_DECIMALS and np.abs(R).max() < 1.001
+        if code := re.search(r"(-?[\d.]+) stands far from the other values", str(error)):
+            return float(code[1]) in self.rows.values  # Only the user knows whether it is real.
         if "too extreme to square" in str(error):
             columns = (self.rows.among([j]) for j in range(self.rows.p))
             sizes = [column.deviations()[0] for column in columns if len(column.values)]

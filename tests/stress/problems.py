@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 from tqdm import tqdm
 
-from . import discrete, gaussian, gradient
+from . import discrete, gaussian, gradient, stated
 from .judge import judge
 
 # name → its generator, and its number of problems in each hundred seeds.
@@ -26,16 +26,20 @@ FAMILIES = {
     "ising-em": (discrete.incomplete, 2),
     "table": (discrete.table, 7),
     "discrete-own": (discrete.extended, 3),
+    "structured": (stated.structured, 0),
+    "likelihood": (stated.own_likelihood, 0),
     "gaussian-wide": (gaussian.wide, 0),
 }
-FIRST_WIDE = 1_000_000  # They take longer, so they have the seeds from here on to themselves.
+# The families with no share of each hundred have a million seeds each, in this order.
+LATER = ("gaussian-wide", "structured", "likelihood")
+MILLION = 1_000_000
 ROTA = [name for name, (_, count) in FAMILIES.items() for _ in range(count)]
 CERTIFIED = ("certified", "agreed", "unsolved")
 COLUMNS = ("agreed", "unsolved", "no maximum", "bad input", "beyond doubles", "fault")
 
 
 def family_of(seed):
-    return ROTA[seed % len(ROTA)] if seed < FIRST_WIDE else "gaussian-wide"
+    return ROTA[seed % len(ROTA)] if seed < MILLION else LATER[seed // MILLION - 1]
 
 
 def problem(seed):

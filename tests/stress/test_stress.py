@@ -24,6 +24,11 @@ def test_a_problem_of_each_family_ends_well(family):
     assert problems.outcome(problems.ROTA.index(family)).complaint == ""
 
 
+@pytest.mark.parametrize("family", problems.LATER)
+def test_a_problem_of_each_later_family_ends_well(family):
+    assert problems.outcome(problems.MILLION * (1 + problems.LATER.index(family))).complaint == ""
+
+
 @pytest.mark.parametrize(
     "error",
     [
