@@ -41,8 +41,10 @@ class Rounding:
         decimals, gaps = _decimals(levels), np.diff(levels)
         span = levels[-1] - levels[0]
         # The least gap finds steps that are no decimals, such as twelfths.
-        steps = [span / round(span / gaps[gaps < 1.5 * gaps.min()].mean())]
-        steps = steps if len(levels) >= FEWEST_LEVELS else []
+        least = span / round(span / gaps[gaps < 1.5 * gaps.min()].mean())
+        steps = [least] if len(levels) >= FEWEST_LEVELS else []
+        if steps and GRID_TOL**2 < least < 1:
+            steps.insert(0, 1 / round(1 / least))
         if decimals is not None:
             units = np.rint(levels * 10**decimals).astype(np.int64)
             finest = np.gcd.reduce(np.diff(units)) / 10**decimals
@@ -51,7 +53,9 @@ class Rounding:
             offset = levels[0] - step * round(levels[0] / step)
             origin = offset if abs(offset) > GRID_TOL * step else 0.0
             grid = cls(float(step), float(origin), decimals)
-            if span < LARGEST_INDEX * step and grid.holds(levels).all():
+            nearest = grid.value(np.rint(grid.position(levels)))
+            spelt = np.allclose(nearest, levels, rtol=2 * SINGLE_PRECISION, atol=1e-6 * step)
+            if span < LARGEST_INDEX * step and spelt and grid.holds(levels).all():
                 return grid
         return None
 

@@ -58,6 +58,7 @@ def test_intercepts_alone_give_the_frequencies():
         ((np.arange(240, 900) / 12).round(5), 1 / 12),
         ((np.arange(50, 90) / 10).astype(np.float32).astype(float), 0.1),
         (np.pi * 1e-9 * np.arange(3, 20), np.pi * 1e-9),
+        ((np.arange(30, 400) / 7).round(3), 1 / 7),
         (np.log(np.arange(1.0, 40)), None),
         (1e7 + 1e-3 * np.sort(np.random.default_rng(0).random(500)), None),
     ],
