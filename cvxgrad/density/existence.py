@@ -22,8 +22,9 @@ def require_density(values: Array, names: tuple[Name, ...]) -> None:
     fault = "is constant" if len(blamed) == 1 else "are constant"
     if not blamed:
         offsets = np.abs(values - np.median(values, axis=0))
-        distances = (offsets / [np.median(column[column > 0]) for column in offsets.T]).max(axis=1)
-        moments = Moments.of(values, 1 / np.maximum(distances, 1) ** 2, full=True)
+        units = np.array([np.median(column[column > 0]) for column in offsets.T])
+        distances = (offsets / units).max(axis=1)
+        moments = Moments.of(values / units, 1 / np.maximum(distances, 1) ** 2, full=True)
         variances, axes = np.linalg.eigh(correlation(moments.scatter))
         shares = np.linalg.norm(axes[:, variances <= SINGULAR * variances[-1]], axis=1)
         blamed = tuple(compress(names, shares > INVOLVED))

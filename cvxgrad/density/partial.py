@@ -47,7 +47,8 @@ class PartialChain:
         """A chain that only centres and scales the columns."""
         low, high = np.quantile(rows, [0.25, 0.75], axis=0)
         center = np.mean(rows.clip(low, high), axis=0)  # A median would be one person's value.
-        scaling = Affine(center, np.diag(1 / rows.std(axis=0)))
+        spreads = np.hypot.reduce(rows - rows.mean(axis=0)) / np.sqrt(len(rows))  # Cannot overflow.
+        scaling = Affine(center, np.diag(1 / spreads))
         return cls(rows, weights, groups, names, given).then(scaling)
 
     def then(

@@ -121,7 +121,7 @@ def _underived(values: Array, columns: list[int]) -> list[int]:
         rows = values[:, [*kept, j]]
         rows = rows[~np.isnan(rows).any(axis=1)]
         if kept and len(rows) > len(kept) + 1:
-            rows -= rows.mean(axis=0)
+            rows = (rows - rows.mean(axis=0)) / (np.ptp(rows, axis=0) + np.finfo(float).tiny)
             steps = [np.diff(rows[np.argsort(other), -1]) for other in rows.T[:-1]]
             monotone = any((step >= 0).all() or (step <= 0).all() for step in steps)
             left = abs(np.linalg.qr(rows).R[-1, -1])

@@ -285,3 +285,12 @@ def test_small_and_odd_tables(seed):
     draws = fit.sample(300, 0)
     assert np.isfinite(fit.loglik) and np.isfinite(fit.logpdf(draws)).all()
     assert fit.inverse_transform(fit.transform(draws)) == pytest.approx(draws, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-160, 1e160])
+@pytest.mark.parametrize("zeros", [0, 0.4])
+def test_extreme_units(unit, zeros):
+    rng = np.random.default_rng(0)
+    rows = rng.lognormal(size=(150, 2)) * (rng.random((150, 2)) >= zeros)
+    scores = fitted(unit * rows).logpdf(unit * rows) + (rows > 0).sum(axis=1) * np.log(unit)
+    assert scores == pytest.approx(fitted(rows).logpdf(rows), abs=1e-3)

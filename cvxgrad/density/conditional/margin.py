@@ -239,7 +239,7 @@ class Margin:
             return replace(margin, knots=knots, scores=scores)
         # Too few people are left to say where they lie, so the whole column's spread stands in.
         mean = shares @ places
-        reach = 2 * np.sqrt(shares @ (places - mean) ** 2) + bool(self.rounding)
+        reach = 2 * np.hypot.reduce(np.sqrt(shares) * (places - mean)) + bool(self.rounding)
         low, high = np.clip([mean - reach, mean + reach], *margin._ends)
         quartiles = np.array([0.25, 0.75])
         return replace(margin, knots=low + (high - low) * quartiles, scores=logit(quartiles))
@@ -353,7 +353,7 @@ def _shrunk_scores(knots: Array, values: Array, weights: Array, people: float) -
     """
     own = np.interp(knots, values, np.cumsum(weights) - weights / 2)
     offsets = values - weights @ values
-    normal = ndtr((knots - weights @ values) / np.sqrt(weights @ offsets**2))
+    normal = ndtr((knots - weights @ values) / np.hypot.reduce(np.sqrt(weights) * offsets))
     seen, expected = (np.diff(each, prepend=0, append=1) for each in (own, normal))
     chi_square = people * np.sum((seen - expected) ** 2 / np.maximum(expected, 1e-12))
     share = min(1, BY_CHANCE * len(knots) / (chi_square + 1e-12))
