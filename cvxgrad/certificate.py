@@ -90,14 +90,10 @@ class Certificate(Displayed):
         """The first failure, as a sentence."""
         first = self.failures[0]
         where = f" at {first.where}" if first.where else ""
+        failed = f"The answer failed its check of {first.name}: {first.formula}"
         if math.isinf(first.residual):
-            return (
-                f"The answer failed its check of {first.name}: {first.formula} is unproven{where}."
-            )
-        return (
-            f"The answer failed its check of {first.name}: {first.formula} is off by "
-            f"{first.residual:.1e}{where}, and the tolerance is {self.tol:g}."
-        )
+            return f"{failed} is unproven{where}."
+        return f"{failed} is off by {first.residual:.1e}{where}, and the tolerance is {self.tol:g}."
 
     def report(self) -> Report:
         verdict = f"passed: {self.claim}" if self.ok else "FAILED"

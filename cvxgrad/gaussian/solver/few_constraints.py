@@ -48,18 +48,18 @@ def solve(own: OwnTerms, S: Array, bounds: Bounds, K: Array | None, settings: Se
     if own.problem.c.any() and not is_definite(tilted):
         raise NotCertifiedError("The penalty's linear part may leave no maximum.")
 
-    y, H, last = np.zeros(len(b)), None, None
-    for fits in range(1, (settings.max_iter or MAX_FITS) + 1):  # noqa: B007
+    y, H, last, fits = np.zeros(len(b)), np.eye(len(b)), None, 0
+    while fits < (settings.max_iter or MAX_FITS):
+        fits += 1
         theta[columns] = K = _plain_fit(tilted, bounds, K, FIT_MARGIN * settings.tol)
         z = A @ theta + b
         wrong = np.where(((y == low) & (z < 0)) | ((y == high) & (z > 0)), 0.0, np.abs(z))
         if (wrong <= ROW_MARGIN * settings.tol * (abs(A) @ np.ones(len(theta)) + abs(b))).all():
             break
-        H = (
-            _first_curvature(A, K, columns)
-            if last is None
-            else _updated(H, y - last[0], last[1] - z)
-        )
+        if last is None:
+            H = _first_curvature(A, K, columns)
+        else:
+            H = _updated(H, y - last[0], last[1] - z)
         last, target = (y, z), _model_minimum(H, y, z, low, high)
         share, T = _safe_share(K, as_matrix(A.T @ (target - y), columns))
         y, tilted = target if share == 1 else y + share * (target - y), tilted + T

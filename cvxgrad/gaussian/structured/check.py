@@ -17,7 +17,14 @@ from cvxgrad.util.aliases import Array, Name
 
 
 def latent(
-    S: Array, T: Array, L: Array, alpha: float, beta: float, positive: bool, names: Sequence[Name], tol: float
+    S: Array,
+    T: Array,
+    L: Array,
+    alpha: float,
+    beta: float,
+    positive: bool,
+    names: Sequence[Name],
+    tol: float,
 ) -> Certificate:
     rules, p = notation.latent_conditions(positive), len(S)
     W, log_det_K = inverse_and_log_det(T - L)
@@ -39,13 +46,23 @@ def latent(
     conditions = (
         _worst(rules.primal, scaled(edges, per_root) * positive, names, indefinite),
         _worst(rules.dual, outside, names, shortfall / max(beta, S.diagonal().min())),
-        _worst(rules.slackness, np.maximum(slack, factors / max(1, beta * per_sd.max() ** 2)), names),
+        _worst(
+            rules.slackness, np.maximum(slack, factors / max(1, beta * per_sd.max() ** 2)), names
+        ),
     )
     return Certificate(conditions, float(primal), float(dual), tol)
 
 
 def joint(
-    S: Array, w: Array, K: Array, alpha: float, beta: float, fused: bool, positive: bool, names: Sequence[Name], tol: float
+    S: Array,
+    w: Array,
+    K: Array,
+    alpha: float,
+    beta: float,
+    fused: bool,
+    positive: bool,
+    names: Sequence[Name],
+    tol: float,
 ) -> Certificate:
     """S and K are (G, p, p), and the groups' weights w are (G,)."""
     rules, p = notation.joint_conditions(fused, positive), S.shape[1]

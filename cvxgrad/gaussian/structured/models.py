@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from cvxgrad.data.covariance import Covariance, is_covariance
+from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.table import as_table
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation
@@ -20,10 +20,22 @@ from cvxgrad.gaussian.structured.groups import GroupedRows, each_group
 from cvxgrad.gaussian.structured.instance import on_scale
 from cvxgrad.gaussian.structured.instances import JointInstance, LaplacianInstance, LatentInstance
 from cvxgrad.gaussian.structured.tuning import JointTuning, LatentTuning
-from cvxgrad.gaussian.structured.variogram import Variogram, extremal_variogram, given_variogram, variogram_of
+from cvxgrad.gaussian.structured.variogram import (
+    Variogram,
+    extremal_variogram,
+    given_variogram,
+    variogram_of,
+)
 from cvxgrad.inference.tuning import Tunable
 from cvxgrad.model import Model
-from cvxgrad.util.arguments import as_flag, require_choice, require_fraction, require_no_em, require_positive, require_rows
+from cvxgrad.util.arguments import (
+    as_flag,
+    require_choice,
+    require_fraction,
+    require_no_em,
+    require_positive,
+    require_rows,
+)
 
 FitType = TypeVar("FitType", bound=Fit)
 
@@ -135,9 +147,11 @@ class JointLasso(_TwoPenalties[JointFit]):
         return GroupedRows.of(data, by, missing, weights)
 
     def fit(self, data: Any, *, by: Any = None, **options: Any) -> JointFit:
-        """As `Model.fit`. `by` is the column that holds each row's group, or a label for each row."""
+        """As `Model.fit`. `by` is the column of the rows' groups, or a label for each row."""
         if by is not None:
-            data = self.rows(data, options.get("missing", "raise"), options.pop("weights", None), by)
+            data = self.rows(
+                data, options.get("missing", "raise"), options.pop("weights", None), by
+            )
         return super().fit(data, **options)
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> JointInstance:
@@ -191,7 +205,9 @@ class Laplacian(Model[LaplacianFit]):
 
     @property
     def title(self) -> str:
-        return "Graph Laplacian" if self.threshold is None else "MTP2 Hüsler–Reiss model of extremes"
+        return (
+            "Graph Laplacian" if self.threshold is None else "MTP2 Hüsler–Reiss model of extremes"
+        )
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> LaplacianInstance:
         require_no_em(missing)

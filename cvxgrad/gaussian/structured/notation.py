@@ -107,7 +107,9 @@ LAPLACIAN = Conditions.of(
 def laplacian(title: str, statements: tuple[Rule, ...]) -> Explanation:
     ones = r"\mathbf{1}\mathbf{1}^\top / p"
     objective = Rule(
-        "maximise", "log det(K + 11ᵀ/p) − tr(SK)", rf"\log\det(K + {ones}) - \operatorname{{tr}}(SK)"
+        "maximise",
+        "log det(K + 11ᵀ/p) − tr(SK)",
+        rf"\log\det(K + {ones}) - \operatorname{{tr}}(SK)",
     )
     entropy = Rule("minimise", "−log det(W + 11ᵀ/p) − (p − 1)", rf"-\log\det(W + {ones}) - (p - 1)")
     letters = (
@@ -123,4 +125,6 @@ def _explanation(
     title: str, objective: Rule, entropy: Rule, conditions: Conditions, symbols: tuple[Rule, ...]
 ) -> Explanation:
     primal = objective, *subject_to(conditions.primal)
-    return Explanation(title, primal, (entropy, *subject_to(conditions.dual)), (*conditions,), symbols)
+    return Explanation(
+        title, primal, (entropy, *subject_to(conditions.dual)), (*conditions,), symbols
+    )

@@ -66,4 +66,7 @@ class JointTuning(Tuning):
 
     def loss(self, fit: Any, rows: Any) -> float:
         groups = {label: own for label, own in rows.groups().items() if len(own)}
-        return -sum(x.frequencies @ fit.groups[label].logpdf(x) for label, x in groups.items()) / rows.n
+        return (
+            -sum(x.frequencies @ fit.groups[label].logpdf(x) for label, x in groups.items())
+            / rows.n
+        )
