@@ -50,6 +50,9 @@ STEIN = Rule(
 )
 RULES = (CONVEXITY, WEIGHTS, STATIONARITY, MULTIPLIERS, SLACKNESS, STEIN)
 
+# Nothing curves along an overlap, so any slope there may gain much. Rounding leaves about 1e-13.
+LEVEL_OVERLAP = 1e-11
+
 TRUE_DENSITY = ", and a true density"
 DEPENDENT = "which other terms cancel to more digits than double precision can resolve"
 TRUST_NOTE = (
@@ -113,6 +116,7 @@ def _dual_bound(problem: Problem, correction: Correction) -> tuple[float, Condit
     reach = decrement * np.sqrt(correction.matrix.diagonal()[: len(left)])
     feasible = correction.inside and (left + reach <= 0)[correction.held].all()
     residuals = np.where(correction.held, 0.0, np.abs(left) / correction.factor.units[: len(left)])
+    feasible = feasible and (residuals[overlapping] <= LEVEL_OVERLAP).all()
     worst = STEIN.at_worst(residuals, describe)
     stein = STEIN.measured(max(decrement, worst.residual), worst.where)
     return (dual if feasible else math.inf), stein

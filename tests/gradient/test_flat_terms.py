@@ -115,3 +115,10 @@ def test_a_slight_penalty_along_an_overlap_does_not_lower_the_bound(penalty):
     model = cg.GModel(BASE + cg.Ridge([[1.0]], "square")).penalized(penalty)
     certificate = model.certify(x, quadratic=[[1 - 1e5]], linear=[0], ridge=[1e5])
     assert certificate.dual >= cg.GModel(BASE).fit(x).objective - 1e-9
+
+
+def test_a_slight_reward_along_an_overlap_has_no_bound():
+    x = np.random.default_rng(0).gamma(4, size=150)
+    model = cg.GModel(BASE + cg.Ridge([[1.0]], "square")).penalized(lambda p: -5e-8 * p["ridge"][0])
+    with pytest.raises((cg.NoMLEError, cg.NotCertifiedError)):
+        model.fit(x)
