@@ -65,7 +65,7 @@ class GraphFit(Fit):
 
     @property
     def predictability(self) -> Array:
-        """(p,): the share of each column's variance that the other columns explain."""
+        """The share of each column's variance that the other columns explain."""
         raise NotImplementedError
 
     def _weighted_edges(self) -> list[tuple[Name, Name, float]]:

@@ -61,7 +61,7 @@ class IsingFit(GraphFit, Density, Sampler):
 
     @property
     def predictability(self) -> Array:
-        """(p,): 1 − E(sᵢ − E[sᵢ | the other items])² / Var sᵢ.
+        """For each item, 1 − E(sᵢ − E[sᵢ | the other items])² / Var sᵢ.
 
         The means are under the fitted law, or for a pseudo-likelihood, over the sample.
         """
