@@ -61,21 +61,22 @@ def joint(penalty, rows):
 
 
 def residual(certificate):
-    return f"{max(row.residual for row in certificate.conditions):.0e}"
+    return max(row.residual for row in certificate.conditions)
 
 
 def beside_gglasso(problem, folder):
+    """The matched ratio has GGLasso's residual as our tolerance."""
     ratios = []
     for name, rows in [("", simulated(8)), *tables(folder)]:  # The first compiles.
         model, data, theirs = problem(rows)
-        ours, fit = best_time(partial(model.fit, data))
         with redirect_stdout(io.StringIO()):
             seconds, params = best_time(theirs)
         if name:
-            ratios.append(seconds / ours)
-            residuals = residual(fit.certificate), residual(model.certify(data, **params))
-            yield name, ours, seconds, ratios[-1], *residuals
-    yield "geometric mean", "", "", geometric_mean(ratios), "", ""
+            left = residual(model.certify(data, **params))
+            ours = [best_time(partial(model.fit, data, tol=tol))[0] for tol in (1e-7, left)]
+            ratios.append(seconds / np.array(ours))
+            yield name, seconds, f"{left:.0e}", *ratios[-1]
+    yield "geometric mean", "", "", *map(geometric_mean, np.transpose(ratios))
 
 
 def laplacians(folder):
@@ -94,7 +95,7 @@ if __name__ == "__main__":
         "fused": partial(joint, "fused"),
     }
     options = arguments(__doc__, [*problems, "laplacian"])
-    header = "data, columns", "seconds", "GGLasso", "times quicker", "our residual", "GGLasso's"
+    header = "data, columns", "GGLasso, s", "its residual", "ratio", "matched"
     for name in filter(options.parts.__contains__, problems):
         show(f"The {name} lasso", header, beside_gglasso(problems[name], options.data))
     if "laplacian" in options.parts:
