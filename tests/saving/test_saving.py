@@ -129,8 +129,9 @@ def saved_fields(name):
     return [f for f in fields(find(name)) if f.init and f.metadata.get("saved", True)]
 
 
-def test_every_released_field_is_still_read_and_every_later_one_has_a_default():
-    released = json.loads((Path(__file__).parent / "saved" / "fields-1.json").read_text())
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_every_released_field_is_still_read_and_every_later_one_has_a_default(version):
+    released = json.loads((Path(__file__).parent / "saved" / f"fields-{version}.json").read_text())
     for name, theirs in released.items():
         ours = saved_fields(name)
         required = {f.name for f in ours if f.default is MISSING and f.default_factory is MISSING}
@@ -145,6 +146,24 @@ def test_files_of_version_1_open_with_their_densities():
         fit = cg.load(folder / "version-1" / f"{kind}.json")
         rows = ITEMS if hasattr(fit, "levels") else ROWS if fit.names[0] == "a" else VALUES
         assert fit.logpdf(rows)[:3] == pytest.approx(densities, rel=1e-9)
+        assert "passed" in fit.summary()
+
+
+def figures(fit):
+    """A few numbers that depend on all that a fit holds."""
+    if hasattr(fit, "groups"):
+        return [figures(group)[0] for group in fit.groups.values()]
+    found = draws_and_densities(fit)
+    return np.ravel(found[1] if isinstance(found, tuple) else found)[:4].tolist()
+
+
+def test_files_of_version_2_open_with_their_figures():
+    folder = Path(__file__).parent / "saved"
+    expected = json.loads((folder / "figures-2.json").read_text())
+    assert expected
+    for kind, numbers in expected.items():
+        fit = cg.load(folder / "version-2" / f"{kind}.json")
+        assert figures(fit) == pytest.approx(numbers, rel=1e-9)
         assert "passed" in fit.summary()
 
 
