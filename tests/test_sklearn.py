@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -146,3 +147,21 @@ def test_without_scikit_learn_the_extra_is_named():
     code = "import sys; sys.modules['sklearn'] = None; import cvxgrad.sklearn"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install 'cvxgrad[sklearn]'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        MTP2Covariance(),
+        GraphicalLasso(),
+        GradientDensity(),
+        GradientDensity(cg.GModel(cg.Quadratic())),
+    ],
+    ids=repr,
+)
+def test_a_pickled_estimator_holds_no_training_rows(estimator):
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    kept = pickle.dumps(estimator.fit(X))
+    assert len(kept) < X.nbytes / 2
+    assert sum(value.tobytes() in kept for value in X[:100].ravel()) < 3
+    np.testing.assert_array_equal(pickle.loads(kept).score_samples(X), estimator.score_samples(X))

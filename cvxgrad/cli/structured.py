@@ -11,7 +11,6 @@ from cvxgrad.cli.graphs import correlation
 from cvxgrad.cli.inputs import Input, reads, spelled
 from cvxgrad.cli.options import Number, Solving, choice
 from cvxgrad.cli.outputs import Output, writes
-from cvxgrad.gaussian.structured.variogram import given_variogram
 
 # How many values of alpha are tried for each of beta.
 ALPHAS = 12
@@ -135,6 +134,8 @@ def laplacian(
     """
     options.exclusive(threshold=threshold, variogram=variogram)
     if variogram:
+        from cvxgrad.gaussian.structured.variogram import given_variogram  # It loads scipy.
+
         data, arguments = replace(source, covariance=False).rows()
         if given_variogram(data) is None:
             raise cg.InputError("A variogram is a square table with zeros on its diagonal.")

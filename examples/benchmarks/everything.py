@@ -32,6 +32,8 @@ demo
 mtp2 rows.csv --save fit.json
 glasso rows.csv
 stepwise rows.csv
+latent rows.csv --alpha 0.1 --beta 1
+laplacian rows.csv
 ising words.csv
 check rows.csv
 certify rows.csv precision.csv

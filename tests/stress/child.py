@@ -6,6 +6,8 @@ import time
 import warnings
 from dataclasses import dataclass
 
+from cvxgrad.errors import InputError
+
 MEMORY = 8 * 2**30
 SECONDS = 120
 
@@ -47,6 +49,7 @@ def _work(prepare, sender, seconds):
     try:
         job()
     except BaseException as raised:
-        error = f"{type(raised).__name__}: {raised}"
+        kind = InputError if isinstance(raised, InputError) else type(raised)
+        error = f"{kind.__name__}: {raised}"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     sender.send(Ending(error, time.process_time() - began, peak))
