@@ -151,23 +151,13 @@ class Model(ABC, Generic[FitType]):
         instance = self.kept().bind(data, missing, weights)
         instance.require_maximum()
         if solver == "auto":
-            settings = Settings.from_options(tol, solver_options)
-            point, values = instance.solve(_resumed(instance, start), settings)
-            stats = SolverStats("native", "optimal", len(values), 0.0)
-        else:
-            problem = solve_program(instance.primal(), solver, solver_options)
-            point, certificate, stats = _answer_in(problem, instance, tol)
-            if not polish:
-                return instance.report(point, certificate, stats)
-            point, values = instance.solve(point, Settings(tol))
-        certificate = instance.check(point, tol)
-        stats = replace(
-            stats,
-            status=stats.status if certificate.ok else "not certified",
-            seconds=time.perf_counter() - began,
-            values=tuple(map(float, values)),
-        )
-        return certified(instance.report(point, certificate, stats))
+            return native_fit(instance, start, Settings.from_options(tol, solver_options), began)
+        problem = solve_program(instance.primal(), solver, solver_options)
+        point, certificate, stats = _answer_in(problem, instance, tol)
+        if not polish:
+            return instance.report(point, certificate, stats)
+        point, values = instance.solve(point, Settings(tol))
+        return _checked_fit(instance, point, values, stats, tol, began)
 
 
 class Search(ABC):
@@ -196,6 +186,36 @@ class Search(ABC):
                     f" It is not a convex program: after fitting, use {self.convex_part}.{name}."
                 )
             raise AttributeError(message)
+
+
+def native_fit(
+    instance: Instance[Point, FitType], start: Fit | None, settings: Settings, began: float
+) -> FitType:
+    """The native solver's certified fit, of an instance that has a maximum.
+
+    `began` is the `time.perf_counter()` at which the work began.
+    """
+    point, values = instance.solve(_resumed(instance, start), settings)
+    stats = SolverStats("native", "optimal", len(values), 0.0)
+    return _checked_fit(instance, point, values, stats, settings.tol, began)
+
+
+def _checked_fit(
+    instance: Instance[Point, FitType],
+    point: Point,
+    values: Sequence[float],
+    stats: SolverStats,
+    tol: float,
+    began: float,
+) -> FitType:
+    certificate = instance.check(point, tol)
+    stats = replace(
+        stats,
+        status=stats.status if certificate.ok else "not certified",
+        seconds=time.perf_counter() - began,
+        values=tuple(map(float, values)),
+    )
+    return certified(instance.report(point, certificate, stats))
 
 
 def certified(fit: FitType) -> FitType:  # type: ignore[misc]

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import TILE, tiles
 
 # Products with a dense block take this many entries at a time, which stay in the cache.
 CHUNK = 2**16
@@ -291,6 +292,5 @@ def _widened(M: Any, columns: int) -> Any:
     return sparse.csr_array((M.data, M.indices, M.indptr), (M.shape[0], columns))
 
 
-def _chunks(D: Array) -> Iterator[slice]:
-    rows = max(CHUNK // D.shape[1], 256)
-    return (slice(start, start + rows) for start in range(0, len(D), rows))
+def _chunks(D: Array) -> list[slice]:
+    return tiles(0, len(D), max(CHUNK // D.shape[1], TILE))

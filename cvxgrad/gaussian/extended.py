@@ -98,11 +98,11 @@ class ExtendedInstance(GaussianInstance):
 
     def _answer(self, K: Array) -> Answer:
         """The multipliers of any optimum prove every optimum, so they come from our own."""
-        if Answer(K).inverted[0] is None:
-            return Answer(K)
-        with suppress(NoMLEError, NotCertifiedError):
-            return self._with(K, self.solve(Answer(K), Settings())[0].witness)
-        return Answer(K)
+        bare = Answer(K)
+        if bare.inverted[0] is not None:
+            with suppress(NoMLEError, NotCertifiedError):
+                return self._with(K, self.solve(bare, Settings())[0].witness)
+        return bare
 
     def _with(self, K: Array, witness: terms.Answer | None) -> Answer:
         """K with the multipliers and the user's own variables of a `witness`."""
@@ -163,9 +163,11 @@ class ExtendedInstance(GaussianInstance):
         """Raise InputError if the constraints allow no positive definite K."""
         K, _, constraints = program.primal(*self._program_data())
         own, _ = self.model.extension.express(self._parameters(K))
+        if not own:
+            return
         least = cp.lambda_min(cp.multiply(np.outer(self._deviations, self._deviations), K))
         problem = cp.Problem(cp.Maximize(cp.minimum(least, 1)), constraints + own)
-        if own and solve_program(problem, "SCS", {"eps": 1e-9, "max_iters": 2000}).value < DEFINITE:
+        if solve_program(problem, "SCS", {"eps": 1e-9, "max_iters": 2000}).value < DEFINITE:
             raise InputError(
                 "No positive definite matrix satisfies all the constraints, the model's own among "
                 "them. Remove or loosen one of yours."

@@ -28,7 +28,7 @@ from cvxgrad.gaussian.linalg import EPS, dependent_columns, inverse, is_definite
 from cvxgrad.gaussian.notation import Notation
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.solver import native, starts
-from cvxgrad.model import certified
+from cvxgrad.model import native_fit
 from cvxgrad.report.text import listing, opening
 from cvxgrad.util.aliases import Array, Name
 
@@ -102,11 +102,7 @@ class GaussianInstance:
         """The native solver's certified fit, as `model.fit` gives it."""
         began = time.perf_counter()
         self.require_maximum()
-        point, values = self.solve(None if start is None else self.resume(start), Settings(tol))
-        certificate = self.check(point, tol)
-        status, seconds = "optimal" if certificate else "not certified", time.perf_counter() - began
-        stats = SolverStats("native", status, len(values), seconds, values=tuple(values))
-        return certified(self.report(point, certificate, stats))
+        return native_fit(self, start, Settings(tol), began)
 
     def levels(self) -> Array:
         """For each pair that can be an edge, the penalty below which its bounds exclude Wᵢⱼ = 0.
@@ -288,8 +284,7 @@ class GaussianInstance:
         free_entries: int,
     ) -> GaussianFit:
         """`value` is log det K − tr(SK) on the correlation scale."""
-        sample, scale = self.sample, self.sample.scale
-        twice = value - 2 * float(np.log(scale).sum()) - sample.p * math.log(2 * math.pi)
+        value -= 2 * float(np.log(self.sample.scale).sum())
         stats = replace(
             stats,
             iterations=point.iterations if stats.solver == "native" else stats.iterations,
@@ -300,17 +295,10 @@ class GaussianInstance:
             names=self.names,
             params=params,
             multipliers=multipliers,
-            loglik=None if sample.n is None else sample.n * twice / 2,
-            df=free_entries + sample.p * (self.model.mean is None),
-            nobs=sample.n,
             certificate=certificate,
             solver_stats=stats,
             notices=self._notices + _beyond_doubles(point.K, certificate, self.names),
-            mean=np.zeros(sample.p) if sample.mean is None else sample.mean,
-            scale=scale,
-            columns=sample.columns,
-            survey=sample.survey,
-            method=sample.method,
+            **sample_fields(self.sample, self.model, value, free_entries),
         )
 
     @cached_property
@@ -360,3 +348,21 @@ def _inverse_of(W: Array) -> Array:
     """W⁻¹ if W is positive definite. Otherwise W itself, which the check then refuses."""
     K = inverse(W)
     return W if K is None else K
+
+
+def sample_fields(sample: Covariance, model: Any, value: float, free: int) -> dict[str, Any]:
+    """The fields of a `GaussianFit` that follow from its sample.
+
+    `value` is log det K − tr(SK) in the data's units, and K has `free` parameters.
+    """
+    twice = value - sample.p * math.log(2 * math.pi)
+    return {
+        "loglik": None if sample.n is None else float(sample.n * twice / 2),
+        "df": free + sample.p * (model.mean is None),
+        "nobs": sample.n,
+        "columns": sample.columns,
+        "mean": np.zeros(sample.p) if sample.mean is None else sample.mean,
+        "scale": sample.scale,
+        "survey": sample.survey,
+        "method": sample.method,
+    }

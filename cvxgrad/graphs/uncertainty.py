@@ -15,7 +15,7 @@ import numpy as np
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.inference.resampling import replicates
 from cvxgrad.inference.sandwich import influence_covariance
-from cvxgrad.inference.uncertainty import StandardErrors, student_ends
+from cvxgrad.inference.uncertainty import StandardErrors, holm, student_ends
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.util.aliases import Array
 
@@ -87,10 +87,7 @@ class EdgeUncertainty(StandardErrors):
     @property
     def adjusted_pvalues(self) -> Array:
         """The p-values by Holm's method, which bounds the chance that any absent edge is found."""
-        pvalues = self.pvalues
-        order = np.argsort(pvalues)
-        adjusted = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
-        return adjusted.clip(max=1)[np.argsort(order)]
+        return holm(self.pvalues)
 
     def labels(self) -> dict[str, Any]:
         (i, j), names = self.pairs, self.fit.names

@@ -120,3 +120,11 @@ def symmetric_ends(estimates: Array, draws: Array, level: float) -> Array:
     most = np.where(ordered[-1] - ordered[-2] < AT_BOUND, ordered[-1], np.inf)
     ends = [estimates - reach, estimates + reach]
     return np.clip(ends, np.fmin(least, estimates), np.fmax(most, estimates))
+
+
+def holm(pvalues: Array) -> Array:
+    """Holm's adjustment. It bounds the chance of any false finding, however the tests depend."""
+    order = np.argsort(pvalues)
+    adjusted = np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+    return np.minimum(adjusted, 1)

@@ -14,7 +14,7 @@ from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.fit import SolverStats
-from cvxgrad.gaussian.instance import NO_MEAN
+from cvxgrad.gaussian.instance import NO_MEAN, sample_fields
 from cvxgrad.gaussian.linalg import inverse_and_log_det
 from cvxgrad.gaussian.structured.solver.ascent import Penalties, ascend
 from cvxgrad.report.text import listing
@@ -210,19 +210,11 @@ def gaussian_fields(
 ) -> dict[str, Any]:
     """What a `GaussianFit` holds, for the precision K with `free` parameters, fitted to S."""
     W, log_det = inverse_and_log_det(K)
-    twice = log_det - np.vdot(S, K) - sample.p * math.log(2 * math.pi)
-    twice -= 2 * np.log(sample.scale).sum() * model.standardize
+    value = log_det - np.vdot(S, K) - 2 * np.log(sample.scale).sum() * model.standardize
     return {
         "multipliers": {"bounds": W - S},
-        "loglik": None if sample.n is None else float(sample.n * twice / 2),
-        "df": free + sample.p * (model.mean is None),
-        "nobs": sample.n,
         "notices": sample.notices + (NO_MEAN,) * (sample.mean is None),
-        "columns": sample.columns,
-        "mean": np.zeros(sample.p) if sample.mean is None else sample.mean,
-        "scale": sample.scale,
-        "survey": sample.survey,
-        "method": sample.method,
+        **sample_fields(sample, model, value, free),
     }
 
 

@@ -23,11 +23,3 @@ def pairwise_null_statistics(scores: Scores, first: int, second: int, thirds: Ar
 def two_sided(statistics: Array) -> Array:
     """The p-values of standard normal statistics."""
     return 2 * ndtr(-np.abs(statistics))
-
-
-def holm(pvalues: Array) -> Array:
-    """Holm's adjustment. It bounds the chance of any false finding, however the tests depend."""
-    order = np.argsort(pvalues)
-    adjusted = np.empty(len(pvalues))
-    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
-    return np.minimum(adjusted, 1)

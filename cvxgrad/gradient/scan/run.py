@@ -10,10 +10,11 @@ import numpy as np
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.gradient.sample import row_by_row
-from cvxgrad.gradient.scan.pairwise import holm, pairwise_null_statistics, two_sided
+from cvxgrad.gradient.scan.pairwise import pairwise_null_statistics, two_sided
 from cvxgrad.gradient.scan.result import Scan
 from cvxgrad.gradient.scan.scores import Scores, normal_scores
 from cvxgrad.gradient.scan.triplets import descriptions, fits
+from cvxgrad.inference.uncertainty import holm
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Seed
 from cvxgrad.util.arguments import as_generator, require_choice

@@ -3,8 +3,9 @@ import pytest
 
 import cvxgrad as cg
 from cvxgrad.gradient.scan import matching
-from cvxgrad.gradient.scan.pairwise import holm, pairwise_null_statistics, two_sided
+from cvxgrad.gradient.scan.pairwise import pairwise_null_statistics, two_sided
 from cvxgrad.gradient.scan.scores import Scores
+from cvxgrad.inference.uncertainty import holm
 
 
 def statistic(rows, rng):
