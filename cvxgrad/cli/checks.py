@@ -27,9 +27,7 @@ from cvxgrad.data.names import loose_key, loose_positions
     "words and files with a count column are discrete.",
 )
 @click.option("--test", is_flag=True, help="Test whether chance explains the failures.")
-@click.option(
-    "--draws", type=click.IntRange(1), default=999, show_default=True, help="For the test."
-)
+@click.option("--draws", type=click.IntRange(1), default=999, help="For the test.")
 @options.seed
 @options.jobs
 @writes()
@@ -59,8 +57,6 @@ def check(
         discrete = bool(source.levels) or _holds_items(source)
     data = source.counts(ordered=not signed) if discrete else source.gaussian()[0]
     if test:
-        if data.n is None:
-            raise cg.InputError("The test needs the number of rows behind the matrix, from --n.")
         # Rows let the test allow for heavy tails, but it would count rows of items into a table.
         summarised = discrete or _holds_items(source)
         rows, arguments = (data, {}) if summarised else source.read(stream=True)
@@ -78,7 +74,7 @@ def _holds_items(source: Input) -> bool:
 
 
 @click.command()
-@click.option("--model", type=choice("mtp2", "glasso"), default="mtp2", show_default=True)
+@click.option("--model", type=choice("mtp2", "glasso"), default="mtp2")
 @click.option("--alpha", type=Number(0), help="The l1 penalty that the other tool used.")
 @options.standardize
 @click.option("--scaled", is_flag=True, help="PRECISION is that of the standardised columns.")

@@ -29,10 +29,9 @@ REFERENCES = {"normal": "Normal", "logistic": "Logistic", "hyperbolic": "Hyperbo
     "--terms",
     type=Names(),
     default="quadratic,three-way",
-    show_default=True,
     help=f"The potential is the sum of these, from: {', '.join(TERMS)}.",
 )
-@click.option("--reference", type=choice(*REFERENCES), default="normal", show_default=True)
+@click.option("--reference", type=choice(*REFERENCES), default="normal")
 @writes(save=True)
 @options.solving
 @reads()
@@ -58,7 +57,7 @@ def gmodel(
     def fit(terms: list[str]) -> Any:
         potential = functools.reduce(operator.add, (getattr(cg, TERMS[term])() for term in terms))
         model = cg.GModel(potential, reference=getattr(cg, REFERENCES[reference])())
-        return model.fit(rows, **solving.options)
+        return model.fit(rows, **solving)
 
     whole = fit(chosen)
     if "three-way" not in chosen:
@@ -76,7 +75,6 @@ def gmodel(
     "--margins",
     type=choice("normal", "raw"),
     default="normal",
-    show_default=True,
     help="Fit the columns' normal scores, or the columns as they are, as Sei does.",
 )
 @options.jobs

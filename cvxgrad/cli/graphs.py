@@ -11,13 +11,6 @@ from cvxgrad.cli.inputs import Input, reads
 from cvxgrad.cli.options import Number, Solving, choice, exclusive
 from cvxgrad.cli.outputs import Output, writes
 
-correlation = click.option(
-    "--correlation",
-    type=choice("pearson", "kendall", "spearman", "polychoric"),
-    default="pearson",
-    show_default=True,
-    help="Rank correlations resist heavy tails, and polychoric ones suit ordered items.",
-)
 edge_count = click.option(
     "--edge-count",
     type=click.IntRange(0),
@@ -31,7 +24,7 @@ edge_count = click.option(
 @edge_count
 @options.jobs
 @options.standardize
-@correlation
+@options.correlation
 @writes(save=True, graph=True)
 @options.solving
 @reads(matrix=True, missing=("em", "pairwise"))
@@ -61,7 +54,7 @@ def mtp2(
     data, arguments = source.gaussian(correlation)
     arguments |= _given(edges=edge_count, n_jobs=jobs)
     model = (cg.SignedMTP2 if signed else cg.MTP2)(alpha=alpha, standardize=standardize)
-    output.show(model.fit(data, **arguments, **solving.options))
+    output.show(model.fit(data, **arguments, **solving))
 
 
 @click.command()
@@ -69,7 +62,7 @@ def mtp2(
 @edge_count
 @options.jobs
 @options.standardize
-@correlation
+@options.correlation
 @writes(save=True, graph=True)
 @options.solving
 @reads(matrix=True, missing=("em", "pairwise"))
@@ -95,17 +88,16 @@ def glasso(
     data, arguments = source.gaussian(correlation)
     notices = []
     if alpha is None and edge_count is None:
-        _require_n(data, "Choosing alpha")
         alpha = cg.penalty_path(cg.GraphicalLasso(standardize=standardize), data, **arguments).alpha
         notices.append(f"Extended BIC chose alpha = {alpha:.6g}.")
     arguments |= _given(edges=edge_count, n_jobs=jobs)
     model = cg.GraphicalLasso(alpha or 0.0, standardize=standardize)
-    output.show(model.fit(data, **arguments, **solving.options), notices)
+    output.show(model.fit(data, **arguments, **solving), notices)
 
 
 @click.command()
-@click.option("--criterion", type=choice("bic", "aic", "ebic"), default="bic", show_default=True)
-@correlation
+@click.option("--criterion", type=choice("bic", "aic", "ebic"), default="bic")
+@options.correlation
 @writes(save=True, graph=True)
 @options.solving
 @reads(matrix=True, missing=("pairwise",))
@@ -122,17 +114,11 @@ def stepwise(
       cvxgrad stepwise correlations.csv --covariance --n 241 --criterion aic
     """
     data, _ = source.gaussian(correlation)
-    _require_n(data, "Stepwise selection")
-    output.show(cg.stepwise(data, criterion=criterion, **solving.options))
+    output.show(cg.stepwise(data, criterion=criterion, **solving))
 
 
 def _given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
-
-
-def _require_n(data: Any, task: str) -> None:
-    if data.n is None:
-        raise cg.InputError(f"{task} needs the number of rows behind the matrix. Give it with --n.")
 
 
 @click.command()
@@ -145,7 +131,6 @@ def _require_n(data: Any, task: str) -> None:
     "--method",
     type=choice("exact", "pseudo"),
     default="exact",
-    show_default=True,
     help="The pseudo-likelihood serves for more items than can be enumerated.",
 )
 @writes(save=True, graph=True)
@@ -190,4 +175,4 @@ def ising(
     if select:
         model = replace(model, alpha=cg.penalty_path(model, counts, missing=source.missing).alpha)
         notices.append(f"Extended BIC chose alpha = {model.alpha:.6g}.")
-    output.show(model.fit(counts, missing=source.missing, **solving.options), notices)
+    output.show(model.fit(counts, missing=source.missing, **solving), notices)

@@ -224,7 +224,6 @@ def reads(
             "--missing",
             type=choice("raise", "drop", *missing),
             default=default,
-            show_default=True,
             help="What to do with rows that have missing values.",
         ),
         *COLUMN_OPTIONS,

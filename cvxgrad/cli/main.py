@@ -71,7 +71,11 @@ def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
         saved.score,
         demo.demo,
     ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "show_default": True,
+    },
 )
 @click.version_option(package_name="cvxgrad")
 def main() -> None:

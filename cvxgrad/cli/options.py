@@ -1,8 +1,8 @@
 """Options that several commands share, each group arriving as one object."""
 
 import csv
-import dataclasses
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,15 +13,15 @@ import click
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def bundled(name: str, kind: Any, *options: Decorator) -> Decorator:
-    """Add `options` to a command, which gets them as one `kind` in its argument `name`."""
-    fields = [field.name for field in dataclasses.fields(kind)]
+def bundled(name: str, make: Callable[..., Any], *options: Decorator) -> Decorator:
+    """Add `options` to a command, whose argument `name` is what `make` makes of their values."""
+    fields = inspect.signature(make).parameters
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def run(**values: Any) -> Any:
             own = {field: values.pop(field) for field in fields if field in values}
-            return command(**values, **{name: kind(**own)})
+            return command(**values, **{name: make(**own)})
 
         return functools.reduce(lambda inner, option: option(inner), reversed(options), run)  # type: ignore[arg-type, return-value]
 
@@ -92,31 +92,26 @@ def choice(*names: str) -> click.Choice[str]:
     return click.Choice(names, case_sensitive=False)
 
 
-@dataclasses.dataclass(frozen=True)
-class Solving:
-    solver: str
-    tol: float
+Solving = dict[str, Any]
+"""The arguments `solver` and `tol` of a fit."""
 
-    @property
-    def options(self) -> dict[str, Any]:
-        solver = "auto" if self.solver.lower() == "auto" else self.solver.upper()
-        return {"solver": solver, "tol": self.tol}
+
+def _solving(solver: str, tol: float) -> Solving:
+    return {"solver": "auto" if solver.lower() == "auto" else solver.upper(), "tol": tol}
 
 
 tolerance = click.option(
     "--tol",
     type=Number(0, 1, min_open=True, max_open=True),
     default=1e-7,
-    show_default=True,
     help="The certificate's tolerance.",
 )
 solving = bundled(
     "solving",
-    Solving,
+    _solving,
     click.option(
         "--solver",
         default="auto",
-        show_default=True,
         help="auto is the native solver; or one of CVXPY's, such as CLARABEL or SCS.",
     ),
     tolerance,
@@ -127,7 +122,13 @@ signed = click.option("--signed", is_flag=True, help="Allow columns to be revers
 standardize = click.option(
     "--standardize/--no-standardize",
     default=True,
-    help="Whether alpha and the objective are on the correlation scale, as by default.",
+    help="Whether alpha and the objective are on the correlation scale.",
+)
+correlation = click.option(
+    "--correlation",
+    type=choice("pearson", "kendall", "spearman", "polychoric"),
+    default="pearson",
+    help="Rank correlations resist heavy tails, and polychoric ones suit ordered items.",
 )
 
 

@@ -47,7 +47,6 @@ MAX_COLUMNS, MAX_DRAWS = 100, 2000
     "--gamma",
     type=Number(0),
     default=0.5,
-    show_default=True,
     help="The extended BIC's weight. More gives fewer edges.",
 )
 @click.option("--by", metavar="COLUMN", help="Compare the networks of this column's groups.")
@@ -62,7 +61,6 @@ MAX_COLUMNS, MAX_DRAWS = 100, 2000
     "--draws",
     type=click.IntRange(10, MAX_DRAWS),
     default=500,
-    show_default=True,
     help="Samples for each of the bootstrap, stability and --by.",
 )
 @options.seed

@@ -24,9 +24,7 @@ MAX_ROWS_SHOWN = 10
 
 @click.command()
 @file_argument("fit", "FIT")
-@click.option(
-    "-n", "--n", type=click.IntRange(1), default=1000, show_default=True, help="Rows to draw."
-)
+@click.option("-n", "--n", type=click.IntRange(1), default=1000, help="Rows to draw.")
 @click.option("--given", type=Names(), metavar="NAME=VALUE,...", help="The fit's covariates.")
 @options.seed
 @click.option("-o", "--output", type=Destination(), help="Write the CSV to this file.")

@@ -7,7 +7,6 @@ import click
 
 import cvxgrad as cg
 from cvxgrad.cli import options
-from cvxgrad.cli.graphs import correlation
 from cvxgrad.cli.inputs import Input, reads, spelled
 from cvxgrad.cli.options import Number, Solving, choice
 from cvxgrad.cli.outputs import Output, writes
@@ -25,7 +24,7 @@ positive = click.option("--positive", is_flag=True, help="Allow no negative part
 @click.option("--beta", type=Number(0, min_open=True), help=f"The penalty on factors. {CHOSEN}")
 @positive
 @options.standardize
-@correlation
+@options.correlation
 @writes(save=True, graph=True)
 @options.solving
 @reads(matrix=True, missing=("pairwise",))
@@ -46,9 +45,7 @@ def latent(
       cvxgrad latent traits.csv --positive
     """
     data, _ = source.gaussian(correlation)
-    if data.n is None and None in (alpha, beta):
-        raise cg.InputError("Choosing a penalty needs the number of rows. Give it with --n.")
-    _show(output, cg.LatentLasso, settings, alpha, beta, data, solving.options)
+    _show(output, cg.LatentLasso, settings, alpha, beta, data, solving)
 
 
 @click.command()
@@ -59,7 +56,6 @@ def latent(
     "--penalty",
     type=choice("group", "fused"),
     default="group",
-    show_default=True,
     help="Favour the same edges in all groups, or equal ones in neighbouring groups.",
 )
 @positive
@@ -85,7 +81,7 @@ def joint(
     """
     rows, arguments = source.including(by).rows()
     groups = cg.JointLasso().rows(rows, **arguments, by=spelled(rows, [by])[0])
-    _show(output, cg.JointLasso, settings, alpha, beta, groups, solving.options)
+    _show(output, cg.JointLasso, settings, alpha, beta, groups, solving)
 
 
 def _show(
@@ -95,7 +91,7 @@ def _show(
     alpha: float | None,
     beta: float | None,
     data: Any,
-    solving: dict[str, Any],
+    solving: Solving,
 ) -> None:
     notices = []
     if alpha is None or beta is None:
@@ -142,4 +138,4 @@ def laplacian(
     else:
         data, arguments = source.gaussian() if threshold is None else source.rows()
     model = cg.Laplacian(threshold, standardize=standardize)
-    output.show(model.fit(data, **arguments, **solving.options))
+    output.show(model.fit(data, **arguments, **solving))

@@ -14,6 +14,7 @@ TRANSLATIONS = [
     (r" The attempt is in this error's `fit`\.", ""),
     (rf"cg\.mtp2_test{CALL}", "`cvxgrad check --test`"),
     (r"Covariance\(matrix, repair=True\)", "--repair"),
+    (r"a matrix as Covariance\(matrix, n=\.\.\.\)", "that of a matrix with --n"),
     (r" To fit a table of counts, pass Counts\(table\).*", ""),
     (r"pass cg\.Counts\(table\); for rows, .*", "label its rows; for rows, name the --columns."),
     (r"cg\.Counts\.from_rows\(data\)", "--columns"),

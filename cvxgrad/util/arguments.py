@@ -44,6 +44,7 @@ def require_choice(name: str, value: Any, choices: Collection[str], remedy: str 
 def require_rows(task: str, n: float | None, least: int = 2) -> float:
     """The size `n` of a sample, which must be known and at least `least`."""
     if n is None or n < least:
+        task = task[0].upper() + task[1:]
         raise InputError(
             f"{task} needs the number of rows, at least {least}. Give a matrix as "
             "Covariance(matrix, n=...), and weights as frequencies that sum to the sample's size."
