@@ -1,6 +1,8 @@
 """What `model.explain()` returns: a model's primal, dual and optimality conditions."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -10,7 +12,8 @@ from cvxgrad.report.results import Displayed
 
 # LaTeX calls these letters what Unicode does, but for its spelling of lambda.
 _WORDS = {
-    c: unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA") for c in "αβγδεθλμπστφψΔΘΛΣΦΨ"
+    c: unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA")
+    for c in "αβγδεηθκλμνξπρστφψωΓΔΘΛΞΠΣΦΨΩ"
 }
 _GREEK = {c: f"\\{word.title() if c.isupper() else word.lower()} " for c, word in _WORDS.items()}
 
@@ -21,6 +24,59 @@ _SYMBOLS = (
     | {small: f"{{}}_{letter}" for small, letter in zip("ₐᵢⱼₖ₀", "aijk0", strict=True)}
     | _GREEK
 )
+
+# The signs of a formula.
+_SIGNS = (
+    _GREEK
+    | {"−": "-", "±": r"\pm ", "·": r"\cdot ", "∘": r"\circ ", "∧": r"\wedge ", "∨": r"\vee "}
+    | {"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "⪰": r"\succeq ", "≻": r"\succ ", "∈": r"\in "}
+    | {"Σ": r"\sum ", "∇": r"\nabla ", "‖": r"\|", "‖∞": r"\|_\infty ", "∞": r"\infty "}
+    | {"ᵀ": r"^\top ", "…": r"\dots ", "{": r"\{", "}": r"\}", "   ": r"\quad "}
+)
+_OPERATORS = ("log", "det", "exp", "tanh", "max", "min")
+
+_TOKENS = (
+    r"(?P<power>(?<=\d)e[-+]\d+)",
+    r"(?P<name>{names})(?![A-Za-z0-9_])",
+    r"(?P<word>[A-Za-z][A-Za-z0-9_]*)",
+    r"(?P<lower>[₀-₉ₐ-ₜᵢ-ᵥⱼ]+(<[ₐ-ₜᵢ-ᵥⱼ])?|_(\*|[\d.]+))",
+    r"(?P<upper>[⁻⁰¹²³⁴-⁹]+|\^-?[\d.]+)",
+    r"(?P<sign>‖∞|   |.)",
+)
+
+
+def formula(name: str, text: str, names: Iterable[str] = ()) -> Rule:
+    """A rule whose LaTeX follows from its text. `names` in it may hold any characters."""
+    given = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+    latex = re.sub("|".join(_TOKENS).format(names=given), _token, text)
+    # Mathematics ignores spaces, so those beside words go inside them.
+    latex = re.sub(r"( ?)\\text\{([^}]*)\}( ?)", r"\\text{\1\2\3}", latex)
+    return Rule(name, text, latex)
+
+
+def _token(match: re.Match[str]) -> str:
+    text = match[0]
+    match match.lastgroup:
+        case "name" | "word":
+            return _name(text)
+        case "lower" | "upper":
+            plain = unicodedata.normalize("NFKC", text).lstrip("_^").replace("−", "-")
+            return ("_" if match.lastgroup == "lower" else "^") + f"{{{plain}}}"
+        case "power":
+            return rf"\cdot 10^{{{int(text[1:])}}}"
+    return _SIGNS.get(text, text)
+
+
+def _name(name: str) -> str:
+    """A letter, or the name of a Greek one, may have a subscript. Other names are upright."""
+    stem, _, rest = name.partition("_")
+    if name in _OPERATORS:
+        return f"\\{name} "
+    if f"\\{stem} " in _GREEK.values():
+        stem = f"\\{stem} "
+    elif not re.fullmatch("[A-Za-z]", stem):
+        return latex_text(name)
+    return f"{stem}_{{{latex_text(rest)}}}" if rest else stem
 
 
 def latex_text(text: str) -> str:

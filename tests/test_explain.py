@@ -9,6 +9,8 @@ import pytest
 from matplotlib.mathtext import MathTextParser
 
 import cvxgrad as cg
+from cvxgrad.explanation import formula
+from tests.convex.compositions import random_problem
 
 ROWS = np.random.default_rng(0).normal(size=(80, 4)) @ np.vstack([np.eye(3), np.ones(3) / 2])
 ITEMS = ROWS > 0
@@ -79,3 +81,23 @@ def test_a_terms_name_stays_text():
 def test_the_parser_rejects_bad_latex():
     with pytest.raises(ValueError):
         parse(as_mathtext(r"\logdet K_{ij"))
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("Σᵢ<ⱼ Jᵢⱼ² ≤ 1e-07", r"\sum_{i<j}J_{ij}^{2}\le1\cdot10^{-7}"),
+        ("−log det W − ‖Xᵀ beta‖∞", r"-\log\detW-\|X^\top\beta\|_\infty"),
+        ("y_cap + 5% a_b", r"y_{\text{cap}}+\text{5}\%\text{a}\_\text{b}"),
+    ],
+)
+def test_latex_follows_from_the_text(text, latex):
+    made = formula("", text, ["5% a_b"]).latex
+    assert made.replace(" ", "") == latex
+    parse(as_mathtext(made))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_problems_explanation_parses(seed):
+    for rule in cg.explain(random_problem(seed)).dual:
+        parse(as_mathtext(rule.latex))

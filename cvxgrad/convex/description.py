@@ -11,9 +11,9 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 
 from cvxgrad.certificate import Rule
 from cvxgrad.convex.decomposition import atom_name
-from cvxgrad.convex.printing import Letters, Printer
+from cvxgrad.convex.printing import Printer
 from cvxgrad.convex.statements import Kept, Parameters, Statement, references, rewinding
-from cvxgrad.explanation import in_words, latex_text
+from cvxgrad.explanation import in_words
 
 # Without data, a statement is tried on this many columns, and on the lengths of its own arrays.
 COLUMNS = 12
@@ -52,12 +52,9 @@ def variable_names(statements: Sequence[Statement]) -> set[str]:
 
 
 def _in_full(heading: str, made: Sequence[Any]) -> Iterator[Rule]:
-    letters = Letters(list(made))
+    printer = Printer(made)
     for each in made[:MOST_SHOWN]:
-        text, latex = (Printer(letters, latex)(each) for latex in (False, True))
-        if names := ", ".join(dict.fromkeys(_names(each))):
-            text, latex = f"{text}   [{names}]", rf"{latex} \quad [{latex_text(names)}]"
-        yield Rule(heading, text, latex)
+        yield printer.rule(heading, printer(each), ", ".join(dict.fromkeys(_names(each))))
     if len(made) > MOST_SHOWN:
         yield in_words(heading, f"and {len(made) - MOST_SHOWN} more")
 

@@ -13,20 +13,20 @@ from cvxgrad.convex.adjoints import total
 from cvxgrad.convex.atoms.cones import ConeAtom, Zero
 from cvxgrad.convex.dual import Dual, Multiplier, weighted_sum
 from cvxgrad.convex.evaluation import value_of
-from cvxgrad.convex.printing import Letters, Positions, Printer
+from cvxgrad.convex.printing import Printer
 from cvxgrad.convex.terms import Decomposition
-from cvxgrad.explanation import Explanation, in_words, latex_text
+from cvxgrad.explanation import Explanation, in_words
 
-# What a smooth atom's dual variable is at the optimum, in text and in LaTeX.
+# What a smooth atom's dual variable is at the optimum.
 GRADIENTS = {
-    "Log": ("1 / {1}", "1 / {1}"),
-    "Exp": ("exp({1})", r"\exp({1})"),
-    "Logistic": ("1 / (1 + exp(−{1}))", r"1 / (1 + \exp(-{1}))"),
-    "Entropy": ("1 + log({1})", r"1 + \log({1})"),
-    "Square": ("2 {1}", "2 {1}"),
-    "Huber": ("the slope of huber at {1}", r"\text{{huber}}'({1})"),
-    "LogSumExp": ("softmax({1})", r"\text{{softmax}}({1})"),
-    "LogDet": ("{1}⁻¹", "{{{1}}}^{{-1}}"),
+    "Log": "1 / {}",
+    "Exp": "exp({})",
+    "Logistic": "1 / (1 + exp(−{}))",
+    "Entropy": "1 + log({})",
+    "Square": "2 {}",
+    "Huber": "the slope of huber at {}",
+    "LogSumExp": "softmax({})",
+    "LogDet": "{}⁻¹",
 }
 
 # A problem with more terms than this is shown by its first ones.
@@ -41,15 +41,11 @@ class _Writer:
     def __init__(self, problem: Decomposition) -> None:
         self.problem, self.dual = problem, Dual(problem)
         self.constraints = [part for part in problem.parts if part.is_constraint]
-        self.letters = Letters([problem.objective, *(part.source for part in self.constraints)])
-        self.printers = Printer(self.letters, latex=False), Printer(self.letters, latex=True)
+        self.printer = Printer([problem.objective, *(part.source for part in self.constraints)])
         self.arguments = {each: self._argument(each) for each in self.dual.multipliers[:MOST_TERMS]}
 
-    def rule(self, name: str, *nodes: Any, text: str = "{}", latex: str | None = None) -> Rule:
-        forms = text, text if latex is None else latex
-        return Rule(
-            name, *(f.format(*map(p, nodes)) for f, p in zip(forms, self.printers, strict=True))
-        )
+    def rule(self, name: str, *nodes: Any, text: str = "{}", label: str = "") -> Rule:
+        return self.printer.rule(name, text.format(*map(self.printer, nodes)), label)
 
     def explanation(self, title: str) -> Explanation:
         problem, goals = self.problem, ("minimise", "maximise")[:: int(self.problem.sign)]
@@ -67,14 +63,7 @@ class _Writer:
     ) -> tuple[Rule, ...]:
         rules = [self.rule(goal, objective)]
         for k, (label, constraint) in enumerate(labelled[:MOST_TERMS]):
-            rule = self.rule("" if k else "subject to", constraint)
-            rules.append(
-                Rule(
-                    rule.name,
-                    f"{rule.formula}   [{label}]",
-                    rf"{rule.latex} \quad [{latex_text(label)}]",
-                )
-            )
+            rules.append(self.rule("" if k else "subject to", constraint, label=label))
         if len(labelled) > MOST_TERMS:
             rules.append(in_words("", f"and {len(labelled) - MOST_TERMS} more"))
         return tuple(rules)
@@ -115,10 +104,9 @@ class _Writer:
             summands.append((sign * factor, _pairing(y, argument)))
             lines.append(summands)
         for k, line in enumerate(filter(None, lines)):
-            rule = self.rule("" if k else "L =", total(line))
-            plus = "+ " * (k > 0 and not rule.formula.startswith("−"))
-            text = f"− {rule.formula[1:]}" if k and not plus else plus + rule.formula
-            yield Rule(rule.name, text, plus + rule.latex)
+            text = self.printer(total(line))
+            continued = f"− {text[1:]}" if text.startswith("−") else f"+ {text}"
+            yield self.printer.rule("", continued) if k else self.printer.rule("L =", text)
         goal = "minimum" if sign > 0 else "maximum"
         yield in_words("", f"The dual objective is its {goal} over the variables and each z.")
 
@@ -132,8 +120,8 @@ class _Writer:
         for each, (z, argument) in self.arguments.items():
             atom = each.term.atom
             if atom.smooth:
-                text, latex = ("{0} = " + form for form in GRADIENTS[type(atom).__name__])
-                yield self.rule(f"stationarity in {z.name()}", each.u, z, text=text, latex=latex)
+                text = "{} = " + GRADIENTS[type(atom).__name__]
+                yield self.rule(f"stationarity in {z.name()}", each.u, z, text=text)
                 continue
             for constraint in each.domain():
                 yield self.rule("dual feasibility", constraint)
@@ -157,8 +145,8 @@ class _Writer:
                 yield in_words(f"argument_{each.name}", words)
             elif not isinstance(each.term.atom, ConeAtom):
                 yield self.rule(z.name(), argument)
-        for name, value in self.letters.arrays.items():
-            kind = "the positions of entries" if isinstance(value, Positions) else "data"
+        for name, value in self.printer.arrays.items():
+            kind = "the positions of entries" if name in self.printer.positions else "data"
             yield in_words(
                 name, kind + _size(np.shape(value)) if np.shape(value) else f"{float(value):g}"
             )

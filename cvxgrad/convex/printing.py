@@ -1,40 +1,39 @@
-"""CVXPY expressions and constraints as formulas, in text or in LaTeX."""
+"""CVXPY expressions and constraints as formulas."""
 
-import re
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from cvxgrad.certificate import Rule
 from cvxgrad.convex.affine import stored
 from cvxgrad.convex.decomposition import atom_name
-from cvxgrad.explanation import latex_text
+from cvxgrad.convex.linear import positions
+from cvxgrad.explanation import formula, latex_text
 
-GREEK = (
-    "alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi pi rho sigma tau phi psi omega"
-)
-
-# Each formula in text and in LaTeX. {0} is the first argument, and {1} the second.
+# {0} is the first argument, and {1} the second.
 FORMULAS = {
-    "abs": ("|{0}|", r"\left|{0}\right|"),
-    "norm1": ("‖{0}‖₁", r"\left\|{0}\right\|_1"),
-    "norm_inf": ("‖{0}‖∞", r"\left\|{0}\right\|_\infty"),
-    "nuclear": ("‖{0}‖_*", r"\left\|{0}\right\|_*"),
-    "sum_squares": ("‖{0}‖²", r"\left\|{0}\right\|^2"),
-    "trace": ("tr({0})", r"\operatorname{{tr}}\left({0}\right)"),
-    "log_det": ("log det({0})", r"\log\det\left({0}\right)"),
-    "inequality": ("{0} ≤ {1}", r"{0} \le {1}"),
-    "reversed": ("{1} ≥ {0}", r"{1} \ge {0}"),
-    "equality": ("{0} = {1}", "{0} = {1}"),
-    "nonneg": ("{0} ≥ 0", r"{0} \ge 0"),
-    "zero": ("{0} = 0", "{0} = 0"),
-    "psd": ("{0} ⪰ 0", r"{0} \succeq 0"),
-    "soc": ("‖{1}‖₂ ≤ {0}", r"\left\|{1}\right\|_2 \le {0}"),
+    "abs": "|{0}|",
+    "norm1": "‖{0}‖₁",
+    "norm_inf": "‖{0}‖∞",
+    "nuclear": "‖{0}‖_*",
+    "sum_squares": "‖{0}‖²",
+    "trace": "tr({0})",
+    "log_det": "log det({0})",
+    "inequality": "{0} ≤ {1}",
+    "equality": "{0} = {1}",
+    "nonneg": "{0} ≥ 0",
+    "zero": "{0} = 0",
+    "psd": "{0} ⪰ 0",
+    "soc": "‖{1}‖₂ ≤ {0}",
 }
 RENAMED = {"diag_vec": "diag", "diag_mat": "diag", "maximum": "max", "minimum": "min"}
+
+# The number that an atom takes beside its arguments.
+SETTINGS = {"huber": "M", "norm": "p", "sum_largest": "k", "lambda_sum_largest": "k"}
 
 # These change an array's shape or what CVXPY knows of it, and not its entries.
 TRANSPARENT = {"promote", "broadcast_to", "reshape", "conj", "symmetric_wrap", "psd_wrap"}
@@ -45,63 +44,36 @@ LONGEST = 4
 
 MOST_SUMMANDS = 12
 
-SUM, PRODUCT, ATOM = range(3)
-
-
-class Letters:
-    """The names of constant arrays: the user's own, or letters that no variable has."""
-
-    def __init__(self, sources: list[Any]) -> None:
-        leaves = [
-            each for source in sources for each in (*source.parameters(), *source.constants())
-        ]
-        named = [each for each in leaves if isinstance(each, cp.Parameter) or _own_name(each)]
-        self.arrays = {each.name(): stored(each) for each in named}
-        self.given = {*self.arrays, *(v.name() for source in sources for v in source.variables())}
-
-    def __call__(self, value: Any) -> tuple[str, bool]:
-        """An array's name, and whether that is its transpose's."""
-        for name, known in self.arrays.items():
-            for transposed, candidate in enumerate((known, np.transpose(known))):
-                if _equal(candidate, value):
-                    return name, bool(transposed)
-        name = next(
-            each for each in _alphabet(value.ndim) if each not in {*self.arrays, *self.given}
-        )
-        self.arrays[name] = value
-        return name, False
+SUM, PRODUCT, POWER, ATOM = range(4)
 
 
 class Printer:
-    def __init__(self, letters: Letters, latex: bool) -> None:
-        self.letters, self.latex = letters, latex
+    """Constant `arrays` have the user's own names, or letters that no variable has."""
+
+    def __init__(self, sources: Sequence[Any]) -> None:
+        leaves = [
+            each for source in sources for each in (*source.parameters(), *source.constants())
+        ]
+        self.arrays = {each.name(): stored(each) for each in leaves if _has_name(each)}
+        self.names = {*self.arrays, *(v.name() for source in sources for v in source.variables())}
+        self.positions: set[str] = set()
 
     def __call__(self, node: Any, level: int = SUM) -> str:
         """The formula, in brackets if it binds less tightly than `level`."""
         text, own = self._formula(node)
-        return text if own >= level else self._bracketed(text)
+        return text if own >= level else f"({text})"
 
-    def name(self, name: str) -> str:
-        if not self.latex:
-            return name
-        stem, _, rest = name.partition("_")
-        if stem.lower() in GREEK.split() and (stem.islower() or stem[0] in "GDTLXPSO"):
-            stem = "\\" + (stem if stem.islower() or stem == "Tau" else stem.title()).replace(
-                "Tau", "tau"
-            )
-        elif not (len(stem) == 1 and stem.isascii() and stem.isalpha()):
-            return latex_text(name)
-        return f"{{{stem}}}" + (f"_{{{latex_text(rest)}}}" if rest else "")
-
-    def _either(self, text: str, latex: str) -> str:
-        return latex if self.latex else text
-
-    def _bracketed(self, text: str) -> str:
-        return self._either(f"({text})", rf"\left({text}\right)")
+    def rule(self, name: str, text: str, label: str = "") -> Rule:
+        """Some text that this printer made, with its LaTeX."""
+        rule = formula(name, text, self.names)
+        if not label:
+            return rule
+        return Rule(name, f"{text}   [{label}]", rf"{rule.latex} \quad [{latex_text(label)}]")
 
     def _formula(self, node: Any) -> tuple[str, int]:
-        if isinstance(node, cp.Variable | cp.Parameter) or _own_name(node):
-            return self.name(node.name()), ATOM
+        if _has_name(node):
+            self.names.add(node.name())
+            return node.name(), ATOM
         if isinstance(node, cp.Constant):
             return self._constant(node.value)
         kind, first = atom_name(node), node.args[0]
@@ -110,102 +82,101 @@ class Printer:
         if kind in ("addexpression", "negexpression") or _negative_factor(node):
             return self._sum(node)
         match kind:
-            case "multiply" | "mulexpression":
-                return self._product(first, node.args[1], entrywise=kind == "multiply")
+            case "multiply":
+                return self._multiple(*node.args)
+            case "mulexpression":
+                return self._product(*node.args), PRODUCT
             case "divexpression":
-                return f"{self(first, PRODUCT)} / {self(node.args[1], ATOM)}", PRODUCT
+                return f"{self(first, PRODUCT)} / {self(node.args[1], POWER)}", PRODUCT
             case "transpose" if first.ndim < 2 or first.is_symmetric():
                 return self._formula(first)
             case "transpose":
-                return self._either("{}ᵀ", r"{{{}}}^\top").format(self(first, ATOM)), ATOM
+                return f"{self(first, ATOM)}ᵀ", POWER
             case "index" | "special_index":
                 return f"{self(first, ATOM)}[{self._key(node)}]", ATOM
-            case "square" | "power":
-                p = f"{float(node.p.value):g}"
-                return self._either(
-                    "{}" + ("²" if p == "2" else f"^{p}"), f"{{{{{{}}}}}}^{{{{{p}}}}}"
-                ).format(self(first, ATOM)), ATOM
+            case "square":
+                return f"{self(first, ATOM)}²", POWER
+            case "power":
+                return f"{self(first, ATOM)}^{float(node.p.value):g}", POWER
+            case "norm" if node.axis is None:
+                return f"‖{self(first)}‖" + ("₂" if node.p == 2 else f"_{float(node.p):g}"), ATOM
+            case "inequality" if first.is_constant():  # CVXPY stores x ≥ b as b ≤ x.
+                return f"{self(node.args[1])} ≥ {self(first)}", SUM
             case "sum" if node.axis is None:
                 return self._total(first)
-        return self._call(node, kind), ATOM
+        return self._call(node, kind), POWER if kind == "sum_squares" else ATOM
 
     def _total(self, node: Any) -> tuple[str, int]:
         """CVXPY writes tr(AB) as the sum of A ∘ Bᵀ."""
         if atom_name(node) == "multiply" and atom_name(node.args[1]) == "transpose":
-            product = self._product(node.args[0], node.args[1].args[0], entrywise=False)[0]
-            return FORMULAS["trace"][self.latex].format(product), ATOM
-        return self._either("Σ ", r"\sum ") + self(node, ATOM), PRODUCT
+            return f"tr({self._product(node.args[0], node.args[1].args[0])})", ATOM
+        return f"Σ {self(node, POWER)}", PRODUCT
 
     def _call(self, node: Any, kind: str) -> str:
         arguments, axis = [self(each) for each in node.args], getattr(node, "axis", None)
-        if kind == "inequality" and _reads_backwards(node):
-            kind = "reversed"
-        if kind == "sum_squares" and float(node.args[1].value) != 1:
-            kind = "quad_over_lin"
-        if kind == "norm" and axis is None:
-            p = f"{float(node.p):g}"
-            text = f"‖{arguments[0]}‖" + ("₂" if p == "2" else f"_{p}")
-            return self._either(text, rf"\left\|{arguments[0]}\right\|_{{{p}}}")
+        if kind == "sum_squares" and arguments.pop() != "1":
+            kind, arguments = "quad_over_lin", [self(each) for each in node.args]
         if kind in FORMULAS and (axis is None or kind == "soc"):
-            return FORMULAS[kind][self.latex].format(*arguments)
-        arguments = arguments[:1] if kind == "sum_squares" else arguments
-        arguments += [self._number(float(getattr(k, "value", k))) for k in _settings(node, kind)]
+            return FORMULAS[kind].format(*arguments)
+        if kind in SETTINGS:
+            setting = getattr(node, SETTINGS[kind])
+            arguments.append(_number(getattr(setting, "value", setting)))
         if axis is not None and not isinstance(node, cp.Constraint):
-            arguments.append(self._either(f"axis={axis}", latex_text(f"axis={axis}")))
+            arguments.append(f"axis={axis}")
         name = type(node).__name__ if isinstance(node, cp.Constraint) else RENAMED.get(kind, kind)
-        return self._either(name, latex_text(name)) + self._bracketed(", ".join(arguments))
+        return f"{name}({', '.join(arguments)})"
 
     def _sum(self, node: Any) -> tuple[str, int]:
-        minus, parts = self._either("−", "-"), []
-        summands = list(_summands(node, 1))
+        summands, parts = list(_summands(node, 1)), []
         for sign, each in summands[:MOST_SUMMANDS]:
-            text = self(each, PRODUCT)
-            if text.startswith(minus):
+            text, level = self._formula(each)
+            if level == SUM:
+                text, level = f"({text})", ATOM
+            if text.startswith("−"):
                 sign, text = -sign, text[1:]
             if text != "0":
-                parts.append(f"{'+' if sign > 0 else minus} {text}")
-        parts += [self._either("+ …", r"+ \dots")] * (len(summands) > MOST_SUMMANDS)
-        text = " ".join(parts).removeprefix("+ ") or "0"
-        text = minus + text[2:] if text.startswith(f"{minus} ") else text
-        if len(parts) == 1 and len(summands) > 1:  # The others were zeros.
-            return text, SUM if " " in text or text.startswith(minus) else ATOM
-        return text, PRODUCT if len(parts) < 2 and not text.startswith(minus) else SUM
+                parts.append((sign, text, level))
+        if len(summands) > MOST_SUMMANDS:
+            parts.append((1, "…", ATOM))
+        (sign, first, level), *rest = parts or [(1, "0", ATOM)]
+        others = "".join(f" {'+' if k > 0 else '−'} {text}" for k, text, _ in rest)
+        return "−" * (sign < 0) + first + others, SUM if rest or sign < 0 else level
 
-    def _product(self, first: Any, second: Any, entrywise: bool) -> tuple[str, int]:
-        if entrywise and _is_number(second) and not _is_number(first):
+    def _multiple(self, first: Any, second: Any) -> tuple[str, int]:
+        """A product entry by entry."""
+        if _is_number(second) and not _is_number(first):
             first, second = second, first
-        left, right = self(first, PRODUCT), self(second, PRODUCT if entrywise else ATOM)
-        if not entrywise and first.ndim == 1:
-            if _is_number(first) and left == "1":
-                return self._either("Σ ", r"\sum ") + right, PRODUCT
-            left = self._either("{}ᵀ", r"{{{}}}^\top").format(self(first, ATOM))
-        if entrywise and "1" in (left, right):
+        left, right = self._factor(first), self(second, PRODUCT)
+        if "1" in (left, right):
             return self._formula(second if left == "1" else first)
-        if left.startswith(("Σ", r"\sum")):
-            left = self._bracketed(left)
-        arrays = entrywise and not (_is_number(first) or _is_number(second) or first.size == 1)
-        between = self._either(" ∘ ", r" \circ ") if arrays else self._either(" ", r"\,")
+        between = " " if _is_number(first) or first.size == 1 else " ∘ "
         return left + between + right, PRODUCT
+
+    def _product(self, first: Any, second: Any) -> str:
+        """A product of matrices."""
+        left = self._factor(first)
+        if first.ndim == 1:
+            left = "Σ" if left == "1" else f"{self(first, ATOM)}ᵀ"
+        return f"{left} {self(second, POWER)}"
+
+    def _factor(self, node: Any) -> str:
+        """A sum would seem to run over the next factor too."""
+        text = self(node, PRODUCT)
+        return f"({text})" if text.startswith("Σ") else text
 
     def _constant(self, value: Any) -> tuple[str, int]:
         if not sparse.issparse(value):
             value = np.asarray(value)
             if value.size and value.min() == value.max():
-                return self._number(float(value.max())), ATOM
-            if value.ndim == 1 and value.size <= LONGEST and _is_short(value):
-                return self._bracketed(", ".join(map(self._number, value))), ATOM
+                return _number(value.max()), ATOM
+            is_short = value.ndim == 1 and value.size <= LONGEST
+            if is_short and all(float(f"{each:.3g}") == each for each in value):
+                return f"({', '.join(map(_number, value))})", ATOM
         if value.ndim == 2 and value.shape[0] == value.shape[1]:
             level = float(value.diagonal()[0])
             if level and _equal(value, level * sparse.eye_array(value.shape[0])):
-                return ("I", ATOM) if level == 1 else (f"{self._number(level)} I", PRODUCT)
-        name, transposed = self.letters(value)
-        return self.name(name) + self._either("ᵀ", r"^\top") * transposed, ATOM
-
-    def _number(self, value: float) -> str:
-        text = f"{value + 0.0:.6g}"
-        if self.latex:
-            return re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text).replace("inf", r"\infty")
-        return "−" + text[1:] if value < 0 else text
+                return ("I", ATOM) if level == 1 else (f"{_number(level)} I", PRODUCT)
+        return self._letter(value)
 
     def _key(self, node: Any) -> str:
         if atom_name(node) == "index":
@@ -213,15 +184,23 @@ class Printer:
         keys = [np.asarray(k) for k in (node.key if isinstance(node.key, tuple) else (node.key,))]
         if all(key.dtype != object and key.size <= LONGEST for key in keys):
             return ", ".join(str(key.tolist()) for key in keys)
-        taken = np.arange(node.args[0].size).reshape(node.args[0].shape)[node.key]
-        return self.name(self.letters(Positions(taken))[0])
+        name, _ = self._letter(positions(node.args[0].shape)[node.key], are_positions=True)
+        self.positions.add(name)
+        return name
 
-
-class Positions(np.ndarray):
-    """The flat positions of some entries of an array."""
-
-    def __new__(cls, positions: Any) -> "Positions":
-        return np.asarray(positions).view(cls)
+    def _letter(self, value: Any, are_positions: bool = False) -> tuple[str, int]:
+        for name, known in self.arrays.items():
+            if (name in self.positions) != are_positions:
+                continue
+            if _equal(known, value):
+                return name, ATOM
+            if _equal(np.transpose(known), value):
+                return f"{name}ᵀ", POWER
+        letters = "ABCDEFGHMNPQR" if value.ndim > 1 else "abcdeghmnpqr"
+        alphabet = chain(letters, (f"{letters[0]}_{k}" for k in count(1)))
+        self.names.add(name := next(each for each in alphabet if each not in self.names))
+        self.arrays[name] = value
+        return name, ATOM
 
 
 def _summands(node: Any, sign: int) -> Iterator[tuple[int, Any]]:
@@ -245,19 +224,13 @@ def _negative_factor(node: Any) -> bool:
     return all(k < 0 and each.shape == node.args[0].shape for k, each in _summands(node.args[0], 1))
 
 
-def _reads_backwards(inequality: Any) -> bool:
-    """CVXPY stores x ≥ b as b ≤ x."""
-    return inequality.args[0].is_constant()
+def _number(value: Any) -> str:
+    text = f"{abs(float(value)):.6g}".replace("inf", "∞")
+    return "−" + text if value < 0 else text
 
 
-def _settings(node: Any, kind: str) -> list[Any]:
-    """The numbers that an atom takes beside its arguments."""
-    names = {"huber": "M", "norm": "p", "sum_largest": "k", "lambda_sum_largest": "k"}
-    return [getattr(node, names[kind])] if kind in names else []
-
-
-def _own_name(node: Any) -> bool:
-    return isinstance(node, cp.Constant) and bool(getattr(node, "_name", None))
+def _has_name(node: Any) -> bool:
+    return isinstance(node, cp.Variable | cp.Parameter) or bool(getattr(node, "_name", None))
 
 
 def _is_number(node: Any) -> bool:
@@ -267,21 +240,9 @@ def _is_number(node: Any) -> bool:
     return value is not None and not sparse.issparse(value) and np.ptp(value) == 0
 
 
-def _is_short(value: Any) -> bool:
-    return all(float(f"{each:.3g}") == each for each in value)
-
-
 def _equal(first: Any, second: Any) -> bool:
-    if np.shape(first) != second.shape or isinstance(first, Positions) != isinstance(
-        second, Positions
-    ):
+    if np.shape(first) != second.shape:
         return False
     if sparse.issparse(first) or sparse.issparse(second):
         return not (sparse.coo_array(first) - sparse.coo_array(second)).count_nonzero()
     return bool(np.allclose(first, second, rtol=1e-12, atol=0))
-
-
-def _alphabet(ndim: int) -> Iterator[str]:
-    letters = "ABCDEFGHMNPQR" if ndim > 1 else "abcdeghmnpqr"
-    yield from letters
-    yield from (f"{letters[0]}_{k}" for k in count(1))
