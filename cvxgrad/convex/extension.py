@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from cvxgrad.convex.conic.form import ConicForm
+    from cvxgrad.convex.terms import Decomposition
 
 
 __all__ = ["Extension", "Parameters", "Statement", "View"]
@@ -61,15 +62,35 @@ class Extension:
             constraint.label = constraint.label or f"constraint_{index}"
         return constraints, sum(map(cp.sum, penalties), start=cp.Constant(0.0))
 
-    def compile(self, size: int, view: View) -> "ConicForm":
-        """The same constraints and penalties as numpy conic data over θ, of length `size`."""
+    def terms(self, theta: "cp.Variable", p: Parameters) -> "Decomposition":
+        """The same as terms. x starts with θ, whose entries have about size 1, and which makes `p`.
+
+        Raises:
+            InputError: if a user's variable has the name of another, or of a parameter.
+        """
         import cvxpy as cp
 
-        from cvxgrad.convex.stated import stated_form
+        from cvxgrad.convex.decomposition import decompose
 
-        p = view(theta := cp.Variable(size, name="theta"))
         constraints, penalty = self.express(p)
-        return stated_form(theta, cp.Problem(cp.Minimize(penalty), constraints), taken=list(p))
+        problem = decompose(cp.Problem(cp.Minimize(penalty), constraints), {theta.id: 1.0}, [theta])
+        names = [*p, *(slot.variable.name() for slot in problem.slots[1:])]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(
+                f"Two variables or parameters are called {repeated[0]!r}. Rename yours."
+            )
+        return problem
+
+    def compile(self, size: int, view: View) -> "ConicForm":
+        """The same as conic data over θ, of length `size`, for Newton's method."""
+        import cvxpy as cp
+
+        from cvxgrad.convex.forms import conic_form
+        from cvxgrad.convex.own_terms import OwnTerms, sizes
+
+        problem = self.terms(theta := cp.Variable(size, name="theta"), view(theta))
+        form = conic_form(problem.terms, problem.c, sizes(problem))
+        return replace(form, size=size, d=form.d + problem.d, stated=problem, own=OwnTerms.at)
 
     def without_variables(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """`params` less the variables that the statements make, which a check finds by itself."""

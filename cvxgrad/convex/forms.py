@@ -1,6 +1,6 @@
 """Terms as one conic form, for the solvers that take cones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,64 +17,74 @@ from cvxgrad.convex.atoms.square import Square
 from cvxgrad.convex.conic.cones import Cone, packing
 from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.convex.conic.program import compile_cones
-from cvxgrad.convex.linear import Affine, exact_product, scale_rows, stacked, with_auxiliaries
+from cvxgrad.convex.linear import (
+    Affine,
+    exact_product,
+    scale_rows,
+    selection,
+    stacked,
+    with_auxiliaries,
+)
 from cvxgrad.convex.terms import Term
 from cvxgrad.convex.units import Rescaler, positive
 from cvxgrad.util.aliases import Array
 
 
-class Conic(NamedTuple):
-    """A form over x, and the function from its witness to each term's y."""
+def conic_form(terms: Sequence[Term], c: Array, units: Array) -> ConicForm:
+    """cᵀx + Σ terms, over x / units. Rows and auxiliaries have size 1 where x has size `units`."""
+    size = len(c)
+    own = [_own_form(term, positive(term.argument.size(units))) for term in terms]
+    starts = np.cumsum([size, *(form.auxiliary_count for form in own)])
+    maps = [Affine(selection(np.arange(size), starts[-1]), np.zeros(size))]
+    for term, form, start in zip(terms, own, starts, strict=False):
+        z = with_auxiliaries(term.argument.reshaped(-1), form.auxiliary_count, start)
+        maps.append(z.widened(starts[-1]))
+    atoms = _side_by_side([ConicForm(size, sparse.csr_array((0, size)), np.zeros(0), (), c), *own])
+    z, every = stacked(maps), np.concatenate([units, np.ones(starts[-1] - size)])
+    z = Affine(z.A.after(selection(np.arange(len(every)), len(every), every)), z.b)
 
+    def read(witness: Witness) -> tuple[Array, ...]:
+        slopes = atoms.tilt(replace(witness, anchor=z(witness.anchor)))
+        ys = np.split(slopes, np.cumsum([len(each.b) for each in maps]))[1:]
+        return tuple(y[: t.b.size].reshape(t.b.shape) for t, y in zip(terms, ys, strict=False))
+
+    return replace(_substituted(atoms, z), size=size, read=read)
+
+
+class Conic(NamedTuple):
     form: ConicForm
-    multipliers: Callable[[Witness], tuple[Array, ...]]
 
 
 def conic(terms: Sequence[Term], c: Array, units: Array | None = None) -> Conic:
-    """cᵀx + Σ terms. Its rows and auxiliaries have size 1 where x's entries have size `units`."""
-    size = len(c)
-    units = np.ones(size) if units is None else units
-    own = [_own_form(term, positive(term.argument.size(units))) for term in terms]
-    starts = np.cumsum([size, *(form.auxiliary_count for form in own)])
-    total = int(starts[-1])
-    cost: Any = np.concatenate([c, np.zeros(total - size)])
-    maps, placed = [], [ConicForm(size, sparse.csr_array((0, total)), np.zeros(0), (), cost)]
-    for term, form, start in zip(terms, own, starts, strict=False):
-        z = with_auxiliaries(term.argument.reshaped(-1), form.auxiliary_count, start).widened(total)
-        maps.append(z)
-        placed.append(_of(form, z))
+    units = np.ones(len(c)) if units is None else units
+    form = conic_form(terms, c, units)
+    factors = np.concatenate([1 / units, np.ones(form.auxiliary_count)])
+    back = Affine(selection(np.arange(len(factors)), len(factors), factors), 0 * factors)
+    return Conic(replace(_substituted(form, back), size=len(c)))
 
-    def multipliers(witness: Witness) -> tuple[Array, ...]:
-        pulls = np.split(witness.multipliers, np.cumsum([len(form.b) for form in own]))
-        return tuple(
-            form.tilt(Witness(np.zeros(0), y, z(witness.anchor))).reshape(term.b.shape)
-            for term, form, z, y in zip(terms, own, maps, pulls, strict=False)
-        )
 
-    A, b = sparse.vstack([f.A for f in placed], format="csr"), np.concatenate([f.b for f in placed])
-    cones, d = tuple(cone for form in own for cone in form.cones), sum(form.d for form in placed)
-    cost, curved = (
-        sum(f.c for f in placed if f.c is not None),
-        [f.P for f in placed if f.P is not None],
-    )
-    P = sum(curved[1:], curved[0]) if curved else None
-    return Conic(
-        ConicForm(size, A, b, cones, cost if np.any(cost) or d else None, P, d), multipliers
+def _side_by_side(forms: Sequence[ConicForm]) -> ConicForm:
+    """The sum of forms that share no variable. Its θ holds all their variables in turn."""
+    widths = [form.A.shape[1] for form in forms]
+    pairs = list(zip(forms, widths, strict=True))
+    curved = [sparse.csr_array((k, k)) if form.P is None else form.P for form, k in pairs]
+    return ConicForm(
+        size=sum(widths),
+        A=sparse.block_diag([form.A for form in forms], "csr"),
+        b=np.concatenate([form.b for form in forms]),
+        cones=tuple(cone for form in forms for cone in form.cones),
+        c=np.concatenate([form.cost_gradient(np.zeros(k)) for form, k in pairs]),
+        P=sparse.block_diag(curved, "csr") if any(P.nnz for P in curved) else None,
+        d=sum(form.d for form in forms),
     )
 
 
-def _of(form: ConicForm, z: Affine) -> ConicForm:
+def _substituted(form: ConicForm, z: Affine) -> ConicForm:
     """The form with (θ, t) = z(x), as one over x."""
-    M = z.A.tocsr()
-    if len(form.cones) > 1 and form.cones[0].kind == "zero":
-        A, b = exact_product(form.A, M), exact_product(-form.A, z.b, form.b)
-    else:
-        A, b = form.A @ M, form.b - form.A @ z.b
-    if not form.has_cost:
-        return ConicForm(M.shape[1], A, b, form.cones)
+    M, c = z.A.plain, z.A.adjoint(form.cost_gradient(z.b))
+    A, b = exact_product(form.A, M), exact_product(-form.A, z.b, form.b)
     P = None if form.P is None else sparse.csr_array(M.T @ (form.P @ M))
-    d = form.cost(z.b, Witness(np.zeros(0), b, z.b))
-    return ConicForm(M.shape[1], A, b, form.cones, z.A.adjoint(form.cost_gradient(z.b)), P, d)
+    return ConicForm(M.shape[1], A, b, form.cones, c if c.any() else None, P, form.cost(z.b))
 
 
 def _own_form(term: Term, sizes: Array) -> ConicForm:
@@ -120,4 +130,4 @@ def _compiled(term: Term, sizes: Array) -> ConicForm:
     new, _ = rescale(term.atom.expression(z))
     form = compile_cones(rescale.variables, [], cp.sum(cp.multiply(term.atom.weight, new)))
     whole = with_auxiliaries(stacked(rescale.arguments), form.auxiliary_count, count)
-    return replace(_of(form, whole), size=count)
+    return replace(_substituted(form, whole), size=count)

@@ -21,7 +21,6 @@ import numpy as np
 
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
 from cvxgrad.convex import terms
-from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.dual import Dual
 from cvxgrad.convex.extension import Parameters
 from cvxgrad.convex.freedom import Face, count_held, faces
@@ -35,7 +34,7 @@ from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.instance import GaussianInstance
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.solver import few_constraints, native, working_set
-from cvxgrad.gaussian.terms import as_matrix, placed, with_likelihood
+from cvxgrad.gaussian.terms import as_matrix, entry_count, placed, with_likelihood
 from cvxgrad.util.aliases import Array
 
 # If the constraints allow no K with all eigenvalues above this, they allow no definite one.
@@ -47,7 +46,7 @@ FAINT = 0.1
 
 @dataclass(frozen=True, eq=False)
 class ExtendedInstance(GaussianInstance):
-    """`GaussianInstance`, solved as any convex problem is. An answer's witness has its terms' y."""
+    """`GaussianInstance`, solved as any convex problem is. An answer's witness is `OwnTerms`."""
 
     def _parameters(self, K: cp.Expression) -> Parameters:
         """What the user's functions receive, from K on the model's scale."""
@@ -56,13 +55,11 @@ class ExtendedInstance(GaussianInstance):
         return Parameters({"scaled_precision": K, "precision": precision}, self.names)
 
     @cached_property
-    def _own(self) -> OwnTerms:
+    def _own(self) -> terms.Decomposition:
         K = cp.Variable(self.correlation.shape, symmetric=True, name="K")
         units = 1 / np.outer(self._deviations, self._deviations)
         p = self._parameters(K if self.model.standardize else cp.multiply(units, K))
-        constraints, penalty = self.model.extension.express(p)
-        problem = cp.Problem(cp.Minimize(penalty), constraints)
-        return OwnTerms.of(decompose(problem, {K.id: 1.0}, first=[K]), taken=list(p))
+        return self.model.extension.terms(K, p)
 
     @cached_property
     def _plain_error(self) -> NoMLEError | None:
@@ -89,7 +86,7 @@ class ExtendedInstance(GaussianInstance):
 
     def dual(self) -> cp.Problem:
         S, bounds = self._program_data()
-        own = Dual(self._own.problem, kept=self._own.problem.slots[0])
+        own = Dual(self._own, kept=self._own.slots[0])
         units = np.outer(self._deviations, self._deviations)
         T = own.tilt if self.model.standardize else cp.multiply(units, own.tilt)
         objective, constraints = program.dual(S + T, bounds)
@@ -101,24 +98,27 @@ class ExtendedInstance(GaussianInstance):
         bare = Answer(K)
         if bare.inverted[0] is not None:
             with suppress(NoMLEError, NotCertifiedError):
-                return self._with(K, self.solve(bare, Settings())[0].witness)
-        return bare
+                return self._with(K, self.solve(bare, Settings())[0].witness.found)
+        zeros = tuple(np.zeros(term.b.shape) for term in self._own.terms)
+        return self._with(K, terms.Answer(np.zeros(self._own.size), zeros))
 
-    def _with(self, K: Array, witness: terms.Answer | None) -> Answer:
-        """K with the multipliers and the user's own variables of a `witness`."""
-        if witness is None:
-            return Answer(K)
-        x = witness.x.copy()
-        x[self._own.problem.slots[0].columns] = K
-        return Answer(K, replace(witness, x=x), iterations=witness.iterations)
+    def _with(self, K: Array, found: terms.Answer) -> Answer:
+        """K with the multipliers and the user's own variables of an answer to the whole problem."""
+        own = self._own
+        found = replace(found, multipliers=found.multipliers[: len(own.terms)])
+        witness = OwnTerms(own, placed(own, K)[: entry_count(own)], found)
+        return Answer(K, witness, iterations=found.iterations)
 
+    @np.errstate(all="ignore")
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
-        K = start.K if start is not None and start.inverted[0] is not None else None
+        guess = start.K if start is not None and start.inverted[0] is not None else None
         best: Answer | None = None
-        for found in self._attempts(K, settings):
-            answer = self._finished(found, settings.tol)
-            if self.check(answer, settings.tol):
-                return answer, ()
+        for found in self._attempts(guess, settings):
+            K = self._own.slots[0].read(found.x)
+            faint = np.abs(scaled(K, K.diagonal() ** -0.5)) < FAINT * settings.tol
+            for each in (np.where(faint, 0.0, K), K) if K[faint].any() else (K,):
+                if self.check(answer := self._with(each, found), settings.tol):
+                    return answer, ()
             best = answer if best is None or answer.inverted[0] is not None else best
         if best is None:
             raise NotCertifiedError("The solver broke down without an answer.")
@@ -130,71 +130,59 @@ class ExtendedInstance(GaussianInstance):
         if is_bounded and few_constraints.suits(own):
             with suppress(CvxgradError):
                 yield few_constraints.solve(own, S, bounds, K, settings)
-
-        def accept(found: terms.Answer) -> bool:
-            return self.check(self._finished(found, settings.tol), settings.tol).ok
-
-        whole = with_likelihood(own.problem, S, bounds)
+        whole = with_likelihood(own, S, bounds)
         start = None if K is None else placed(whole, K)
         try:
             with suppress(NotCertifiedError):
-                yield splitting.solve(whole, settings, start, accept).answer
+                yield from (each.answer for each in splitting.attempts(whole, settings, start))
         except NoMLEError:  # Constraints that cannot hold drive K away too.
-            self._require_definite_point()
-            raise
-        self._require_definite_point()
+            if self._has_definite_point():
+                raise
+        else:
+            self._has_definite_point()
         with suppress(NotCertifiedError):
             K = native.solve(S, bounds, K).precision if is_bounded else np.eye(len(S))
-            yield from working_set.answers(own.problem, S, bounds, K, settings)
+            yield from working_set.answers(own, S, bounds, K, settings)
 
-    def _finished(self, found: terms.Answer, tol: float) -> Answer:
-        """A solver's answer to the whole problem, with exact zeros and the user's multipliers."""
-        own = self._own
-        K = own.problem.slots[0].read(found.x)
-        with np.errstate(all="ignore"):
-            faint = np.abs(scaled(K, K.diagonal() ** -0.5)) < FAINT * tol
-        witness = own.balanced(
-            replace(found, multipliers=found.multipliers[: len(own.problem.terms)])
-        )
-        pruned = self._with(np.where(faint, 0.0, K), witness)
-        return pruned if not K[faint].any() or self.check(pruned, tol) else self._with(K, witness)
+    def _has_definite_point(self) -> bool:
+        """True if the constraints allow a positive definite K, and False if SCS cannot tell.
 
-    def _require_definite_point(self) -> None:
-        """Raise InputError if the constraints allow no positive definite K."""
+        Raises InputError if they allow none.
+        """
         K, _, constraints = program.primal(*self._program_data())
         own, _ = self.model.extension.express(self._parameters(K))
         if not own:
-            return
+            return True
         least = cp.lambda_min(cp.multiply(np.outer(self._deviations, self._deviations), K))
         problem = cp.Problem(cp.Maximize(cp.minimum(least, 1)), constraints + own)
-        if solve_program(problem, "SCS", {"eps": 1e-9, "max_iters": 2000}).value < DEFINITE:
+        solve_program(problem, "SCS", {"eps": 1e-9, "max_iters": 2000})
+        if problem.status not in (cp.OPTIMAL, cp.INFEASIBLE):
+            return False
+        if problem.value < DEFINITE:
             raise InputError(
                 "No positive definite matrix satisfies all the constraints, the model's own among "
                 "them. Remove or loosen one of yours."
             )
+        return True
 
     def check(self, point: Answer, tol: float) -> Certificate:
-        own, witness = self._own, point.witness
-        if witness is None:  # With no multipliers for the user's statements, there is no bound.
-            return replace(self._check(self.correlation, point, tol), dual=np.inf)
-        T = as_matrix(own.tilt(witness), own.problem.slots[0].columns)
-        found = self._check(self.correlation + T, point, tol)
+        own: OwnTerms = point.witness
+        T = as_matrix(own.tilt, self._own.slots[0].columns)
+        tilted = self._check(self.correlation + T, point, tol)
+        primal = tilted.primal + float(own.tilt @ own.theta)
         note = "In (b) and (c), S includes the gradient of your constraints and penalties."
-        return own.added_to(replace(found, notes=(note,)), witness)
+        scale = max(1.0, abs(primal - own.cost))
+        return own.added_to(replace(tilted, primal=primal, notes=(note,)), scale)
 
     def _own_results(self, point: Answer) -> tuple[dict[str, Any], dict[str, Any]]:
-        if point.witness is None:
-            return {}, {}
-        return self._own.variables(point.witness), self._own.multipliers(point.witness)
+        return point.witness.variables, point.witness.labelled
 
     def _free_entries(self, point: Answer) -> int:
-        if point.witness is None:
-            return super()._free_entries(point)
-        problem, (L, U) = self._own.problem, self.bounds.full()
+        problem, (L, U) = self._own, self.bounds.full()
         zeros = problem.slots[0].columns[np.triu((point.K == 0) & (L < U))]
         kinked = [term for term in problem.terms if not term.atom.smooth]
         held = [
             Face(selection(zeros, problem.size).plain),
-            *faces(problem, point.witness, kinked).values(),
+            *faces(problem, point.witness.answer, kinked).values(),
         ]
         return problem.free - count_held(problem, held)

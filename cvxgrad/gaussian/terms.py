@@ -1,5 +1,6 @@
 """The bounded problem as terms, for the general solvers. x starts with K's upper triangle."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,11 @@ from cvxgrad.convex.linear import Affine, selection
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.util.aliases import Array
+
+
+def entry_count(problem: Decomposition) -> int:
+    """How many entries of x are K's."""
+    return math.comb(len(problem.slots[0].columns) + 1, 2)
 
 
 def as_matrix(slope: Array, columns: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The shared Newton method and conic check, against CVXPY on a small log-barrier likelihood."""
+"""The shared Newton method and the check of a user's terms, against CVXPY on a log barrier."""
 
 from dataclasses import replace
 
@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxgrad as cg
-from cvxgrad.convex.conic.form import degrees_of_freedom
+from cvxgrad.certificate import Certificate
+from cvxgrad.convex.conic.form import Witness, degrees_of_freedom
 from cvxgrad.convex.conic.program import dual_terms
 from cvxgrad.convex.extension import Extension, Parameters
+from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import MAX_STALLS, maximize, witnesses_at
 from cvxgrad.convex.solver.quadratic import Quadratic, bounded_step, root_step
@@ -64,6 +66,13 @@ def extension(case):
     )
 
 
+def certificate(own):
+    """That of f − r, from the conjugate of f at the tilt."""
+    rates = RATES + own.tilt
+    bound = np.sum(rates - 1 - np.log(rates)) if (rates > 0).all() else np.inf
+    return own.added_to(Certificate((), expand(own.theta).value, bound))
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_every_cone_agrees_with_cvxpy_and_closes_the_gap(case):
     x = cp.Variable(4)
@@ -74,14 +83,13 @@ def test_every_cone_agrees_with_cvxpy_and_closes_the_gap(case):
     form = extension(case).compile(4, view)
     ascent = maximize(expand, START, Settings(), forms=[form])
     theta, (witness,) = ascent.theta, ascent.witnesses
-    primal = expand(theta).value - form.cost(theta, witness)
-    rates = RATES + form.tilt(witness)
+    own = OwnTerms.at(theta, [form], [witness])
+    found = certificate(own)
+    primal = found.primal
     assert primal == pytest.approx(truth.value, abs=1e-7)
-    assert np.sum(rates - 1 - np.log(rates)) + form.offset(witness) == pytest.approx(
-        primal, abs=1e-8
-    )
-    assert expand(theta).gradient == pytest.approx(form.tilt(witness), abs=1e-8)
-    assert max(c.residual for c in form.conditions(theta, witness)) < 1e-8
+    assert found.dual == pytest.approx(primal, abs=1e-8)
+    assert expand(theta).gradient == pytest.approx(own.tilt, abs=1e-8)
+    assert max(c.residual for c in found.conditions) < 1e-8
     assert degrees_of_freedom(theta, [form], [witness]) == CASES[case][2]
 
     tilt, offset, cone = dual_terms(form)
@@ -99,25 +107,41 @@ def test_the_lasso_has_the_closed_form_with_exact_zeros():
 def test_named_multipliers_have_the_closed_form():
     form = extension("bounds").compile(4, view)
     ascent = maximize(expand, START, Settings(), forms=[form])
-    named = form.stated.multipliers(ascent.witnesses[0])
+    named = OwnTerms.at(ascent.theta, [form], ascent.witnesses).labelled
     assert named["constraint_0"] == pytest.approx(np.maximum(RATES - 1, 0), abs=1e-7)
 
 
 def test_a_stranger_is_charged_the_penalty_at_its_own_point():
     form, theta = extension("lasso").compile(4, view), np.array([0.3, -0.2, 0.1, 0.5])
-    (witness,) = witnesses_at(theta, expand(theta), [form])
-    assert form.cost(theta, witness) == pytest.approx(0.25 * 1.1 + 3)
+    own = OwnTerms.at(theta, [form], witnesses_at(theta, expand(theta), [form]))
+    assert own.cost == pytest.approx(0.25 * 1.1 + 3)
+
+
+def test_a_stranger_is_given_the_best_values_of_the_users_variables():
+    top, theta = cp.Variable(name="top"), np.array([0.3, -0.2, 0.1, 0.5])
+    form = Extension((lambda p: p["x"] <= top,), (lambda p: top,)).compile(4, view)
+    own = OwnTerms.at(theta, [form], witnesses_at(theta, expand(theta), [form]))
+    assert own.variables["top"] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("case", ["bounds", "ball", "psd", "exponential", "power"])
-def test_the_conic_check_rejects_wrong_points_and_multipliers(case):
+def test_the_check_rejects_wrong_points_and_multipliers(case):
     form = extension(case).compile(4, view)
     ascent = maximize(expand, START, Settings(), forms=[form])
     (witness,) = ascent.witnesses
     unconstrained = 1 / RATES - 1
-    assert form.conditions(unconstrained, witness)[0].residual > 1e-3
-    flipped = replace(witness, multipliers=-witness.multipliers)
-    assert form.conditions(ascent.theta, flipped)[1].residual > 1e-3
+    assert certificate(OwnTerms.at(unconstrained, [form], [witness])).conditions[0].residual > 1e-3
+    best = certificate(OwnTerms.at(ascent.theta, [form], [witness])).primal
+    for factor in (-1, 0, 0.5, 1.1):
+        wrong = replace(witness, multipliers=factor * witness.multipliers)
+        found = certificate(OwnTerms.at(ascent.theta, [form], [wrong]))
+        assert not found and found.dual > best
+
+
+def test_multipliers_that_leave_a_variable_unbalanced_prove_no_bound():
+    form = Extension((), (lambda p: 1e-9 * (cp.Variable(name="u") + p["x"][0]),)).compile(4, view)
+    witness = Witness(np.zeros(1), np.zeros(0), np.zeros(5))
+    assert certificate(OwnTerms.at(START, [form], [witness])).dual == np.inf
 
 
 def test_signs_are_exact_with_and_without_a_form():

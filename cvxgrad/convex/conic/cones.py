@@ -11,9 +11,6 @@ import numpy as np
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import cholesky
 
-# The shifts tried for cones that have no formula for the distance to them.
-SHIFTS = np.concatenate([[0.0], np.logspace(-16, 16, 129)])
-
 
 @cache
 def _triangle(order: int) -> tuple[Array, Array, Array]:
@@ -67,7 +64,10 @@ class Cone:
         return math.isqrt(2 * self.size)
 
     def violation(self, s: Array) -> float:
-        """How far s must move toward the cone's middle to be in it; 0 if it is."""
+        """How far s must move toward the cone's middle to be in it; 0 if it is.
+
+        It is infinite for the cones that are not measured here, which only a user's terms have.
+        """
         if not np.isfinite(s).all():
             return math.inf
         match self.kind:
@@ -75,33 +75,12 @@ class Cone:
                 return float(np.abs(s).max(initial=0.0))
             case "nonnegative":
                 return -float(s.min(initial=0.0))
-            case "second_order":
-                return max(0.0, float(np.linalg.norm(s[1:]) - s[0]))
             case "psd":
                 # Cholesky's method errs in proportion to each row, and eigenvalues to the largest.
                 if cholesky(matrix := unpack(s)) is not None:
                     return 0.0
                 return max(0.0, -float(np.linalg.eigvalsh(matrix)[0]))
-        with np.errstate(all="ignore"):
-            if self.kind == "exponential":
-                x, y, z = s[0] - SHIFTS, s[1] + SHIFTS, s[2] + SHIFTS
-                inside = (y > 0) & (x <= y * np.log(z / y))
-            else:
-                bases = s[:-1] + SHIFTS[:, None]
-                inside = np.prod(bases ** np.array(self.exponents), axis=1) >= abs(s[-1])
-        return float(SHIFTS[inside].min(initial=math.inf))
-
-    def from_dual(self, y: Any) -> Any:
-        """An array or an expression under the linear map from the dual cone onto this one."""
-        if self.kind == "exponential":
-            return np.array([[0, -1, 0], [-1, 0, 0], [0, 0, math.e]]) @ y
-        if self.kind == "power":
-            return np.diag(1 / np.array([*self.exponents, 1.0])) @ y
-        return y
-
-    def dual_violation(self, y: Array) -> float:
-        """`violation` for the dual cone. That of the zero cone holds every vector."""
-        return 0.0 if self.kind == "zero" else self.violation(self.from_dual(y))
+        return math.inf
 
 
 def blocks(cones: Iterable[Cone]) -> Iterator[tuple[Cone, slice]]:

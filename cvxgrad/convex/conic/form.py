@@ -1,4 +1,4 @@
-"""A convex function of the parameters θ as conic data, and its check in numpy.
+"""A convex function of the parameters θ as conic data, which is how a Newton step takes it.
 
 With z = (θ, t), where t are auxiliary variables, the function is
 
@@ -14,13 +14,118 @@ So max f − r ≤ offset + max (f(θ) − tiltᵀθ): to a family's dual, r is 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.convex.conic.cones import Cone, blocks
 from cvxgrad.util.aliases import Array
+
+if TYPE_CHECKING:
+    from cvxgrad.convex.terms import Decomposition
+
+
+@dataclass(frozen=True)
+class Witness:
+    """What proves a form's part of an answer: t, y and a of the module's docstring."""
+
+    auxiliaries: Array
+    multipliers: Array
+    anchor: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ConicForm:
+    """The data of r. `A` and `P` are dense or scipy sparse; None stands for zeros.
+
+    Attributes:
+        size: the length of θ.
+        lift: optionally θ → a t that is feasible if any is, which lets Newton's method try the
+            plain step first. Only for a form without costs.
+        read: for a form made of terms, a witness → each term's multiplier.
+        stated: the user's statements, if that is what the form holds.
+    """
+
+    size: int
+    A: Any
+    b: Array
+    cones: tuple[Cone, ...]
+    c: Array | None = None
+    P: Any = None
+    d: float = 0.0
+    lift: Callable[[Array], Array] | None = None
+    read: Callable[[Witness], tuple[Array, ...]] | None = None
+    stated: "Decomposition | None" = None
+    name: str = "user"
+    own: Any = None
+
+    @property
+    def auxiliary_count(self) -> int:
+        return self.A.shape[1] - self.size
+
+    @property
+    def has_cost(self) -> bool:
+        return self.c is not None or self.P is not None
+
+    def blocks(self) -> Iterator[tuple[Cone, slice]]:
+        """Each cone with its rows."""
+        return blocks(self.cones)
+
+    def slack(self, theta: Array, auxiliaries: Array) -> Array:
+        return self.b - self.A @ np.concatenate([theta, auxiliaries])
+
+    def idle_witness(self, theta: Array) -> Witness | None:
+        """The witness with no multipliers, if θ is plainly feasible and costs nothing."""
+        if self.has_cost or (self.auxiliary_count and self.lift is None):
+            return None
+        t = np.empty(0) if self.lift is None else self.lift(theta)
+        s = self.slack(theta, t)
+        if any(cone.violation(s[rows]) for cone, rows in self.blocks()):
+            return None
+        return Witness(t, np.zeros(len(self.b)), np.concatenate([theta, t]))
+
+    def cost_gradient(self, z: Array) -> Array:
+        linear = np.zeros(len(z)) if self.c is None else self.c
+        return linear if self.P is None else linear + self.P @ z
+
+    def cost(self, z: Array) -> float:
+        return self._curved(z) + (0.0 if self.c is None else float(self.c @ z)) + self.d
+
+    def tilt(self, witness: Witness) -> Array:
+        """At the optimum, the gradient of the rest of the objective equals this."""
+        return self._pull(witness)[: self.size]
+
+    def offset(self, witness: Witness) -> float:
+        """What to add to the dual objective."""
+        return float(self.b @ witness.multipliers) + self._curved(witness.anchor) - self.d
+
+    def residuals(self, theta: Array, witness: Witness) -> tuple[float, float]:
+        """How far the multipliers are from being feasible for the dual, and from yᵀs = 0.
+
+        The cones must be their own duals, or the zero cone.
+        """
+        s, y = self.slack(theta, witness.auxiliaries), witness.multipliers
+        outside = [cone.violation(y[rows]) for cone, rows in self.blocks() if cone.kind != "zero"]
+        imbalance = np.abs(self._pull(witness)[self.size :])
+        return float(np.max([0.0, *outside, *imbalance])), abs(float(y @ s))
+
+    def conditions(self, theta: Array, witness: Witness) -> tuple[Condition, ...]:
+        if self.own:
+            found = self.own(theta, [self], [witness]).added_to(Certificate((), 0.0, 0.0))
+            holds, tight = found.conditions
+            proven = 0.0 if np.isfinite(found.dual) else np.inf
+            residuals = holds.residual, 0.0, proven, tight.residual
+        else:
+            residuals = 0.0, 0.0, *self.residuals(theta, witness)
+        return tuple(map(Rule.measured, rules(), residuals))
+
+    def _curved(self, z: Array) -> float:
+        return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2
+
+    def _pull(self, witness: Witness) -> Array:
+        return self.cost_gradient(witness.anchor) + self.A.T @ witness.multipliers
+
 
 FEASIBILITY = Rule("feasibility", "b − Az ∈ cone", r"b - Az \in \mathcal{K}")
 MULTIPLIERS = Rule("multipliers", "y ∈ dual cone", r"y \in \mathcal{K}^*")
@@ -43,125 +148,6 @@ NOTE = (
 
 
 @dataclass(frozen=True)
-class Witness:
-    """What proves a form's part of an answer: t, y and a of the module's docstring."""
-
-    auxiliaries: Array
-    multipliers: Array
-    anchor: Array
-
-
-class Stated(Protocol):
-    """A form's statements as the user wrote them."""
-
-    def judged(self, theta: Array, witness: Witness) -> tuple[Condition, float]:
-        """The worst constraint as written, and by how much the witness's bound on r is too high.
-
-        That is against multipliers that balance the auxiliaries exactly, and infinite if none do.
-        """
-
-    def multipliers(self, witness: Witness) -> dict[str, Any]:
-        """The constraints' multipliers, by label and in CVXPY's convention."""
-
-    def variables(self, witness: Witness) -> dict[str, Any]:
-        """The values of the user's own variables, by name."""
-
-    def dual(self) -> tuple[Any, Any, list[Any]]:
-        """The tilt, the offset and their constraints in CVXPY, with a variable for each term."""
-
-
-@dataclass(frozen=True, eq=False)
-class ConicForm:
-    """The data of r. `A` and `P` are dense or scipy sparse; None stands for zeros.
-
-    Attributes:
-        size: the length of θ.
-        name: how its conditions start in a certificate.
-        lift: optionally θ → a t that is feasible if any is, which lets Newton's method try the
-            plain step first. Only for a form without costs.
-        stated: the user's statements, if that is what the form holds.
-    """
-
-    size: int
-    A: Any
-    b: Array
-    cones: tuple[Cone, ...]
-    c: Array | None = None
-    P: Any = None
-    d: float = 0.0
-    name: str = "user"
-    lift: Callable[[Array], Array] | None = None
-    stated: Stated | None = None
-
-    @property
-    def auxiliary_count(self) -> int:
-        return self.A.shape[1] - self.size
-
-    @property
-    def has_cost(self) -> bool:
-        return self.c is not None or self.P is not None
-
-    def blocks(self) -> Iterator[tuple[Cone, slice]]:
-        """Each cone with its rows."""
-        return blocks(self.cones)
-
-    def slack(self, theta: Array, auxiliaries: Array) -> Array:
-        return self.b - self.A @ np.concatenate([theta, auxiliaries])
-
-    def violation(self, theta: Array, auxiliaries: Array) -> float:
-        s = self.slack(theta, auxiliaries)
-        return max((cone.violation(s[rows]) for cone, rows in self.blocks()), default=0.0)
-
-    def idle_witness(self, theta: Array) -> Witness | None:
-        """The witness with no multipliers, if θ is plainly feasible and costs nothing."""
-        if self.has_cost or (self.auxiliary_count and self.lift is None):
-            return None
-        t = np.empty(0) if self.lift is None else self.lift(theta)
-        if self.violation(theta, t) > 0:
-            return None
-        return Witness(t, np.zeros(len(self.b)), np.concatenate([theta, t]))
-
-    def cost_gradient(self, z: Array) -> Array:
-        linear = np.zeros(len(z)) if self.c is None else self.c
-        return linear if self.P is None else linear + self.P @ z
-
-    def cost(self, theta: Array, witness: Witness) -> float:
-        """The penalty at θ, to be taken off the primal objective."""
-        z = np.concatenate([theta, witness.auxiliaries])
-        return self._curved(z) + (0.0 if self.c is None else float(self.c @ z)) + self.d
-
-    def tilt(self, witness: Witness) -> Array:
-        """At the optimum, the gradient of the rest of the objective equals this."""
-        return self._pull(witness)[: self.size]
-
-    def offset(self, witness: Witness) -> float:
-        """What to add to the dual objective."""
-        return float(self.b @ witness.multipliers) + self._curved(witness.anchor) - self.d
-
-    def conditions(self, theta: Array, witness: Witness) -> tuple[Condition, ...]:
-        """The residuals of `rules`. Stationarity in θ, with the tilt, is the family's to check."""
-        s, y = self.slack(theta, witness.auxiliaries), witness.multipliers
-        residuals = [
-            self.violation(theta, witness.auxiliaries),
-            max((cone.dual_violation(y[rows]) for cone, rows in self.blocks()), default=0.0),
-            np.abs(self._pull(witness)[self.size :]).max(initial=0.0),
-            abs(float(y @ s)),
-        ]
-        where = ""
-        if self.stated:
-            written, imbalance = self.stated.judged(theta, witness)
-            residuals[0], where = max(residuals[0], written.residual), written.where
-            residuals[2] = max(residuals[2], imbalance)
-        return tuple(map(Rule.measured, rules(self.name), residuals, (where, "", "", "")))
-
-    def _curved(self, z: Array) -> float:
-        return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2
-
-    def _pull(self, witness: Witness) -> Array:
-        return self.cost_gradient(witness.anchor) + self.A.T @ witness.multipliers
-
-
-@dataclass(frozen=True)
 class Witnessed:
     """Some forms at θ, each with its witness: all that a family's check needs of them."""
 
@@ -173,12 +159,16 @@ class Witnessed:
         return zip(self.forms, self.witnesses, strict=True)
 
     @property
+    def _own(self) -> list[Any]:
+        return [f.own(self.theta, [f], [w]) for f, w in self if f.own]
+
+    @property
     def tilt(self) -> Array:
         return sum((form.tilt(w) for form, w in self), np.zeros(len(self.theta)))
 
     @property
     def cost(self) -> float:
-        return sum(form.cost(self.theta, w) for form, w in self)
+        return sum(each.cost for each in self._own)
 
     @property
     def offset(self) -> float:
@@ -187,12 +177,12 @@ class Witnessed:
     @property
     def labelled(self) -> dict[str, Any]:
         """The multipliers of the user's constraints, by label."""
-        return {k: y for f, w in self if f.stated for k, y in f.stated.multipliers(w).items()}
+        return {k: y for each in self._own for k, y in each.labelled.items()}
 
     @property
     def variables(self) -> dict[str, Any]:
         """The values of the variables that the user made, by name."""
-        return {k: v for f, w in self if f.stated for k, v in f.stated.variables(w).items()}
+        return {k: v for each in self._own for k, v in each.variables.items()}
 
     def added_to(self, own: Certificate) -> Certificate:
         """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
@@ -227,18 +217,12 @@ def degrees_of_freedom(
 
     `held` masks coordinates that the family itself holds at a bound.
     """
-    free = np.ones(len(theta), dtype=bool) if held is None else ~held
-    binding = [
-        (form, witness)
-        for form, witness in zip(forms, witnesses, strict=True)
-        if witness.multipliers.any() or any(cone.kind == "zero" for cone in form.cones)
-    ]
-    if not binding:
-        return int(free.sum())
     from cvxgrad.convex.conic.normals import normals, rank
 
+    free = np.ones(len(theta), dtype=bool) if held is None else ~held
     each = [
         normals(form.A, form.cones, form.size, form.slack(theta, w.auxiliaries), w.multipliers)
-        for form, w in binding
+        for form, w in zip(forms, witnesses, strict=True)
+        if w.multipliers.any() or any(cone.kind == "zero" for cone in form.cones)
     ]
-    return int(free.sum()) - rank(np.vstack(each)[:, free])
+    return int(free.sum()) - (rank(np.vstack(each)[:, free]) if each else 0)

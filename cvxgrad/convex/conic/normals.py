@@ -16,10 +16,6 @@ RANK_TOLERANCE = 1e-6
 # Interior-point answers reach about 1e-12 in the product of a slack and its multiplier.
 NEGLIGIBLE = 1e-6
 
-# Fewer auxiliaries than the first are factored densely sooner than they are eliminated. One with
-# more neighbours than the second would fill the sparse matrix.
-FEWEST, MAX_NEIGHBOURS = 100, 200
-
 
 def rank(N: Array) -> int:
     """The rank of some unit normals."""
@@ -36,10 +32,11 @@ def normals(A: Any, cones: Sequence[Cone], size: int, s: Array, y: Array) -> Arr
     choice = sparse.block_diag([_normals(cone, s[k], y[k]) for cone, k in blocks(cones)], "csr")
     N = sparse.csr_array(choice @ A)
     N = sparse.csc_array(N * _inverse(np.sqrt(N.power(2).sum(axis=1)), 0.0)[:, None])
-    rounds = _elimination_rounds(abs(N).T @ abs(N), np.arange(N.shape[1]) < size)
-    for gone in rounds:  # These columns share no row, so they are orthogonal.
-        C, N = N[:, gone], N[:, ~gone]
-        N = N - (C * _inverse(C.power(2).sum(axis=0), RANK_TOLERANCE**2)) @ (C.T @ N)
+    # Most auxiliaries, such as a lasso's, share no row with another. Their columns are orthogonal.
+    pattern = N[:, size:] != 0
+    is_lone = (pattern.sum(axis=1) > 1) @ pattern == 0
+    C, N = N[:, size:][:, is_lone], N[:, np.concatenate([np.ones(size, dtype=bool), ~is_lone])]
+    N = N - (C * _inverse(C.power(2).sum(axis=0), RANK_TOLERANCE**2)) @ (C.T @ N)
     on_theta, on_auxiliaries = np.hsplit(N.toarray(), [size])
     U, values, _ = np.linalg.svd(on_auxiliaries, full_matrices=False)
     U = U[:, values > RANK_TOLERANCE]
@@ -63,27 +60,6 @@ def _normals(cone: Cone, s: Array, y: Array) -> Any:
     if pull <= NEGLIGIBLE * slack:
         return np.empty((0, cone.size))
     return sparse.eye_array(cone.size) if slack <= NEGLIGIBLE * pull else y[None, :] / pull
-
-
-def _elimination_rounds(pattern: Any, dense: Array) -> list[Array]:
-    """A mask for each round, over the variables left by then, that share no row.
-
-    `pattern` is positive where the matrix is not zero, and the mask `dense` is never eliminated.
-    """
-    left, pattern = np.arange(len(dense)), sparse.csr_array(pattern)
-    rounds: list[Array] = []
-    while np.count_nonzero(~dense[left]) >= FEWEST:
-        neighbours = np.diff(pattern.indptr)
-        loose = ~dense[left] & (neighbours <= MAX_NEIGHBOURS)
-        # Of neighbours, the one with the fewest goes first. Chance breaks ties, and so long chains.
-        rank = loose / (neighbours + np.random.default_rng(0).random(len(left)))
-        gone = loose & (rank >= (pattern.sign() * rank).max(axis=1).toarray())
-        if gone.sum() < FEWEST:
-            break
-        rest = pattern[~gone]
-        pattern = rest[:, ~gone] + rest[:, gone] @ rest[:, gone].T
-        left, rounds = left[~gone], [*rounds, gone]
-    return rounds
 
 
 def _inverse(sizes: Array, least: float) -> Array:

@@ -79,24 +79,18 @@ def membership(cone: Cone, s: cp.Expression) -> cp.Constraint:
 def dual_terms(form: ConicForm) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
     """The form's part in a dual program: its tilt, its offset, and their constraints.
 
-    A user's terms have their own names. Other new variables are called
-    `<name>_multipliers` (y) and `<name>_anchor` (a).
+    A user's terms have their own names. Any other form is a domain, with self-dual cones.
     """
     if form.stated:
-        return form.stated.dual()
-    pull = cp.Constant(np.zeros(form.A.shape[1]) if form.c is None else form.c)
-    offset, constraints = cp.Constant(-form.d), []
-    if len(form.b):
-        y = cp.Variable(len(form.b), name=f"{form.name}_multipliers")
-        pull, offset = pull + form.A.T @ y, offset + form.b @ y
-        for cone, rows in form.blocks():
-            if cone.kind != "zero":
-                constraints.append(membership(cone, cone.from_dual(y[rows])))
-    if form.P is not None:
-        a = cp.Variable(form.A.shape[1], name=f"{form.name}_anchor")
-        pull, offset = pull + form.P @ a, offset + cp.quad_form(a, form.P, assume_PSD=True) / 2
+        from cvxgrad.convex.dual import Dual
+
+        dual = Dual(form.stated, kept=form.stated.slots[0])
+        return dual.tilt, dual.objective(-1.0), dual.constraints
+    y = cp.Variable(len(form.b), name="domain_multipliers")
+    pull = form.A.T @ y
+    constraints = [membership(cone, y[rows]) for cone, rows in form.blocks() if cone.kind != "zero"]
     if form.auxiliary_count:
         constraints.append(pull[form.size :] == 0)
     for k, constraint in enumerate(constraints):
-        constraint.label = f"{form.name}_dual_{k}"
-    return pull[: form.size], offset, constraints
+        constraint.label = f"domain_dual_{k}"
+    return pull[: form.size], form.b @ y, constraints

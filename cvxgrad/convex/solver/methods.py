@@ -12,6 +12,7 @@ If a method does not converge, the next that is affordable is tried, unless `max
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -19,15 +20,14 @@ from scipy import sparse
 from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.atoms.square import Square
-from cvxgrad.convex.conic.form import Witness
-from cvxgrad.convex.forms import conic
+from cvxgrad.convex.forms import conic_form
 from cvxgrad.convex.solver import newton, splitting
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.convex.solver.scales import (
+    divided,
     entry_sizes,
     objective_scale,
-    rescaled,
     typical,
     variable_units,
 )
@@ -92,16 +92,16 @@ def solve_terms(problem: Decomposition, settings: Settings, start: Array | None 
 def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., Attempt]]:
     order = max((sum(t.b.shape) // 2 for t in problem.terms if t.atom.axes == 2), default=0)
     if order < LARGE_MATRIX:
-        return _second_order_methods(problem, start) + [splitting.solve] * (order > 0)
+        return _second_order_methods(problem, start) + [_by_splitting] * (order > 0)
     if order > MAX_MATRIX:
-        return [splitting.solve]
+        return [_by_splitting]
     if any(isinstance(term.atom, LogDet) for term in problem.terms):
         # As a cone, log det would take twice the order.
         is_smooth = all(term.atom.smooth for term in problem.terms if term.atom.axes == 2)
         if is_smooth and problem.size <= FEW_VARIABLES:
-            return [by_newton, splitting.solve]
-        return [splitting.solve, by_newton]
-    return [splitting.solve, *_second_order_methods(problem, start)]
+            return [by_newton, _by_splitting]
+        return [_by_splitting, by_newton]
+    return [_by_splitting, *_second_order_methods(problem, start)]
 
 
 def _second_order_methods(
@@ -132,6 +132,11 @@ def by_newton(problem: Decomposition, settings: Settings, start: Array | None) -
     return _ascend(problem, smooth, settings, _start(problem, start, units), units)
 
 
+@np.errstate(all="ignore")
+def _by_splitting(problem: Decomposition, settings: Settings, start: Array | None) -> Attempt:
+    return next(splitting.attempts(problem, settings, start))
+
+
 def _by_cones(problem: Decomposition, settings: Settings, start: Array | None) -> Attempt:
     units = variable_units(problem)
     found = _ascend(
@@ -153,17 +158,17 @@ def _ascend(
     """Newton's method on the `smooth` terms. With none, its one step solves the whole problem."""
     rest = [term for term in problem.terms if term not in smooth]
     c = problem.c if smooth else np.zeros(problem.size)
-    form, read = conic(rest, problem.c - c, units) if rest or not smooth else (None, None)
+    forms = [conic_form(rest, problem.c - c, units)] if rest or not smooth else []
     is_loglik = not all(term.atom.polyhedral for term in smooth)
     scale, values = objective_scale(problem, x, units), []
     for _ in range(MAX_RUNS):
         function, used = Smooth(smooth, c, units, scale), scale
         tol = settings.tol * (np.clip(LARGE_LOGLIK / scale, settings.tol, 1) if is_loglik else 1)
         limits = Settings(tol, settings.max_iter or MAX_STEPS)
-        forms = [] if form is None else [rescaled(form, units, scale)]
+        costs = [divided(form, scale) for form in forms]
         direction = conjugate_gradient_step if function.is_sparse and not forms else None
         end = newton.maximize(
-            function, x / units, limits, forms=forms, longest=Local.longest, direction=direction
+            function, x / units, limits, forms=costs, longest=Local.longest, direction=direction
         )
         x = units * end.theta
         values += [problem.sign * (problem.d - scale * value) for value in end.values]
@@ -171,10 +176,9 @@ def _ascend(
         if not end.converged or 1 / RESCALE < scale / used < RESCALE:
             break
     multipliers = dict(zip(smooth, function(end.theta).multipliers, strict=True))
-    for witness in end.witnesses:
-        assert read is not None
-        anchor = np.concatenate([x, witness.auxiliaries])
-        pulls = read(Witness(witness.auxiliaries, used * witness.multipliers, anchor))
+    for form, witness in zip(forms, end.witnesses, strict=True):
+        assert form.read is not None
+        pulls = form.read(replace(witness, multipliers=used * witness.multipliers))
         multipliers.update(zip(rest, pulls, strict=True))
     ordered = tuple(multipliers[term] for term in problem.terms)
     answer = Answer(x, ordered, "native" if smooth else "CLARABEL", len(values), tuple(values))
@@ -195,7 +199,7 @@ def _start(problem: Decomposition, given: Array | None, units: Array) -> Array:
     if not targets or math.isfinite(objective(zero).value):
         return zero
     cones = [term for term in problem.terms if isinstance(term.atom, ConeAtom)]
-    forms = [rescaled(conic(cones, zero, units).form, units, 1.0)] if cones else []
+    forms = [conic_form(cones, zero, units)] if cones else []
     enters = np.sum([term.A.adjoint_size(np.ones(term.b.size)) for term in targets], axis=0) > 0
     ones = Quadratic(0.0, enters * units, sparse.diags_array(units**2, format="csr"))
     distances = [

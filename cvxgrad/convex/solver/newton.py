@@ -85,7 +85,7 @@ def maximize(
             if not values:
                 raise
             break  # The first step met the same constraints, so this is rounding.
-        target_cost = sum(f.cost(theta + step, w) for f, w in zip(forms, witnesses, strict=True))
+        target_cost = sum(f.cost(w.anchor) for f, w in zip(forms, witnesses, strict=True))
         cost = target_cost if cost is None else cost
         values.append(local.value - cost)
         if direction is None:
@@ -142,10 +142,10 @@ def witnesses_at(
     """Witnesses for an answer that came without any, for the check to judge."""
     if not forms:
         return ()
-    from cvxgrad.convex.solver.step import with_own_auxiliaries
+    from cvxgrad.convex.solver.step import with_own_variables
 
     _, witnesses = newton_step(theta, local, nonnegative, forms)
-    return tuple(with_own_auxiliaries(f, theta, w) for f, w in zip(forms, witnesses, strict=True))
+    return tuple(with_own_variables(f, theta, w) for f, w in zip(forms, witnesses, strict=True))
 
 
 def _longest_length(longest: Any, local: Expansion, step: Array) -> float:

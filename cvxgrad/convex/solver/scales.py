@@ -51,6 +51,12 @@ def objective_scale(problem: Decomposition, x: Array, units: Array) -> float:
     return total or float(np.abs(problem.c) @ units) or 1.0
 
 
+def divided(form: ConicForm, scale: float) -> ConicForm:
+    """The form with its cost divided by `scale`."""
+    c, P = (None if each is None else each / scale for each in (form.c, form.P))
+    return replace(form, c=c, P=P, d=form.d / scale)
+
+
 def rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
     """The form over x / units, with its cost divided by `scale`."""
     units = np.concatenate([units, np.ones(form.auxiliary_count)])

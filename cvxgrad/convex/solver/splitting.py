@@ -9,7 +9,7 @@ With a stiffness ρ for each row of the terms' arguments, one iteration from a p
 Where the residual is 0, c + Aᵀy is too. Anderson's method accelerates the map.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -55,14 +55,10 @@ class _Point(NamedTuple):
     y: Array
 
 
-@np.errstate(all="ignore")
-def solve(
-    problem: Decomposition,
-    settings: Settings,
-    start: Array | None = None,
-    accept: Callable[[Answer], bool] = lambda answer: True,
-) -> Attempt:
-    """Iterate until the residual is small and the caller `accept`s the answer.
+def attempts(problem: Decomposition, settings: Settings, start: Array | None) -> Iterator[Attempt]:
+    """Answers with a small residual, each ten times smaller; and then the one at which it gave up.
+
+    The caller must silence numpy's warnings of overflow.
 
     Raises:
         NoMLEError: if the variables run away.
@@ -96,15 +92,14 @@ def solve(
         residual = root * (fitted - z)
         error = np.abs(residual).max() / size
         if error <= goal:
-            if accept(answer := _answer(stack, x, point, iteration + 1)):
-                return Attempt(answer, True)
+            yield Attempt(_answer(stack, x, point, iteration + 1), True)
             goal = error / 10
         if error < best / 2:
             best, progress = error, iteration
         elif iteration - progress > PATIENCE:
             break
         s = anderson.next(s, RELAXATION * residual)
-    return Attempt(_answer(stack, x, point, iteration + 1), False)
+    yield Attempt(_answer(stack, x, point, iteration + 1), False)
 
 
 class _Metric:

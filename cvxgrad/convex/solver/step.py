@@ -58,20 +58,16 @@ def conic_step(
     )
 
 
-def with_own_auxiliaries(form: ConicForm, theta: Array, witness: Witness) -> Witness:
-    """`witness` with the auxiliaries that are best for θ itself, if θ is feasible."""
-    if not form.auxiliary_count:
+def with_own_variables(form: ConicForm, theta: Array, witness: Witness) -> Witness:
+    """`witness` with the values of a user's variables that are best for θ itself, if any are."""
+    if form.stated is None or form.stated.free == form.size:
         return witness
-    if form.lift is not None:
-        return replace(witness, auxiliaries=form.lift(theta))
     size, origin = form.size, np.zeros(form.auxiliary_count)
     P = sparse.csr_array((form.A.shape[1],) * 2 if form.P is None else form.P)[size:, size:]
     q = form.cost_gradient(np.concatenate([theta, origin]))[size:]
-    A, b = sparse.csr_array(form.A)[:, size:], form.slack(theta, origin)
-    status, t, _, _ = cone_program.solve(ConeProgram(P, q, A, b, form.cones))
-    allowed = max(form.violation(theta, witness.auxiliaries), NEARLY_FEASIBLE)
-    better = form.violation(theta, t) <= allowed
-    return replace(witness, auxiliaries=t) if "Solved" in status and better else witness
+    program = ConeProgram(P, q, form.A[:, size:], form.slack(theta, origin), form.cones)
+    found = cone_program.solve(program)
+    return replace(witness, auxiliaries=found.x) if found.error < NEARLY_FEASIBLE else witness
 
 
 def _program(

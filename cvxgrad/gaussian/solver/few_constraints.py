@@ -10,14 +10,13 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
 
-from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.terms import Answer
+from cvxgrad.convex.terms import Answer, Decomposition
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import inverse, is_definite, scaled
 from cvxgrad.gaussian.solver import native
-from cvxgrad.gaussian.terms import as_matrix
+from cvxgrad.gaussian.terms import as_matrix, entry_count
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
 
@@ -30,22 +29,24 @@ FIT_MARGIN, ROW_MARGIN = 0.01, 0.1
 MAX_HALVINGS = 20
 
 
-def suits(own: OwnTerms) -> bool:
+def suits(own: Decomposition) -> bool:
     """Whether the terms are few, piecewise linear, and have no variables of their own."""
-    terms = own.problem.terms
+    terms = own.terms
     are_few = 0 < sum(term.b.size for term in terms) <= MAX_ROWS
-    return are_few and own.problem.size == own.count and all(t.atom.interval() for t in terms)
+    return are_few and own.size == entry_count(own) and all(t.atom.interval() for t in terms)
 
 
-def solve(own: OwnTerms, S: Array, bounds: Bounds, K: Array | None, settings: Settings) -> Answer:
+def solve(
+    own: Decomposition, S: Array, bounds: Bounds, K: Array | None, settings: Settings
+) -> Answer:
     """The last point, for the check to judge. The plain problem must have a maximum."""
-    terms, columns = own.problem.terms, own.problem.slots[0].columns
+    terms, columns = own.terms, own.slots[0].columns
     A = sparse.vstack([term.A.tocsr() for term in terms], format="csr")
-    b, theta = np.concatenate([term.b.ravel() for term in terms]), np.empty(own.count)
+    b, theta = np.concatenate([term.b.ravel() for term in terms]), np.empty(own.size)
     box = [np.broadcast_arrays(*term.atom.interval() or (), term.b)[:2] for term in terms]
     low, high = np.concatenate([np.reshape(sides, (2, -1)) for sides in box], axis=1)
-    tilted = S + as_matrix(own.problem.c, columns)
-    if own.problem.c.any() and not is_definite(tilted):
+    tilted = S + as_matrix(own.c, columns)
+    if own.c.any() and not is_definite(tilted):
         raise NotCertifiedError("The penalty's linear part may leave no maximum.")
 
     y, H, last, fits = np.zeros(len(b)), np.eye(len(b)), None, 0

@@ -164,19 +164,14 @@ class StructuredInstance(ABC):
         from cvxgrad.convex.decomposition import decompose
         from cvxgrad.convex.solver import splitting
 
-        terms, tried = decompose(self.primal()), {}
-
-        def rounded(answer: Any) -> Point:
-            if answer.iterations not in tried:
-                params = self._rounded(self._params(terms.unpack(answer.x)), FAINT * settings.tol)
-                tried[answer.iterations] = Point(params, answer.iterations)
-            return tried[answer.iterations]
-
-        def accept(answer: Any) -> bool:
-            return self.check(rounded(answer), settings.tol).ok
-
+        terms = decompose(self.primal())
         x = None if start is None else terms.pack(self._variables(start.params))
-        return rounded(splitting.solve(terms, settings, x, accept).answer)
+        with np.errstate(all="ignore"):
+            for answer, _ in splitting.attempts(terms, settings, x):
+                params = self._rounded(self._params(terms.unpack(answer.x)), FAINT * settings.tol)
+                if certificate := self._check(params, settings.tol):
+                    break
+        return Point(params, answer.iterations, certificate)
 
     def check(self, point: Point, tol: float) -> Certificate:
         if point.certificate is not None and point.certificate.tol == tol:
