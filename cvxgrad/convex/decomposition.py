@@ -12,11 +12,16 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from cvxgrad.convex import evaluation
 from cvxgrad.convex.affine import Reader, constant, pulled_back, unused
-from cvxgrad.convex.atoms.cones import Nonnegative, SecondOrder, Semidefinite, Zero
-from cvxgrad.convex.atoms.entropy import Entropy
-from cvxgrad.convex.atoms.exponential_cone import Exponential
-from cvxgrad.convex.atoms.power_cone import Power
-from cvxgrad.convex.atoms.relative_entropy import RelativeEntropy
+from cvxgrad.convex.atoms.cones import (
+    Exponential,
+    Nonnegative,
+    Power,
+    SecondOrder,
+    Semidefinite,
+    Zero,
+)
+from cvxgrad.convex.atoms.norms import RelativeEntropy
+from cvxgrad.convex.atoms.smooth import Entropy
 from cvxgrad.convex.conic.cones import packing
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.conic.program import compile_cones

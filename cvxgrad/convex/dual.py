@@ -82,7 +82,7 @@ class Multiplier:
         return matching(self.probes[0], results, matrices, _is_symmetric(slot))
 
     def domain(self, u: Any = None) -> list[cp.Constraint]:
-        constraints = self.term.atom.dual(self.u if u is None else u)[1]
+        constraints = self.term.atom.domain(self.u if u is None else u)
         for k, constraint in enumerate(constraints):
             constraint.label = self.name + (f"_{k + 1}" if k else "")
         return constraints
@@ -95,8 +95,8 @@ class Multiplier:
             summands.append(
                 (factor * b.flat[0], _summed(y)) if np.ptp(b) == 0 else (factor, inner(b, y))
             )
-        if (conjugate := atom.dual(self.u)[0]) is not None:
-            factor, value = weighted_sum(atom.weight, conjugate)
+        if atom.smooth:
+            factor, value = weighted_sum(atom.weight, atom.star(self.u))
             summands.append((-factor, value))
         return summands
 

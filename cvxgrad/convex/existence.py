@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.convex.atoms.square import Square
+from cvxgrad.convex.atoms.smooth import Square
 from cvxgrad.convex.balance import Balance, balance
 from cvxgrad.convex.check import feasibility, part_values
 from cvxgrad.convex.conic.cones import Cone, pack

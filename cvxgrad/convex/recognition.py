@@ -8,27 +8,29 @@ import numpy as np
 from scipy import sparse, special
 
 from cvxgrad.convex.affine import Reader, constant
-from cvxgrad.convex.atoms.absolute import Absolute
 from cvxgrad.convex.atoms.base import Atom
-from cvxgrad.convex.atoms.cones import Nonnegative, SecondOrder, Semidefinite, Zero
-from cvxgrad.convex.atoms.entropy import Entropy
-from cvxgrad.convex.atoms.exp import Exp
-from cvxgrad.convex.atoms.exponential_cone import Exponential
-from cvxgrad.convex.atoms.hinge import Hinge
-from cvxgrad.convex.atoms.huber import Huber
-from cvxgrad.convex.atoms.lambda_max import LambdaMax
-from cvxgrad.convex.atoms.log import Log
+from cvxgrad.convex.atoms.cones import (
+    Exponential,
+    Nonnegative,
+    Power,
+    SecondOrder,
+    Semidefinite,
+    Zero,
+)
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.atoms.log_sum_exp import LogSumExp
-from cvxgrad.convex.atoms.logistic import Logistic
-from cvxgrad.convex.atoms.maximum import Maximum
-from cvxgrad.convex.atoms.norm2 import Norm2
-from cvxgrad.convex.atoms.norm_inf import NormInf
-from cvxgrad.convex.atoms.nuclear import Nuclear
-from cvxgrad.convex.atoms.power_cone import Power
-from cvxgrad.convex.atoms.quad_over_lin import QuadOverLin
-from cvxgrad.convex.atoms.relative_entropy import RelativeEntropy
-from cvxgrad.convex.atoms.square import Square
+from cvxgrad.convex.atoms.norms import (
+    Absolute,
+    Hinge,
+    LambdaMax,
+    Maximum,
+    Norm2,
+    NormInf,
+    Nuclear,
+    QuadOverLin,
+    RelativeEntropy,
+)
+from cvxgrad.convex.atoms.smooth import Entropy, Exp, Huber, Log, Logistic, Square
 from cvxgrad.convex.linear import Affine, Linear, positions, selection, side_by_side
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array

@@ -18,8 +18,9 @@ class Atom(ABC):
     """Σᵢ weightᵢ f(zᵢ) for a closed convex f, whose conjugate is Σᵢ weightᵢ f*(yᵢ / weightᵢ).
 
     Each zᵢ has `axes` axes: it is an entry of z, a row of a matrix z, or the matrix z itself.
-    `weight` is positive, and is a number or has an entry for each zᵢ. A subclass writes f, in the
-    methods that begin with an underscore and in those that return CVXPY expressions.
+    `weight` is positive, and is a number or has an entry for each zᵢ. A subclass writes f and f* in
+    CVXPY, which also gives their values, and the rest in the methods that begin with an underscore.
+    An atom that is not smooth is positively homogeneous, so its f* is 0 on its domain.
     """
 
     weight: Any = 1.0
@@ -31,6 +32,8 @@ class Atom(ABC):
     """Whether it is piecewise linear or quadratic, so that it cannot keep an optimum away."""
     sign: ClassVar[float] = 1.0
     """The dual is written in u = sign · y, over the weight too if the atom is smooth."""
+    positive: ClassVar[bool] = False
+    """Whether it is smooth only where z is positive, or positive definite."""
     bounds: ClassVar[tuple[float, float] | None] = None
     """Those of u. CVXPY clips a solver's answer to them, so that the dual's value is finite."""
 
@@ -42,7 +45,7 @@ class Atom(ABC):
     def conjugate(self, y: Array) -> float:
         """The conjugate, at a y that `nearest` has returned."""
         with np.errstate(all="ignore"):
-            return _total(self.weight * self._conjugate(y / self.spread))
+            return _total(self.weight * self._conjugate(y / self.spread)) if self.smooth else 0.0
 
     def nearest(self, y: Array) -> Array:
         """y moved into the conjugate's domain, unless the conjugate is steep at its edge."""
@@ -72,7 +75,9 @@ class Atom(ABC):
 
     def inside(self, shape: tuple[int, ...]) -> Array | None:
         """A point well inside the domain, or None if the domain is everything."""
-        return None
+        if not self.positive:
+            return None
+        return np.eye(shape[0]) if self.axes == 2 else np.ones(shape)
 
     def clipped(self, z: Array) -> Array:
         """z moved onto the domain, if f is finite on its edge."""
@@ -98,9 +103,13 @@ class Atom(ABC):
     def expression(self, z: Any) -> Any:
         """f(zᵢ) for each i in CVXPY, or the constraint that a cone stands for."""
 
-    @abstractmethod
-    def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        """In CVXPY: f* at each uᵢ, or None if that is 0, and the constraints of its domain."""
+    def star(self, u: Any) -> Any:
+        """A smooth atom's f* at each uᵢ, in CVXPY."""
+        raise NotImplementedError
+
+    def domain(self, u: Any) -> list[Any]:
+        """The constraints on u that `star` does not imply."""
+        return []
 
     def interval(self) -> tuple[Any, Any] | None:
         """The bounds on each entry of y, if they are all that the conjugate says."""
@@ -108,16 +117,16 @@ class Atom(ABC):
 
     def recession(self) -> "tuple[Atom, float]":
         """g and s, where g(s · dz) is the rate at which a smooth atom grows far along dz."""
-        raise TypeError(f"{type(self).__name__} is not smooth.")
+        raise NotImplementedError
 
-    @abstractmethod
-    def _value(self, z: Array) -> Any: ...
+    def _value(self, z: Array) -> Any:
+        return self.expression(z).value
 
     @abstractmethod
     def _prox(self, v: Array, step: Any) -> Array: ...
 
     def _conjugate(self, y: Array) -> Any:
-        return 0.0
+        return self.star(self.sign * y).value
 
     def _nearest(self, y: Array) -> Array:
         """By Moreau's identity, this projects if f is positively homogeneous."""
@@ -127,10 +136,31 @@ class Atom(ABC):
         return CURVED_ROOM * self.size(y) ** 2
 
     def _gradient(self, z: Array) -> Array:
-        raise TypeError(f"{type(self).__name__} is not smooth.")
+        raise NotImplementedError
 
     def _curvature(self, z: Array) -> Array:
-        raise TypeError(f"{type(self).__name__} is not smooth.")
+        raise NotImplementedError
+
+
+class Entrywise(Atom):
+    """f takes single entries. Its `slopes` are the ends of the conjugate's domain.
+
+    If it is not smooth, it is max(low · z, high · z) for these two, and they say all.
+    """
+
+    slopes: tuple[float, float] = (-np.inf, np.inf)
+
+    def _nearest(self, y: Array) -> Array:
+        return np.clip(y, *self.slopes) if self.polyhedral else y
+
+    def _prox(self, v: Array, step: Any) -> Array:
+        return v - np.clip(v, step * self.slopes[0], step * self.slopes[1])
+
+    def _room(self, y: Array) -> Array:
+        return np.minimum(y - self.slopes[0], self.slopes[1] - y) ** 2
+
+    def interval(self) -> tuple[Any, Any] | None:
+        return None if self.smooth else (self.weight * self.slopes[0], self.weight * self.slopes[1])
 
 
 def last_axis(u: Any) -> int | None:

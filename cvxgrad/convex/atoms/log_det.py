@@ -8,13 +8,13 @@ from scipy import sparse
 
 from cvxgrad.convex.atoms.base import Atom
 from cvxgrad.convex.atoms.cones import Semidefinite
-from cvxgrad.convex.atoms.log import Log
-from cvxgrad.convex.atoms.roots import on_eigenvalues
+from cvxgrad.convex.atoms.roots import on_eigenvalues, positive_root
 from cvxgrad.util.aliases import Array
 
 
 class LogDet(Atom):
-    axes, smooth, sign = 2, True, -1.0
+    axes, sign = 2, -1.0
+    smooth = positive = True
 
     def _value(self, z: Array) -> float:
         try:
@@ -41,10 +41,7 @@ class LogDet(Atom):
         return np.abs(np.outer(y.diagonal(), y.diagonal())).ravel() / self.weight
 
     def _prox(self, v: Array, step: Any) -> Array:
-        return on_eigenvalues(lambda values: Log().prox(values, step), v)
-
-    def inside(self, shape: tuple[int, ...]) -> Array:
-        return np.eye(shape[0])
+        return on_eigenvalues(lambda values: positive_root(values, step), v)
 
     def stride(self, z: Array, dz: Array) -> float:
         relative = np.linalg.solve(z, dz)
@@ -53,8 +50,8 @@ class LogDet(Atom):
     def expression(self, z: Any) -> Any:
         return -cp.log_det(z)
 
-    def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return -cp.log_det(u) - u.shape[0], []
+    def star(self, u: Any) -> Any:
+        return -cp.log_det(u) - u.shape[0]
 
     def recession(self) -> tuple[Atom, float]:
         return Semidefinite(), 1.0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from cvxgrad.convex.atoms.base import Atom, last_axis
-from cvxgrad.convex.atoms.maximum import Maximum
+from cvxgrad.convex.atoms.norms import Maximum
 from cvxgrad.convex.atoms.roots import increasing_root
 from cvxgrad.util.aliases import Array
 
@@ -18,9 +18,6 @@ class LogSumExp(Atom):
     def _value(self, z: Array) -> Array:
         top = z.max(axis=1)
         return top + np.log(np.exp(z - top[:, None]).sum(axis=1))
-
-    def _conjugate(self, y: Array) -> Array:
-        return -special.entr(y).sum(axis=1)
 
     def _nearest(self, y: Array) -> Array:
         return y / y.sum(axis=1, keepdims=True)
@@ -50,8 +47,11 @@ class LogSumExp(Atom):
     def expression(self, z: Any) -> Any:
         return cp.log_sum_exp(z, axis=last_axis(z))
 
-    def dual(self, u: Any) -> tuple[Any, list[Any]]:
-        return -cp.sum(cp.entr(u), axis=last_axis(u)), [cp.sum(u, axis=last_axis(u)) == 1]
+    def star(self, u: Any) -> Any:
+        return -cp.sum(cp.entr(u), axis=last_axis(u))
+
+    def domain(self, u: Any) -> list[Any]:
+        return [cp.sum(u, axis=last_axis(u)) == 1]
 
     def recession(self) -> tuple[Atom, float]:
         return Maximum(self.weight), 1.0
