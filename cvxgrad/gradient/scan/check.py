@@ -16,50 +16,51 @@ from cvxgrad.gradient.terms.profiles import ARCTAN_BEND, PROFILES
 from cvxgrad.gradient.terms.three_way import TETRAHEDRON
 from cvxgrad.util.aliases import Array
 
+# The weights are the upper triangle k of K, and then θ. K is Σ kₐ UNITS[a], flattened.
+UNITS = np.eye(6)[:, [0, 1, 2, 1, 3, 4, 2, 4, 5]]
 OUTER = np.einsum("rj,rk->jkr", TETRAHEDRON, TETRAHEDRON).reshape(9, 4)
-# The entries of K and θ as weights: an entry off the diagonal appears twice in K.
-WEIGHT_OF = np.eye(7)[[0, 1, 2, 1, 3, 4, 2, 4, 5, 6]]
 # The columns are standardised, so rounding moves the eigenvalues of Γ by about 1e-15.
 LEAST_CURVATURE = 1e-10
 
 
-def check(x: Array, K: Array, theta: Array, tol: float) -> tuple[Array, Array]:
-    """The objective and the duality gap of K (T, 3, 3) and θ (T,) on the triplets x (T, 3, n).
+class Objective:
+    """The mean log-density on each of the triplets x (T, 3, n), in which G = K + θB."""
+
+    def __init__(self, x: Array) -> None:
+        self.count, _, self.n = x.shape
+        slopes, bends = PROFILES["arctan"].derivatives(TETRAHEDRON @ x)
+        self.B = np.tensordot(OUTER, bends, (1, 1))
+        maps = np.hstack([UNITS.reshape(-1, 3) @ x, TETRAHEDRON.T @ slopes]).reshape(len(x), 7, -1)
+        self.gram = maps @ maps.mT / self.n
+
+    def at(self, weights: Array) -> tuple[Array, Array, Array]:
+        """Its value and gradient at the weights (T, 7), and each G⁻¹. NaN unless each G ≻ 0."""
+        G = self.B * weights[:, 6, None]
+        G += (weights[:, :6] @ UNITS).T[..., None]
+        L = stacked.cholesky(G.reshape(3, 3, -1))
+        A = stacked.gram(stacked.inverse_factor(L))
+        log_det = stacked.log_det(L).reshape(self.count, self.n).mean(axis=1)
+        pull = np.einsum("tab,tb->ta", self.gram, weights)
+        value = log_det - np.vecdot(weights, pull) / 2 - 1.5 * math.log(2 * math.pi)
+        return value, self.traces(A) - pull, A
+
+    def traces(self, Z: Array) -> Array:
+        """meanᵢ tr(Zᵢ Gₐ(xᵢ)) for each triplet and each weight a. Z is (3, 3, Tn)."""
+        Z = Z.reshape(self.B.shape)
+        sums = Z.sum(axis=2).T @ UNITS.T, np.vecdot(Z, self.B).sum(axis=0)
+        return np.column_stack(sums) / self.n
+
+
+def check(objective: Objective, weights: Array, tol: float) -> tuple[Array, Array]:
+    """The objective and the duality gap of each triplet's weights.
 
     The gap is infinite unless the potential is convex everywhere, the gradient is within `tol` of
     0, and Γ is far enough from singular to be inverted.
     """
-    count, _, n = x.shape
+    K, theta = np.nan_to_num(weights[:, :6] @ UNITS).reshape(-1, 3, 3), weights[:, 6]
     convex = np.linalg.eigvalsh(K)[:, 0] - 4 * ARCTAN_BEND * np.abs(theta) >= MARGIN
-    K, theta = np.where(convex[:, None, None], K, np.eye(3)), np.where(convex, theta, 0.0)
-    slopes, bends = PROFILES["arctan"].derivatives(TETRAHEDRON @ x)
-    log_det, rise = _log_det_part(K, theta, bends)
-
-    # g = [K θI] y for y = (x, Σ f′(eᵀx) e), so mean ‖g‖² needs only the second moments of y.
-    y = np.concatenate([x, TETRAHEDRON.T @ slopes], axis=1)
-    moments = y @ y.mT / n
-    gram = np.zeros((count, 10, 10))
-    gram[:, :9, :9] = np.einsum("ij,tkl->tikjl", np.eye(3), moments[:, :3, :3]).reshape(-1, 9, 9)
-    gram[:, 9, :9] = gram[:, :9, 9] = moments[:, 3:, :3].reshape(-1, 9)
-    gram[:, 9, 9] = np.einsum("tjj->t", moments[:, 3:, 3:])
-    entries = np.column_stack([K.reshape(-1, 9), theta])
-    pull = np.einsum("tab,tb->ta", gram, entries)
-
-    objective = log_det - np.vecdot(entries, pull) / 2 - 1.5 * math.log(2 * math.pi)
-    r = (rise - pull) @ WEIGHT_OF
-    values, vectors = np.linalg.eigh(WEIGHT_OF.T @ gram @ WEIGHT_OF)
+    value, r, _ = objective.at(weights)
+    values, vectors = np.linalg.eigh(objective.gram)
     gap = (np.einsum("ta,tab->tb", r, vectors) ** 2 / values.clip(LEAST_CURVATURE)).sum(axis=1) / 2
     proven = convex & (values[:, 0] > LEAST_CURVATURE) & (np.abs(r).max(axis=1) <= tol)
-    return objective, np.where(proven, gap, np.inf)
-
-
-def _log_det_part(K: Array, theta: Array, bends: Array) -> tuple[Array, Array]:
-    """mean log det G, and its (T, 10) gradient in the entries of K and in θ."""
-    count, _, n = bends.shape
-    B = np.tensordot(OUTER, bends, (1, 1))
-    G = B * theta[:, None]
-    G += K.reshape(-1, 9).T[..., None]
-    L = stacked.cholesky(G.reshape(3, 3, -1))
-    A = stacked.gram(stacked.inverse_factor(L)).reshape(9, count, n)
-    rise = np.column_stack([A.mean(axis=2).T, np.vecdot(A, B).sum(axis=0) / n])
-    return stacked.log_det(L).reshape(count, n).mean(axis=1), rise
+    return value, np.where(proven, gap, np.inf)

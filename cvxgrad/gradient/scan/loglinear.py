@@ -7,7 +7,6 @@ by √(n / (n + k)) for the k parameters fitted, which matters in a sparse table
 
 import numpy as np
 
-from cvxgrad.gradient.scan.scores import Scores
 from cvxgrad.util.aliases import Array
 
 # In rows. The statistic's error is the product of the errors of the two fits below.
@@ -20,10 +19,9 @@ MIN_VARIANCE = 1e-2
 CELLS = (1, 2, 3)
 
 
-def loglinear_statistics(scores: Scores, first: int, second: int, thirds: Array) -> Array:
-    """The statistic of each triplet (first, second, third): standard normal if it is pairwise."""
-    x, y, z = scores.values[first], scores.values[second], scores.values[thirds]
-    counts, squares, products = _tables(x, y, z, scores.weights)
+def loglinear_statistics(columns: Array, triplets: Array, weights: Array) -> Array:
+    """The statistic of each triplet of the (p, n) columns: standard normal if it is pairwise."""
+    counts, squares, products = _tables(columns, triplets, weights)
     fitted = _match_pairwise_margins(counts)
     contrast = _without_pairwise_part(products, fitted)
     score = np.sum((counts - fitted) * contrast, axis=CELLS)
@@ -33,22 +31,22 @@ def loglinear_statistics(scores: Scores, first: int, second: int, thirds: Array)
     observed = np.sum(squares * contrast**2, axis=CELLS)
     # A few rows in a cell that should be all but empty would otherwise give absurd p-values.
     variance = np.maximum(expected, (expected + observed) / 2)
-    n = scores.weights.sum()
+    n = weights.sum()
     inflation = (n + _parameters(counts > 0)) / n
     return (variance > MIN_VARIANCE) * score / np.sqrt(inflation * variance.clip(MIN_VARIANCE))
 
 
-def _tables(x: Array, y: Array, z: Array, weights: Array) -> Array:
+def _tables(columns: Array, triplets: Array, weights: Array) -> Array:
     """Σw, Σw² and x₁x₂x₃ in each cell, as (3, triplets, levels, levels, levels), padded with 0."""
-    coded = [np.unique(column, return_inverse=True) for column in (x, y, *z)]
-    (x_levels, x_codes), (y_levels, y_codes), *thirds = coded
-    shape = (len(z), len(x_levels), len(y_levels), max(len(levels) for levels, _ in thirds))
-    tables = np.zeros((3, *shape))
-    for counts, squares, product, (levels, codes) in zip(*tables, thirds, strict=True):
-        cells = np.ravel_multi_index((x_codes, y_codes, codes), counts.shape)
+    coded = {j: np.unique(columns[j], return_inverse=True) for j in np.unique(triplets)}
+    shape = [max(len(coded[j][0]) for j in place) for place in triplets.T]
+    tables = np.zeros((3, len(triplets), *shape))
+    for counts, squares, product, triplet in zip(*tables, triplets, strict=True):
+        (x, y, z), codes = zip(*(coded[j] for j in triplet), strict=True)
+        cells = np.ravel_multi_index(codes, counts.shape)
         counts.flat = np.bincount(cells, weights, counts.size)
         squares.flat = np.bincount(cells, weights**2, counts.size)
-        product[..., : len(levels)] = np.einsum("i,j,k->ijk", x_levels, y_levels, levels)
+        product[: len(x), : len(y), : len(z)] = np.einsum("i,j,k->ijk", x, y, z)
     return tables
 
 

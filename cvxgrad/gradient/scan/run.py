@@ -10,9 +10,8 @@ import numpy as np
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.gradient.sample import row_by_row
-from cvxgrad.gradient.scan.pairwise import pairwise_null_statistics, two_sided
+from cvxgrad.gradient.scan.pairwise import PairwiseTest, normal_scores, two_sided
 from cvxgrad.gradient.scan.result import Scan
-from cvxgrad.gradient.scan.scores import Scores, normal_scores
 from cvxgrad.gradient.scan.triplets import descriptions, fits
 from cvxgrad.inference.uncertainty import holm
 from cvxgrad.report.text import listing
@@ -55,14 +54,14 @@ def scan_three_way(
     """
     require_choice("margins", margins, ("normal", "raw"))
     table = _scannable(as_table(data, missing=missing, weights=weights))
-    scores = Scores.of(table.values, table.frequencies, as_generator(rng))
+    test = PairwiseTest(table.values, table.frequencies, as_generator(rng))
     if margins == "normal":
-        columns = [normal_scores(x, scores.weights) for x in table.values.T]
+        columns = [normal_scores(x, test.weights) for x in table.values.T]
         table = replace(table, values=np.transpose(columns))
     standardised = np.ascontiguousarray(((table.values - table.mean) / table.scale).T)
 
     pairs = list(combinations(range(table.p - 1), 2))
-    work = partial(_scan_pair, table, standardised, scores)
+    work = partial(_scan_pair, table, standardised, test)
     parts = parallel_map(work, pairs, description="Scanning", n_jobs=n_jobs, progress=progress)
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return _ranked(table, margins, figures.pop("indices"), figures)
@@ -82,7 +81,7 @@ def _scannable(table: Table) -> Table:
 
 
 def _scan_pair(
-    table: Table, columns: Array, scores: Scores, pair: tuple[int, int]
+    table: Table, columns: Array, test: PairwiseTest, pair: tuple[int, int]
 ) -> dict[str, Array]:
     """The figures of the triplets that begin with this pair of the (p, n) columns."""
     thirds = np.arange(pair[1] + 1, len(columns))
@@ -90,8 +89,8 @@ def _scan_pair(
     return {
         "indices": indices,
         **fits(table, columns, indices),
-        **descriptions(columns[pair[0]], columns[pair[1]], columns[thirds], scores.weights),
-        "statistic": pairwise_null_statistics(scores, *pair, thirds),
+        **descriptions(columns[pair[0]], columns[pair[1]], columns[thirds], test.weights),
+        "statistic": test.statistics(indices),
     }
 
 

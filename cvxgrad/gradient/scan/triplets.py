@@ -7,9 +7,9 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.data.table import Table
 from cvxgrad.errors import NoMLEError
+from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.models import GModel
-from cvxgrad.gradient.scan.check import check
-from cvxgrad.gradient.scan.native import solve
+from cvxgrad.gradient.scan.check import UNITS, Objective, check
 from cvxgrad.gradient.terms.quadratic import Quadratic
 from cvxgrad.gradient.terms.three_way import ThreeWay
 from cvxgrad.util.aliases import Array
@@ -25,6 +25,10 @@ NEARLY_SINGULAR = 1e-6
 FEWEST_ROWS = 8
 # A batch holds about 60 numbers for each row. Above this many, `GModel` works in blocks of them.
 MAX_ROWS = 2**20
+# From the normal model's maximum, three or four steps do. The slow cases are on the boundary.
+MAX_STEPS = 10
+# A step of this decrement leaves a residual about as small, a hundredth of the check's tolerance.
+LAST_DECREMENT = 1e-9
 
 
 def fits(table: Table, columns: Array, indices: Array) -> dict[str, Array]:
@@ -52,11 +56,33 @@ def _together(x: Array, weights: Array | None) -> Array:
     found[0] = -log_det / 2 - 1.5 * math.log(2 * math.pi * math.e)
     regular = log_det > math.log(NEARLY_SINGULAR)
     if weights is None and regular.any() and FEWEST_ROWS <= x.shape[2] <= MAX_ROWS:
-        x = x if regular.all() else x[regular]
-        K, theta = solve(x, correlations[regular])
-        objective, gap = check(x, K, theta, DEFAULT_TOL)
-        found[1:, regular] = objective, theta, gap
+        objective = Objective(x[regular])
+        solved = solve(objective, correlations[regular])
+        value, gap = check(objective, solved, DEFAULT_TOL)
+        found[1:, regular] = value, solved[:, 6], gap
     return found
+
+
+def solve(objective: Objective, correlations: Array) -> Array:
+    """The weights (T, 7) by Newton's method, with no regard to the domain.
+
+    They are NaN for a triplet whose step leaves some G not positive definite.
+    """
+    variances, axes = np.linalg.eigh(correlations)
+    root = (axes / np.sqrt(variances)[:, None]) @ axes.mT
+    weights = np.column_stack([root[:, *np.triu_indices(3)], np.zeros(len(root))])
+    for _ in range(MAX_STEPS):
+        _, gradient, A = objective.at(weights)
+        entries = A.reshape(objective.B.shape).swapaxes(0, 1)
+        kronecker = (entries @ entries.mT).reshape(-1, 3, 3, 3, 3).swapaxes(2, 3).reshape(-1, 9, 9)
+        H = np.empty_like(objective.gram)
+        H[:, :6, :6] = UNITS @ kronecker @ UNITS.T / objective.n
+        H[:, 6] = H[:, :, 6] = objective.traces(stacked.sandwich(A, objective.B.reshape(A.shape)))
+        step = np.linalg.solve(H + objective.gram, gradient[..., None])[..., 0]
+        weights += step
+        if not (np.vecdot(step, gradient) > LAST_DECREMENT).any():
+            break
+    return weights
 
 
 def _alone(table: Table) -> tuple[float, float, float]:

@@ -3,15 +3,12 @@ import pytest
 
 import cvxgrad as cg
 from cvxgrad.gradient.scan import matching
-from cvxgrad.gradient.scan.pairwise import pairwise_null_statistics, two_sided
-from cvxgrad.gradient.scan.scores import Scores
+from cvxgrad.gradient.scan.pairwise import PairwiseTest, two_sided
 from cvxgrad.inference.uncertainty import holm
 
 
 def statistic(rows, rng):
-    return pairwise_null_statistics(Scores.of(rows, np.ones(len(rows)), rng), 0, 1, np.array([2]))[
-        0
-    ]
+    return PairwiseTest(rows, np.ones(len(rows)), rng).statistics(np.array([[0, 1, 2]]))[0]
 
 
 def rejected(draw, n, samples):
@@ -56,9 +53,9 @@ def test_the_level_holds(draw, n):
 def test_rare_events_give_no_false_finding():
     rng = np.random.default_rng(0)
     rows = np.column_stack([rng.random((300, 20)) < 0.08, rng.standard_normal((300, 3))])
-    scores = Scores.of(rows, np.ones(len(rows)), rng)
-    found = [pairwise_null_statistics(scores, j, j + 1, np.arange(j + 2, 23)) for j in range(20)]
-    assert holm(two_sided(np.concatenate(found))).min() > 0.05
+    triplets = np.array([(j, j + 1, k) for j in range(20) for k in range(j + 2, 23)])
+    found = PairwiseTest(rows, np.ones(len(rows)), rng).statistics(triplets)
+    assert holm(two_sided(found)).min() > 0.05
 
 
 def test_seis_ratio_takes_a_clayton_chain_for_an_interaction():
@@ -75,10 +72,10 @@ def test_the_power(coarsen):
     assert rejected(lambda n, rng: coarsen(law.sample(n, rng)), 500, 20) >= 0.8
 
 
-def test_shared_moments_give_the_statistic_of_the_definition(monkeypatch):
+def test_the_moments_give_the_statistic_of_the_definition(monkeypatch):
     monkeypatch.setattr(matching, "BLOCK", 32)
-    scores = Scores.of(skewed(70, rng := np.random.default_rng(0)), np.ones(70), rng)
-    x, h = scores.values.T, 1e-4
+    test = PairwiseTest(skewed(70, rng := np.random.default_rng(0)), np.ones(70), rng)
+    x, h = test.scores.T, 1e-4
     powers = [e for e in np.ndindex(4, 4, 4) if 0 < sum(e) <= 3 and 0 in e] + [(1, 1, 1)]
 
     def weight(x):
@@ -98,9 +95,7 @@ def test_shared_moments_give_the_statistic_of_the_definition(monkeypatch):
     score = np.append(-np.linalg.solve(gram[:-1, :-1], stein.sum(axis=0)[:-1]), 0)
     terms = stein @ field + weight(x) * np.vecdot(D @ field, D @ score)
     expected = -terms.sum() / np.linalg.norm(terms) * np.sqrt(70 / (70 + 2 * 18))
-    assert matching.matching_statistics(scores, 0, 1, np.array([2, 2])) == pytest.approx(
-        [expected] * 2, rel=1e-5
-    )
+    assert test.statistics(np.array([[0, 1, 2]])) == pytest.approx([expected], rel=1e-5)
 
 
 def test_a_binary_table_gives_bartletts_statistic():

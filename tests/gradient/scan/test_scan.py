@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.gradient.scan.check import check
-from cvxgrad.gradient.scan.native import solve
+from cvxgrad.gradient.scan.check import Objective, check
+from cvxgrad.gradient.scan.triplets import solve
 
 NORMAL, SEI = cg.GModel(cg.Quadratic()), cg.GModel(cg.Quadratic() + cg.ThreeWay())
 PLANTED = SEI.distribution(quadratic=np.eye(3), three_way=0.25).sample(400, rng=0)
@@ -42,7 +42,7 @@ def test_survey_weights_enter_the_fits():
 def test_the_check_proves_nothing_where_the_three_way_term_is_flat():
     """On the axes its map is 0 at every row, so the quadratic bound does not see its weight."""
     x = np.sqrt(3) * np.hstack([np.eye(3), -np.eye(3)])
-    assert check(x[None], np.eye(3)[None], np.zeros(1), 1e-7)[1] == np.inf
+    assert check(Objective(x[None]), np.array([[1.0, 0, 0, 1, 0, 1, 0]]), 1e-7)[1] == np.inf
 
 
 def test_the_yearly_best_decathlons(shared):
@@ -77,14 +77,16 @@ def test_each_row_agrees_with_the_model_and_with_pandas(rows):
 
 def test_the_check_bounds_the_loss_and_rejects_wrong_answers():
     x = ((PLANTED - PLANTED.mean(axis=0)) / PLANTED.std(axis=0)).T[None]
-    K, theta = solve(x, x @ x.mT / 400)
-    best, gap = check(x, K, theta, 1e-7)
+    sei, theta = Objective(x), np.eye(7)[6]
+    weights = solve(sei, x @ x.mT / 400)
+    best, gap = check(sei, weights, 1e-7)
     assert gap < 1e-14
-    for wrong in (K * 1.001, theta), (K, theta - 1e-3):
-        assert check(x, *wrong, 1e-7)[1] == np.inf
-        objective, gap = check(x, *wrong, 1.0)
+    for wrong in weights * (1.001 - 0.001 * theta), weights - 1e-3 * theta:
+        assert check(sei, wrong, 1e-7)[1] == np.inf
+        objective, gap = check(sei, wrong, 1.0)
         assert objective < best <= objective + gap
-    assert check(x, K, theta + 0.3, np.inf)[1] == np.inf
+    for wrong in weights + 0.3 * theta, -weights, weights * np.nan:
+        assert check(sei, wrong, np.inf)[1] == np.inf
 
 
 def test_normal_scores_ignore_increasing_maps_and_workers():
