@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
-from cvxgrad.data.table import Table, narrowed
+from cvxgrad.data.table import narrowed
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.gradient.compound import CompoundFit, Part, starting_parts
-from cvxgrad.gradient.distribution import align_covariates
 from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.model import Regression
 from cvxgrad.model import Search
 from cvxgrad.report.blocks import Block
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array, Name, Seed
-from cvxgrad.util.arguments import as_generator, require_count, require_no_em
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import require_no_em
 
 CLAIM = "each layer is the maximum given those before it"
 
@@ -47,35 +45,17 @@ class ChainFit(CompoundFit):
     def variables(self) -> tuple[Name, ...]:
         return self.layers[-1].variables
 
-    def logpdf(self, rows: Any) -> Array:
-        return map_rows(lambda part: self._forward(part)[1], rows, self.columns or self.names)
-
-    def transform(self, rows: Any) -> Array:
-        """The composed maps, of shape (n, m)."""
-        return map_rows(lambda part: self._forward(part)[0], rows, self.columns or self.names)
-
-    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The rows that `transform` carries to `ys`, given one row of covariates or n."""
-        known = tuple(name for name in self.names if name not in self.variables)
-        z = align_covariates(covariates, known, columns=self.columns)
-        for layer in reversed(self.layers):
-            own = positions(known, [name for name in layer.names if name in known])
-            ys = layer.inverse_transform(ys, z[:, own] if own else None)
-        return ys
-
-    def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        require_count("n", n, 0)
-        ys = self.reference.sample(n, len(self.variables), as_generator(rng))
-        return self.inverse_transform(ys.T, covariates)
-
-    def _forward(self, rows: Array) -> tuple[Array, Array]:
-        """The composed maps, and the log-density."""
-        table, volume = Table.of(values=rows, names=self.names), np.zeros(len(rows))
+    def forward(self, values: Array) -> tuple[Array, Array]:
+        volume = np.zeros(len(values))
         for layer in self.layers:
-            table, log_det = _pushed(layer, table)
+            values, log_det = _pushed(layer, values, self.names)
             volume += log_det
-        y = table.select(self.variables).values
-        return y, volume - self.reference.energy(y.T)
+        return values[:, positions(self.names, self.variables)], volume
+
+    def backward(self, ys: Array, z: Array) -> Array:
+        for layer in reversed(self.layers):
+            ys = layer.backward(ys, z[:, positions(self.covariates, layer.covariates)])
+        return ys
 
     @property
     def title(self) -> str:
@@ -122,32 +102,33 @@ class Chain(Search):
         require_no_em(missing)
         table = mapped = narrowed(data, columns, missing, weights, keep=named)
         layers: dict[str, Part] = {}
-        volume = np.zeros(len(table))
+        volume = 0.0
         starts = starting_parts(start, ChainFit, len(self.models))
         for k, model in enumerate(self.models):
-            layer = layers[str(k)] = model.fit(mapped, start=starts[k], **options)
+            layer: Part = model.fit(mapped, start=starts[k], **options)
+            layers[str(k)] = layer
             if layer.variables != layers["0"].variables:
                 raise InputError(
                     f"Layer {k} is a density of {listing(layer.variables)}, and layer 0 of "
                     f"{listing(layers['0'].variables)}. All need the same, in the same order."
                 )
-            mapped, log_det = _pushed(layer, mapped)
-            volume += log_det
-        logpdf = volume - layer.reference.energy(mapped.select(layer.variables).values.T)
+            values, log_det = _pushed(layer, mapped.values, table.names)
+            loglik = volume + layer.loglik
+            mapped, volume = replace(table, values=values), volume + table.frequencies @ log_det
         return ChainFit.of(
             layers,
             CLAIM,
             model=type(self)(*(layer.model for layer in layers.values())),
             names=table.names,
-            loglik=float(table.frequencies @ logpdf),
+            loglik=float(loglik),
             nobs=table.n,
             notices=table.notices,
             columns=table.columns,
         )
 
 
-def _pushed(layer: Part, table: Table) -> tuple[Table, Array]:
-    """The table with the layer's variables mapped, and the log-determinant of the map."""
-    values = table.values.copy()
-    values[:, positions(table.names, layer.variables)], log_det = layer.push(table)
-    return replace(table, values=values), log_det
+def _pushed(layer: Part, values: Array, names: Sequence[Name]) -> tuple[Array, Array]:
+    """The rows with the layer's variables mapped, and the log-determinant of the map."""
+    mapped, own = values.copy(), values[:, positions(names, layer.names)]
+    mapped[:, positions(names, layer.variables)], log_det = layer.forward(own)
+    return mapped, log_det

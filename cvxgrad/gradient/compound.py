@@ -8,16 +8,16 @@ import numpy as np
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.errors import InputError
-from cvxgrad.fit import Density, Fit, Sampler, SolverStats
+from cvxgrad.fit import Fit, Sampler, SolverStats
 from cvxgrad.gradient.check import TRUE_DENSITY
-from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.gradient.mapped import Mapped
 from cvxgrad.report.blocks import Block, Grid
 
 Part = Any  # The fit of a GModel or of a Regression.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CompoundFit(Fit, Density, Sampler, Diagnostics):
+class CompoundFit(Fit, Mapped, Sampler):
     """`parts` are the fits by label. Their parameters appear in `params` as "label.name"."""
 
     parts: Mapping[str, Part]
@@ -30,8 +30,8 @@ class CompoundFit(Fit, Density, Sampler, Diagnostics):
         stats = [part.solver_stats for part in parts.values()]
         return cls(
             parts=dict(parts),
-            params=_prefixed({label: part.params for label, part in parts.items()}),
-            multipliers=_prefixed({label: part.multipliers for label, part in parts.items()}),
+            params=prefixed({label: part.params for label, part in parts.items()}),
+            multipliers=prefixed({label: part.multipliers for label, part in parts.items()}),
             df=sum(part.df for part in parts.values()),
             certificate=joined_certificate(
                 {label: part.certificate for label, part in parts.items()}, claim
@@ -55,8 +55,8 @@ class CompoundFit(Fit, Density, Sampler, Diagnostics):
     def _describe(self, part: Part) -> str:
         model = getattr(part.model, "model", part.model)  # A Regression holds a GModel.
         terms = " + ".join(term.label for term in model.terms)
-        given = [str(name) for name in part.names if name not in part.variables]
-        return f"{terms}, given {', '.join(given)}" if given else terms
+        given = ", ".join(map(str, part.covariates))
+        return f"{terms}, given {given}" if given else terms
 
     def to_dict(self) -> dict[str, Any]:
         tables = [part.to_dict() for part in self.parts.values()]
@@ -74,7 +74,8 @@ def starting_parts(start: Fit | None, kind: type[CompoundFit], count: int) -> li
     return list(start.parts.values())
 
 
-def _prefixed(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def prefixed(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The parts' entries in one dictionary, as "label.name"."""
     return {f"{label}.{name}": x for label, group in groups.items() for name, x in group.items()}
 
 

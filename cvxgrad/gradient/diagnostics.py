@@ -4,7 +4,7 @@ The map carries the density to the reference, and `reference.to_normal` carries 
 standard normal. Balls there, pulled back, are nested central regions of known mass.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +16,10 @@ from cvxgrad.util.arguments import require_count, require_level
 class Diagnostics:
     """Methods for any class with `names`, `reference`, `transform` and `inverse_transform`."""
 
-    if TYPE_CHECKING:
-
-        @property
-        def names(self) -> tuple[Name, ...]: ...
-
-        @property
-        def reference(self) -> Any: ...
-
-        def transform(self, rows: Any) -> Array: ...
-
-        def inverse_transform(self, ys: Any) -> Array: ...
+    names: Any
+    reference: Any
+    transform: Any
+    inverse_transform: Any
 
     @property
     def variables(self) -> tuple[Name, ...]:

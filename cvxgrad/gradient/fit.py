@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.data.rows import Rows
-from cvxgrad.fit import Density, Fit, Sampler
-from cvxgrad.gradient.diagnostics import Diagnostics
+from cvxgrad.fit import Fit, Sampler
 from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.inference.nested import nesting
 from cvxgrad.gradient.inference.uncertainty import Uncertainty, fitted_rows, uncertainty
+from cvxgrad.gradient.mapped import Mapped
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.inference.nested import Nesting, Testable
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.aliases import Array, Name
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GFit(Fit, Density, Sampler, Diagnostics, Testable):
+class GFit(Fit, Mapped, Sampler, Testable):
     """A g-model's fit. Its `params` apply to x = (row − center)/scale.
 
     Attributes:
@@ -57,24 +57,11 @@ class GFit(Fit, Density, Sampler, Diagnostics, Testable):
     def variables(self) -> tuple[Name, ...]:
         return self.distribution.variables
 
-    def logpdf(self, rows: Any) -> Array:
-        """The log-density at each row, in the data's units; given the row's covariates, if any."""
-        return self.distribution.logpdf(rows)
+    def forward(self, values: Array) -> tuple[Array, Array]:
+        return self.distribution.forward(values)
 
-    def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        return self.distribution.sample(n, rng, covariates)
-
-    def transform(self, rows: Any) -> Array:
-        """The map that carries the fitted law to the reference. Of shape (n, m)."""
-        return self.distribution.transform(rows)
-
-    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The values of `variables` that `transform` carries to `ys`, given one row or n."""
-        return self.distribution.inverse_transform(ys, covariates)
-
-    def push(self, rows: Any) -> tuple[Array, Array]:
-        """`transform`, and the log-determinant of its Jacobian, from one pass."""
-        return self.distribution.push(rows)
+    def backward(self, ys: Array, z: Array) -> Array:
+        return self.distribution.backward(ys, z)
 
     @property
     def standard_errors(self) -> Mapping[str, Any]:

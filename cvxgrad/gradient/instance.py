@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,8 +48,6 @@ class GInstance:
         center = np.where(scaled, moments.mean, 0.0)
         scale = np.where(scaled & (moments.scale > 0), moments.scale, 1.0)
         sample = Sample(rows, moments.n, center, scale)
-        if potential.covariates:
-            sample.mean(partial(_test_covariates, potential), potential.block_rows)
 
         self.potential = potential = potential.adapted(sample.points)
         _test_users_terms(potential, sample.points)
@@ -176,8 +174,3 @@ def _test_users_terms(potential: Potential, block: Array) -> None:
             ends = x[:, generator.integers(x.shape[1], size=(2, TEST_POINTS))]
             points = ends[:, 0] + 0.1 * generator.random(TEST_POINTS) * (ends[:, 1] - ends[:, 0])
             check_term_at(slot.term, points, generator)
-
-
-def _test_covariates(potential: Potential, block: Array, weights: Array) -> float:
-    potential.require_covariates(potential.split(block)[1])
-    return 0.0

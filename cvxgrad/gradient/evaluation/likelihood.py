@@ -18,16 +18,6 @@ class Likelihood:
     potential: Potential
     reference: Reference
 
-    def push(self, theta: Array, block: Array) -> tuple[Array, Array]:
-        """g(xᵢ), of shape (m, n), and log det G(xᵢ): NaN where G is not positive definite."""
-        basis = self.potential.basis(block)
-        return basis.gradient(theta), stacked.log_det(stacked.cholesky(basis.hessian(theta)))
-
-    def logpdf(self, theta: Array, block: Array) -> Array:
-        """The log-density of each row."""
-        g, log_det = self.push(theta, block)
-        return log_det - self.reference.energy(g)
-
     def scores(self, theta: Array, block: Array) -> Array:
         """The gradient in θ of each row's log-density, of shape (P, n)."""
         basis = self.potential.basis(block)

@@ -75,10 +75,11 @@ class Potential:
         return (slice(first, first + self.block_rows) for first in range(0, n, self.block_rows))
 
     def split(self, block: Array) -> tuple[Array, Array]:
-        """A block's variables (m, n) and covariates (q, n)."""
+        """A block's variables (m, n) and covariates (q, n), which must be valid."""
         if not self.covariates:
             return block, block[:0]
-        return block[self.variable_rows], block[self.covariate_rows]
+        self.require_covariates(z := block[self.covariate_rows])
+        return block[self.variable_rows], z
 
     def basis(self, block: Array) -> Basis:
         """The basis functions on a block."""

@@ -4,24 +4,24 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxgrad.certificate import Certificate
-from cvxgrad.data.alignment import map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.data.table import narrowed
 from cvxgrad.errors import InputError
 from cvxgrad.explanation import Explanation, in_words
 from cvxgrad.fit import Fit
-from cvxgrad.gradient.compound import CompoundFit, starting_parts
+from cvxgrad.gradient.compound import CompoundFit, prefixed, starting_parts
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.gradient.regression.model import Regression, as_block
 from cvxgrad.gradient.terms.quadratic import Quadratic
 from cvxgrad.report.text import listing, opening
-from cvxgrad.util.aliases import Array, Name, Seed
-from cvxgrad.util.arguments import as_generator, require_count, require_no_em
+from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.arguments import require_no_em
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -40,13 +40,7 @@ class DAGFit(CompoundFit):
     @property
     def edges(self) -> list[tuple[Name, Name]]:
         """(parent, child) for each pair of columns that an arrow joins."""
-        return [
-            (parent, child)
-            for part in self.parts.values()
-            for parent in part.names
-            if parent not in part.variables
-            for child in part.variables
-        ]
+        return [e for part in self.parts.values() for e in product(part.covariates, part.variables)]
 
     @property
     def graph(self) -> "nx.DiGraph":
@@ -62,44 +56,23 @@ class DAGFit(CompoundFit):
     @property
     def standard_errors(self) -> dict[str, Any]:
         """Keyed like `params`."""
-        return {
-            f"{label}.{name}": error
-            for label, part in self.parts.items()
-            for name, error in part.standard_errors.items()
-        }
+        return prefixed({label: part.standard_errors for label, part in self.parts.items()})
 
-    def logpdf(self, rows: Any) -> Array:
-        return map_rows(self._logpdf, rows, self.columns or self.names)
-
-    def transform(self, rows: Any) -> Array:
-        """Each block's residuals given its parents: together, standard normal."""
-        return map_rows(self._forward, rows, self.columns or self.names)
-
-    def inverse_transform(self, ys: Any) -> Array:
-        """The rows that `transform` carries to `ys`."""
-        return map_rows(self._backward, ys, self.names)
-
-    def _draw(self, n: int, rng: Seed = None) -> Array:
-        require_count("n", n, 0)
-        return self._backward(as_generator(rng).standard_normal((n, len(self.names))))
-
-    def _logpdf(self, rows: Array) -> Array:
-        parts = self.parts.values()
-        return np.sum([part.logpdf(rows[:, self._at(part.names)]) for part in parts], axis=0)
-
-    def _forward(self, rows: Array) -> Array:
-        ys = np.empty_like(rows)
+    def forward(self, values: Array) -> tuple[Array, Array]:
+        """Each block's residuals given its parents, which together are standard normal."""
+        ys, logpdf = np.empty_like(values), np.zeros(len(values))
         for part in self.parts.values():
-            ys[:, self._at(part.variables)] = part.residuals(rows[:, self._at(part.names)])
-        return ys
+            own = values[:, self._at(part.names)]
+            ys[:, self._at(part.variables)] = part.residuals(own)
+            logpdf += part.logpdf(own)
+        return ys, logpdf + self.reference.energy(ys.T)
 
-    def _backward(self, ys: Array) -> Array:
+    def backward(self, ys: Array, z: Array) -> Array:
         rows = np.empty_like(ys)
         for part in self.parts.values():
-            own = self._at(part.variables)
-            parents = [j for j in self._at(part.names) if j not in own]
+            own, parents = self._at(part.variables), self._at(part.covariates)
             y = part.reference.from_normal(ys[:, own].T).T
-            rows[:, own] = part.inverse_transform(y, rows[:, parents] if parents else None)
+            rows[:, own] = part.backward(y, rows[:, parents])
         return rows
 
     def _at(self, names: Iterable[Name]) -> list[int]:

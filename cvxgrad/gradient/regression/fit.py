@@ -1,22 +1,21 @@
 """A fitted regression: a density for each value of the covariates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.alignment import align, map_rows
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, narrowed
 from cvxgrad.errors import InputError
-from cvxgrad.fit import Density, Fit, Sampler
-from cvxgrad.gradient.diagnostics import Diagnostics
-from cvxgrad.gradient.distribution import GDistribution, align_covariates
+from cvxgrad.fit import Fit, Sampler
+from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.fit import GFit
 from cvxgrad.gradient.inference.nested import nesting
 from cvxgrad.gradient.inference.uncertainty import Uncertainty
+from cvxgrad.gradient.mapped import Mapped
 from cvxgrad.gradient.misfit import Misfit
 from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.regression.design import Design
@@ -24,12 +23,12 @@ from cvxgrad.gradient.terms.base import Term
 from cvxgrad.inference.nested import Nesting, Testable
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.arguments import require_level
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
+class RegressionFit(Fit, Mapped, Sampler, Testable):
     """The conditional density of the responses, `variables`, given the `covariates`.
 
     Rows hold all of `names`. An argument `covariates` is a frame, a dictionary or an array that
@@ -49,42 +48,21 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
         return self.on_features.variables
 
     @property
-    def covariates(self) -> tuple[Name, ...]:
-        """The columns that the density is conditional on."""
-        return self.design.covariates
-
-    @property
     def misfit(self) -> Misfit:
         """The worst of some moments that the model says are 0."""
         return self.on_features.misfit
 
-    def logpdf(self, rows: Any) -> Array:
-        """The log-density of each row's responses given its covariates."""
-        return self._map(self.on_features.logpdf, rows)
+    def forward(self, values: Array) -> tuple[Array, Array]:
+        x, z = (values[:, positions(self.names, own)] for own in (self.variables, self.covariates))
+        return self.on_features.forward(np.hstack([x, self.design.features(z)]))
 
-    def transform(self, rows: Any) -> Array:
-        """g(x | z), of shape (n, m). It has the reference law, whatever z is."""
-        return self._map(self.on_features.transform, rows)
-
-    def push(self, rows: Any) -> tuple[Array, Array]:
-        """`transform`, and the log-determinant of its Jacobian in the responses."""
-        return self.on_features.push(self.expand(align(rows, self.columns or self.names)))
-
-    def _map(self, function: Callable[[Array], Array], rows: Any) -> Array:
-        return map_rows(lambda part: function(self.expand(part)), rows, self.columns or self.names)
-
-    def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
-        """The responses that `transform` carries to `ys`, given one row of covariates or n."""
-        return self.on_features.inverse_transform(ys, self._features(covariates))
-
-    def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
-        return self.on_features.sample(n, rng, self._features(covariates))
+    def backward(self, ys: Array, z: Array) -> Array:
+        return self.on_features.backward(ys, self.design.features(z))
 
     def predict(self, covariates: Any) -> Array:
         """The centre of each conditional density, where g(x | z) = 0: in one column, the median."""
-        features = self._features(covariates)
-        count = 1 if features is None else len(features)
-        return self.on_features.inverse_transform(np.zeros((count, len(self.variables))), features)
+        z = self._given(covariates if self.covariates else None)
+        return self.backward(np.zeros((len(z), len(self.variables))), z)
 
     def region(self, covariates: Any, level: float = 0.95, points: int = 200) -> Array:
         """The boundary of the prediction region for one row of covariates. See `contour`."""
@@ -97,10 +75,10 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
 
     def given(self, covariates: Any) -> GDistribution:
         """The density of the responses at one value of the covariates."""
-        features, inner, m = self._features(covariates), self.on_features, len(self.variables)
-        if features is None:
+        inner, m = self.on_features, len(self.variables)
+        if not self.covariates:
             return inner.distribution
-        if len(features) != 1:
+        if len(features := self.design.features(self._given(covariates))) != 1:
             raise InputError(f"Give one row of covariates, not {len(features)}.")
         factors = dict(zip(self.design.names, features[0], strict=True))
         terms: dict[str, Term] = {}
@@ -154,18 +132,6 @@ class RegressionFit(Fit, Density, Sampler, Diagnostics, Testable):
             return None
         table = narrowed(data, self.model.columns, "drop", weights, keep=self.model.named_columns)
         return self.design.expanded(table, self.variables)
-
-    def expand(self, rows: Array) -> Array:
-        """Rows (n, len(names)) as the responses followed by the design's features."""
-        x, z = (rows[:, positions(self.names, part)] for part in (self.variables, self.covariates))
-        return np.hstack([x, self.design.features(z)])
-
-    def _features(self, covariates: Any) -> Array | None:
-        if not self.covariates:
-            return None
-        return self.design.features(
-            align_covariates(covariates, self.covariates, columns=self.columns)
-        )
 
     @property
     def title(self) -> str:

@@ -14,6 +14,7 @@ tails, where polynomials fit worst, from deciding it.
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
@@ -45,7 +46,7 @@ def matching_statistic(x: Array, smooth: Array, weights: Array) -> float:
     exponents, derivatives = _monomials(3 + int(np.searchsorted(ROWS_FOR_DEGREE, n, side="right")))
     D = derivatives[smooth]
     divergence = (D @ D).sum(axis=0) - TAPER * np.diag(exponents @ smooth)  # φ ↦ div(w ∇φ) / w
-    moments = sum(values @ values.T for values in _blocks(x, weights, exponents))
+    moments: Any = sum(values @ values.T for values in _blocks(x, weights, exponents))
 
     gram = (D @ moments @ D.mT).sum(axis=0)
     gram += np.diag(np.where(gram.diagonal() > 0, RIDGE * gram.diagonal(), 1))
@@ -58,7 +59,8 @@ def matching_statistic(x: Array, smooth: Array, weights: Array) -> float:
     # h is a sum of products of two polynomials, of which the first pair is 1 and div(w v) / w.
     left = np.vstack([np.eye(len(field))[0], score @ D])
     right = np.vstack([field @ divergence, field @ D])
-    h = np.hstack([np.vecdot(left @ v, right @ v, axis=0) for v in _blocks(x, weights, exponents)])
+    products = ((left @ values) * (right @ values) for values in _blocks(x, weights, exponents))
+    h = np.hstack([each.sum(axis=0) for each in products])
     shrinkage = n / (n + 2 * (len(field) - 2))
     return -h.sum() * np.sqrt(shrinkage / max(h @ h, np.finfo(float).tiny))
 
