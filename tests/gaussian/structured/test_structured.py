@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, rankdata
 
 import cvxgrad as cg
 from cvxgrad.gaussian.structured.solver.fusion import fuse
-from cvxgrad.inference.resampling import replicates
+from cvxgrad.inference.redraw import redrawer
 
 RNG = np.random.default_rng(0)
 CHAIN = 0.5 ** np.abs(np.subtract.outer(range(5), range(5)))
@@ -141,7 +141,8 @@ def test_a_bootstrap_keeps_the_size_of_each_group():
     rows = ROWS.assign(side=["left"] * 190 + ["right"] * 10)
     found = cg.bootstrap(cg.JointLasso(), rows, by="side", draws=3, rng=0)
     assert found.biased and found.frequencies["a", "b"] == 1
-    sizes = replicates(cg.JointLasso(), GROUPS, lambda fit: fit.groups[1].nobs, draws=3, rng=0)
+    redraw, rng = redrawer(cg.JointLasso().rows(GROUPS, "raise", None)), np.random.default_rng(0)
+    sizes = [cg.JointLasso().fit(redraw(rng)).groups[1].nobs for _ in range(3)]
     assert set(sizes) == {4}
 
 
