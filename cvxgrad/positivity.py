@@ -11,6 +11,7 @@ from cvxgrad.gaussian import positivity
 from cvxgrad.gaussian.distribution import Gaussian
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.graphs.verdict import Verdict
+from cvxgrad.inference.procedure import Repeats
 from cvxgrad.inference.ratio_test import RatioTest
 from cvxgrad.inference.redraw import one_row_each
 from cvxgrad.util.aliases import Seed
@@ -81,25 +82,22 @@ def mtp2_test(
     from cvxgrad.discrete import testing as discrete
     from cvxgrad.gaussian import testing as gaussian
 
+    repeats = Repeats(draws, rng, n_jobs, progress)
     if is_covariance(data):
-        null = gaussian.mtp2_null(as_covariance(data, weights=weights), None, signed, mean)
-    elif method != "pearson" or missing == "pairwise":
-        rows: Any = as_table(
+        return gaussian.mtp2_test(as_covariance(data, weights=weights), None, signed, mean, repeats)
+    if method != "pearson" or missing == "pairwise":
+        table = as_table(
             data, missing="keep" if missing == "pairwise" else missing, weights=weights
         )
-        sample = Covariance.from_rows(rows, method, missing=missing, mean=mean)
-        null = gaussian.mtp2_null(sample, one_row_each(rows), signed, mean)
-    elif not _is_discrete(data, missing, weights):
+        sample = Covariance.from_rows(table, method, missing=missing, mean=mean)
+        return gaussian.mtp2_test(sample, one_row_each(table), signed, mean, repeats)
+    if not _is_discrete(data, missing, weights):
         rows = as_rows(data, missing=missing, weights=weights)
-        null = gaussian.mtp2_null(as_covariance(rows), rows, signed, mean)
-    elif mean is None:
-        null = discrete.mtp2_null(
-            as_counts(data, missing=missing, weights=weights, ordered=not signed), signed
-        )
-    else:
+        return gaussian.mtp2_test(as_covariance(rows), rows, signed, mean, repeats)
+    if mean is not None:
         raise InputError("A table of counts has no use for a known mean. Leave mean= out.")
-    hypothesis = "signed MTP2" if signed else "MTP2"
-    return null.test(hypothesis, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
+    counts = as_counts(data, missing=missing, weights=weights, ordered=not signed)
+    return discrete.mtp2_test(counts, signed, repeats)
 
 
 def _summarised(data: Any, missing: str, weights: Any, signed: bool) -> Covariance | Counts:

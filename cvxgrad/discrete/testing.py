@@ -13,8 +13,8 @@ from cvxgrad.discrete.table.instance import sample_lattice
 from cvxgrad.discrete.table.solver import interior
 from cvxgrad.errors import InputError
 from cvxgrad.graphs.signs import describe_signs, tree_signs
-from cvxgrad.inference.cones import clear_margin
-from cvxgrad.inference.ratio_test import Null
+from cvxgrad.inference.procedure import Repeats
+from cvxgrad.inference.ratio_test import RatioTest, clear_margin, simulated_test
 from cvxgrad.inference.redraw import MAX_ROWS
 from cvxgrad.util.aliases import Array
 
@@ -30,8 +30,8 @@ SPARSE_NOTE = (
 )
 
 
-def mtp2_null(counts: Counts, signed: bool) -> Null:
-    """The deviance of the best MTP2 table, and its law under the hypothesis.
+def mtp2_test(counts: Counts, signed: bool, repeats: Repeats) -> RatioTest:
+    """The deviance of the best MTP2 table, against its law under the hypothesis.
 
     With `signed`, the data and each draw first have the items reversed that make the Chow-Liu
     tree of their correlations positive. Raises InputError unless the counts are whole
@@ -42,7 +42,7 @@ def mtp2_null(counts: Counts, signed: bool) -> Null:
             "A test needs whole counts, whose total is the size of the sample: at least 2, and "
             "at most 2^62. To check a table of probabilities, use check_mtp2."
         )
-    notes = []
+    notes = list(counts.notices)
     if signed:
         signs, counts = _oriented(counts)
         notes.append(describe_signs(counts.names, signs))
@@ -51,7 +51,7 @@ def mtp2_null(counts: Counts, signed: bool) -> Null:
         notes.append(SPARSE_NOTE)
     null = _null_table(counts, np.exp(fit.log_probabilities))
     simulate = partial(_simulate, null, _unit_weights(null, counts), counts.n, signed)
-    return Null(fit.deviance, simulate, (*counts.notices, *notes))
+    return simulated_test("signed " * signed + "MTP2", fit.deviance, simulate, repeats, notes)
 
 
 def _oriented(counts: Counts) -> tuple[Array, Counts]:

@@ -23,8 +23,8 @@ from cvxgrad.gaussian.positivity import definite_correlation
 from cvxgrad.gaussian.selection.signed import SignedMTP2, best_signs
 from cvxgrad.gaussian.solver.native import solve
 from cvxgrad.graphs.signs import describe_signs
-from cvxgrad.inference.cones import clear_margin
-from cvxgrad.inference.ratio_test import Null
+from cvxgrad.inference.procedure import Repeats
+from cvxgrad.inference.ratio_test import RatioTest, clear_margin, simulated_test
 from cvxgrad.inference.redraw import one_row_each, require_wishart, scatter
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_rows
@@ -52,8 +52,10 @@ Draw: TypeAlias = Callable[[np.random.Generator], tuple[Array, float]]
 """Draws a scatter matrix under the hypothesis, with the number of rows behind it."""
 
 
-def mtp2_null(sample: Covariance, rows: Any, signed: bool, mean: Any) -> Null:
-    """The deviance of the MTP2 fit, or of the signed one, and its law under the hypothesis.
+def mtp2_test(
+    sample: Covariance, rows: Any, signed: bool, mean: Any, repeats: Repeats
+) -> RatioTest:
+    """The deviance of the MTP2 fit, or of the signed one, against its law under the hypothesis.
 
     `rows` are those behind `sample`, or None. Raises InputError if the number of rows is unknown
     or the covariance is singular.
@@ -78,7 +80,8 @@ def mtp2_null(sample: Covariance, rows: Any, signed: bool, mean: Any) -> Null:
     else:
         draw = _flipper(_pool(rows), K, bounds.restricted(_clear(K, degrees)))
     statistic = n * (-log_det(R) - sample.p - fit.objective)
-    return Null(statistic, partial(_simulate, draw, signed), tuple(notes))
+    simulate = partial(_simulate, draw, signed)
+    return simulated_test("signed " * signed + "MTP2", statistic, simulate, repeats, notes)
 
 
 def _clear(K: Array, degrees: float) -> Array:

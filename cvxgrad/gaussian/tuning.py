@@ -109,9 +109,8 @@ class GaussianTuning(Tuning):
             if first is None:
                 first = self.complexity(build())
                 misfit, df = first.misfit + (self.n or 0) * value, first.df - edges
-            yield Solved(
-                Complexity(misfit - (self.n or 0) * value, df + edges, edges, edges), build
-            )
+            size = Complexity(misfit - (self.n or 0) * value, df + edges, edges, edges)
+            yield Solved(alpha, size, build)
 
     def _is_plain(self, options: dict[str, Any]) -> bool:
         """Whether the native solver fits one covariance at every penalty."""

@@ -17,7 +17,7 @@ from cvxgrad.errors import InputError
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.graphs.uncertainty import REMEDY, EdgeInference, EdgeUncertainty
 from cvxgrad.inference.redraw import require_wishart
-from cvxgrad.inference.sandwich import influence_covariance, inverse_information
+from cvxgrad.inference.sandwich import Spread, inverse_information
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_rows
 
@@ -53,8 +53,8 @@ def uncertainty(fit: Any, rows: Any, weights: Any, **resampling: Any) -> EdgeUnc
     if fit.incomplete:
         table = table.take(~np.isnan(table.values).all(axis=1))
         edges = EdgeInference.of(fit, table, relaxed, allowed, missing="em")
-        refit = partial(edges.reference.model.fit, start=edges.reference)
-        return edges.by_bootstrap(refit, table, _tails(edges, table), missing="em", **resampling)
+        refit = partial(edges.reference.model.fit, start=edges.reference, missing="em")
+        return edges.by_bootstrap(refit, table, _tails(edges, table), **resampling)
     complete = narrowed(table, None, "drop", None) if _was_dropped(fit, table) else table
     if fit.method == "pearson":
         return _from_rows(EdgeInference.of(fit, complete, relaxed, allowed), complete)
@@ -93,7 +93,7 @@ def _tails(edges: EdgeInference, table: Table) -> Array:
     def products(rows: slice) -> Array:
         return residuals[rows, i] * residuals[rows, j]
 
-    return influence_covariance(products, table.frequencies, table.squares)[1]
+    return Spread.in_blocks(products, table.frequencies, table.squares).freedom
 
 
 def _was_dropped(fit: Any, table: Table) -> bool:

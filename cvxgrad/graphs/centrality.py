@@ -18,24 +18,12 @@ BRIDGES = tuple(f"bridge_{name}" for name in MEASURES)
 MAX_TABULATED = 3000
 
 
-def measures(weights: Any, groups: Array | None = None) -> dict[str, Array]:
-    """`MEASURES`, and with a label for each column in `groups`, `BRIDGES`: name → (p,).
-
-    `weights` is symmetric (p, p), dense or sparse. Its diagonal is ignored.
-    """
-    weights = off_diagonal(weights)
-    return _edge_sums(weights, groups) | _path_measures(weights, groups)
-
-
 def off_diagonal(matrix: Any) -> Any:
     """The entries off the diagonal that are not zero, as a new CSR array in column order."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, diags_array
 
-    weights = csr_array(matrix, dtype=float, copy=True)
-    weights.sum_duplicates()
-    weights.data[_rows(weights) == weights.indices] = 0
-    weights.eliminate_zeros()
-    return weights
+    weights = csr_array(matrix, dtype=float)
+    return (weights - diags_array(weights.diagonal())).sorted_indices()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,11 +55,25 @@ class Centrality(Tabular):
 
     @cached_property
     def _sums(self) -> dict[str, Array]:
-        return _edge_sums(self.fit.sparse_strengths, self.groups)
+        edges, p = self.fit.sparse_strengths.tocoo(), len(self.names)
+        terms = {"strength": np.abs(edges.data), "expected_influence": edges.data}
+        if self.groups is not None:
+            across = self.groups[edges.row] != self.groups[edges.col]
+            terms |= {f"bridge_{name}": values * across for name, values in terms.items()}
+        return {name: np.bincount(edges.row, values, p) * 1.0 for name, values in terms.items()}
 
     @cached_property
     def _paths(self) -> dict[str, Array]:
-        return _path_measures(self.fit.sparse_strengths, self.groups)
+        from cvxgrad.graphs.paths import path_sums
+
+        weights = self.fit.sparse_strengths
+        reached, distance, betweenness = path_sums(weights, np.arange(len(self.names)))
+        found = {"closeness": (reached == reached.max()) / distance, "betweenness": betweenness}
+        if self.groups is not None:
+            positive = off_diagonal(weights.maximum(0))
+            reached, distance, betweenness = path_sums(positive, self.groups)
+            found |= {"bridge_closeness": reached / distance, "bridge_betweenness": betweenness / 2}
+        return found
 
     def __getitem__(self, measure: str) -> Array:
         require_choice("The measure", measure, self._known)
@@ -93,34 +95,3 @@ class Centrality(Tabular):
         if bridges:
             blocks += ["Between groups:", Grid.of({"column": columns["column"], **bridges})]
         return Report("Centrality, strongest first", blocks)
-
-
-def _rows(weights: Any) -> Array:
-    """The row of each stored entry."""
-    return np.arange(weights.shape[0]).repeat(np.diff(weights.indptr))
-
-
-def _edge_sums(weights: Any, groups: Array | None) -> dict[str, Array]:
-    rows = _rows(weights)
-    terms = {"strength": np.abs(weights.data), "expected_influence": weights.data}
-    if groups is not None:
-        across = groups[rows] != groups[weights.indices]
-        terms |= {f"bridge_{name}": values * across for name, values in terms.items()}
-    return {name: np.bincount(rows, each, weights.shape[0]) * 1.0 for name, each in terms.items()}
-
-
-def _path_measures(weights: Any, groups: Array | None) -> dict[str, Array]:
-    from cvxgrad.graphs.paths import path_sums
-
-    reached, distance, betweenness = path_sums(weights, np.arange(weights.shape[0]))
-    found = {"closeness": _ratio(reached == reached.max(), distance), "betweenness": betweenness}
-    if groups is not None:
-        reached, distance, betweenness = path_sums(off_diagonal(weights.maximum(0)), groups)
-        found["bridge_closeness"] = _ratio(reached, distance)
-        found["bridge_betweenness"] = betweenness / 2
-    return found
-
-
-def _ratio(count: Array, distance: Array) -> Array:
-    """0 for a column that reaches no other."""
-    return count / np.where(distance > 0, distance, np.inf)

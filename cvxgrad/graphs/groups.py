@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.errors import InputError
-from cvxgrad.graphs.groups_rows import Pool, split_groups
+from cvxgrad.graphs.groups_rows import permuter, split_groups
 from cvxgrad.graphs.stability import as_graph_fit
-from cvxgrad.inference.procedure import Procedure, repeat
+from cvxgrad.inference.procedure import Procedure, Repeats
 from cvxgrad.inference.ratio_test import simulated_pvalue
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
@@ -146,17 +146,14 @@ def compare_groups(
             f"The comparison needs at least 2 columns, and draws times pairs of columns may be at "
             f"most {MAX_KEPT:,}; got {draws:,} draws of {p:,} columns."
         )
-    pool = Pool.of(list(groups.values()), paired is not False, generator)
+    permute = permuter(list(groups.values()), paired is not False, generator)
 
-    def differences(_: int, generator: np.random.Generator) -> tuple[Array, float]:
-        parts = pool.permuted(generator)
-        return _differences(np.array([_edge_weights(procedure(rows)) for rows in parts]))
+    def differences(rng: np.random.Generator) -> tuple[Array, float]:
+        return _differences(np.array([_edge_weights(procedure(rows)) for rows in permute(rng)]))
 
-    found = repeat(
-        differences, range(draws), "Permutations", rng=generator, n_jobs=n_jobs, progress=progress
-    )
+    found = Repeats(draws, generator, n_jobs, progress).refit("Permutations", differences)
     edges, totals = map(np.array, zip(*filter(None, found), strict=True))
-    return GroupComparison(fits, edges, totals, pool.paired, draws - len(totals))
+    return GroupComparison(fits, edges, totals, paired is not False, draws - len(totals))
 
 
 def _edge_weights(fit: Any) -> Array:

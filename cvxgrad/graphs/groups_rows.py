@@ -6,9 +6,10 @@ then given the margins of the group that they join. For a measurement that scale
 score. For an item it is a normal variable, which each group cuts at its own thresholds.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,6 +33,9 @@ MAX_CELLS = 20_000_000
 SWEEPS = 20
 # The least eigenvalue of their correlations, so that no column is a function of the others.
 LEAST_EIGENVALUE = 0.02
+
+Margin: TypeAlias = tuple[Array, Callable[[Array], Array]]
+"""Of a group's column: the ends (2, n) of each cell on the common scale, and the way back."""
 
 
 def split_groups(data: Any, by: Any, paired: Any, missing: Any, weights: Any) -> dict[Any, Table]:
@@ -111,94 +115,52 @@ def _aligned(groups: dict[Any, Table], by_index: bool) -> dict[Any, Table]:
     return groups
 
 
-@dataclass(frozen=True)
-class Pool:
-    """The rows of all the groups on the common scale.
+def permuter(
+    groups: list[Table], paired: bool, rng: np.random.Generator
+) -> Callable[[np.random.Generator], list[Table]]:
+    """A function that deals the groups' rows again. Each group keeps its own missing cells."""
+    sizes = [[len(_values(column)) for column in rows.values.T] for rows in groups]
+    items = np.max(sizes, axis=0) <= MAX_LEVELS
+    margins = [
+        list(map(partial(_margin, rows.frequencies), rows.values.T, items)) for rows in groups
+    ]
+    low, high = np.vstack([np.transpose([ends for ends, _ in own]) for own in margins]).swapaxes(
+        0, 1
+    )
+    scores = low if (low == high).all() else _draw(_correlations(groups, items), low, high, rng)
+    weights = np.concatenate([rows.frequencies / rows.frequencies.mean() for rows in groups])
+    everyone, cuts = np.arange(len(scores)), np.cumsum([len(rows) for rows in groups])[:-1]
 
-    Attributes:
-        scores: (n, p), the groups one after another, with missing cells drawn.
-        weights: (n,), with mean 1 in each group.
-        margins: for each group and column, the way back from the common scale.
-    """
+    def filled(rows: Table, own: list[Margin], chosen: Array) -> Table:
+        values = np.column_stack([back(scores[chosen, j]) for j, (_, back) in enumerate(own)])
+        values[np.isnan(rows.values)] = np.nan
+        return replace(
+            rows, values=values, weights=weights[chosen] if rows.survey else rows.weights
+        )
 
-    groups: list[Table]
-    scores: Array
-    weights: Array
-    margins: list[list["_Margin"]]
-    paired: bool
-
-    @classmethod
-    def of(cls, groups: list[Table], paired: bool, rng: np.random.Generator) -> "Pool":
-        sizes = [[len(_values(column)) for column in rows.values.T] for rows in groups]
-        items = np.max(sizes, axis=0) <= MAX_LEVELS
-        margins = [
-            [
-                _Margin.of(column, rows.frequencies, item)
-                for column, item in zip(rows.values.T, items, strict=True)
-            ]
-            for rows in groups
-        ]
-        ranges = [
-            [margin.range(column) for margin, column in zip(own, rows.values.T, strict=True)]
-            for own, rows in zip(margins, groups, strict=True)
-        ]
-        low, high = np.concatenate(ranges, axis=2).transpose(1, 2, 0)
-        scores = low if (low == high).all() else _draw(_correlations(groups, items), low, high, rng)
-        weights = np.concatenate([rows.frequencies / rows.frequencies.mean() for rows in groups])
-        return cls(groups, scores, weights, margins, paired)
-
-    def permuted(self, rng: np.random.Generator) -> list[Table]:
-        """The groups, with their rows dealt again. Each keeps its own missing cells."""
-        everyone = np.arange(len(self.scores))
-        if self.paired:
-            dealt = list(rng.permuted(everyone.reshape(len(self.groups), -1), axis=0))
+    def permute(rng: np.random.Generator) -> list[Table]:
+        if paired:
+            order = rng.permuted(everyone.reshape(len(groups), -1), axis=0).ravel()
         else:
-            ends = np.cumsum([len(rows) for rows in self.groups])
-            dealt = np.split(rng.permutation(everyone), ends[:-1])
-        found = []
-        for rows, margins, chosen in zip(self.groups, self.margins, dealt, strict=True):
-            columns = zip(margins, self.scores[chosen].T, strict=True)
-            values = np.column_stack([margin.back(scores) for margin, scores in columns])
-            values[np.isnan(rows.values)] = np.nan
-            weights = self.weights[chosen] if rows.survey else rows.weights
-            found.append(replace(rows, values=values, weights=weights))
-        return found
+            order = rng.permutation(everyone)
+        return list(map(filled, groups, margins, np.split(order, cuts)))
+
+    return permute
 
 
-@dataclass(frozen=True)
-class _Margin:
-    """One column of one group: an item's `levels` and `thresholds`, or a `mean` and `scale`."""
+def _margin(weights: Array, column: Array, is_item: bool) -> Margin:
+    from cvxgrad.data.polychoric_tables import Item
 
-    levels: Array | None = None
-    thresholds: Any = None
-    mean: float = 0.0
-    scale: float = 1.0
-
-    @classmethod
-    def of(cls, column: Array, weights: Array, is_item: bool) -> "_Margin":
-        from cvxgrad.data.polychoric_tables import Item
-
-        seen = ~np.isnan(column)
-        if is_item:
-            return cls(_values(column), Item.of(column, weights).thresholds)
-        mean = np.average(column[seen], weights=weights[seen])
-        variance = np.average((column[seen] - mean) ** 2, weights=weights[seen])
-        return cls(mean=float(mean), scale=float(np.sqrt(variance)) or 1.0)
-
-    def range(self, column: Array) -> Array:
-        """The ends (2, n) between which each cell may lie on the common scale."""
-        if self.levels is None:
-            ends = np.tile((column - self.mean) / self.scale, (2, 1))
-        else:
-            edges = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
-            codes = np.searchsorted(self.levels, column).clip(max=len(self.levels) - 1)
-            ends = np.array([edges[codes], edges[codes + 1]])
-        return np.where(np.isnan(column), [[-np.inf], [np.inf]], ends)
-
-    def back(self, scores: Array) -> Array:
-        if self.levels is None:
-            return self.mean + self.scale * scores
-        return self.levels[np.searchsorted(self.thresholds, scores)]
+    seen, anywhere = ~np.isnan(column), [[-np.inf], [np.inf]]
+    if is_item:
+        levels, thresholds = _values(column), Item.of(column, weights).thresholds
+        edges = np.concatenate([[-np.inf], thresholds, [np.inf]])
+        codes = np.searchsorted(levels, column).clip(max=len(levels) - 1)
+        ends = np.where(seen, [edges[codes], edges[codes + 1]], anywhere)
+        return ends, lambda scores: levels[np.searchsorted(thresholds, scores)]
+    mean = np.average(column[seen], weights=weights[seen])
+    scale = np.sqrt(np.average((column[seen] - mean) ** 2, weights=weights[seen])) or 1.0
+    return np.where(seen, (column - mean) / scale, anywhere), lambda scores: mean + scale * scores
 
 
 def _values(column: Array) -> Array:

@@ -21,6 +21,7 @@ def path_sums(weights: Any, groups: Array) -> tuple[Array, Array, Array]:
     `weights` is a symmetric CSR array with no diagonal. Only paths whose two ends have different
     `groups` (p,) count. Betweenness counts each pair of ends in both directions, and equally
     short paths share their count (Brandes, "A faster algorithm for betweenness centrality").
+    A node that reaches no other has an infinite distance.
     """
     p = len(groups)
     tails, heads = np.arange(p).repeat(np.diff(weights.indptr)), weights.indices
@@ -42,7 +43,7 @@ def path_sums(weights: Any, groups: Array) -> tuple[Array, Array, Array]:
         share = targets.ravel() / np.maximum(paths, 1)
         through = paths * (_propagate(share, later, earlier) - share) * ~is_source
         betweenness += through.reshape(-1, p).sum(axis=0)
-    return reached, distance, betweenness
+    return reached, np.where(reached > 0, distance, np.inf), betweenness
 
 
 def _propagate(start: Array, tails: Array, heads: Array) -> Array:

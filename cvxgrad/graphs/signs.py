@@ -1,6 +1,5 @@
 """Signs for the variables that make their associations positive."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -90,35 +89,18 @@ def two_colour(relations: Array) -> tuple[Array, list[int]]:
     the signs and a frustrated cycle: vertices whose relations, taken round the cycle, multiply
     to −1. The cycle is empty exactly when the signs meet every relation.
     """
-    signs, parent = _colour_breadth_first(relations)
+    signs = tree_signs(relations)
     broken = np.argwhere(np.triu(relations * np.outer(signs, signs) < 0, 1))
     if not len(broken):
         return signs, []
+    parent = {child: parent for parent, child in spanning_tree(np.abs(relations))}
     left, right = (_path_to_root(int(end), parent) for end in broken[0])
     shared = len(set(left) & set(right))
     return signs, left[: len(left) - shared + 1] + right[: len(right) - shared][::-1]
 
 
-def _colour_breadth_first(relations: Array) -> tuple[Array, Array]:
-    """Signs that meet the relations on a forest of shortest paths, and each vertex's parent."""
-    signs = np.zeros(len(relations), dtype=int)
-    parent = np.full(len(relations), -1)
-    for root in range(len(relations)):
-        if signs[root]:
-            continue
-        signs[root] = 1
-        waiting = deque([root])
-        while waiting:
-            vertex = waiting.popleft()
-            reached = np.flatnonzero((relations[vertex] != 0) & (signs == 0))
-            signs[reached] = signs[vertex] * relations[vertex, reached]
-            parent[reached] = vertex
-            waiting.extend(reached.tolist())
-    return signs, parent
-
-
-def _path_to_root(vertex: int, parent: Array) -> list[int]:
+def _path_to_root(vertex: int, parent: dict[int, int]) -> list[int]:
     path = [vertex]
-    while parent[path[-1]] >= 0:
-        path.append(int(parent[path[-1]]))
+    while path[-1] in parent:
+        path.append(parent[path[-1]])
     return path

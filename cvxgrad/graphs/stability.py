@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.data.covariance import is_covariance
 from cvxgrad.errors import InputError
-from cvxgrad.graphs.centrality import MEASURES, measures
+from cvxgrad.graphs.centrality import MEASURES
 from cvxgrad.graphs.edges import GraphFit
-from cvxgrad.inference.procedure import Procedure, repeat
+from cvxgrad.inference.procedure import Procedure, Repeats
 from cvxgrad.inference.redraw import subsample
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
@@ -107,14 +108,14 @@ def stability(
         raise InputError("Stability drops rows, so it needs the rows and not their Covariance.")
     procedure = Procedure(model, options)
     fit, rows = procedure.begin(data, weights)
-    full, refit = _profile(as_graph_fit(fit)), procedure.starting_from(fit)
+    full = _profile(as_graph_fit(fit))
 
     def agreement(dropped: float, generator: np.random.Generator) -> list[float]:
-        part = _profile(refit(subsample(rows, 1 - dropped, generator)))
+        part = _profile(procedure(subsample(rows, 1 - dropped, generator)))
         return [_correlation(full[name], part[name]) for name in full]
 
-    cases = DROPPED.repeat(draws // len(DROPPED)).tolist()
-    found = repeat(agreement, cases, "Stability", rng=rng, n_jobs=n_jobs, progress=progress)
+    tasks = [partial(agreement, dropped) for dropped in DROPPED.tolist()]
+    found = Repeats(draws, rng, n_jobs, progress).refit("Stability", *tasks)
     table = np.array([each or [0.0] * len(full) for each in found]).T
     correlations = dict(zip(full, table.reshape(len(full), len(DROPPED), -1), strict=True))
     return Stability(fit, DROPPED.copy(), correlations, threshold, found.count(None))
@@ -130,7 +131,7 @@ def as_graph_fit(fit: Any) -> GraphFit:
 
 
 def _profile(fit: GraphFit) -> dict[str, Array]:
-    found = measures(fit.sparse_strengths)
+    found = fit.centrality()
     edges = fit.strengths[np.triu_indices(len(fit.names), 1)]
     return {name: found[name] for name in MEASURES} | {"edges": edges}
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.errors import InputError, NoMLEError
-from cvxgrad.inference.resampling import replicates
-from cvxgrad.inference.sandwich import influence_covariance
+from cvxgrad.inference.procedure import Repeats
+from cvxgrad.inference.sandwich import Spread
 from cvxgrad.inference.uncertainty import StandardErrors, holm, student_ends
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.util.aliases import Array
@@ -40,17 +40,12 @@ class EdgeUncertainty(StandardErrors):
     Attributes:
         reference: the fit that the errors belong to: `fit` itself, or that of the unrestricted
             model if a penalty, a search or a constraint shaped `fit`.
+        method: "sandwich", "bootstrap" or "Fisher information".
         pairs: (2, E), the positions of the columns of each pair that is tested.
     """
 
     reference: Any = field(kw_only=True)
     pairs: Array = field(kw_only=True)
-    source: str = field(kw_only=True)
-
-    @property
-    def method(self) -> str:
-        """Where the errors come from: "sandwich", "bootstrap" or "Fisher information"."""
-        return self.source
 
     @property
     def estimates(self) -> Array:
@@ -150,29 +145,29 @@ class EdgeInference:
                 f"model without them has no maximum. {REMEDY} {error}"
             ) from None
 
-    def result(self, source: str, covariance: Array, freedom: Any, note: str) -> EdgeUncertainty:
+    def result(self, method: str, covariance: Array, freedom: Any, note: str) -> EdgeUncertainty:
         notes = (note, RELAXED) if self.fit.biased else (note,)
-        parts = {"reference": self.reference, "pairs": self.pairs, "source": source}
+        parts = {"reference": self.reference, "pairs": self.pairs, "method": method}
         return EdgeUncertainty(self.fit, covariance, None, notes, freedom=freedom, **parts)
 
     def by_sandwich(
         self, influence: Callable[[slice], Array], weights: Array, squares: Array
     ) -> EdgeUncertainty:
-        """From each row's influence on the edges. See `influence_covariance`."""
-        covariance, freedom = influence_covariance(influence, weights, squares)
+        """From each row's influence on the edges. See `Spread.in_blocks`."""
+        spread = Spread.in_blocks(influence, weights, squares)
+        covariance = spread.covariance / float(weights.sum()) ** 2
         note = "The errors do not assume that the model is right, and allow for heavy tails."
-        return self.result("sandwich", covariance, freedom, note)
+        return self.result("sandwich", covariance, spread.freedom, note)
 
     def by_bootstrap(
         self, refit: Callable[[Any], Any], rows: Any, tails: Any = np.inf, **options: Any
     ) -> EdgeUncertainty:
         """From `refit`, which repeats the reference on a resample of the rows.
 
-        `tails` is the `effective_freedom` that the rows themselves leave to each error.
+        `tails` is the `Spread.freedom` that the rows themselves leave to each error.
         """
-        draws = options["draws"]
-        i, j = self.pairs
-        found = replicates(refit, rows, lambda fit: fit.strengths[i, j], **options)
+        draws, (i, j) = options["draws"], self.pairs
+        found = Repeats(**options).bootstrap(lambda sample: refit(sample).strengths[i, j], rows)
         if len(found) < (1 - MAX_FAILED) * draws:
             raise InputError(
                 f"{draws - len(found)} of {draws} resamples have no maximum without a penalty, so "

@@ -7,12 +7,13 @@ the adjacent cells too.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from cvxgrad.data.counts import Counts
 from cvxgrad.errors import InputError
+from cvxgrad.inference.redraw import holding, people_in
 from cvxgrad.util.aliases import Array, Seed
 from cvxgrad.util.arguments import as_generator, require_count
 
@@ -27,38 +28,26 @@ MASS_SHARE, MASS_RATIO = 0.05, 10
 FEW_VALUES = 20
 
 
-def copy_labels(values: Array, weights: Array | None = None, origins: Array | None = None) -> Array:
-    """A label 0, 1, ... for each row of `values` (n, p). Rows with one label belong in one fold.
-
-    Args:
-        weights: the rows' frequencies.
-        origins: for the rows of a resample, which person of the data each one is.
-    """
-    return _copies(values, weights, origins)[0]
-
-
 def by_chance(values: Array, weights: Array | None = None) -> Array:
     """For each row of `values` (n, p), whether its repeats are separate people."""
     return _copies(values, weights, None)[1]
 
 
-def splits(rows: Any, folds: int, rng: Seed) -> Iterator[tuple[Any, Any]]:
-    """The training and the held-out part of a `Table`, for each of `folds` random folds."""
+def splits(data: Any, folds: int, rng: Seed) -> Iterator[tuple[Any, Any]]:
+    """The training and the held-out part of rows or counts, for each of `folds` random folds."""
     require_count("folds", folds, least=2)
-    rng = as_generator(rng)
-    counted = rows.weights is not None and not getattr(rows, "survey", False)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    origins = getattr(rows, "origins", None)
-    labels, separate = _copies(rows.values, weights if counted else None, origins)
-    shared = separate & (weights > 1) & counted  # Such a row stands for several people.
-    people = len(np.unique(labels[~shared])) + int(weights[shared].sum())
-    if folds > people or people - np.ceil(people / folds) < 2:
-        raise InputError(f"{people} different rows are too few for {folds} folds.")
+    rng, people = as_generator(rng), people_in(data)
+    values = data.patterns if isinstance(data, Counts) else data.values
+    labels, separate = _copies(values, people, getattr(data, "origins", None))
+    shared = separate & (people > 1)  # Such a row stands for several people.
+    total = len(np.unique(labels[~shared])) + int(people[shared].sum())
+    if folds > total or total - np.ceil(total / folds) < 2:
+        raise InputError(f"{total} different rows are too few for {folds} folds.")
     dealt = (rng.permutation(labels.max() + 1) % folds)[labels]
-    held = weights[:, None] * (dealt[:, None] == np.arange(folds))
-    held[shared] = _deal_evenly(weights[shared], folds, rng)
+    held = people[:, None] * (dealt[:, None] == np.arange(folds))
+    held[shared] = _deal_evenly(people[shared], folds, rng)
     for part in held.T:
-        yield _with_weights(rows, weights - part), _with_weights(rows, part)
+        yield holding(data, people - part), holding(data, part)
 
 
 def _deal_evenly(counts: Array, folds: int, rng: np.random.Generator) -> Array:
@@ -71,12 +60,11 @@ def _deal_evenly(counts: Array, folds: int, rng: np.random.Generator) -> Array:
     return first + rng.multinomial(counts - first.sum(axis=1), np.full(folds, 1 / folds))
 
 
-def _with_weights(rows: Any, weights: Array) -> Any:
-    return (rows if rows.weights is None else replace(rows, weights=weights)).take(weights > 0)
-
-
 def _copies(values: Array, weights: Array | None, origins: Array | None) -> tuple[Array, Array]:
-    """The labels, in order of appearance, and the rows that only chance makes equal to others."""
+    """A label for each row, shared by its copies; and the rows that only chance repeats.
+
+    `origins` tell, for the rows of a resample, which person of the data each one is.
+    """
     if origins is not None:
         _, first, person = np.unique(origins, return_index=True, return_inverse=True)
         return _copies(values[first], None, None)[0][person], np.zeros(len(values), dtype=bool)

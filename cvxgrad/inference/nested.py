@@ -1,16 +1,15 @@
 """`likelihood_ratio_test`, and what a family tells it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
 from cvxgrad.inference.comparison import incomparability
-from cvxgrad.inference.ratio_test import Null, RatioTest
+from cvxgrad.inference.procedure import Repeats
+from cvxgrad.inference.ratio_test import Law, RatioTest, simulated_test
 from cvxgrad.util.aliases import Seed
 from cvxgrad.util.arguments import require_choice
 from cvxgrad.util.threads import one_thread
@@ -32,15 +31,12 @@ class Nesting:
     """How the statistic behaves if the smaller of two nested models is true.
 
     Attributes:
-        laws: functions that draw the statistic, the default first: "sandwich", as from
-            `cones.cone_law`, or "bootstrap", which refits simulated data.
+        laws: the default first: "sandwich", for large samples, or "bootstrap", which refits.
         obstacle: why the χ² law may not hold, to follow the word "as"; empty if it does hold.
-        notes: what the test assumes.
     """
 
-    laws: Mapping[str, Callable[[np.random.Generator], float]]
-    obstacle: str = ""
-    notes: tuple[str, ...] = ()
+    laws: Mapping[str, Law]
+    obstacle: str
 
 
 class Testable(ABC):
@@ -95,11 +91,10 @@ def likelihood_ratio_test(
     statistic, df = 2 * (larger.loglik - smaller.loglik), larger.df - smaller.df
     if statistic < -2 * (larger.nobs or 1) * abs(larger.certificate.gap) - ROUNDED_LOGLIK:
         raise InputError(NOT_NESTED)
-    notes = nesting.notes
-    if nesting.obstacle:
-        notes += (f"The χ² law may not hold, as {nesting.obstacle}.",)
+    notes = (f"The χ² law may not hold, as {nesting.obstacle}.",) if nesting.obstacle else ()
     if method == "chi-square" or (method == "auto" and not nesting.obstacle):
         return RatioTest(max(statistic, 0.0), None, HYPOTHESIS, notes, df)
     law = next(iter(nesting.laws)) if method == "auto" else method
-    null = Null(statistic, nesting.laws[law], notes, df, law)
-    return null.test(HYPOTHESIS, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
+    repeats = Repeats(draws, rng, n_jobs, progress)
+    test = simulated_test(HYPOTHESIS, statistic, nesting.laws[law], repeats, notes)
+    return replace(test, df=df, law=law)

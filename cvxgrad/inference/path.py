@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from cvxgrad.data.covariance import is_covariance
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.inference.criteria import CRITERIA, prices, require_gamma
 from cvxgrad.inference.folds import splits
-from cvxgrad.inference.tuning import Complexity, Solved, Tunable, Tuning
+from cvxgrad.inference.tuning import Solved, Tunable, Tuning
 from cvxgrad.model import Model
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
@@ -157,112 +158,74 @@ def penalty_path(
     if "by" in options and hasattr(model, "rows"):
         data, weights = model.rows(data, missing, weights, options.pop("by")), None
     tuning, start = model.tuning(data, missing, weights), options.pop("start", None)
-    score: _Criterion | _CrossValidation
-    if criterion == "cv":
+    if held_out := criterion == "cv":
         parts = list(splits(tuning.rows(data, weights), folds, rng))
-        score = _CrossValidation(parts, options, n_jobs, progress)
+        score = partial(_held_out, parts, options, n_jobs=n_jobs, progress=progress)
     else:
-        score = _Criterion(*prices(criterion, tuning.n, tuning.p, gamma))
-    runs = {
-        beta: _descend(each, alphas, score, start, options, progress)
-        for beta, each in _second_penalties(tuning, betas)
-    }
-    steps = [step for run in runs.values() for step in run]
-    scores = np.array([step.scores for step in steps])
-    edges = [step.solved.complexity.edges for step in steps]
+        score = partial(_criterion, *prices(criterion, tuning.n, tuning.p, gamma))
+
+    def descend(tuning: Tuning) -> list[tuple[Solved, Array]]:
+        """One run of penalties with their scores. It goes on while the score clearly falls."""
+        wide = tuning.is_wide()
+        steps: list[tuple[Solved, Array]] = []
+        for batch in _batches(tuning, alphas, wide, SPAN if wide and not held_out else DEEPEST):
+            found = []
+            with progress_bar(len(batch), "Penalty path", progress) as bar:
+                for each in tuning.along(batch, steps[-1][0].fit if steps else start, **options):
+                    found.append(each)
+                    bar.update()
+            if not found:
+                break
+            steps += zip(found, score(tuning, found), strict=True)
+            totals = np.mean([scores for _, scores in steps], axis=1)
+            totals *= 2 * (tuning.n or 1) if held_out else 1  # Both on the scale of −2 loglik.
+            if len(steps) > 1 and totals[-1] < totals[-2] and not wide:
+                tuning.require_bounded()
+            if (
+                len(found) < len(batch)
+                or totals[-1] >= totals[:-1].min(initial=np.inf) - CLEAR_FALL
+            ):
+                break
+        return steps
+
+    runs = _second_penalties(tuning, betas)
+    steps = [(beta, *step) for beta, each in runs.items() for step in descend(each)]
+    seconds, solved, scores = zip(*steps, strict=True)
+    edges = [each.complexity.edges for each in solved]
     return PenaltyPath(
-        np.array([step.alpha for step in steps]),
-        tuple(step.solved for step in steps),
-        scores.mean(axis=1),
+        np.array([each.alpha for each in solved]),
+        solved,
+        np.mean(scores, axis=1),
         criterion,
-        scores.std(axis=1, ddof=1) / math.sqrt(folds) if criterion == "cv" else None,
+        np.std(scores, axis=1, ddof=1) / math.sqrt(folds) if held_out else None,
         None if None in edges else np.array(edges),
-        None if None in runs else np.array([beta for beta, run in runs.items() for _ in run]),
+        None if None in runs else np.array(seconds),
     )
 
 
-@dataclass(frozen=True)
-class _Step:
-    """One penalty. `scores` holds the criterion, or the loss in each fold."""
-
-    alpha: float
-    solved: Solved
-    scores: Array
+def _criterion(parameter: float, selection: float, _: Tuning, found: list[Solved]) -> Array:
+    """The information criterion (alphas, 1), by the price of a parameter and of its selection."""
+    sizes = (each.complexity for each in found)
+    return np.array([[s.misfit + parameter * s.df + selection * s.selected] for s in sizes])
 
 
-@dataclass(frozen=True)
-class _Criterion:
-    """An information criterion, by the price of a parameter and of its being selected."""
+def _held_out(
+    parts: list[Any], options: dict[str, Any], tuning: Tuning, found: list[Solved], **workers: Any
+) -> Array:
+    """The loss (alphas, folds), from the `parts`: each fold's training and test rows."""
+    model, missing, alphas = tuning.model, tuning.missing, np.array([each.alpha for each in found])
 
-    parameter: float
-    selection: float
+    def losses(part: tuple[Any, Any]) -> list[float]:
+        try:
+            trained = model.tuning(part[0], missing, None)
+            fits = (each.fit for each in trained.along(alphas, None, **options))
+            return [trained.loss(fit, part[1]) for fit in fits]
+        except NoMLEError as error:
+            message = f"With one fold held out: {error} Or use criterion='ebic'."
+            raise NoMLEError(message, error.columns) from None
 
-    def __call__(self, tuning: Tuning, alphas: Array, sizes: list[Complexity]) -> Array:
-        scores = [s.misfit + self.parameter * s.df + self.selection * s.selected for s in sizes]
-        return np.array(scores)[:, None]
-
-
-@dataclass(frozen=True)
-class _CrossValidation:
-    """The held-out loss in each fold, from its training and test rows."""
-
-    parts: list[tuple[Any, Any]]
-    options: dict[str, Any]
-    n_jobs: int | None
-    progress: bool
-
-    def __call__(self, tuning: Tuning, alphas: Array, sizes: list[Complexity]) -> Array:
-        model, missing, options = tuning.model, tuning.missing, self.options
-
-        def losses(part: tuple[Any, Any]) -> list[float]:
-            try:
-                trained = model.tuning(part[0], missing, None)
-                found = trained.along(alphas, None, **options)
-                return [trained.loss(each.fit, part[1]) for each in found]
-            except NoMLEError as error:
-                message = f"With one fold held out: {error} Or use criterion='ebic'."
-                raise NoMLEError(message, error.columns) from None
-
-        found = parallel_map(
-            losses,
-            self.parts,
-            description="Cross-validation",
-            n_jobs=self.n_jobs,
-            progress=self.progress,
-        )
-        return np.transpose([each + [np.inf] * (len(alphas) - len(each)) for each in found])
-
-
-def _descend(
-    tuning: Tuning,
-    alphas: Any,
-    score: _Criterion | _CrossValidation,
-    start: Any,
-    options: dict[str, Any],
-    progress: bool,
-) -> list[_Step]:
-    """The steps down one run of penalties, which goes on while the score clearly falls."""
-    held_out = isinstance(score, _CrossValidation)
-    wide = tuning.is_wide()
-    steps: list[_Step] = []
-    for batch in _batches(tuning, alphas, wide, SPAN if wide and not held_out else DEEPEST):
-        found, last = [], steps[-1].solved.fit if steps else start
-        with progress_bar(len(batch), "Penalty path", progress) as bar:
-            for each in tuning.along(batch, last, **options):
-                found.append(each)
-                bar.update()
-        if not found:
-            break
-        cut_short, batch = len(found) < len(batch), batch[: len(found)]
-        scores = score(tuning, batch, [each.complexity for each in found])
-        steps += map(_Step, batch.tolist(), found, scores)
-        totals = np.array([step.scores for step in steps]).mean(axis=1)
-        totals *= 2 * (tuning.n or 1) if held_out else 1  # Both on the scale of −2 loglik.
-        if len(steps) > 1 and totals[-1] < totals[-2] and not wide:
-            tuning.require_bounded()
-        if cut_short or len(steps) < 2 or totals[-1] >= totals[:-1].min() - CLEAR_FALL:
-            break
-    return steps
+    folds = parallel_map(losses, parts, description="Cross-validation", **workers)
+    return np.transpose([each + [np.inf] * (len(alphas) - len(each)) for each in folds])
 
 
 def _batches(tuning: Tuning, alphas: Any, wide: bool, deepest: float) -> Iterator[Array]:
@@ -281,18 +244,18 @@ def _batches(tuning: Tuning, alphas: Any, wide: bool, deepest: float) -> Iterato
     yield from np.split(grid, np.arange(alphas, len(grid), 1 + alphas // 4))
 
 
-def _second_penalties(tuning: Tuning, betas: Any) -> list[tuple[float | None, Tuning]]:
+def _second_penalties(tuning: Tuning, betas: Any) -> dict[float | None, Tuning]:
     largest = tuning.largest_beta()
     if largest is None:
         if betas is not None:
             raise InputError(f"{type(tuning.model).__name__} has one penalty. Leave betas= out.")
-        return [(None, tuning)]
+        return {None: tuning}
     if np.iterable(betas):
         grid = _as_penalties("betas", betas)
     else:
         require_count("betas", count := BETAS if betas is None else betas, least=2)
         grid = largest * np.geomspace(1, SPAN, count)
-    return [(beta, tuning.with_beta(beta)) for beta in grid.tolist()]
+    return {b: replace(tuning, model=replace(tuning.model, beta=b)) for b in grid.tolist()}
 
 
 def _as_penalties(name: str, given: Any) -> Array:

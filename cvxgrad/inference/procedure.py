@@ -1,8 +1,9 @@
-"""What resampling repeats: a model, a search, or a function from data to a fit or a path."""
+"""What resampling repeats, which is a model, a search or a function; and how it is repeated."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,9 +15,10 @@ from cvxgrad.data.table import Table, narrowed
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import Fit
 from cvxgrad.inference.path import PenaltyPath
-from cvxgrad.inference.redraw import one_row_each
+from cvxgrad.inference.redraw import one_row_each, redrawer
 from cvxgrad.model import Model
 from cvxgrad.util.aliases import Seed
+from cvxgrad.util.arguments import require_count
 from cvxgrad.util.parallel import parallel_map, spawn
 
 T = TypeVar("T")
@@ -28,7 +30,7 @@ MAX_WRITTEN_OUT = 20_000_000
 KINDS = ("measurement", "ordered", "category")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Procedure:
     """`model` with the `options` of each fit. Called with data, it returns a fit.
 
@@ -62,18 +64,23 @@ class Procedure:
         return found.best if isinstance(found, PenaltyPath) else found
 
     def begin(self, data: Any, weights: Any) -> tuple[Any, Any]:
-        """The fit to the user's data, and that data in the form in which it is resampled."""
+        """The fit to the user's data, and that data in the form in which it is resampled.
+
+        Later fits of a convex model start from this one, which cannot change their answers.
+        """
         if not hasattr(self.model, "fit"):
-            fit = self(rows := self.rows(data, weights))
+            fit = self(rows := self._rows(data, weights))
             counted = hasattr(fit, "levels") and isinstance(rows, Table) and count_column(rows)
-            return fit, self.rows(data, weights, fit) if counted else rows
+            return fit, self._rows(data, weights, fit) if counted else rows
         if "by" in self.options and hasattr(self.model, "rows"):  # The rows carry their groups.
             missing = self.options.get("missing", "raise")
             data, weights = self.model.rows(data, missing, weights, self.options.pop("by")), None
         fit = self.model.fit(data, weights=weights, **self.options)
-        return fit, self.rows(data, weights, fit)
+        if isinstance(self.model, Model):
+            self.options["start"] = fit
+        return fit, self._rows(data, weights, fit)
 
-    def rows(self, data: Any, weights: Any, fit: Any = None) -> Any:
+    def _rows(self, data: Any, weights: Any, fit: Any = None) -> Any:
         """The data as a Covariance, Counts, or rows. Of rows, only the columns that `fit` read."""
         missing = self.options.get("missing", "raise")
         if hasattr(self.model, "rows"):  # It takes its data in a form of its own.
@@ -90,42 +97,53 @@ class Procedure:
         table = one_row_each(table)
         return replace(table, origins=np.arange(len(table)))
 
-    def starting_from(self, fit: Any) -> "Procedure":
-        """The same, with a warm start if that cannot change the answer."""
-        convex = isinstance(self.model, Model)
-        return replace(self, options={**self.options, "start": fit}) if convex else self
 
+@dataclass(frozen=True)
+class Repeats:
+    """How often random work is repeated. Each draw has its own seed, whichever worker runs it."""
 
-def repeat(
-    task: Callable[[Any, np.random.Generator], T],
-    cases: Sequence[Any],
-    description: str,
-    *,
-    rng: Seed,
-    n_jobs: int | None,
-    progress: bool,
-) -> list[T | None]:
-    """`task(case, generator)` for each case; None where the resample has no maximum.
+    draws: int = 200
+    rng: Seed = 0
+    n_jobs: int | None = None
+    progress: bool = True
 
-    Raises NoMLEError unless at least two have one.
-    """
-
-    def attempt(item: tuple[Any, np.random.SeedSequence]) -> T | NoMLEError:
-        try:
-            return task(item[0], np.random.default_rng(item[1]))
-        except NoMLEError as error:
-            return error.with_traceback(None)
-
-    items = list(zip(cases, spawn(rng, len(cases)), strict=True))
-    found = parallel_map(attempt, items, description=description, n_jobs=n_jobs, progress=progress)
-    errors = [result for result in found if isinstance(result, NoMLEError)]
-    if errors and len(errors) > len(cases) - 2:
-        raise NoMLEError(
-            f"{len(errors)} of the {len(cases)} resamples have no maximum. In the first: "
-            f"{errors[0]}",
-            errors[0].columns,
+    def run(self, description: str, *tasks: Callable[[np.random.Generator], T]) -> list[T]:
+        """The results of each task in turn. They share the draws evenly."""
+        require_count("draws", self.draws)
+        calls = [task for task in tasks for _ in range(self.draws // len(tasks))]
+        return parallel_map(
+            lambda call: call[0](np.random.default_rng(call[1])),
+            list(zip(calls, spawn(self.rng, len(calls)), strict=True)),
+            description=description,
+            n_jobs=self.n_jobs,
+            progress=self.progress,
         )
-    return [None if isinstance(result, NoMLEError) else result for result in found]
+
+    def refit(self, description: str, *tasks: Callable[[np.random.Generator], T]) -> list[T | None]:
+        """The same, with None where a resample has no maximum. At least two must have one."""
+        found = self.run(description, *(partial(_attempt, task) for task in tasks))
+        errors = [result for result in found if isinstance(result, NoMLEError)]
+        if errors and len(errors) > len(found) - 2:
+            raise NoMLEError(
+                f"{len(errors)} of the {len(found)} resamples have no maximum. In the first: "
+                f"{errors[0]}",
+                errors[0].columns,
+            )
+        return [None if isinstance(result, NoMLEError) else result for result in found]
+
+    def bootstrap(self, estimate: Callable[[Any], T], data: Any) -> list[T]:
+        """`estimate` of each bootstrap sample of `data` that has a maximum."""
+        require_count("draws", self.draws, least=2)
+        redraw = redrawer(data)
+        found = self.refit("Bootstrap", lambda rng: estimate(redraw(rng)))
+        return [result for result in found if result is not None]
+
+
+def _attempt(task: Callable[[np.random.Generator], Any], rng: np.random.Generator) -> Any:
+    try:
+        return task(rng)
+    except NoMLEError as error:
+        return error.with_traceback(None)
 
 
 def _takes(function: Callable[..., Any], name: str) -> bool:

@@ -1,21 +1,24 @@
 """Likelihood-ratio tests, calibrated by simulation or by the χ² law."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from cvxgrad.inference.procedure import Repeats
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.report.results import Tabular
-from cvxgrad.util.aliases import Array, Seed
-from cvxgrad.util.arguments import require_count
-from cvxgrad.util.parallel import parallel_map, spawn
+from cvxgrad.util.aliases import Array
 
 # Statistics this close are the same up to the solver's error: tables tie often, and all tie at 0.
 SAME_STATISTIC = 1e-6
 
 LAWS = {"bootstrap": "the bootstrap", "sandwich": "its large-sample law under the sandwich"}
+
+Law: TypeAlias = Callable[[np.random.Generator], float]
+"""Draws the statistic under the hypothesis."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,32 +73,22 @@ class RatioTest(Tabular):
         return Report(title, [Grid.of(columns), verdict, *self.notes])
 
 
-@dataclass(frozen=True)
-class Null:
-    """The data's `statistic`, and `simulate`, which draws another under the hypothesis."""
+def simulated_test(
+    hypothesis: str, statistic: float, simulate: Law, repeats: Repeats, notes: Iterable[str]
+) -> RatioTest:
+    """Compare the data's `statistic` with draws under the hypothesis."""
+    simulated = np.maximum(repeats.run(f"Testing {hypothesis}", simulate), 0.0)
+    return RatioTest(max(float(statistic), 0.0), simulated, hypothesis, tuple(notes))
 
-    statistic: float
-    simulate: Callable[[np.random.Generator], float]
-    notes: tuple[str, ...] = ()
-    df: int | None = None
-    law: str = "bootstrap"
 
-    def test(
-        self, hypothesis: str, *, draws: int, rng: Seed, n_jobs: int | None, progress: bool
-    ) -> RatioTest:
-        """Compare the statistic with `draws` simulated ones."""
-        require_count("draws", draws)
-        simulated = parallel_map(
-            lambda seed: self.simulate(np.random.default_rng(seed)),
-            spawn(rng, draws),
-            description=f"Testing {hypothesis}",
-            n_jobs=n_jobs,
-            progress=progress,
-        )
-        statistic = max(float(self.statistic), 0.0)
-        return RatioTest(
-            statistic, np.maximum(simulated, 0.0), hypothesis, self.notes, self.df, self.law
-        )
+def clear_margin(nobs: float) -> float:
+    """The standard errors by which an inequality must hold to count as slack: √(log n).
+
+    The constrained fit leaves about half of the truly tight inequalities slack, so statistics
+    simulated from it are too small and the test rejects too often. Simulate instead from a law
+    in which all but the clearly slack ones are tight, as in Andrews and Soares's moment selection.
+    """
+    return math.sqrt(math.log(max(nobs, 1.0)))
 
 
 def simulated_pvalue(statistic: Any, simulated: Array) -> Array:

@@ -11,9 +11,10 @@ from cvxgrad.data.counts import Counts
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.table import Table
 from cvxgrad.errors import InputError
+from cvxgrad.inference.sandwich import covariance_root
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_rows
-from cvxgrad.util.dense import eigh, gram, product
+from cvxgrad.util.dense import gram, product
 
 # numpy's multinomial counts in 64-bit integers, and its hypergeometric law takes fewer still.
 MAX_ROWS, MAX_SUBSAMPLED = 2**62, 10**9 - 1
@@ -27,20 +28,18 @@ def redrawer(data: Any) -> Callable[[np.random.Generator], Any]:
     if not isinstance(data, Covariance):
         return partial(_redraw, data)
     require_wishart(data)
-    eigenvalues, vectors = eigh(data.correlation())
-    root = data.scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
-    return partial(_redraw_covariance, data, root, n)
+    return partial(_redraw_covariance, data, covariance_root(data.matrix), n)
 
 
 def subsample(data: Any, share: float, rng: np.random.Generator) -> Any:
     """This share of the people in rows or counts, drawn without replacement."""
-    people = np.ceil(_people(data)).astype(np.int64)
+    people = np.ceil(people_in(data)).astype(np.int64)
     if people.sum() > MAX_SUBSAMPLED:
         raise InputError(f"The data stands for {data.n:g} rows; the limit is {MAX_SUBSAMPLED:,}.")
     for own in _strata(data, len(people)):
         size = max(round(share * people[own].sum()), 2)
         people[own] = rng.multivariate_hypergeometric(people[own], size)
-    return _holding(data, people)
+    return holding(data, people)
 
 
 def one_row_each(table: Table) -> Table:
@@ -79,11 +78,11 @@ def _redraw_covariance(
 
 
 def _redraw(data: Any, rng: np.random.Generator) -> Any:
-    people = _people(data)
+    people = people_in(data)
     drawn = np.zeros(len(people), dtype=np.int64)
     for own in _strata(data, len(people)):
         drawn[own] = rng.multinomial(round(people[own].sum()), people[own] / people[own].sum())
-    return _holding(data, drawn)
+    return holding(data, drawn)
 
 
 def _strata(data: Any, size: int) -> list[Array]:
@@ -92,7 +91,7 @@ def _strata(data: Any, size: int) -> list[Array]:
     return [np.flatnonzero(strata == each) for each in np.unique(strata)]
 
 
-def _people(data: Any) -> Array:
+def people_in(data: Any) -> Array:
     """How many independent units each row or pattern stands for."""
     if isinstance(data, Counts):
         counts = data.counts.astype(float)
@@ -100,15 +99,15 @@ def _people(data: Any) -> Array:
     return np.ones(len(data)) if data.weights is None or data.survey else data.weights
 
 
-def _holding(data: Any, people: Array) -> Any:
+def holding(data: Any, people: Array) -> Any:
     """`data` with this many units of each row or pattern."""
     drawn = people > 0
     if isinstance(data, Counts):
         if not data.survey:
             return replace(data, cells=people[drawn], codes=data.patterns[drawn])
-        shares = people / _people(data)
+        shares = people / people_in(data)
         cells, squares = (shares * data.counts)[drawn], (shares * data.squares)[drawn]
         return replace(data, cells=cells, codes=data.patterns[drawn], survey_squares=squares)
     if data.weights is None or data.survey:
-        return data.take(np.arange(len(data)).repeat(people))
+        return data.take(np.arange(len(data)).repeat(people.astype(np.int64)))
     return replace(data, weights=people.astype(float)).take(drawn)

@@ -2,23 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from cvxgrad.errors import InputError
 from cvxgrad.inference.differences import Differences
-from cvxgrad.inference.procedure import Procedure, repeat
-from cvxgrad.inference.redraw import redrawer
-from cvxgrad.inference.uncertainty import VARIABILITY, symmetric_ends
+from cvxgrad.inference.procedure import Procedure, Repeats
+from cvxgrad.inference.uncertainty import VARIABILITY, flat, listed, symmetric_ends
 from cvxgrad.report.blocks import Block, Grid, Report
 from cvxgrad.report.results import Tabular
 from cvxgrad.util.aliases import Array, Name, Seed
 from cvxgrad.util.arguments import require_choice, require_count, require_level
 
-T = TypeVar("T")
 Edge = tuple[Name, Name]
 
 # The draws of a parameter are kept only if they take at most 160 MB. Edges are always counted.
@@ -100,12 +98,8 @@ class Bootstrap(Tabular):
         """
         require_level(level)
         estimates, kept = self.estimates, {**self.params, **self.derived}
-        return {
-            name: self._ends(
-                estimates[name], values, level, name in CENTRALITIES and name in self.derived
-            )
-            for name, values in kept.items()
-        }
+        biased = self.derived.keys() & CENTRALITIES
+        return {k: self._ends(estimates[k], draws, level, k in biased) for k, draws in kept.items()}
 
     def _ends(self, estimate: Any, draws: Array, level: float, biased: bool = False) -> Any:
         if biased or self.biased:
@@ -136,14 +130,11 @@ class Bootstrap(Tabular):
         """A row for each edge, or for each parameter if the model has no graph."""
         if hasattr(self.fit, "edges"):
             return self._edge_columns()
-        errors, intervals = self.standard_errors, self.intervals()
-        entries = [(name, at) for name in errors for at in np.ndindex(errors[name].shape)]
-        return {
-            "parameter": [f"{name}{list(at) or ''}" for name, at in entries],
-            "estimate": [np.asarray(self.estimates[name])[at] for name, at in entries],
-            "standard_error": [errors[name][at] for name, at in entries],
-            "lower_95": [intervals[name][0][at] for name, at in entries],
-            "upper_95": [intervals[name][1][at] for name, at in entries],
+        intervals = self.intervals().values()
+        return listed({name: self.fit.params[name] for name in self.params}) | {
+            "standard_error": flat(self.standard_errors.values()),
+            "lower_95": flat(lower for lower, _ in intervals),
+            "upper_95": flat(upper for _, upper in intervals),
         }
 
     def _edge_columns(self) -> dict[str, Any]:
@@ -208,58 +199,21 @@ def bootstrap(
     is_graph = hasattr(fit, "centrality") and few_pairs
     # A wide Gaussian fit makes its matrices when they are asked for, so their size is not asked.
     asked = fit.params if few_pairs or not hasattr(type(fit), "precision") else {}
-    kept = [name for name, value in asked.items() if draws * _size(value) <= MAX_KEPT]
+    kept = [name for name, value in asked.items() if draws * math.prod(np.shape(value)) <= MAX_KEPT]
 
-    def read(refit: Any) -> tuple[list[Edge], dict[str, Any], dict[str, Any], bool]:
+    def read(sample: Any) -> tuple[list[Edge], dict[str, Any], dict[str, Any], bool]:
+        refit = procedure(sample)
         values = {name: refit.params.get(name) for name in kept}
         derived = _derived(refit) if is_graph else {}
         return getattr(refit, "edges", []), values, derived, _is_biased(refit)
 
-    found = _refits(procedure.starting_from(fit), rows, read, draws, rng, n_jobs, progress)
+    found = Repeats(draws, rng, n_jobs, progress).bootstrap(read, rows)
     edges, values, derived, biased = zip(*found, strict=True)
     counts = Counter(dict.fromkeys(getattr(fit, "edges", []), 0))
     counts.update(edge for each in edges for edge in each)
     frequencies = {edge: count / len(found) for edge, count in counts.most_common()}
-    kept = [name for name in kept if all(_alike(each[name], fit.params[name]) for each in values)]
-    params = {name: np.array([each[name] for each in values]) for name in kept}
-    stacked = {name: np.array([each[name] for each in derived]) for name in derived[0]}
+    params, stacked = _stacked(values, fit.params), _stacked(derived, derived[0])
     return Bootstrap(fit, frequencies, params, len(found), draws - len(found), stacked, any(biased))
-
-
-def replicates(
-    model: Any,
-    data: Any,
-    read: Callable[[Any], T],
-    *,
-    draws: int = 200,
-    rng: Seed = None,
-    n_jobs: int | None = None,
-    progress: bool = True,
-    weights: Any = None,
-    **options: Any,
-) -> list[T]:
-    """`read(fit)` for each resample that has a maximum. The arguments are those of `bootstrap`."""
-    require_count("draws", draws, least=2)
-    procedure = Procedure(model, options)
-    return _refits(procedure, procedure.rows(data, weights), read, draws, rng, n_jobs, progress)
-
-
-def _refits(
-    procedure: Procedure,
-    rows: Any,
-    read: Callable[[Any], T],
-    draws: int,
-    rng: Seed,
-    n_jobs: int | None,
-    progress: bool,
-) -> list[T]:
-    redraw = redrawer(rows)
-
-    def refit(_: int, generator: np.random.Generator) -> T:
-        return read(procedure(redraw(generator)))
-
-    found = repeat(refit, range(draws), "Bootstrap", rng=rng, n_jobs=n_jobs, progress=progress)
-    return [result for result in found if result is not None]
 
 
 def _is_biased(fit: Any) -> bool:
@@ -277,10 +231,11 @@ def _derived(fit: Any) -> dict[str, Array]:
     return found
 
 
-def _size(value: Any) -> int:
-    """How many numbers it takes as a dense array."""
-    return math.prod(np.shape(value))
-
-
-def _alike(value: Any, estimate: Any) -> bool:
-    return value is not None and np.shape(value) == np.shape(estimate)
+def _stacked(refits: Sequence[Mapping[str, Any]], like: Mapping[str, Any]) -> dict[str, Array]:
+    """The draws of each value that every refit has, in the shape that it has in `like`."""
+    draws = {name: [each[name] for each in refits] for name in refits[0]}
+    return {
+        name: np.array(values)
+        for name, values in draws.items()
+        if all(each is not None and np.shape(each) == np.shape(like[name]) for each in values)
+    }

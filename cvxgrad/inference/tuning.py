@@ -1,9 +1,9 @@
 """What a penalised model tells `penalty_path`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,14 +40,15 @@ class Complexity:
 
 @dataclass(frozen=True, eq=False)
 class Solved:
-    """A certified answer at one penalty. Its fit is put together only if it is asked for."""
+    """A certified `answer` at one penalty: its fit, or a function that makes it when asked."""
 
+    alpha: float
     complexity: Complexity
-    build: Callable[[], Any]
+    answer: Any
 
     @cached_property
     def fit(self) -> Any:
-        return self.build()
+        return self.answer() if callable(self.answer) else self.answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +79,6 @@ class Tuning(ABC):
         """The same of a second penalty, `model.beta`. None if there is only one."""
         return None
 
-    def with_beta(self, beta: float) -> "Tuning":
-        """The same with this second penalty."""
-        return replace(self, model=replace(self.model, beta=beta))
-
     def fit(self, alpha: float, start: Any, **options: Any) -> Any:
         """The certified fit at `alpha`. `start` is the fit at the penalty before, or None."""
         model = replace(self.model, alpha=alpha)
@@ -94,7 +91,7 @@ class Tuning(ABC):
         """
         for alpha in alphas.tolist():
             start = self.fit(alpha, start, **options)
-            yield Solved(self.complexity(start), partial(_same, start))
+            yield Solved(alpha, self.complexity(start), start)
 
     def complexity(self, fit: Any) -> Complexity:
         """For the information criteria. This default suits a graph with a likelihood."""
@@ -113,13 +110,9 @@ class Tuning(ABC):
         return
 
     def rows(self, data: Any, weights: Any) -> Any:
-        """The user's data as rows to deal into folds: a Table, or what acts as one."""
+        """The user's data as rows to deal into folds: Counts, a Table, or what acts as one."""
         return as_table(data, missing=self.missing, weights=weights)
 
     def loss(self, fit: Any, rows: Any) -> float:
         """The mean negative log-density of held-out rows."""
         return -float(np.average(fit.logpdf(rows), weights=rows.weights))
-
-
-def _same(fit: Any) -> Any:
-    return fit

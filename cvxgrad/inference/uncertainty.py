@@ -1,7 +1,7 @@
 """Standard errors and confidence intervals, for the parameters of any family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,12 +23,13 @@ class StandardErrors(Tabular, ABC):
     """How far a fit's parameters would move in another sample of the same size.
 
     A family says what its `estimates` are and how to `unpack` them. It may replace `ends`, to
-    respect a bound or to profile the likelihood, and `method` with it.
+    respect a bound or to profile the likelihood.
 
     Attributes:
         covariance: (P, P), in the order of the rows of `to_frame()`.
         draws: the bootstrap's estimates (draws, P), or None if there was no bootstrap.
         notes: how the errors were found, and why.
+        method: where they come from, such as "sandwich" or "bootstrap".
         freedom: the degrees of freedom of Student's intervals: a number, or (P,).
         penalized: whether a penalty biases the estimates. The intervals then show how the
             estimates vary, and are not confidence intervals.
@@ -38,6 +39,7 @@ class StandardErrors(Tabular, ABC):
     covariance: Array
     draws: Array | None = None
     notes: tuple[str, ...] = ()
+    method: str = field(default="sandwich", kw_only=True)
     freedom: float | Array = field(default=np.inf, kw_only=True)
     penalized: bool = field(default=False, kw_only=True)
 
@@ -53,11 +55,6 @@ class StandardErrors(Tabular, ABC):
     def labels(self) -> dict[str, Any]:
         """The first columns of the table: what each of the P rows is, and its estimate."""
         return self.fit.to_dict()
-
-    @property
-    def method(self) -> str:
-        """Where the errors come from, such as "sandwich" or "bootstrap"."""
-        return "sandwich" if self.draws is None else "bootstrap"
 
     @property
     def errors(self) -> Array:
@@ -98,6 +95,18 @@ VARIABILITY = (
     "The ranges show how the estimates vary from sample to sample. A penalty, a selection or a "
     "bound biases the estimates, so the ranges are not confidence intervals."
 )
+
+
+def flat(values: Iterable[Any]) -> Array:
+    """The entries of some arrays and numbers, as one vector."""
+    return np.concatenate([[], *map(np.ravel, values)])
+
+
+def listed(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns of a table with a row for each entry of each parameter."""
+    entries = [(name, at) for name, value in params.items() for at in np.ndindex(np.shape(value))]
+    labels = [f"{name}{list(at) or ''}" for name, at in entries]
+    return {"parameter": labels, "estimate": flat(params.values())}
 
 
 def student_ends(estimates: Array, errors: Array, freedom: float | Array, level: float) -> Array:

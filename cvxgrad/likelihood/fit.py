@@ -12,10 +12,12 @@ import numpy as np
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Density, Fit
 from cvxgrad.inference.nested import NOT_NESTED, Nesting, Testable
+from cvxgrad.inference.uncertainty import listed
+from cvxgrad.likelihood.local import Local
 from cvxgrad.likelihood.nested import nesting
 from cvxgrad.likelihood.program import Program
 from cvxgrad.likelihood.rows import Sample
-from cvxgrad.likelihood.scoring import scoring_obstacle
+from cvxgrad.likelihood.scoring import require_scorable
 from cvxgrad.likelihood.uncertainty import LikelihoodErrors, uncertainty
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.report.text import listing
@@ -58,13 +60,7 @@ class LikelihoodFit(Fit, Density, Testable):
 
     def to_dict(self) -> dict[str, Any]:
         """A row for each entry of each parameter."""
-        entries = [
-            (k, at) for k, value in self.params.items() for at in np.ndindex(np.shape(value))
-        ]
-        return {
-            "parameter": [f"{name}{list(at) or ''}" for name, at in entries],
-            "estimate": np.concatenate([np.ravel(value) for value in self.params.values()]),
-        }
+        return listed(self.params)
 
     @one_thread()
     def logpdf(self, rows: Any, *, model: Any = None) -> Array:
@@ -106,8 +102,7 @@ class LikelihoodFit(Fit, Density, Testable):
         two. The other options are `draws`, `rng`, `n_jobs` and `progress`.
         """
         program = self._program(data, weights, model)
-        fit = self if model is None else replace(self, model=self._model(model))
-        return uncertainty(fit, program, **options)
+        return uncertainty(self, program, **options)
 
     @property
     def standard_errors(self) -> Mapping[str, Any]:
@@ -121,7 +116,7 @@ class LikelihoodFit(Fit, Density, Testable):
     def nested_in(self, larger: Any, data: Any, weights: Any) -> Nesting:
         if not isinstance(larger, LikelihoodFit):
             raise InputError(f"{NOT_NESTED} Both must be fits of a Likelihood.")
-        return nesting(self, self._program(data, weights), larger, larger._program(data, weights))
+        return nesting(*(Local(fit._program(data, weights), fit.params) for fit in (self, larger)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the estimates and the certificate. The function is code, and is left out."""
@@ -148,14 +143,14 @@ class LikelihoodFit(Fit, Density, Testable):
     def _unscorable(self) -> str:
         if self.unscorable is not None:
             return self.unscorable
-        return scoring_obstacle(self.model, self._program(None, None), self.params)
+        try:
+            require_scorable(self._program(None, None), self.params)
+        except InputError as error:
+            return str(error)
+        return ""
 
     def _without_data(self) -> "LikelihoodFit":
-        try:
-            reason = self._unscorable
-        except InputError as error:
-            reason = str(error)
-        return replace(self, data=None, unscorable=reason)
+        return replace(self, data=None, unscorable=self._unscorable)
 
     def _model(self, given: Any) -> Any:
         if given is not None and type(given) is not type(self.model):

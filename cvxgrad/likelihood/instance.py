@@ -33,7 +33,6 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodInstance:
-    model: Any
     program: Program
 
     def require_maximum(self) -> None:
@@ -92,11 +91,11 @@ class LikelihoodInstance:
         df, active = degrees_of_freedom(program, found)
         penalty = None
         if program.penalty is not None:
-            penalty = self.model.alpha * evaluated(program.penalty, params).item()
+            penalty = program.model.alpha * evaluated(program.penalty, params).item()
         if stats.solver == "native":
             stats = replace(stats, solver=found.answer.solver)
         return LikelihoodFit(
-            model=replace(self.model, settings=program.stated.settings),
+            model=replace(program.model, settings=program.stated.settings),
             names=program.sample.names,
             params=params,
             multipliers=terms.labelled(found.answer.multipliers),

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, Zero
 from cvxgrad.convex.conic.form import ConicForm
@@ -22,10 +22,11 @@ from cvxgrad.convex.solver.smooth import Smooth
 from cvxgrad.convex.solver.step import conic_step
 from cvxgrad.convex.terms import Decomposition, Part, Term
 from cvxgrad.errors import InputError
-from cvxgrad.inference.cones import nearly_binding
-from cvxgrad.inference.sandwich import inverse_information, sandwich, variance_weights
+from cvxgrad.inference.ratio_test import Law, clear_margin
+from cvxgrad.inference.sandwich import Spread, covariance_root, inverse_information, rows_left
 from cvxgrad.likelihood.freedom import curvature
 from cvxgrad.likelihood.program import Program
+from cvxgrad.likelihood.scoring import require_row_terms
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import ridged_cholesky
 
@@ -86,7 +87,9 @@ class Local:
         """R, (parameters, free directions). Raises InputError if a direction is not identified."""
         problem, H = self.program.terms, self.information
         units = 1 / np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1.0))
-        basis = free_directions(self.rows_of(Zero), units)
+        terms = [t for t in problem.terms if isinstance(t.atom, Zero) and _is_plain(problem, t)]
+        rows = [sparse.csr_array((0, problem.size)), *(term.A.tocsr() for term in terms)]
+        basis = free_directions(sparse.vstack(rows, format="csr")[:, : problem.free], units)
         if not basis.size:
             return basis
         Z = units[:, None] * basis
@@ -107,11 +110,24 @@ class Local:
     @cached_property
     def spread(self) -> Array:
         """The covariance of the summed score in u, as the rows show it: the sandwich."""
-        sample, size = self.program.sample, self.root.shape[1]
-        squares = (
-            self.scores.T * variance_weights(sample.frequencies, sample.survey)
-        ) @ self.scores
-        return (n := sample.n or 0) * sandwich(np.eye(size), squares, n, size)
+        n, size = self.program.sample.n or 0, self.root.shape[1]
+        return self.spread_along(np.eye(size)).covariance * n / rows_left(n, size, size)
+
+    def spread_along(self, directions: Array) -> Spread:
+        """That of the rows' scores times these columns."""
+        weights = self.program.sample.frequencies
+        squares = weights**2 if self.program.sample.survey else weights
+        return Spread.in_blocks(lambda rows: self.scores[rows] @ directions, weights, squares)
+
+    def has_sandwich(self, needed: bool) -> bool:
+        """Whether the rows' scores show the variance. If not, and that is `needed`, it raises."""
+        try:
+            require_row_terms(self.program, "The sandwich")
+        except InputError:
+            if needed or self.program.sample.survey:
+                raise
+            return False
+        return True
 
     def is_contradicted(self, directions: Array) -> bool:
         """Whether the scores vary otherwise than the likelihood says, along orthonormal columns.
@@ -128,7 +144,7 @@ class Local:
     def nearby(self, spread: Array, x: Array | None = None) -> Nearby:
         """The inequalities within a few standard errors of x, which by default is the estimate."""
         problem, x = self.program.terms, self.x if x is None else x
-        root, n = self.root @ _root(spread), max(self.program.sample.n or 0, 100)
+        root, n = self.root @ covariance_root(spread), max(self.program.sample.n or 0, 100)
         draws = root @ np.random.default_rng(0).standard_normal((root.shape[1], TRIALS))
         names, rows, slacks, curved = [], [np.empty((0, problem.free))], [np.empty(0)], []
         for part, (term, *others) in self.program.bounds.items():
@@ -138,23 +154,26 @@ class Local:
                     curved.append(part)
             elif isinstance(term.atom, Nonnegative):
                 G, slack = term.A.tocsr()[:, : problem.free], term.argument(x).ravel()
-                moves = G @ root
-                near = nearly_binding(slack, moves, np.eye(root.shape[1]), n) & moves.any(axis=1)
+                errors = np.linalg.norm(G @ root, axis=1)
+                near = (slack <= clear_margin(n) * errors) & (errors > 0)
                 names += [part.name] * bool(near.any())
                 rows.append(G[near].toarray())
                 slacks.append(slack[near])
         return Nearby(tuple(names), np.vstack(rows), np.concatenate(slacks), tuple(curved))
 
-    def steps(self, spread: Array, count: int, rng: np.random.Generator) -> Array:
-        """Estimates (count, parameters) under the constraints, for scores drawn with `spread`."""
-        problem, units = self.program.terms, self.units
-        local = Smooth(self.program.loss, problem.c, units, 1.0)(self.x / units)
-        root, found = self.information @ self.root @ _root(spread), []
-        for _ in range(count):
-            score = units * self.padded(root @ rng.standard_normal(root.shape[1]))
-            drawn = Quadratic(0.0, local.gradient + score, local.curvature)
-            found.append(self.x + units * conic_step(self.x / units, drawn, [self.feasible])[0])
-        return np.array(found)[:, : problem.free]
+    def nearest(self, u: Array) -> Array:
+        """The feasible x that is nearest to the step Ru, in the metric of the curvature."""
+        units, H = self.units, self.information
+        curvature = np.pad(H, (0, len(units) - len(H))) * units * units[:, None]
+        distance = Quadratic(0.0, units * self.padded(H @ (self.root @ u)), curvature)
+        return self.x + units * conic_step(self.x / units, distance, [self.feasible])[0]
+
+    def estimates(self, spread: Array, count: int, rng: np.random.Generator) -> Array:
+        """Draws (count, parameters) under the constraints, for scores that have this `spread`."""
+        free, problem = len(self.root), self.program.terms
+        slope = Smooth(self.program.loss, problem.c, np.ones(problem.size), 1.0)(self.x).gradient
+        noise = rng.standard_normal((count, len(spread))) @ covariance_root(spread).T
+        return np.array([self.nearest(u)[:free] for u in slope[:free] @ self.root + noise])
 
     @cached_property
     def units(self) -> Array:
@@ -166,12 +185,6 @@ class Local:
         problem = self.program.terms
         cones = [term for term in problem.terms if isinstance(term.atom, ConeAtom)]
         return rescaled(conic(cones, np.zeros(problem.size), self.units).form, self.units, 1.0)
-
-    def rows_of(self, atom: type) -> Any:
-        problem = self.program.terms
-        terms = [t for t in problem.terms if isinstance(t.atom, atom) and _is_plain(problem, t)]
-        rows = [sparse.csr_array((0, problem.size)), *(term.A.tocsr() for term in terms)]
-        return sparse.vstack(rows, format="csr")[:, : problem.free]
 
     def violation(self, part: Part, x: Array) -> float:
         """How far x is from meeting a constraint, relative to the size of its terms."""
@@ -196,6 +209,33 @@ def _is_kinked(term: Term) -> bool:
     return not term.atom.smooth and not isinstance(term.atom, ConeAtom)
 
 
-def _root(covariance: Array) -> Array:
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(values.clip(0))
+def cone_law(spread: Array, tested: Array, smaller: Array, larger: Array) -> Law:
+    """The law of a likelihood ratio in large samples, on a boundary and under a wrong model too.
+
+    The log-likelihood of a step u is zᵀu − ½ uᵀu, where the score z is normal with the covariance
+    `spread`, and each model is a cone of steps. Twice a model's gain is then the squared length of
+    z's projection on its cone (Chernoff, 1954). The cones are `larger` u ≥ 0; and `smaller` u ≥ 0
+    with u orthogonal to the orthonormal columns of `tested`.
+    """
+    root, untested = covariance_root(spread), np.eye(len(spread)) - tested @ tested.T
+    inner, outer = _normals(smaller, untested), _normals(larger, np.eye(len(spread)))
+
+    def draw(rng: np.random.Generator) -> float:
+        z = root @ rng.standard_normal(len(root))
+        return _squared_projection(z, outer) - _squared_projection(untested @ z, inner)
+
+    return draw
+
+
+def _normals(rows: Array, projector: Array) -> Array:
+    """As columns. An inequality that the equalities imply is left as rounding error, and goes."""
+    projected = rows @ projector
+    lengths = np.linalg.norm(projected, axis=1)
+    kept = lengths > np.sqrt(np.finfo(float).eps) * np.linalg.norm(rows, axis=1)
+    return projected[kept].T / lengths[kept]
+
+
+def _squared_projection(z: Array, normals: Array) -> float:
+    """Of z on the cone normalsᵀu ≥ 0: what is left of z once it is projected on the polar."""
+    left = z + normals @ optimize.nnls(-normals, z)[0] if normals.size else z
+    return float(left @ left)

@@ -71,9 +71,7 @@ class Likelihood(Model[LikelihoodFit], Tunable):
         return as_sample(data, missing, weights, lambda part: self.state(part).contents())
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> LikelihoodInstance:
-        sample = self.sample(data, missing, weights)
-        program = Program.of(self.state(sample.data), sample, self.extension, self.alpha)
-        return LikelihoodInstance(self, program)
+        return LikelihoodInstance(Program.of(self, self.sample(data, missing, weights)))
 
     def rows(self, data: Any, missing: str, weights: Any) -> Any:
         """The data in the form in which it is resampled."""
@@ -82,12 +80,15 @@ class Likelihood(Model[LikelihoodFit], Tunable):
         program = self.bind(data, missing, weights).program
         if program.nobs is None:
             raise InputError("Resampling needs the rows, or a cg.Covariance with its n.")
-        require_shared_variables(self, program.sample, "Resampling")
+        require_shared_variables(program, "Resampling")
         return program.sample
 
     def tuning(self, data: Any, missing: str, weights: Any) -> LikelihoodTuning:
-        model = replace(self, alpha=1.0)
-        return LikelihoodTuning.of(model, model.bind(data, missing, weights).program, missing)
+        program = replace(self, alpha=1.0).bind(data, missing, weights).program
+        if program.penalty is None:
+            raise InputError("A path needs a penalty. Add one with model.penalized(lambda p: ...).")
+        size = sum(variable.size for variable in program.penalty.variables())
+        return LikelihoodTuning(program.model, program.sample, missing, program.nobs, size, program)
 
     def explain(
         self, data: Any = None, *, missing: str = "raise", weights: Any = None

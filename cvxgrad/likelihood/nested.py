@@ -1,21 +1,15 @@
 """One likelihood as a part of another, for the likelihood-ratio test."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import null_space
 
 from cvxgrad.convex.atoms.cones import Zero
-from cvxgrad.convex.solver.quadratic import Quadratic, psd_solver
-from cvxgrad.convex.solver.step import conic_step
+from cvxgrad.convex.solver.quadratic import psd_solver
 from cvxgrad.errors import InputError
-from cvxgrad.inference.cones import Cone, cone_law
 from cvxgrad.inference.nested import NOT_NESTED, PENALIZED, Nesting
-from cvxgrad.likelihood.local import Local, irregularity
-from cvxgrad.likelihood.program import Program
-from cvxgrad.likelihood.scoring import sandwich_obstacle
+from cvxgrad.likelihood.local import Local, cone_law, irregularity
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
@@ -31,14 +25,13 @@ TRIALS, FARTHEST = 12, 100.0
 Embedding = Callable[[Array], Array]
 
 
-def nesting(smaller: Any, own: Program, larger: Any, theirs: Program) -> Nesting:
+def nesting(inner: Local, outer: Local) -> Nesting:
     """The law of the statistic, from the two models' cones at the smaller one's estimate."""
-    for program in own, theirs:
+    for program in inner.program, outer.program:
         if program.is_penalized:
             raise InputError(PENALIZED)
         if reason := irregularity(program):
             raise InputError(f"The likelihood ratio has no known law, as {reason}.")
-    inner, outer = Local(own, smaller.params), Local(theirs, larger.params)
     embed = _embedding(inner, outer)
     origin, size = embed(inner.x), outer.root.shape[1]
     steps = [
@@ -47,13 +40,10 @@ def nesting(smaller: Any, own: Program, larger: Any, theirs: Program) -> Nesting
     tangent = outer.root.T @ outer.information @ np.reshape(steps, (-1, len(outer.root))).T
     tested = null_space(tangent.T) if tangent.size else np.eye(size)
 
-    reasons, survey = [], theirs.sample.survey
-    obstacle = sandwich_obstacle(larger.model, theirs)
-    if survey and obstacle:
-        raise InputError(obstacle)
-    if survey:
+    reasons, has_sandwich = [], outer.has_sandwich(needed=False)
+    if outer.program.sample.survey:
         reasons.append("the rows have survey weights")
-    elif not obstacle and outer.is_contradicted(tested if tested.size else np.eye(size)):
+    elif has_sandwich and outer.is_contradicted(tested if tested.size else np.eye(size)):
         reasons.append("the rows vary more, or less, than the likelihood says")
     spread = outer.spread if reasons else np.eye(size)
 
@@ -71,8 +61,7 @@ def nesting(smaller: Any, own: Program, larger: Any, theirs: Program) -> Nesting
     shared = shared[is_moved | (far.slacks <= TIGHT * errors)]
     if names := dict.fromkeys((*near.names, *far.names)):
         reasons.append(f"the constraint {listing(names)} binds or nearly binds")
-    small = Cone(tested.T, np.vstack([near.rows @ inner.root @ back, shared]))
-    law = cone_law(np.eye(size), spread, small, Cone(shared[:0], shared))
+    law = cone_law(spread, tested, np.vstack([near.rows @ inner.root @ back, shared]), shared)
     return Nesting({"sandwich": law}, " and ".join(reasons))
 
 
@@ -117,14 +106,9 @@ def _by_arguments(inner: Local, outer: Local) -> Embedding:
 
 def _feasible_points(local: Local) -> list[Array]:
     """The estimate, and the feasible points nearest to some that lie around it."""
-    rng, units, points = np.random.default_rng(0), local.units, [local.x]
-    identity = sparse.eye_array(len(units), format="csr")
-    for reach in np.geomspace(0.1, FARTHEST, TRIALS // 2):
-        move = reach * local.padded(local.root @ rng.standard_normal(local.root.shape[1])) / units
-        for pull in move, -move:
-            step = conic_step(local.x / units, Quadratic(0.0, pull, identity), [local.feasible])[0]
-            points.append(local.x + units * step)
-    return points
+    reaches = np.geomspace(0.1, FARTHEST, TRIALS // 2)[:, None]
+    moves = reaches * np.random.default_rng(0).standard_normal((len(reaches), local.root.shape[1]))
+    return [local.x, *map(local.nearest, np.vstack([moves, -moves]))]
 
 
 def _agree(inner: Local, outer: Local, x: Array, image: Array) -> bool:

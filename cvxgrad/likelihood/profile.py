@@ -22,8 +22,7 @@ from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.convex.solver.step import conic_step
 from cvxgrad.convex.terms import Answer, Decomposition, Part, Term
 from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
-from cvxgrad.inference.cones import Cone, cone_law
-from cvxgrad.likelihood.local import Local, Nearby
+from cvxgrad.likelihood.local import Local, Nearby, cone_law
 from cvxgrad.util.aliases import Array
 
 MAX_PARAMETERS = 200
@@ -84,8 +83,7 @@ class Profile:
         cutoff = plain * (root[j] @ self.spread @ root[j]) / (root[j] @ root[j])
         if self.is_simulated:
             rows, rng = nearby.rows @ root, np.random.default_rng(self.seed)
-            cones = Cone(root[[j]], rows), Cone(rows[:0], rows)
-            draw = cone_law(np.eye(root.shape[1]), self.spread, *cones)
+            draw = cone_law(self.spread, root[[j]].T / np.linalg.norm(root[j]), rows, rows)
             draws = [draw(rng) for _ in range(DRAWS)]
             cutoff = max(cutoff, np.quantile(draws, level, method="weibull"))
         elif nearby.names:

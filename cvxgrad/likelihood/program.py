@@ -16,9 +16,10 @@ import numpy as np
 from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.evaluation import value_of
-from cvxgrad.convex.extension import Extension, Parameters
+from cvxgrad.convex.extension import Parameters
 from cvxgrad.convex.recording import Recording
 from cvxgrad.convex.terms import Decomposition, Part, Term
+from cvxgrad.convex.validation import nodes
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.matrices import looks_like_covariance
@@ -49,6 +50,18 @@ class Stated:
     def at(self, params: Mapping[str, Any]) -> Array:
         """The entries of `loglik`."""
         return evaluated(self.loglik, params).ravel()
+
+    def require_rows(self, sample: Sample, needs: str) -> None:
+        """Raise InputError unless `loglik` has an entry for each row."""
+        if (size := self.loglik.size) == sample.count:
+            return
+        if size == 1:
+            reason = "it is one number. Return it without the sum over the rows"
+        elif sample.count is None:
+            reason = "the data is not made of arrays of one length"
+        else:
+            reason = f"it has {size} entries for {sample.count} rows"
+        raise InputError(f"{needs} a loglik with an entry for each row of the data, and {reason}.")
 
     def contents(self) -> list[Any]:
         """The shapes and the numbers that it holds."""
@@ -102,6 +115,7 @@ class Program:
     `rescaled` holds its terms in the units of an answer, if the solver needed that.
     """
 
+    model: Any
     sample: Sample
     stated: Stated
     penalty: cp.Expression | None
@@ -109,10 +123,11 @@ class Program:
     rescaled: Decomposition | None = None
 
     @classmethod
-    def of(cls, stated: Stated, sample: Sample, extension: Extension, alpha: float) -> "Program":
+    def of(cls, model: Any, sample: Sample) -> "Program":
+        stated, extension, alpha = model.state(sample.data), model.extension, model.alpha
         loglik = stated.loglik
         if sample.weights is not None:
-            _require_rows(stated, sample, "Weights need")
+            stated.require_rows(sample, "Weights need")
             loglik = cp.multiply(sample.weights.reshape(loglik.shape), loglik)
         objective = loglik if loglik.ndim == 0 else cp.sum(loglik)
         more, penalty = extension.express(Parameters(stated.variables, sample.names))
@@ -125,7 +140,7 @@ class Program:
         constraints = [*stated.constraints, *_named(tuple(more), "slack")]
         problem = cp.Problem(cp.Maximize(objective), constraints)
         is_penalized = extension.penalties and alpha > 0
-        return cls(sample, stated, penalty if is_penalized else None, problem)
+        return cls(model, sample, stated, penalty if is_penalized else None, problem)
 
     @cached_property
     @np.errstate(all="ignore")  # An infinite number gets an error of its own.
@@ -141,9 +156,6 @@ class Program:
         is_matrix = size == 1 and isinstance(data, np.ndarray) and data.ndim == 2
         return None if is_matrix and looks_like_covariance(data) else self.sample.n
 
-    def require_rows(self, needs: str) -> None:
-        _require_rows(self.stated, self.sample, needs)
-
     @cached_property
     def loss(self) -> list[Term]:
         """The terms of `loglik`, without the bounds of its domain or a penalty written into it.
@@ -155,7 +167,7 @@ class Program:
             has_data = term.b.any() or term.b.size == self.sample.count
             return term.atom.smooth or (has_data and not isinstance(term.atom, ConeAtom))
 
-        own = set(map(id, _nodes(self.stated.loglik)))
+        own = set(map(id, nodes([self.stated.loglik])))
         parts = (part for part in self.terms.parts if id(part.source) in own)
         return [t for part in parts for t in self.terms_of(part) if part.excess or is_loss(t)]
 
@@ -189,18 +201,6 @@ class Program:
         return [self.terms.terms[k] for k in part.terms]
 
 
-def _require_rows(stated: Stated, sample: Sample, needs: str) -> None:
-    if (size := stated.loglik.size) == sample.count:
-        return
-    if size == 1:
-        reason = "it is one number. Return it without the sum over the rows"
-    elif sample.count is None:
-        reason = "the data is not made of arrays of one length"
-    else:
-        reason = f"it has {size} entries for {sample.count} rows"
-    raise InputError(f"{needs} a loglik with an entry for each row of the data, and {reason}.")
-
-
 def _variables(parts: tuple[Any, ...]) -> list[cp.Variable]:
     """In the order in which they were made."""
     found = {each.id: each for part in parts for each in part.variables()}
@@ -213,7 +213,3 @@ def _named(parts: tuple[Any, ...], stem: str = "variable") -> tuple[Any, ...]:
     old = {f"{stem}_{k}": each for k, each in enumerate(unnamed)}
     new = {name: cp.Variable(each.shape, name, **each.attributes) for name, each in old.items()}
     return tuple(Recording(old, parts).of(new)) if old else parts
-
-
-def _nodes(expression: Any) -> list[Any]:
-    return [expression, *(node for argument in expression.args for node in _nodes(argument))]

@@ -12,7 +12,7 @@ from cvxgrad.convex.solver.methods import solve_terms
 from cvxgrad.errors import InputError
 from cvxgrad.inference.tuning import Complexity, Tuning
 from cvxgrad.likelihood.program import Program, evaluated
-from cvxgrad.likelihood.scoring import require_shared_variables
+from cvxgrad.likelihood.scoring import require_row_terms
 
 # The search for the largest penalty moves by this factor, this many times at most, and then halves
 # the step on a log scale a few times.
@@ -30,13 +30,6 @@ class LikelihoodTuning(Tuning):
     """`p` counts the entries of the variables in the penalty."""
 
     program: Program
-
-    @classmethod
-    def of(cls, model: Any, program: Program, missing: str) -> "LikelihoodTuning":
-        if program.penalty is None:
-            raise InputError("A path needs a penalty. Add one with model.penalized(lambda p: ...).")
-        size = sum(variable.size for variable in program.penalty.variables())
-        return cls(model, program.sample, missing, program.nobs, size, program)
 
     def largest(self) -> float:
         fit = self.fit(alpha := 1.0, None)
@@ -60,8 +53,7 @@ class LikelihoodTuning(Tuning):
         return Complexity(-2 * fit.loglik, fit.df, selected / 2)
 
     def rows(self, data: Any, weights: Any) -> Any:
-        self.program.require_rows("Cross-validation needs")
-        require_shared_variables(self.model, self.data, "Cross-validation")
+        require_row_terms(self.program, "Cross-validation")
         return self.data
 
     @cached_property

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import cvxgrad as cg
-from cvxgrad.graphs.centrality import measures
+from cvxgrad.graphs.centrality import BRIDGES, MEASURES, Centrality, off_diagonal
 from cvxgrad.graphs.communities import group_labels
 
 
@@ -17,6 +18,12 @@ def random_weights(seed, p=12):
     values = rng.choice([-0.25, 0.25, 0.5], (p, p)) if seed % 2 else rng.normal(size=(p, p))
     upper = np.triu(values * (rng.random((p, p)) < 0.3), 1)
     return upper + upper.T
+
+
+def measures(weights, groups=None):
+    graph = SimpleNamespace(names=range(weights.shape[0]), sparse_strengths=off_diagonal(weights))
+    found = Centrality(graph, groups)
+    return {name: found[name] for name in MEASURES + BRIDGES * (groups is not None)}
 
 
 def by_length(weights):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.graphs.groups_rows import Pool, split_groups
+from cvxgrad.graphs.groups_rows import permuter, split_groups
 
 CHAIN = 0.5 ** np.abs(np.subtract.outer(range(4), range(4)))
 
@@ -46,7 +46,7 @@ def test_items_keep_their_own_thresholds_and_gaps_and_share_their_correlations()
     groups = {"a": np.digitize(draw(4000, rng), [-1, 0]) * 1.0, "b": (draw(4000, rng) > 1) * 1.0}
     groups["a"][:500, 0] = np.nan
     tables = list(split_groups(groups, None, False, "pairwise", None).values())
-    for before, after in zip(tables, Pool.of(tables, False, rng).permuted(rng), strict=True):
+    for before, after in zip(tables, permuter(tables, False, rng)(rng), strict=True):
         assert np.array_equal(before.missing, after.missing)
         assert np.nanmean(after.values, 0) == pytest.approx(np.nanmean(before.values, 0), abs=0.04)
         R = cg.Covariance.from_rows(after, "polychoric", missing="pairwise").matrix

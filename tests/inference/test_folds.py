@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.inference.folds import copy_labels, splits
+from cvxgrad.inference.folds import by_chance, splits
 
 RNG = np.random.default_rng(0)
 FACTOR = RNG.normal(size=(2000, 1)) + RNG.normal(size=(2000, 16))
@@ -29,16 +29,17 @@ MEASURED = {
 
 @pytest.mark.parametrize("kind", SEPARATE)
 def test_patterns_that_chance_repeats_are_separate_people(kind):
-    assert copy_labels(SEPARATE[kind].astype(float)).tolist() == list(range(2000))
+    assert by_chance(SEPARATE[kind].astype(float)).all()
 
 
 @pytest.mark.parametrize("kind", MEASURED)
 @pytest.mark.parametrize("copied", [300, 30])
 def test_rows_entered_twice_stay_together(kind, copied):
     rows = MEASURED[kind].astype(float)
-    labels = copy_labels(np.vstack([rows, rows[:copied]]))
-    assert np.mean(labels[300:] == labels[:copied]) > 0.95
-    assert len(set(labels)) >= 298
+    twice = cg.Table(np.vstack([rows, rows[:copied]]))
+    parts = [test.values for _, test in splits(twice, 298, rng=0)]
+    together = sum(len(part) - len(set(map(bytes, part))) for part in parts)
+    assert together > 0.95 * copied
 
 
 def test_the_people_in_a_counted_pattern_are_dealt_apart():

@@ -9,8 +9,6 @@ import numpy as np
 from cvxgrad.convex.extension import Extension
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.counts import Counts
-from cvxgrad.data.table import Table
-from cvxgrad.data.weights import FrequencyWeights, SurveyWeights
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.inference.tuning import Complexity, Tuning
@@ -53,20 +51,9 @@ class IsingTuning(Tuning):
         df = fit.df if self._instance.exact else 2 * fit.df - self.p
         return Complexity(self.misfits[key], df, edges, edges)
 
-    def rows(self, data: Any, weights: Any) -> Table:
-        """The patterns with their counts; or under survey weights, a row for each person."""
-        counts = self.data
-        codes = np.where(counts.patterns < 0, np.nan, counts.patterns)
-        if not counts.survey:
-            return Table(codes, counts.names, weights=FrequencyWeights(counts.counts))
-        people = np.rint(counts.counts**2 / counts.squares).astype(int)
-        each = SurveyWeights((counts.counts / people).repeat(people))
-        return Table(codes.repeat(people, axis=0), counts.names, weights=each)
+    def rows(self, data: Any, weights: Any) -> Counts:
+        return self.data
 
     def loss(self, fit: IsingFit, rows: Any) -> float:
         """Of the answers that were given; for a pseudo-likelihood, of each given the others."""
-        levels = dict.fromkeys(fit.names, (0, 1))
-        counts = Counts.from_rows(rows, missing=self.missing, levels=levels)
-        return -self.model.bind(counts, self.missing).mean_loglik(
-            fit.params["field"], fit.strengths
-        )
+        return -self.model.bind(rows, self.missing).mean_loglik(fit.params["field"], fit.strengths)

@@ -33,8 +33,8 @@ def uncertainty(fit: Any, rows: Any, weights: Any, **resampling: Any) -> EdgeUnc
     allowed = everything if relaxed.graph is None else adjacency(relaxed.graph, fit.names)
     edges = EdgeInference.of(fit, counts, relaxed, allowed, missing=missing)
     if missing == "em":
-        refit = partial(relaxed.fit, start=edges.reference)
-        return edges.by_bootstrap(refit, counts, missing=missing, **resampling)
+        refit = partial(relaxed.fit, start=edges.reference, missing=missing)
+        return edges.by_bootstrap(refit, counts, **resampling)
     couplings = Couplings.on(allowed, np.zeros(counts.p))
     derivatives = _exact if fit.method == "exact" else _pseudo
     scores, information = derivatives(edges.reference, couplings, counts)

@@ -15,20 +15,19 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.convex.solver.newton import newton_step
-from cvxgrad.convex.solver.quadratic import Quadratic, unit_diagonal
+from cvxgrad.convex.solver.quadratic import Quadratic, psd_solver
 from cvxgrad.data.names import positions
 from cvxgrad.data.rows import Rows
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.correction import SMALLEST_PIVOT, Factor
 from cvxgrad.gradient.inference.sandwich import RowScores
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.sample import row_by_row, standardized
 from cvxgrad.gradient.solver.native import with_witnesses
 from cvxgrad.inference.nested import NOT_NESTED, PENALIZED, Nesting
-from cvxgrad.inference.sandwich import variance_weights
+from cvxgrad.inference.ratio_test import Law
+from cvxgrad.inference.sandwich import Spread, covariance_root
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import eigh
 
 # Relative. Least squares leaves about 1e-13 of a map that the larger model's terms do span.
 SPANNED = 1e-6
@@ -53,9 +52,9 @@ def nesting(smaller: Any, larger: Any, data: Any, weights: Any) -> Nesting:
     if small.reference != large.reference:
         raise InputError("Models with different references are not nested. Compare their AIC.")
     null = small.distribution.theta, _weights_for(large, few[1], small.transform(few[0]))
-    laws: dict[str, Any] = {}
+    laws: dict[str, Law] = {}
     if small.model.standardize == large.model.standardize:
-        laws["sandwich"] = _Expansions(fits, rows, null)
+        laws["sandwich"] = _expansions(fits, rows, null)
     return Nesting(laws | {"bootstrap": partial(_refitted, fits, rows)}, OBSTACLE)
 
 
@@ -71,45 +70,33 @@ def _weights_for(fit: Any, rows: Table, target: Array) -> Array:
     return theta + change
 
 
-class _Expansions:
+def _expansions(fits: Sequence[Any], rows: Sequence[Rows], null: Sequence[Array]) -> Law:
     """Draws the statistic from the two quadratic expansions at the weights `null`."""
+    problems = [fit.model.bind(each).problem for fit, each in zip(fits, rows, strict=True)]
+    problems[0] = _tightened(problems[0], null[0])
+    small, large = (
+        RowScores(problem.likelihood, problem.sample, theta, fits[0].model.standardize)
+        for problem, theta in zip(problems, null, strict=True)
+    )
+    both, (first, second) = _side_by_side(rows)
+    solve, n = psd_solver(large.information), both.n
 
-    def __init__(self, fits: Sequence[Any], rows: Sequence[Rows], null: Sequence[Array]) -> None:
-        self.problems = [fit.model.bind(each).problem for fit, each in zip(fits, rows, strict=True)]
-        standardised, self.n = fits[0].model.standardize, rows[0].n
-        self.problems[0] = _tightened(self.problems[0], null[0])
-        self.scores = [
-            RowScores(problem.likelihood, problem.sample, theta, standardised)
-            for problem, theta in zip(self.problems, null, strict=True)
-        ]
-        both, columns = _side_by_side(rows)
+    def spreads(values: Array, weights: Array) -> tuple[Spread, Spread]:
+        scores = large(values[:, second])
+        lengths = np.sqrt((scores * solve(scores)).sum(axis=0, keepdims=True).clip(0))
+        stacked = np.vstack([small(values[:, first]), scores])
+        return large.spread(stacked, weights), large.spread(lengths, weights)
 
-        larger = Factor(self.scores[1].information, np.arange(len(null[1])))
+    of_scores, of_lengths = both.reduce(spreads)
+    root = covariance_root(of_scores.covariance) / n
+    freedom = of_lengths.freedom.item()  # Under heavy tails a few rows decide the covariance.
 
-        def sums(values: Array, weights: Array) -> tuple[Array, float, float]:
-            small, large = (s(values[:, own]) for s, own in zip(self.scores, columns, strict=True))
-            stacked, counts = (
-                np.vstack([small, large]),
-                variance_weights(weights, bool(both.survey)),
-            )
-            sizes = np.vecdot(large.T, larger.solve(large.T))
-            squares = variance_weights(counts, bool(both.survey)) @ sizes**2
-            return (stacked * counts) @ stacked.T, counts @ sizes, squares
+    def draw(rng: np.random.Generator) -> float:
+        gradients = np.split(root @ rng.standard_normal(len(root)), [len(small.theta)])
+        gains = list(map(_gain, problems, (small, large), gradients))
+        return 2 * n * (gains[1] - gains[0]) * freedom / rng.chisquare(freedom)
 
-        spread, total, squares = both.reduce(sums)
-        unit, units = unit_diagonal(spread)
-        values, vectors = eigh(unit)
-        values[values < SMALLEST_PIVOT] = 0.0  # Where terms overlap, no score may push the weights.
-        self.root = units[:, None] * vectors * np.sqrt(values) / self.n
-        # Under heavy tails a few rows decide the covariance. This is Satterthwaite's count of them.
-        self.freedom = max(total**2 / squares, 1.0) if squares else self.n
-
-    def __call__(self, rng: np.random.Generator) -> float:
-        drawn = self.root @ rng.standard_normal(len(self.root))
-        gradients = np.split(drawn, [len(self.scores[0].theta)])
-        small, large = map(_gain, self.problems, self.scores, gradients)
-        student = self.freedom / rng.chisquare(self.freedom)
-        return 2 * self.n * (large - small) * student
+    return draw
 
 
 def _tightened(problem: Problem, theta: Array) -> Problem:

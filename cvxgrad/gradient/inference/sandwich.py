@@ -15,7 +15,7 @@ import numpy as np
 
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.sample import Sample, standardized
-from cvxgrad.inference.sandwich import inverse_information, sandwich
+from cvxgrad.inference.sandwich import Spread, inverse_information
 from cvxgrad.util.aliases import Array
 
 
@@ -36,29 +36,18 @@ class RowScores:
             scores += self.effects @ np.vstack([u, (u * u - 1) / 2])
         return scores
 
+    def spread(self, vectors: Array, weights: Array) -> Spread:
+        """That of a block of rows with these `weights`, from a vector (P, n) for each."""
+        return Spread.of(vectors.T, weights, weights**2 if self.sample.rows.survey else weights)
 
-def covariance(scores: RowScores) -> tuple[Array, Array, Array]:
-    """The covariance of θ, and each estimate's degrees of freedom (Satterthwaite's) and skewness.
-
-    Raises InputError if the rows do not identify θ.
-    """
-    potential, rows, n = scores.likelihood.potential, scores.sample.rows, scores.sample.n
-    inverse = inverse_information(scores.information, potential.describe)
-
-    def sums(values: Array, weights: Array) -> tuple[Array, Array]:
-        each = scores(values)
-        # A survey weight multiplies one row's influence, and a frequency counts it that often.
-        each, counts = (each * weights, np.ones(len(weights))) if rows.survey else (each, weights)
-        influence = inverse @ each
-        squares = influence * influence
-        powers = np.array([squares, squares * influence, squares * squares])
-        return (each * counts) @ each.T, powers @ counts
-
-    spread, (second, third, fourth) = rows.reduce(sums, size=potential.block_rows)
-    freedom = np.divide(second**2, fourth, out=np.ones_like(second), where=fourth > 0).clip(1)
-    skewness = np.divide(third, second**1.5, out=np.zeros_like(second), where=fourth > 0)
-    # Each row holds m numbers, and the fit has used up as many as it has weights.
-    return sandwich(inverse, spread / n, n, potential.size / potential.m), freedom, skewness
+    def influence(self) -> Spread:
+        """That of the summed influence. Raises InputError if the rows do not identify θ."""
+        potential = self.likelihood.potential
+        inverse = inverse_information(self.information, potential.describe)
+        return self.sample.rows.reduce(
+            lambda values, weights: self.spread(inverse @ self(values), weights),
+            size=potential.block_rows,
+        )
 
 
 def _standardising_effects(likelihood: Likelihood, sample: Sample, theta: Array) -> Array:
@@ -71,19 +60,16 @@ def _standardising_effects(likelihood: Likelihood, sample: Sample, theta: Array)
     first = sample.pilot.whole[0][:, : potential.block_rows]
     steepness = potential.basis(first).hessian(theta).diagonal().mean(axis=0)
     steps = 1 / (np.sqrt(sample.n) * np.maximum(steepness, 1.0))
-    differences = partial(_difference_sums, likelihood, theta, steps)
+    axes = list(zip(potential.variable_rows, steps, strict=True))
+
+    def differences(block: Array, weights: Array) -> Array:
+        def score(row: int, change: Array | float) -> Array:
+            moved = block.copy()
+            moved[row] -= change
+            return np.asarray(likelihood.sums(theta, moved, weights, order=1)[1])
+
+        shifts = [(score(j, h) - score(j, -h)) / (2 * h) for j, h in axes]
+        stretches = [(score(j, h * block[j]) - score(j, -h * block[j])) / (2 * h) for j, h in axes]
+        return np.transpose(shifts + stretches)
+
     return sample.mean(differences, potential.block_rows)
-
-
-def _difference_sums(
-    likelihood: Likelihood, theta: Array, steps: Array, block: Array, weights: Array
-) -> Array:
-    def score(row: int, change: Array | float) -> Array:
-        moved = block.copy()
-        moved[row] -= change
-        return np.asarray(likelihood.sums(theta, moved, weights, order=1)[1])
-
-    axes = list(zip(likelihood.potential.variable_rows, steps, strict=True))
-    shifts = [(score(j, h) - score(j, -h)) / (2 * h) for j, h in axes]
-    stretches = [(score(j, h * block[j]) - score(j, -h * block[j])) / (2 * h) for j, h in axes]
-    return np.transpose(shifts + stretches)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -9,15 +10,16 @@ import numpy as np
 
 from cvxgrad.data.alignment import align
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.table import Table, as_rows
+from cvxgrad.data.table import Table, as_rows, as_table
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
-from cvxgrad.gradient.inference.sandwich import RowScores, covariance
+from cvxgrad.gradient.inference.sandwich import RowScores
 from cvxgrad.gradient.sample import Sample
-from cvxgrad.inference.resampling import replicates
+from cvxgrad.inference.procedure import Repeats
+from cvxgrad.inference.sandwich import rows_left
 from cvxgrad.inference.uncertainty import StandardErrors
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array, Seed
+from cvxgrad.util.aliases import Array
 from cvxgrad.util.arguments import require_choice
 from cvxgrad.util.threads import one_thread
 
@@ -59,18 +61,11 @@ class Uncertainty(StandardErrors):
 
 @one_thread()
 def uncertainty(
-    fit: Any,
-    data: Any = None,
-    *,
-    method: str = "auto",
-    weights: Any = None,
-    draws: int = 200,
-    rng: Seed = 0,
-    n_jobs: int | None = None,
-    progress: bool = True,
+    fit: Any, data: Any = None, *, method: str = "auto", weights: Any = None, **resampling: Any
 ) -> Uncertainty:
     """See `GFit.uncertainty`. Raises InputError if the rows are not those that were fitted."""
     require_choice("method", method, ("auto", "sandwich", "bootstrap"))
+    repeats = Repeats(**resampling)
     rows, obstacle = fitted_rows(fit, data, weights), _irregularity(fit)
     if method == "sandwich" and obstacle:
         raise InputError(f"The sandwich does not hold, as {obstacle}. Use method='bootstrap'.")
@@ -78,20 +73,28 @@ def uncertainty(
     sample = Sample(rows, rows.n, fit.center, fit.scale)
     scores = RowScores(Likelihood(law.layout, fit.reference), sample, law.theta, standardised)
     if method != "bootstrap" and not obstacle:
-        spread, freedom, skewness = covariance(scores)
+        found, size = scores.influence(), law.layout.size
+        # Each row holds m numbers, and the fit has used up as many as it has weights.
+        covariance = found.covariance / rows.n / rows_left(rows.n, size / law.layout.m, size)
         note = "They allow for the estimated means and scales, and" if standardised else "They"
-        notes = [f"{note} do not assume that the model is right."]
-        return Uncertainty(fit, spread, None, tuple(notes), freedom=freedom, skewness=skewness)
+        note += " do not assume that the model is right."
+        return Uncertainty(
+            fit, covariance, None, (note,), freedom=found.freedom, skewness=found.skewness
+        )
 
-    found = _bootstrap(fit, rows, draws=draws, rng=rng, n_jobs=n_jobs, progress=progress)
-    notes = [f"From {len(found)} refits, each standardised afresh."]
+    draws = _bootstrap(fit, rows, repeats)
+    notes = [f"From {len(draws)} refits, each standardised afresh."]
     if obstacle:
         notes.append(f"The sandwich does not hold, as {obstacle}.")
     skewness = np.zeros(len(law.theta))
     with suppress(InputError):  # Only a penalty or a constraint identifies the weights.
-        skewness = covariance(scores)[2]
-    spread, penalized = np.atleast_2d(np.cov(found.T)), "penalty" in fit.active
-    return Uncertainty(fit, spread, found, tuple(notes), penalized=penalized, skewness=skewness)
+        skewness = scores.influence().skewness
+    fields: Any = {
+        "method": "bootstrap",
+        "penalized": "penalty" in fit.active,
+        "skewness": skewness,
+    }
+    return Uncertainty(fit, np.atleast_2d(np.cov(draws.T)), draws, tuple(notes), **fields)
 
 
 def fitted_rows(fit: Any, data: Any = None, weights: Any = None) -> Rows:
@@ -127,18 +130,14 @@ def _irregularity(fit: Any) -> str:
     return ""
 
 
-def _bootstrap(fit: Any, rows: Rows, **options: Any) -> Array:
+def _bootstrap(fit: Any, rows: Rows, repeats: Repeats) -> Array:
     """The weights (draws, P) of the refits whose parameters have the same shapes as the fit's."""
-    size, tol = len(fit.distribution.theta), fit.certificate.tol
-    found = replicates(fit.model, rows, _weights, start=fit, tol=tol, **options)
-    alike = [theta for theta in found if len(theta) == size]
+    refit = partial(fit.model.fit, start=fit, tol=fit.certificate.tol)
+    found = repeats.bootstrap(lambda sample: refit(sample).distribution.theta, as_table(rows))
+    alike = [theta for theta in found if len(theta) == len(fit.distribution.theta)]
     if len(alike) < 2:
         raise InputError(
             "The terms took another form in nearly every resample. Fix their form, as with "
             "Spline(places=...)."
         )
     return np.array(alike)
-
-
-def _weights(fit: Any) -> Array:
-    return fit.distribution.theta
