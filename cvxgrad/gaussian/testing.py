@@ -42,7 +42,7 @@ SIGN_BUDGET = 30
 # statistic's law no longer depends on their number.
 POOL, ROWS_PER_COLUMN = 10_000, 20
 
-# To estimate K, rows are shortened to at most this many times the median squared length.
+# To estimate the mean and K, rows are shortened to at most this many times the median squared length.
 LONGEST = 1.5
 
 # Rank and polychoric correlations of coarse items vary as Pearson's do in this share of the rows.
@@ -84,11 +84,12 @@ def mtp2_test(
     return simulated_test("signed " * signed + "MTP2", statistic, simulate, repeats, notes)
 
 
-def _clear(K: Array, degrees: float) -> Array:
-    """The edges of K that could not be zero, by Fisher's z. The hypothesis keeps only these."""
-    pairs = len(K) * (len(K) - 1) / 2  # The largest of so many errors is about √(log pairs²).
-    threshold = np.tanh(clear_margin(max(degrees, pairs**2)) / np.sqrt(max(degrees - len(K), 1)))
-    return np.abs(partial_correlations(K)) > threshold
+def _clear(K: Array, n: float) -> Array:
+    """The edges of K that could not be zero, by Fisher's z. The hypothesis keeps only these.
+
+    A stricter margin is no safer: without its true edges a law gives smaller statistics too.
+    """
+    return np.abs(partial_correlations(K)) > np.tanh(clear_margin(n) / np.sqrt(n))
 
 
 def _simulate(draw: Draw, signed: bool, rng: np.random.Generator) -> float:
@@ -138,10 +139,12 @@ def _flipper(pool: Table, K: Array, bounds: Bounds) -> Draw:
     """Draws by random signs, from the fit K and the bounds of its clear edges."""
     x, weights = (pool.values - pool.mean) / np.where(pool.scale, pool.scale, 1), pool.frequencies
     n = weights.sum() ** 2 / (weights @ weights)
-    # A K that is fitted to an outlier explains part of it away, and the draws would be too tame.
+    # A mean or a K that is fitted to an outlier explains part of it away, and tames the draws.
     lengths = ((x @ K) * x).sum(axis=1)
     longest = LONGEST * np.median(lengths)
-    R = correlation(_scatter(x * np.sqrt(longest / lengths.clip(longest))[:, None], weights))
+    shares = longest / lengths.clip(longest)
+    x -= np.average(x, axis=0, weights=weights * shares)
+    R = correlation(_scatter(x * np.sqrt(shares)[:, None], weights))
     null = solve(R, bounds.restricted(_clear(solve(R, bounds).precision, n))).precision
     innovations, root = x @ _power(null, 0.5), _power(null, -0.5)
 
