@@ -14,10 +14,10 @@ from scipy import optimize, sparse, special
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, Zero
 from cvxgrad.convex.conic.form import ConicForm
-from cvxgrad.convex.forms import conic
+from cvxgrad.convex.forms import conic_form
 from cvxgrad.convex.freedom import MAX_RANKED, free_directions
 from cvxgrad.convex.solver.quadratic import Quadratic
-from cvxgrad.convex.solver.scales import rescaled, variable_units
+from cvxgrad.convex.solver.scales import variable_units
 from cvxgrad.convex.solver.smooth import Smooth
 from cvxgrad.convex.solver.step import conic_step
 from cvxgrad.convex.terms import Decomposition, Part, Term
@@ -184,7 +184,7 @@ class Local:
         """The constraints, over x / units."""
         problem = self.program.terms
         cones = [term for term in problem.terms if isinstance(term.atom, ConeAtom)]
-        return rescaled(conic(cones, np.zeros(problem.size), self.units).form, self.units, 1.0)
+        return conic_form(cones, np.zeros(problem.size), self.units)
 
     def violation(self, part: Part, x: Array) -> float:
         """How far x is from meeting a constraint, relative to the size of its terms."""

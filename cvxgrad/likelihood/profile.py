@@ -14,7 +14,7 @@ from scipy import special
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.atoms.cones import Nonnegative, Zero
 from cvxgrad.convex.check import check
-from cvxgrad.convex.forms import conic
+from cvxgrad.convex.forms import conic_form
 from cvxgrad.convex.linear import Affine, selection
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.methods import solve_terms
@@ -143,7 +143,7 @@ class Profile:
             Nonnegative(), _entry(j, size, -sign * units[j] / far, 1 + sign * local.x[j] / far)
         )
         linear = Quadratic(0.0, sign * (np.arange(size) == j), np.zeros((size, size)))
-        forms = [local.feasible, conic([capped], np.zeros(size)).form]
+        forms = [local.feasible, conic_form([capped], np.zeros(size), np.ones(size))]
         move = sign * units[j] * conic_step(local.x / units, linear, forms)[0][j]
         return max(float(move), 0.0) if move < far / 2 else math.inf
 
