@@ -42,7 +42,7 @@ SIGN_BUDGET = 30
 # statistic's law no longer depends on their number.
 POOL, ROWS_PER_COLUMN = 10_000, 20
 
-# To estimate the mean and K, rows are shortened to at most this many times the median squared length.
+# To estimate the mean and K, squared lengths of rows are cut to this many times their median.
 LONGEST = 1.5
 
 # Rank and polychoric correlations of coarse items vary as Pearson's do in this share of the rows.
@@ -78,7 +78,7 @@ def mtp2_test(
         method = "pearson" if sample.method == "pairwise" else sample.method
         draw = partial(_copula, _power(null, -0.5), rows, method)
     else:
-        draw = _flipper(_pool(rows), K, bounds.restricted(_clear(K, degrees)))
+        draw = _flipper(_pool(rows), K, bounds)
     statistic = n * (-log_det(R) - sample.p - fit.objective)
     simulate = partial(_simulate, draw, signed)
     return simulated_test("signed " * signed + "MTP2", statistic, simulate, repeats, notes)
@@ -136,7 +136,7 @@ def _pool(rows: Any) -> Table:
 
 
 def _flipper(pool: Table, K: Array, bounds: Bounds) -> Draw:
-    """Draws by random signs, from the fit K and the bounds of its clear edges."""
+    """Draws by random signs, from the fit K and its bounds."""
     x, weights = (pool.values - pool.mean) / np.where(pool.scale, pool.scale, 1), pool.frequencies
     n = weights.sum() ** 2 / (weights @ weights)
     # A mean or a K that is fitted to an outlier explains part of it away, and tames the draws.
