@@ -9,11 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.affine import Reader
-from cvxgrad.convex.atoms.absolute import Absolute
-from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, SecondOrder, Semidefinite, Zero
-from cvxgrad.convex.atoms.exponential_cone import Exponential
-from cvxgrad.convex.atoms.hinge import Hinge
-from cvxgrad.convex.atoms.square import Square
+from cvxgrad.convex.atoms.cones import (
+    ConeAtom,
+    Exponential,
+    Nonnegative,
+    SecondOrder,
+    Semidefinite,
+    Zero,
+)
+from cvxgrad.convex.atoms.norms import Absolute, Hinge
+from cvxgrad.convex.atoms.smooth import Square
 from cvxgrad.convex.conic.cones import Cone, packing
 from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.convex.conic.program import compile_cones

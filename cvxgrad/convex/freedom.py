@@ -14,9 +14,7 @@ from scipy.linalg import null_space
 from scipy.sparse.csgraph import connected_components, structural_rank
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Nonnegative, Semidefinite, Zero
-from cvxgrad.convex.atoms.lambda_max import LambdaMax
-from cvxgrad.convex.atoms.maximum import Maximum
-from cvxgrad.convex.atoms.norm_inf import NormInf
+from cvxgrad.convex.atoms.norms import LambdaMax, Maximum, NormInf
 from cvxgrad.convex.solver.scales import objective_scale, variable_units
 from cvxgrad.convex.terms import Answer, Decomposition, Term
 from cvxgrad.util.aliases import Array

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxgrad.convex.atoms.absolute import Absolute
 from cvxgrad.convex.atoms.cones import Nonnegative, Zero
 from cvxgrad.convex.atoms.log_det import LogDet
+from cvxgrad.convex.atoms.norms import Absolute
 from cvxgrad.convex.linear import Affine, selection
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.gaussian.bounds import Bounds

@@ -19,7 +19,7 @@ from scipy import sparse
 
 from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.atoms.log_det import LogDet
-from cvxgrad.convex.atoms.square import Square
+from cvxgrad.convex.atoms.smooth import Square
 from cvxgrad.convex.forms import conic_form
 from cvxgrad.convex.solver import newton, splitting
 from cvxgrad.convex.solver.choice import Settings

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.convex.atoms.cones import ConeAtom, Zero
-from cvxgrad.convex.atoms.log import Log
 from cvxgrad.convex.atoms.log_det import LogDet
+from cvxgrad.convex.atoms.smooth import Log
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.solver.cone_program import between
 from cvxgrad.convex.terms import Decomposition, Term

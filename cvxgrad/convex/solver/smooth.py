@@ -10,10 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from cvxgrad.convex.atoms.entropy import Entropy
-from cvxgrad.convex.atoms.huber import Huber
-from cvxgrad.convex.atoms.log import Log
 from cvxgrad.convex.atoms.log_det import LogDet
+from cvxgrad.convex.atoms.smooth import Entropy, Huber, Log
 from cvxgrad.convex.conic.cones import pack
 from cvxgrad.convex.solver.cone_program import between
 from cvxgrad.convex.solver.step import FEW_VARIABLES
