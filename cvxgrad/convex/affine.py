@@ -1,6 +1,6 @@
 """Reading CVXPY's affine expressions as matrices, without compiling them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from itertools import chain, count
 from typing import Any
 
@@ -43,28 +43,17 @@ class Reader:
             self._known[id(expression)] = expression, self._read(expression)
         return self._known[id(expression)][1]
 
-    def knows(self, expression: cp.Expression) -> bool:
-        return id(expression) in self._known
-
     def _read(self, expression: cp.Expression) -> Affine:
-        shape = expression.shape
         if expression.is_constant():
             nothing = Linear(sparse.csr_array((expression.size, self.size)))
             return Affine(nothing, constant(expression))
         if (own := self._columns(expression)) is not None:
-            return Affine(selection(own, self.size), np.zeros(shape))
-        parts, offset = [], np.zeros(shape)
-        for argument, factor in entrywise_parts(expression):
-            if argument.is_constant():
-                offset = offset + factor * constant(argument)
-            else:
-                parts.append(self._spread(argument, shape, factor))
-        for argument, M in () if parts else linear_parts(expression):
-            if argument.is_constant():
-                offset = offset + (M @ constant(argument).ravel()).reshape(shape)
-            else:
-                parts.append(self(argument).mapped(M, shape))
-        return sum(parts[1:], parts[0]).shifted(offset)
+            return Affine(selection(own, self.size), np.zeros(expression.shape))
+        parts = [
+            self(each) if M is None else self(each).mapped(M, expression.shape)
+            for each, M in linear_parts(expression)
+        ]
+        return sum(parts[1:], parts[0])
 
     def _columns(self, expression: Any) -> Array | None:
         """Where in x each entry is, if the expression only rearranges one variable."""
@@ -75,12 +64,6 @@ class Reader:
         inner = self._columns(expression.args[0])
         return None if inner is None else _moved(expression, [inner + 1.0]) - 1
 
-    def _spread(self, argument: Any, shape: tuple[int, ...], factor: Any) -> Affine:
-        z = self(argument)
-        if argument.shape != shape:
-            return z.taken(np.broadcast_to(positions(argument.shape), shape), factor)
-        return z if np.isscalar(factor) and factor == 1 else z.times(factor)
-
 
 def constant(expression: cp.Expression) -> Array:
     """The value of a constant expression, as a dense array."""
@@ -89,71 +72,45 @@ def constant(expression: cp.Expression) -> Array:
     return np.asarray(value, dtype=float).reshape(expression.shape)
 
 
-def entrywise_parts(atom: Any) -> list[tuple[cp.Expression, Any]]:
-    """An affine atom as a sum of its arguments times factors, if it works entry by entry."""
-    arguments = atom.args
-    match type(atom).__name__:
-        case "AddExpression":
-            return [(argument, 1.0) for argument in arguments]
-        case "NegExpression":
-            return [(arguments[0], -1.0)]
-        case "multiply":
-            factor, other = arguments if arguments[0].is_constant() else arguments[::-1]
-            return [(other, constant(factor))]
-        case "DivExpression":
-            return [(arguments[0], 1 / constant(arguments[1]))]
-    return []
+def linear_parts(atom: Any) -> Sequence[tuple[cp.Expression, Linear | None]]:
+    """An affine atom as a sum of matrices, each applied to one of its flattened arguments.
 
+    None stands for the identity.
+    """
 
-def pulled_back(atom: Any, weights: Array) -> list[tuple[cp.Expression, Array]]:
-    """Σ weights · atom, as weights on the affine atom's arguments."""
-    kind, first = type(atom).__name__, atom.args[0]
-    if parts := entrywise_parts(atom):
-        return [(each, _summed_to(weights * factor, each.shape)) for each, factor in parts]
-    if kind == "Sum":
-        return [(first, np.broadcast_to(weights.reshape(_with_kept_axes(atom)), first.shape))]
-    if (
-        kind == "MulExpression"
-        and first.is_constant()
-        and atom.args[1].ndim == 1 <= first.ndim <= 2
-    ):
-        C = stored(first)
-        return [(atom.args[1], weights * C if C.ndim == 1 else weights @ C)]
-    return [
-        (each, M.adjoint(weights.ravel()).reshape(each.shape)) for each, M in linear_parts(atom)
-    ]
+    def spread(argument: Any, factor: Any = 1.0) -> tuple[cp.Expression, Linear]:
+        index = np.broadcast_to(positions(argument.shape), atom.shape)
+        return argument, selection(index, argument.size, factor)
 
-
-def _summed_to(weights: Array, shape: tuple[int, ...]) -> Array:
-    """The reverse of broadcasting."""
-    if weights.shape == shape:
-        return weights
-    index = np.broadcast_to(positions(shape), weights.shape)
-    return np.bincount(index.ravel(), weights.ravel()).reshape(shape)
-
-
-def _with_kept_axes(total: Any) -> tuple[int, ...]:
-    inner = total.args[0].shape
-    summed = np.arange(len(inner))[slice(None) if total.axis is None else np.atleast_1d(total.axis)]
-    return tuple(1 if k in summed else n for k, n in enumerate(inner))
-
-
-def linear_parts(atom: Any) -> list[tuple[cp.Expression, Linear]]:
-    """An affine atom as a sum of matrices, each applied to one of its flattened arguments."""
-    kind, arguments, shape = type(atom).__name__, atom.args, atom.shape
+    kind, arguments = type(atom).__name__, atom.args
     if kind in REARRANGING:
         return _rearranged(atom)
     match kind:
+        case "AddExpression":
+            return [
+                (each, None) if each.shape == atom.shape else spread(each) for each in arguments
+            ]
+        case "NegExpression":
+            return [spread(arguments[0], -1.0)]
+        case "multiply":
+            factor, other = arguments if arguments[0].is_constant() else arguments[::-1]
+            return [spread(other, constant(factor))]
+        case "DivExpression":
+            return [spread(arguments[0], 1 / constant(arguments[1]))]
         case "Sum":
-            index = np.broadcast_to(positions(_with_kept_axes(atom)), arguments[0].shape)
-            M = selection(index, atom.size).plain
-            return [(arguments[0], Linear(M.T.tocsr()))]
-        case "Trace" if not shape:
-            diagonal = sparse.eye_array(arguments[0].shape[0]).reshape((1, -1))
-            return [(arguments[0], Linear(diagonal.tocsr()))]
+            axes, shape = reduced_axes(atom), arguments[0].shape
+            sums = positions(tuple(1 if k in axes else n for k, n in enumerate(shape)))
+            spreading = selection(np.broadcast_to(sums, shape), atom.size).plain
+            return [(arguments[0], Linear(spreading.T.tocsr()))]
         case "MulExpression" if all(argument.ndim in (1, 2) for argument in arguments):
             return [_product(*arguments)]
     return _differentiated(atom)
+
+
+def reduced_axes(atom: Any) -> tuple[int, ...]:
+    """The axes of its argument along which an atom such as a sum or a norm works."""
+    every = np.arange(atom.args[0].ndim)
+    return tuple((every if atom.axis is None else every[np.atleast_1d(atom.axis)]).tolist())
 
 
 def stored(expression: cp.Expression) -> Any:
@@ -230,12 +187,11 @@ def _is_dense(C: Array) -> bool:
 def _differentiated(atom: Any) -> list[tuple[cp.Expression, Linear]]:
     """Any other affine atom, from CVXPY's gradient, whose entries are in Fortran's order."""
     stand_ins = [
-        cp.Constant(constant(each)) if each.is_constant() else cp.Variable(each.shape)
+        cp.Constant(constant(each))
+        if each.is_constant()
+        else cp.Variable(each.shape, value=np.zeros(each.shape))
         for each in atom.args
     ]
-    for stand_in in stand_ins:
-        if not stand_in.is_constant():
-            stand_in.value = np.zeros(stand_in.shape)
     gradients, parts = atom.copy(stand_ins).grad, []
     for argument, stand_in in zip(atom.args, stand_ins, strict=True):
         if not argument.is_constant():

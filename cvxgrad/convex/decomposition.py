@@ -1,6 +1,8 @@
 """From a CVXPY problem to its terms."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from typing import Any
@@ -10,8 +12,9 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
-from cvxgrad.convex import evaluation
-from cvxgrad.convex.affine import Reader, constant, pulled_back, unused
+from cvxgrad.convex import evaluation, recognition
+from cvxgrad.convex.affine import Reader, constant, linear_parts, unused
+from cvxgrad.convex.atoms.base import Atom
 from cvxgrad.convex.atoms.cones import (
     Exponential,
     Nonnegative,
@@ -21,7 +24,7 @@ from cvxgrad.convex.atoms.cones import (
     Zero,
 )
 from cvxgrad.convex.atoms.norms import RelativeEntropy
-from cvxgrad.convex.atoms.smooth import Entropy
+from cvxgrad.convex.atoms.smooth import Entropy, Square
 from cvxgrad.convex.conic.cones import packing
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.conic.program import compile_cones
@@ -33,13 +36,6 @@ from cvxgrad.convex.linear import (
     stacked,
     with_auxiliaries,
 )
-from cvxgrad.convex.recognition import (
-    by_cone,
-    recognise,
-    recognise_bound,
-    recognise_constraint,
-    squares,
-)
 from cvxgrad.convex.sizes import inferred_units
 from cvxgrad.convex.terms import Decomposition, Part, Slot, Term
 from cvxgrad.convex.units import Rescaler, positive
@@ -48,6 +44,13 @@ from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array
 
 FINITE_ON_EDGE = (Nonnegative, Entropy, RelativeEntropy)
+
+CONES = {
+    "zero": Zero,
+    "nonnegative": Nonnegative,
+    "second_order": SecondOrder,
+    "exponential": Exponential,
+}
 
 
 def decompose(
@@ -93,42 +96,53 @@ class _Builder:
             known[columns[columns >= 0]] = np.broadcast_to(unit, columns.shape)[columns >= 0]
         self.units = cache(partial(inferred_units, problem, read, known))
 
-    def add_objective(self, node: Any, weights: Array, label: str | None = None) -> None:
-        """Add Σ weights · node. The weights pass down through the affine atoms."""
+    def add_objective(self, node: Any, weights: Array, label: str = "", source: Any = None) -> None:
+        """Add Σ weights · node. The weights pass down through the affine atoms.
+
+        `source` is the user's atom, where `node` is a piece of another way to write it.
+        """
         label, weights = getattr(node, "label", None) or label, np.asarray(weights)
         if node.is_constant():
             self.d += float(np.sum(weights * constant(node)))
-        elif isinstance(node, cp.Variable):
-            columns = self.read.slots[node.id].columns
-            np.add.at(self.c, columns[columns >= 0], weights[columns >= 0])
-        elif self.read.knows(node):
+        elif node.is_affine():
             self._add_linear(weights, self.read(node))
         elif isinstance(node, AffAtom):
-            for argument, inner in pulled_back(node, weights):
-                self.add_objective(argument, inner, label)
+            for argument, M in linear_parts(node):
+                inner = weights if M is None else M.adjoint(weights.ravel()).reshape(argument.shape)
+                self.add_objective(argument, inner, label, source)
         elif isinstance(node, cp.transforms.indicator):
             for constraint in node.args:
                 self.add_constraint(constraint, constraint.label or label or "indicator")
         else:
-            self._add_atom(node, weights, label or atom_name(node))
+            name = label or recognition.atom_name(node)
+            self._add_atom(node, weights, name, node if source is None else source)
 
-    def _add_linear(self, weights: Any, z: Affine) -> None:
-        weights = np.broadcast_to(weights, z.b.shape).ravel()
-        self.c[: z.A.shape[1]] += z.A.adjoint(weights)
-        self.d += float(weights @ z.b.ravel())
+    def _add_linear(self, weights: Array, z: Affine) -> None:
+        self.c[: z.A.shape[1]] += z.A.adjoint(weights.ravel())
+        self.d += float(np.vdot(weights, z.b))
 
-    def _add_atom(self, node: Any, weights: Array, name: str) -> None:
-        slots = self.read.slots
-        if found := recognise(node, weights, self.read):
-            for factor, z in found.linear:
-                self._add_linear(factor, z)
-            self.d += found.offset
+    def _add_atom(self, node: Any, weights: Array, name: str, source: Any) -> None:
+        is_nested = not all(argument.is_affine() for argument in node.args)
+        if not is_nested and (simpler := recognition.rewritten(node)) is not None:
+            self.add_objective(simpler, weights, name, source)
+        elif not is_nested and (found := recognition.recognise(node, weights)) is not None:
             # The other atoms are infinite outside their domains, so the gap tells.
-            edge = any(isinstance(term.atom, FINITE_ON_EDGE) for term in found.terms)
-            violation = partial(_violation, [*evaluation.domain(node)], slots) if edge else None
-            self._add_part(name, node, found.terms, False, violation=violation)
-            return
-        source, used = node, weights != 0
+            edge = any(isinstance(atom, FINITE_ON_EDGE) for atom, _ in found)
+            terms = [self._term(*each) for each in found]
+            self._add_part(name, source, terms, [*evaluation.domain(source)] if edge else [])
+        else:
+            self._add_cone_form(node, weights, name, source)
+
+    def _term(self, atom: Atom, written: Any) -> Term:
+        z = self.read(written)
+        if isinstance(atom, recognition.SYMMETRIC):
+            z = z.times(0.5) + z.taken(positions(z.b.shape).T, 0.5)
+        if isinstance(atom, Nonnegative) and (vacuous := np.isposinf(z.b)).any():
+            z = z.times(~vacuous).shifted(vacuous)  # An infinite bound becomes 1 ≥ 0.
+        return Term(atom, z, written)
+
+    def _add_cone_form(self, node: Any, weights: Array, name: str, source: Any) -> None:
+        used = weights != 0
         aligned = all(each.shape in ((), node.shape) for each in node.args)
         if isinstance(node, Elementwise) and aligned and not used.all():
             # An entry of weight 0 keeps only its domain, since its auxiliary could run away.
@@ -139,40 +153,34 @@ class _Builder:
             node = node.copy([each[used] if each.ndim else each for each in node.args])
             weights = weights[used]
         rescale = Rescaler(self.read, self.units())
-        new, size = _naming(node, lambda: rescale(node))
-        unit = float(positive(np.max(np.abs(weights) * size)))
-        cost = cp.sum(cp.multiply(weights / unit, new))
-        form = _naming(node, lambda: compile_cones(rescale.variables, [], cost))
+        with _naming(source):
+            new, size = rescale(node)
+            unit = float(positive(np.max(np.abs(weights) * size)))
+            form = compile_cones(rescale.variables, [], cp.sum(cp.multiply(weights / unit, new)))
         z = self._with_auxiliaries(stacked(rescale.arguments), form)
         slope = np.zeros(len(z.b)) if form.c is None else unit * form.c
         self._add_linear(slope, z)
         self.d += unit * form.d
-        terms = _cone_terms(form, z) + ([] if form.P is None else squares(form.P * unit / 2, z))
-        self._add_part(
-            name,
-            source,
-            terms,
-            False,
-            violation=partial(_violation, [*evaluation.domain(node)], slots),
-            excess=partial(_excess, node, weights, slots, z, slope, unit * form.d),
-        )
+        terms = _cone_terms(form, z)
+        if form.P is not None:
+            R = recognition.root(form.P * unit / 2)
+            terms.append(Term(Square(), z.mapped(Linear(R), R.shape[:1])))
+        excess = partial(_excess, node, weights, self.read.slots, z, slope, unit * form.d)
+        self._add_part(name, source, terms, [*evaluation.domain(node)], excess=excess)
 
     def add_constraint(self, constraint: Any, name: str) -> None:
         if not constraint.size:
             return
-        implied = [each for side in constraint.args for each in evaluation.domain(side)]
-        violation = partial(_violation, [constraint, *implied], self.read.slots)
-        multiplier: Callable[..., Any]
-        if terms := recognise_constraint(constraint, self.read):
-            multiplier = partial(_multiplier, constraint)
-        elif bound := recognise_bound(constraint, self.read):
-            terms, multiplier = [bound[0]], partial(_price, bound[1], constraint.shape)
+        if found := recognition.recognise_constraint(constraint):
+            terms, price = [self._term(*each) for each in found[0]], found[1]
         else:
-            terms, multiplier = _naming(constraint, lambda: self._cone_form(constraint))
-        terms = [_without_infinite_bounds(term) for term in terms]
-        self._add_part(name, constraint, terms, True, violation=violation, multiplier=multiplier)
+            with _naming(constraint):
+                terms, price = self._cone_form(constraint)
+        implied = [each for side in constraint.args for each in evaluation.domain(side)]
+        multiplier = partial(_multiplier, price)
+        self._add_part(name, constraint, terms, [constraint, *implied], multiplier=multiplier)
 
-    def _cone_form(self, constraint: Any) -> tuple[list[Term], Callable[..., Any]]:
+    def _cone_form(self, constraint: Any) -> tuple[list[Term], recognition.Price]:
         """g(x) ≤ 0 is compiled as g(x) + s ≤ 0 at s = 0, whose slope in s is the multiplier."""
         if not isinstance(constraint, cp.constraints.Inequality | cp.NonNeg | cp.NonPos):
             raise ValueError("it has no exact cone form")
@@ -189,7 +197,8 @@ class _Builder:
         form = compile_cones([s, *rescale.variables], bounded, cp.Constant(0.0))
         nothing = self.read(cp.Constant(np.zeros(g.shape)))
         z = self._with_auxiliaries(stacked([nothing, *rescale.arguments]), form)
-        return _cone_terms(form, z), partial(_slope, form, size)
+        rows = form.A[:, : s.size].tocsc().indices  # Each entry of s is in one nonnegative row.
+        return _cone_terms(form, z), lambda y: y[rows].reshape(size.shape) / size
 
     def _with_auxiliaries(self, theta: Affine, form: ConicForm) -> Affine:
         """x ↦ (θ, t), where the form's t are new entries of x."""
@@ -197,7 +206,10 @@ class _Builder:
         self.c = np.concatenate([self.c, np.zeros(more)])
         return with_auxiliaries(theta, more, start)
 
-    def _add_part(self, name: str, source: Any, terms: list[Term], *more: Any, **how: Any) -> None:
+    def _add_part(
+        self, name: str, source: Any, terms: list[Term], holds: list[Any], **how: Any
+    ) -> None:
+        """`holds` are the constraints by which the check judges it."""
         for term in terms:
             with np.errstate(all="ignore"):
                 sums = term.argument(np.ones(term.A.shape[1]))
@@ -205,33 +217,27 @@ class _Builder:
                 raise InputError(f"{shown(source)} holds a number that is missing or infinite.")
         name = unused(name, self.parts)
         own = range(len(self.terms), len(self.terms) + len(terms))
-        self.parts[name] = Part(name, source, own, *more, **how)
+        violation = partial(_violation, holds, self.read.slots) if holds else None
+        is_constraint = isinstance(source, cp.Constraint)
+        self.parts[name] = Part(name, source, own, is_constraint, violation, **how)
         self.terms += terms
 
     def finished(self, sign: float, objective: Any) -> Decomposition:
         if not (np.isfinite(self.c).all() and np.isfinite(self.d)):
             raise InputError("The objective holds a number that is missing or infinite.")
-        terms = tuple(Term(term.atom, term.argument.widened(len(self.c))) for term in self.terms)
+        terms = tuple(
+            replace(term, argument=term.argument.widened(len(self.c))) for term in self.terms
+        )
         parts, slots = tuple(self.parts.values()), tuple(self.read.slots.values())
         return Decomposition(
             self.c, self.d, terms, parts, slots, self.read.size, sign, objective, self.units
         )
 
 
-def atom_name(node: Any) -> str:
-    """What the user called to make this atom."""
-    kind = type(node).__name__.removesuffix("Approx").removesuffix("Atom")
-    if kind == "quad_over_lin" and node.args[1].is_constant():
-        return "sum_squares"
-    if kind == "Power":
-        return {2.0: "square", 0.5: "sqrt", -1.0: "inv_pos"}.get(float(constant(node.p)), "power")
-    names = {"Pnorm": "norm", "QuadForm": "quad_form", "GeoMean": "geo_mean", "normNuc": "nuclear"}
-    return names.get(kind, kind.lower())
-
-
-def _naming(source: Any, compiling: Callable[[], Any]) -> Any:
+@contextmanager
+def _naming(source: Any) -> Iterator[None]:
     try:
-        return compiling()
+        yield
     except InputError:
         raise
     except (cp.SolverError, ValueError, TypeError, NotImplementedError, AssertionError) as error:
@@ -245,30 +251,16 @@ def _cone_terms(form: ConicForm, z: Affine) -> list[Term]:
     for (kind, size), run in groupby(form.blocks(), lambda each: (each[0].kind, each[0].size)):
         cones, rows = zip(*run, strict=True)
         s = slack.taken(np.arange(rows[0].start, rows[-1].stop).reshape(-1, size))
-        match kind:
-            case "zero":
-                terms.append(Term(Zero(), s.reshaped(-1)))
-            case "nonnegative":
-                terms.append(Term(Nonnegative(), s.reshaped(-1)))
-            case "second_order":
-                terms.append(Term(SecondOrder(), s))
-            case "exponential":
-                terms.append(Term(Exponential(), s))
-            case "power":
-                terms.append(Term(Power(exponents=np.array([c.exponents for c in cones])), s))
-            case "psd":
-                order = cones[0].order
-                unpack = Linear(packing(order).T.tocsr())
-                each = (s.taken(row).mapped(unpack, (order, order)) for row in positions(s.b.shape))
-                terms += [Term(Semidefinite(), matrix) for matrix in each]
+        if kind == "psd":
+            order = cones[0].order
+            unpack = Linear(packing(order).T.tocsr())
+            each = (s.taken(row).mapped(unpack, (order, order)) for row in positions(s.b.shape))
+            terms += [Term(Semidefinite(), matrix) for matrix in each]
+        elif kind == "power":
+            terms.append(Term(Power(exponents=np.array([c.exponents for c in cones])), s))
+        else:
+            terms.append(Term(CONES[kind](), s if CONES[kind].axes else s.reshaped(-1)))
     return terms
-
-
-def _without_infinite_bounds(term: Term) -> Term:
-    """Each z ≥ 0 that an infinite bound makes vacuous becomes 1 ≥ 0."""
-    vacuous = np.isposinf(term.b) & isinstance(term.atom, Nonnegative)
-    z = Affine(term.A, np.where(vacuous, 0.0, term.b))
-    return Term(term.atom, z.times(~vacuous).shifted(vacuous)) if vacuous.any() else term
 
 
 def _point(slots: Mapping[int, Slot], x: Array, units: Array) -> evaluation.Point:
@@ -290,30 +282,6 @@ def _excess(
     return float(np.nan_to_num(value, nan=np.inf, posinf=np.inf) - c @ z(x[: z.A.shape[1]]) - d)
 
 
-def _multiplier(constraint: Any, ys: Sequence[Array]) -> Any:
-    """A cone with several arguments has their multipliers one after another."""
-    if isinstance(constraint, cp.constraints.PSD):
-        return -np.reshape(ys, constraint.shape)
-    if len(constraint.args) == 1 or ys[0].shape == constraint.shape:
-        return _plain(-ys[0])
-    parts, start = [], 0
-    for k, argument in enumerate(constraint.args):
-        index = by_cone(constraint, k, positions(argument.shape))
-        parts.append(np.empty(argument.size))
-        parts[-1][index] = -ys[0][:, start : start + index.shape[1]]
-        start += index.shape[1]
-    return np.concatenate(parts)
-
-
-def _price(placing: Linear, shape: tuple[int, ...], ys: Sequence[Array]) -> Any:
-    return _plain(-placing.adjoint(ys[0].ravel()).reshape(shape))
-
-
-def _slope(form: ConicForm, size: Array, ys: Sequence[Array]) -> Any:
-    """Only nonnegative rows hold s, and they follow the equalities."""
-    y = -np.concatenate([y for y in ys if y.ndim == 1])
-    return _plain((y @ form.A[: len(y), : size.size]).reshape(size.shape) / size)
-
-
-def _plain(values: Array) -> Any:
-    return float(values) if np.ndim(values) == 0 else values + 0.0
+def _multiplier(price: recognition.Price, ys: Sequence[Array]) -> Any:
+    values = 0.0 - price(np.concatenate([np.ravel(y) for y in ys]))
+    return float(values) if np.ndim(values) == 0 else values

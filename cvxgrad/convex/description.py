@@ -10,8 +10,8 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 
 from cvxgrad.certificate import Rule
-from cvxgrad.convex.decomposition import atom_name
 from cvxgrad.convex.printing import Printer
+from cvxgrad.convex.recognition import atom_name
 from cvxgrad.convex.statements import Kept, Parameters, Statement, references, rewinding
 from cvxgrad.explanation import in_words
 

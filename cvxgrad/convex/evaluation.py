@@ -12,7 +12,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
 from cvxgrad.convex.affine import constant, stored
-from cvxgrad.convex.recognition import by_cone, cone_atom
+from cvxgrad.convex.recognition import as_cone
 from cvxgrad.util.aliases import Array
 
 # In these atoms a constant is a factor. In the other affine ones it is a term.
@@ -89,27 +89,18 @@ def violation(constraint: Any, point: Point) -> float:
 
     A comparison with 0 may have no terms left at the answer, so its size is its reach.
     """
-    kind = type(constraint).__name__
-    two_sided = kind in ("Inequality", "Equality")
-    sides = [measure(each, point) for each in ([constraint.expr] if two_sided else constraint.args)]
-    sizes = [np.maximum(m.terms, np.where(m.fixed > 0, SMALLEST, 1.0) * m.reach) for m in sides]
-    value, size = sides[0].value, sizes[0]
-    match kind:
-        case "Inequality" | "NonPos":
-            excess = value
-        case "NonNeg":
-            excess = -value
-        case "Equality" | "Zero":
-            excess = np.abs(value)
-        case "PSD":
-            if not np.isfinite(value).all():
-                return np.inf
-            roots = np.sqrt(size.diagonal(axis1=-2, axis2=-1))
-            roots = np.where(roots > 0, roots, np.sqrt(size.max()) or 1.0)
-            scaled = value / (roots[..., :, None] * roots[..., None, :])
-            excess, size = -np.linalg.eigvalsh((scaled + scaled.swapaxes(-1, -2)) / 2), np.ones(1)
-        case _:
-            excess, size = _outside_cone(constraint, [m.value for m in sides], sizes)
+    cone, expression = as_cone(constraint)
+    value, terms, fixed, reach = measure(expression, point)
+    size = np.maximum(terms, np.where(fixed > 0, SMALLEST, 1.0) * reach)
+    if cone.axes < 2:  # The way to the cone is the nearest point of its polar.
+        excess, size = np.abs(cone.nearest(value)), cone.size(size)
+    elif not np.isfinite(value).all():
+        return np.inf
+    else:
+        roots = np.sqrt(size.diagonal(axis1=-2, axis2=-1))
+        roots = np.where(roots > 0, roots, np.sqrt(size.max()) or 1.0)
+        scaled = value / (roots[..., :, None] * roots[..., None, :])
+        excess, size = -np.linalg.eigvalsh((scaled + scaled.swapaxes(-1, -2)) / 2), np.ones(1)
     shares = np.where(excess <= 0, 0.0, excess / size)
     return float(np.nan_to_num(shares, nan=np.inf, posinf=np.inf).max(initial=0.0))
 
@@ -127,15 +118,6 @@ def domain(expression: Any) -> Iterator[cp.Constraint]:
             yield from (each for each in expression._domain() if each.variables())
         for argument in expression.args:
             yield from domain(argument)
-
-
-def _outside_cone(constraint: Any, values: list[Array], sizes: list[Array]) -> tuple[Array, Array]:
-    """The excess and the size of each cone in a constraint that has several arguments."""
-    z, size = (
-        np.hstack([by_cone(constraint, k, each) for k, each in enumerate(parts)])
-        for parts in (values, sizes)
-    )
-    return np.abs(z - cone_atom(constraint).prox(z, 1.0)).max(axis=1), size.max(axis=1)
 
 
 def _argument(atom: Any, argument: Any, point: Point) -> Measured:

@@ -17,7 +17,7 @@ from cvxgrad.convex.atoms.smooth import Square
 from cvxgrad.convex.balance import Balance, balance
 from cvxgrad.convex.check import feasibility, part_values
 from cvxgrad.convex.conic.cones import Cone, pack
-from cvxgrad.convex.forms import conic
+from cvxgrad.convex.forms import conic_form
 from cvxgrad.convex.linear import Affine, selection
 from cvxgrad.convex.solver.cone_program import ConeProgram
 from cvxgrad.convex.solver.cone_program import solve as solve_cones
@@ -179,13 +179,12 @@ class _Search:
             atom, sign = term.atom.recession() if term.atom.smooth else (term.atom, 1.0)
             far = Term(atom, Affine(term.A, np.zeros(term.b.shape)).times(sign))
             groups[2 if term.atom.polyhedral else int(not term.atom.smooth)].append(far)
-        form = conic([term for group in groups for term in group], problem.c, units).form
-        every = np.concatenate([units, np.ones(form.auxiliary_count)])
-        self.A, self.cones = sparse.csr_array(form.A * every), form.cones
-        self.cost = form.cost_gradient(0 * every) * every
+        form = conic_form([term for group in groups for term in group], problem.c, units)
+        self.A, self.cones = form.A, form.cones
+        self.cost = form.cost_gradient(np.zeros(form.A.shape[1]))
         self.cost /= np.abs(self.cost).sum() or 1.0
         middle = np.concatenate([np.zeros(0), *map(_middle, form.cones)])
-        smooth = np.arange(len(middle)) < len(conic(groups[0], problem.c, units).form.b)
+        smooth = np.arange(len(middle)) < len(conic_form(groups[0], problem.c, units).b)
         flat = [np.full(cone.size, cone.kind == "nonnegative") for cone in form.cones]
         curved = ~smooth & ~np.concatenate([np.zeros(0, dtype=bool), *flat])
         self.smooth_gain, self.cone_gain = (

@@ -1,9 +1,10 @@
 """Linear and affine maps that keep dense designs dense and sparse ones sparse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
+from operator import matmul
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from cvxgrad.util.dense import TILE, tiles
 # Products with a dense block take this many entries at a time, which stay in the cache.
 CHUNK = 2**16
 
-# A matrix with at most this many entries is multiplied as a dense one.
+# With at most this many entries, scipy's overhead would be most of the work on a matrix.
 SMALL = 2**13
 
 # A sum that is below this share of its terms is their rounding.
@@ -38,65 +39,48 @@ class Linear:
     def shape(self) -> tuple[int, int]:
         return self.plain.shape
 
+    @cached_property
+    def T(self) -> "Linear":
+        if not self.blocks:
+            return Linear(self.plain.T)
+        return Linear(self.plain.T, self.right.T, tuple(D.T for D in self.blocks), self.left.T)
+
     def __matmul__(self, x: Array) -> Array:
-        if self._small is not None:
-            return self._small @ x
-        z = self.plain @ x
-        if self.blocks:
-            u = self.right @ x
-            z += self.left @ np.concatenate([D @ u[columns] for D, _, columns in self._placed()])
-        return z
+        return self._times(x, matmul)
 
     def adjoint(self, y: Array) -> Array:
         """Aᵀy."""
-        if self._small is not None:
-            return y @ self._small
-        x = self._transposed[0] @ y
-        if self.blocks:
-            u = self._transposed[1] @ y
-            x += self._transposed[2] @ np.concatenate([u[k] @ D for D, k, _ in self._placed()])
-        return x
+        return self.T @ y
 
-    def size(self, x: Array) -> Array:
-        """|A|x: the size of the terms of Ax."""
-        if self._small is not None:
-            return np.abs(self._small) @ x
-        z = _powered(self.plain, 1) @ x
-        if self.blocks:
-            u = _powered(self.right, 1) @ x
-            inner = [np.abs(D[k]) @ u[own] for D, _, own in self._placed() for k in _chunks(D)]
-            z += _powered(self.left, 1) @ np.concatenate(inner)
-        return z
+    def size(self, x: Array, power: int = 1) -> Array:
+        """|A|x, with each entry of |A| raised to `power`: the size of the terms of Ax."""
+        times = partial(_size_times, power)
+        return self._times(x, times) if self._small is None else times(self._small, x)
 
     def adjoint_size(self, y: Array, power: int = 1) -> Array:
-        """|A|ᵀy, with each entry of |A| raised to `power`: the size of the terms of Aᵀy."""
-        sizes = np.abs if power == 1 else np.square
-        if self._small is not None:
-            return y @ sizes(self._small)
-        x = _powered(self._transposed[0], power) @ y
+        return self.T.size(y, power)
+
+    def _times(self, x: Array, times: Callable[[Any, Array], Array]) -> Array:
+        z = times(self.plain, x)
         if self.blocks:
-            u = _powered(self._transposed[1], power) @ y
-            inner = [
-                sum(u[rows][k] @ sizes(D[k]) for k in _chunks(D)) for D, rows, _ in self._placed()
-            ]
-            x += _powered(self._transposed[2], power) @ np.concatenate(inner)
-        return x
+            u = times(self.right, x)
+            z += times(self.left, np.concatenate([times(D, u[k]) for D, _, k in self._placed()]))
+        return z
 
     def gram(self, weights: Any) -> Array:
         """AᵀWA as a dense matrix, for a sparse symmetric W or the diagonal of one."""
         diagonal = weights.ndim == 1
         if (A := self._small) is not None:
             return (A.T * weights) @ A if diagonal else A.T @ (weights @ A)
-        G = np.zeros((self.shape[1],) * 2)
+        G, T = np.zeros((self.shape[1],) * 2), self.T
         if self.blocks:
-            G += self._transposed[2] @ (self._transposed[2] @ self._inner_gram(weights)).T
+            G += T.left @ (T.left @ self._inner_gram(weights)).T
         if self.plain.nnz:
             weighted = scale_rows(self.plain, weights) if diagonal else weights @ self.plain
-            G += (self._transposed[0] @ weighted).toarray()
+            G += (T.plain @ weighted).toarray()
             if self.blocks:
-                across = (self._transposed[1] @ weighted).T
-                mixed = np.hstack([across[:, rows] @ D for D, rows, _ in self._placed()])
-                mixed = self._transposed[2] @ mixed.T
+                across = weighted.T @ self.left
+                mixed = T.left @ np.hstack([across[:, rows] @ D for D, rows, _ in self._placed()]).T
                 G += mixed + mixed.T
         return G
 
@@ -109,17 +93,12 @@ class Linear:
                 inner[own, own] = sum((D[k].T * w[rows][k]) @ D[k] for k in _chunks(D))
             return inner
         W = sparse.diags_array(weights) if weights.ndim == 1 else weights
-        W = self._transposed[1] @ W @ self.left
+        W = self.T.right.tocsr() @ W @ self.left
         for (D, rows, own), (E, others, theirs) in product(self._placed(), repeat=2):
             if own.start <= theirs.start:
                 inner[own, theirs] = D.T @ (W[rows, others] @ E)
                 inner[theirs, own] = inner[own, theirs].T
         return inner
-
-    def scaled(self, factors: Array) -> "Linear":
-        """With each row times its factor."""
-        left = scale_rows(self.left, factors) if self.blocks else None
-        return Linear(scale_rows(self.plain, factors), left, self.blocks, self.right)
 
     def tocsr(self) -> Any:
         """The whole matrix, in sparse form."""
@@ -146,19 +125,14 @@ class Linear:
         return Linear(both.tocsr()) if summed else both
 
     def __add__(self, other: "Linear") -> "Linear":
+        if not (other.blocks or other.plain.nnz):
+            return self
         plain = self.plain + other.plain
         if not (self.blocks and other.blocks):
             return replace(self if self.blocks else other, plain=plain)
         left = sparse.hstack([self.left, other.left], format="csr")
         right = sparse.vstack([self.right, other.right], format="csr")
         return Linear(plain, left, self.blocks + other.blocks, right)
-
-    def widened(self, columns: int) -> "Linear":
-        """The same map of a longer vector."""
-        if columns == self.shape[1]:
-            return self
-        right = _widened(self.right, columns) if self.blocks else None
-        return replace(self, plain=_widened(self.plain, columns), right=right)
 
     def _placed(self) -> Iterator[tuple[Array, slice, slice]]:
         """Each block with its rows and columns in blockdiag(blocks)."""
@@ -169,17 +143,12 @@ class Linear:
 
     @cached_property
     def _small(self) -> Array | None:
-        """The whole matrix, if it is so small that scipy's overhead would be most of the work."""
         return self.tocsr().toarray() if self.shape[0] * self.shape[1] <= SMALL else None
-
-    @cached_property
-    def _transposed(self) -> list[Any]:
-        return [M.T.tocsr() for M in (self.plain, self.left, self.right) if M is not None]
 
     @cached_property
     def _squared_left(self) -> Any:
         """What takes w to the diagonal of leftᵀ diag(w) left, if that matrix is diagonal."""
-        return self._transposed[1].power(2) if np.diff(self.left.indptr).max() <= 1 else None
+        return self.T.right**2 if np.diff(self.left.indptr).max() <= 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,12 +171,10 @@ class Affine:
 
     def taken(self, index: Array, factor: Any = 1.0) -> "Affine":
         """The entries at the flat positions `index`, in its shape, times `factor`."""
-        b = factor * np.where(index < 0, 0.0, self.b.ravel()[index])
-        return Affine(selection(index, self.b.size, factor).after(self.A), np.asarray(b))
+        return self.mapped(selection(index, self.b.size, factor), np.shape(index))
 
     def times(self, factor: Any) -> "Affine":
-        factors = np.broadcast_to(factor, self.b.shape)
-        return Affine(self.A.scaled(factors.ravel()), np.asarray(self.b * factors))
+        return self.taken(positions(self.b.shape), factor)
 
     def reshaped(self, *shape: int) -> "Affine":
         return Affine(self.A, self.b.reshape(shape))
@@ -216,7 +183,10 @@ class Affine:
         return Affine(self.A, np.asarray(self.b + offset))
 
     def widened(self, columns: int) -> "Affine":
-        return Affine(self.A.widened(columns), self.b)
+        """The same map of a longer vector."""
+        if columns == self.A.shape[1]:
+            return self
+        return Affine(self.A.after(selection(np.arange(self.A.shape[1]), columns)), self.b)
 
     def size(self, units: Array) -> Array:
         """|A| units + |b|: the size of each entry's terms, where x has entries of size `units`."""
@@ -235,17 +205,6 @@ def selection(index: Array, columns: int, factor: Any = 1.0) -> Linear:
     kept = (index >= 0) & (factors != 0)
     starts = np.concatenate([[0], np.cumsum(kept)])
     return Linear(sparse.csr_array((factors[kept], index[kept], starts), (len(index), columns)))
-
-
-def side_by_side(parts: Sequence[Affine]) -> Affine:
-    """Maps with values (k, mᵢ), as one with values (k, Σ mᵢ)."""
-    width, start, placed = sum(part.b.shape[1] for part in parts), 0, []
-    for part in parts:
-        index = np.full((len(part.b), width), -1)
-        index[:, start : start + part.b.shape[1]] = positions(part.b.shape)
-        start += part.b.shape[1]
-        placed.append(part.taken(index))
-    return sum(placed[1:], placed[0])
 
 
 def stacked(parts: Sequence[Affine]) -> Affine:
@@ -284,12 +243,14 @@ def scale_rows(M: Any, factors: Array) -> Any:
     return scaled
 
 
-def _powered(M: Any, power: int) -> Any:
-    return sparse.csr_array((np.abs(M.data) ** power, M.indices, M.indptr), M.shape)
-
-
-def _widened(M: Any, columns: int) -> Any:
-    return sparse.csr_array((M.data, M.indices, M.indptr), (M.shape[0], columns))
+def _size_times(power: int, M: Any, x: Array) -> Array:
+    """|M|ᵖx, without a copy of a large dense M."""
+    sizes: Any = abs if power == 1 else lambda entries: entries**power
+    if sparse.issparse(M) or M.size <= CHUNK:
+        return sizes(M) @ x
+    if len(M) > len(x):
+        return np.concatenate([sizes(M[k]) @ x for k in _chunks(M)])
+    return np.sum([sizes(M[:, k]) @ x[k] for k in _chunks(M.T)], axis=0)
 
 
 def _chunks(D: Array) -> list[slice]:

@@ -1,7 +1,6 @@
 """A decomposed problem in words: its primal, its Lagrangian, its dual and the KKT conditions."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import cvxpy as cp
@@ -12,7 +11,6 @@ from cvxgrad.certificate import Rule
 from cvxgrad.convex.adjoints import total
 from cvxgrad.convex.atoms.cones import ConeAtom, Zero
 from cvxgrad.convex.dual import Dual, Multiplier, weighted_sum
-from cvxgrad.convex.evaluation import value_of
 from cvxgrad.convex.printing import Printer
 from cvxgrad.convex.terms import Decomposition
 from cvxgrad.explanation import Explanation, in_words
@@ -42,7 +40,7 @@ class _Writer:
         self.problem, self.dual = problem, Dual(problem)
         self.constraints = [part for part in problem.parts if part.is_constraint]
         self.printer = Printer([problem.objective, *(part.source for part in self.constraints)])
-        self.arguments = {each: self._argument(each) for each in self.dual.multipliers[:MOST_TERMS]}
+        self.arguments = {each: _argument(each) for each in self.dual.multipliers[:MOST_TERMS]}
 
     def rule(self, name: str, *nodes: Any, text: str = "{}", label: str = "") -> Rule:
         return self.printer.rule(name, text.format(*map(self.printer, nodes)), label)
@@ -68,25 +66,6 @@ class _Writer:
             rules.append(in_words("", f"and {len(labelled) - MOST_TERMS} more"))
         return tuple(rules)
 
-    def _argument(self, multiplier: Multiplier) -> tuple[cp.Variable, Any]:
-        """The symbol z of a term's argument, and the user's expression for it if there is one."""
-        u, source, problem = multiplier.u, multiplier.part.source, self.problem
-        z = cp.Variable(u.shape, name=("Z" if u.ndim > 1 else "z") + u.name()[1:])
-        x = np.random.default_rng(0).random(problem.size)
-        slots = {slot.variable.id: slot for slot in problem.slots}
-        wanted = multiplier.term.argument(x).ravel()
-        sides = [each for each in source.args if each.is_affine() and each.variables()]
-        guesses = [*sides, *(-each for each in sides), *(each + 1 for each in sides)]
-        if len(source.args) == 2 and sides and all(each.is_affine() for each in source.args):
-            with suppress(ValueError):  # Their shapes may not match.
-                first, second = source.args
-                guesses += [second - first, first - second, (first - second) / 2]
-        for guess in (each for g in guesses for each in ((g, g.T) if g.ndim == 2 else (g,))):
-            value = np.ravel(value_of(guess, lambda v: (slots[v.id].read(x),) * 2))
-            if value.shape == wanted.shape and np.allclose(value, wanted, rtol=1e-9, atol=0):
-                return z, guess
-        return z, None
-
     def _lagrangian(self) -> Iterator[Rule]:
         """Each function takes a variable z, which a multiplier ties to the function's argument."""
         sign, summands = self.problem.sign, []
@@ -96,7 +75,6 @@ class _Writer:
         lines = [summands + [(sign, cp.Constant(self.problem.d))] * bool(self.problem.d)]
         for each, (z, argument) in self.arguments.items():
             atom, (factor, y), summands = each.term.atom, each.weighted, []
-            argument = _shaped(argument, z, f"argument_{each.name}")
             if not isinstance(atom, ConeAtom):
                 weight, value = weighted_sum(atom.weight, atom.expression(z))
                 summands.append((sign * weight, value))
@@ -131,8 +109,9 @@ class _Writer:
                     f"stationarity in {z.name()}", _pairing(each.u, z), value, text="{} = {}"
                 )
             elif not isinstance(atom, Zero):
-                slack = _pairing(each.u, _shaped(argument, z, f"argument_{each.name}"))
-                yield self.rule("complementary slackness", slack, text="{} = 0")
+                yield self.rule(
+                    "complementary slackness", _pairing(each.u, argument), text="{} = 0"
+                )
 
     def _symbols(self) -> Iterator[Rule]:
         for each, (z, argument) in self.arguments.items():
@@ -140,9 +119,9 @@ class _Writer:
             yield in_words(
                 each.u.name(), f"the multiplier of the {kind} {each.part.name}{_size(z.shape)}"
             )
-            if argument is None:
+            if each.term.written is None:
                 words = f"the affine argument of {type(each.term.atom).__name__} in that {kind}"
-                yield in_words(f"argument_{each.name}", words)
+                yield in_words(argument.name(), words)
             elif not isinstance(each.term.atom, ConeAtom):
                 yield self.rule(z.name(), argument)
         for name, value in self.printer.arrays.items():
@@ -152,10 +131,13 @@ class _Writer:
             )
 
 
-def _shaped(argument: Any, z: cp.Variable, name: str) -> Any:
-    if argument is None:
-        return cp.Variable(z.shape, name=name)
-    return argument if argument.shape == z.shape else cp.reshape(argument, z.shape, order="C")
+def _argument(multiplier: Multiplier) -> tuple[cp.Variable, Any]:
+    """The symbol z of a term's argument, and the user's expression for it, or else a name."""
+    u, written = multiplier.u, multiplier.term.written
+    z = cp.Variable(u.shape, name=("Z" if u.ndim > 1 else "z") + u.name()[1:])
+    if written is None:
+        return z, cp.Variable(u.shape, name=f"argument_{multiplier.name}")
+    return z, written if written.shape == u.shape else cp.reshape(written, u.shape, order="C")
 
 
 def _pairing(y: Any, z: Any) -> Any:

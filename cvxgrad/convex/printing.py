@@ -10,8 +10,8 @@ from scipy import sparse
 
 from cvxgrad.certificate import Rule
 from cvxgrad.convex.affine import stored
-from cvxgrad.convex.decomposition import atom_name
 from cvxgrad.convex.linear import positions
+from cvxgrad.convex.recognition import atom_name
 from cvxgrad.explanation import formula, latex_text
 
 # {0} is the first argument, and {1} the second.

@@ -9,7 +9,6 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import symmetric_wrap
 
-from cvxgrad.convex.affine import Reader
 from cvxgrad.convex.recognition import is_symmetric
 from cvxgrad.convex.validation import nodes, require_no_problem, require_values, shown
 from cvxgrad.errors import InputError
@@ -88,12 +87,7 @@ def listed(made: Any, constrains: bool | None) -> list[Any]:
 
 def stand_ins(p: Mapping[str, Any]) -> dict[str, cp.Variable]:
     """For each parameter, a variable with its name and shape, and symmetric if it is."""
-
-    def symmetric(matrix: Any) -> bool:
-        square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
-        return square and is_symmetric(Reader(matrix.variables())(matrix))
-
-    return {name: cp.Variable(p[name].shape, name, symmetric=symmetric(p[name])) for name in p}
+    return {name: cp.Variable(p[name].shape, name, symmetric=is_symmetric(p[name])) for name in p}
 
 
 def _key(parameter: cp.Parameter) -> tuple[int, str]:

@@ -32,10 +32,14 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """atom(z) at z = argument(x) = Ax + b. z and its multiplier y have the shape of b."""
+    """atom(z) at z = argument(x) = Ax + b. z and its multiplier y have the shape of b.
+
+    `written` is z as a CVXPY expression of the user's variables, if it is one.
+    """
 
     atom: Atom
     argument: Affine
+    written: Any = None
 
     @property
     def A(self) -> Linear:

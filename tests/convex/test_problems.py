@@ -90,6 +90,14 @@ def test_multipliers_are_cvxpys(constraint):
     assert np.sum(ours) == pytest.approx(np.sum(constraint.dual_value), rel=1e-3)
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_cones_multipliers_follow_its_arguments(count):
+    cone = cp.ExpCone(*(B[k, :count] for k in range(3)))
+    problem = minimise(cp.sum_squares(B - X[:3]), cone)
+    ours = cg.solve(problem).multipliers["constraint_0"]
+    assert ours == pytest.approx(2 * (B.value - X[:3])[:, :count].ravel(), abs=1e-5)
+
+
 def test_the_certificate_names_what_is_at_fault():
     fit, ridge = cp.sum_squares(b - 1).set_label("fit"), cp.square(x).set_label("ridge")
     problem = minimise(fit + ridge, (1e-9 * t <= 1e-9).set_label("cap"))

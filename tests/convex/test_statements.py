@@ -10,8 +10,6 @@ import pytest
 from cvxpy.transforms.partial_optimize import partial_optimize
 
 import cvxgrad as cg
-from cvxgrad.convex.conic.form import Witness
-from cvxgrad.convex.extension import Extension, Parameters
 
 CORRELATION = np.array([[1, 0.6, 0.3], [0.6, 1, 0.5], [0.3, 0.5, 1]])
 ROWS = np.random.default_rng(0).normal(size=(300, 3)) @ np.linalg.cholesky(CORRELATION).T
@@ -183,15 +181,6 @@ def test_a_nearly_flat_variable_of_the_users_proves_no_false_bound():
     except cg.NotCertifiedError as error:
         certificate = error.fit.certificate
     assert certificate.dual >= best - 1e-7
-
-
-def test_multipliers_that_leave_a_variable_unbalanced_are_rejected():
-    def penalty(p):
-        return 1e-9 * (cp.Variable(name="u") + p["x"][0])
-
-    form = Extension((), (penalty,)).compile(1, lambda theta: Parameters({"x": theta}, "a"))
-    witness = Witness(np.zeros(1), np.zeros(0), np.zeros(2))
-    assert form.conditions(np.zeros(1), witness)[2].residual == np.inf
 
 
 @pytest.mark.parametrize("family", FAMILIES)
