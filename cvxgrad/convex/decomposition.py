@@ -45,7 +45,7 @@ from cvxgrad.util.aliases import Array
 
 FINITE_ON_EDGE = (Nonnegative, Entropy, RelativeEntropy)
 
-CONES = {
+CONES: dict[str, Any] = {
     "zero": Zero,
     "nonnegative": Nonnegative,
     "second_order": SecondOrder,

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cvxgrad.convex.atoms.norms import Absolute
-
-__all__ = ["Absolute"]

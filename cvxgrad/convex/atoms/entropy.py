@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cvxgrad.convex.atoms.smooth import Entropy
-
-__all__ = ["Entropy"]

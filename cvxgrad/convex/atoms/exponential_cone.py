@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cvxgrad.convex.atoms.cones import Exponential
-
-__all__ = ["Exponential"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cvxgrad.convex.atoms.norms import Hinge
-
-__all__ = ["Hinge"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cvxgrad.convex.atoms.smooth import Log
-
-__all__ = ["Log"]

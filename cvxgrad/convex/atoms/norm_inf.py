@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cvxgrad.convex.atoms.norms import NormInf
-
-__all__ = ["NormInf"]
