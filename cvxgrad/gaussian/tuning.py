@@ -116,9 +116,6 @@ class GaussianTuning(Tuning):
         """Whether the native solver fits one covariance at every penalty."""
         return self.data is self.instance.sample and options.keys() <= {"tol"}
 
-    def complexity(self, fit: Any) -> Complexity:
-        return Complexity(-2 * fit.loglik, fit.df, fit.edge_count, fit.edge_count)
-
     def is_wide(self) -> bool:
         """Copies of a row add nothing to the rank, and a repaired matrix is as good as singular."""
         if super().is_wide() or (self.table is not None and _too_few(self.table)):

@@ -71,7 +71,7 @@ def as_sample(data: Any, missing: str, weights: Any, read: Callable[[Any], Any])
         return data
     if is_lazy(data) or isinstance(data, str):
         raise InputError("A Likelihood needs its data in memory. Read it with cg.read_table.")
-    sample = _weighted(_aligned(data), weights)
+    sample = _weighted(_aligned(data), weights, "drop" if missing == "drop" else "keep")
     if sample.count is not None and missing != "keep":
         sample = _without_gaps(sample, missing, read)
     if sample.count == 0:
@@ -86,7 +86,7 @@ def _aligned(data: Any) -> Any:
     return {key: matched(cells, index, f"column {key!r}") for key, cells in data.items()}
 
 
-def _weighted(data: Any, weights: Any) -> Sample:
+def _weighted(data: Any, weights: Any, missing: str) -> Sample:
     own = data.declared_weights if isinstance(data, Table) else None
     if own is not None and weights is not None:
         raise InputError("The Table has weights already. Give one set of weights.")
@@ -104,7 +104,7 @@ def _weighted(data: Any, weights: Any) -> Sample:
     if sample.count is None:
         raise InputError(f"Weights need rows, and this {type(data).__name__} has none.")
     index = row_index(data[0] if isinstance(data, tuple) else data)
-    kept = prepare(Table(np.arange(len(sample))[:, None], index=index), "keep", weights)
+    kept = prepare(Table(np.arange(len(sample))[:, None], index=index), missing, weights)
     if len(kept) < len(sample):
         sample = sample.take(kept.values[:, 0].astype(int))
     notices = sample.notices + kept.notices
@@ -146,19 +146,17 @@ def _names(data: Any) -> tuple[Name, ...]:
     return data.names if isinstance(data, Table) else column_names(data) or ()
 
 
-def _parts(data: Any) -> list[Any] | None:
-    """The members of a tuple or a dictionary."""
-    return (
-        list(data.values())
-        if isinstance(data, Mapping)
-        else (list(data) if isinstance(data, tuple) else None)
-    )
+def _members(data: Any) -> Mapping[Any, Any]:
+    """Those of a dictionary, or of a tuple by their places. Other data has none."""
+    if isinstance(data, tuple):
+        return dict(enumerate(data))
+    return data if isinstance(data, Mapping) else {}
 
 
 def _count(data: Any) -> int | None:
     """Single numbers beside the arrays in a tuple or a dictionary are settings, not rows."""
-    if (parts := _parts(data)) is not None:
-        counts = {_count(part) for part in parts} - {None}
+    if members := _members(data):
+        counts = set(map(_count, members.values())) - {None}
         return counts.pop() if len(counts) == 1 else None
     if isinstance(data, list):
         return len(data)
@@ -193,9 +191,8 @@ def _without_column(data: Any, name: Any) -> Any:
 
 def _columns(data: Any) -> Iterator[tuple[Any, Any]]:
     """Arrays with an entry for each row, each with its column's name or its place."""
-    if (parts := _parts(data)) is not None:
-        keys = data if isinstance(data, Mapping) else range(len(data))
-        for key, part in zip(keys, parts, strict=True):
+    if members := _members(data):
+        for key, part in members.items():
             for inner, cells in _columns(part):
                 yield key if inner is None else (key, inner), cells
     elif _count(data) is None:
@@ -212,16 +209,11 @@ def _columns(data: Any) -> Iterator[tuple[Any, Any]]:
 
 def _gaps(cells: Any) -> Array:
     """For each row, whether it has a missing cell."""
+    from pandas import isna
+
     if sparse.issparse(cells):
-        return np.isnan(cells @ np.ones(cells.shape[1]))
-    if np.ma.is_masked(cells):
-        gaps = np.ma.getmaskarray(cells) | _gaps(cells.data).reshape(-1, *[1] * (cells.ndim - 1))
-    elif cells.dtype.kind == "O":
-        gaps = np.vectorize(lambda cell: str(cell) in ("None", "nan", "<NA>"), [bool])(cells)
-    elif cells.dtype.kind == "f" and np.isnan(cells.sum()):
-        gaps = np.isnan(cells)
-    else:
-        gaps = np.zeros(len(cells), dtype=bool)
+        return np.isnan(_numbers(cells))
+    gaps = isna(np.ma.getdata(cells)) | np.ma.getmask(cells)
     return gaps.any(axis=tuple(range(1, gaps.ndim)))
 
 

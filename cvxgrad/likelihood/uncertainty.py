@@ -116,9 +116,10 @@ def _freedom(local: Local) -> Array:
 
 def _bootstrap(fit: Any, program: Program, obstacle: str, repeats: Repeats) -> LikelihoodErrors:
     require_shared_variables(program, "The bootstrap")
+    model = program.model
 
     def estimate(sample: Any) -> tuple[Array, tuple[str, ...]]:
-        refit = program.model.fit(sample, start=fit, tol=fit.certificate.tol)
+        refit = model.fit(sample, start=fit, tol=fit.certificate.tol)
         return flat(refit.params.values()), refit.active
 
     found, active = zip(*repeats.bootstrap(estimate, program.sample), strict=True)

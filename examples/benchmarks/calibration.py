@@ -1,8 +1,9 @@
 """The level of the tests, and the coverage of the intervals, of Gaussian and discrete models.
 
 Each figure is a percentage of the samples drawn. At 5% or 95%, its standard error is 0.7 for 1,000
-samples and 1.1 for 400. Resampling methods are measured at warp speed (Giacomini, Politis and
-White, 2013): each sample gets one or two resamples, and their statistics are pooled over samples.
+samples and 1.1 for 400. Each `mtp2_test` makes 19 draws. `compare_groups` is measured at
+warp speed (Giacomini, Politis and White, 2013): each sample gets two permutations, and their
+statistics are pooled over samples.
 """
 
 from harness import arguments, show  # isort: skip
@@ -121,10 +122,11 @@ def rejected(pairs):
 def mtp2_levels(samples=1000):
     rng = np.random.default_rng(0)
 
-    def level(law, p, samples=samples, **more):
+    def level(law, p, **more):
+        """Not at warp speed, which hides a bias when the tails move a statistic and its draws."""
         data = (law(300, p, rng) for _ in range(samples))
-        tests = (cg.mtp2_test(x, draws=2, rng=rng, **QUIET, **own, **more) for x, own in data)
-        return rejected((test.statistic, test.simulated) for test in tests)
+        tests = (cg.mtp2_test(x, draws=19, rng=rng, **QUIET, **own, **more) for x, own in data)
+        return 100 * np.mean([test.pvalue <= 0.05 for test in tests])
 
     for name, law in LAWS.items():
         yield name, level(law, 6), level(law, 25)

@@ -21,6 +21,14 @@ def test_heavy_tails_do_not_reject_mtp2_unless_the_rows_are_hidden():
     assert rejected(cg.mtp2_test(S, draws=2, rng=rng) for S in matrices) > 0.3
 
 
+def test_with_few_rows_for_each_column_the_statistic_is_like_its_own_draws():
+    """Pooled draws would hide a bias, as the tails move both from sample to sample."""
+    rng = np.random.default_rng(0)
+    root = np.linalg.cholesky(0.5 ** np.abs(np.subtract.outer(range(25), range(25)))).T
+    samples = rng.normal(size=(200, 140, 25)) @ root / np.sqrt(rng.chisquare(5, (200, 140, 1)))
+    assert np.mean([cg.mtp2_test(x, draws=4, rng=rng).pvalue <= 0.2 for x in samples]) < 0.3
+
+
 def test_survey_weights_do_not_count_as_people():
     rng = np.random.default_rng(0)
     items, weights = rng.integers(2, size=(60, 300, 2)), rng.lognormal(6, 1, 300)

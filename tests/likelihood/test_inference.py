@@ -92,6 +92,16 @@ def test_intervals_keep_to_a_curved_constraint(book):
     assert (lower < fit.params["beta"]).all() and fit.params["beta"][1] < upper[1] <= 0.9 + 1e-8
 
 
+def test_a_category_that_nobody_chose_has_an_interval_of_some_width():
+    def shares(chosen):
+        p = cp.Variable(4, name="p", nonneg=True)
+        return cp.log(chosen @ p), [cp.sum(p) == 1]
+
+    lower, upper = cg.Likelihood(shares).fit(np.eye(4)[[1, 2, 3] * 20]).intervals()["p"]
+    assert lower[0] == approx(0, abs=1e-12)
+    assert upper[0] == approx(1 - 0.05 ** (1 / 60), rel=0.6)  # The exact binomial bound.
+
+
 def test_a_kinked_loss_is_bootstrapped():
     median = cg.Likelihood(lambda y: -cp.abs(y - cp.Variable(name="median")))
     fit = median.fit(stats.norm.ppf((np.arange(101) + 0.5) / 101))

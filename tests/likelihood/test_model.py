@@ -94,6 +94,14 @@ def test_a_weight_of_two_is_the_row_twice():
         assert np.ravel(fit.intervals()["beta"]) == approx(np.ravel(long.intervals()["beta"]))
 
 
+def test_a_row_without_a_weight_is_dropped_as_the_error_advises():
+    weights = np.r_[np.nan, np.ones(199)]
+    with pytest.raises(cg.InputError, match='missing="drop"'):
+        dose_response.fit(TRIAL, weights=weights)
+    fit = dose_response.fit(TRIAL, weights=weights, missing="drop")
+    assert fit.loglik == approx(dose_response.fit(TRIAL[1:]).loglik)
+
+
 def test_missing_cells_matter_only_in_the_columns_that_are_read():
     assert dose_response.fit(TRIAL.assign(note=None)).loglik == approx(TRUTH.llf)
     gaps = TRIAL.assign(note=np.nan, age=TRIAL["age"].where(TRIAL.index != 7))
