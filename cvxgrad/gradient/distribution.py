@@ -18,6 +18,7 @@ from cvxgrad.gradient.sampler import invert
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name, Seed
+from cvxgrad.util.dense import tiles
 from cvxgrad.util.frozen import freeze_fields
 
 
@@ -56,7 +57,7 @@ class GDistribution(Mapped):
     def forward(self, values: Array) -> tuple[Array, Array]:
         block = standardized(values, self.center, self.scale)
         ys, log_det = np.empty((self.layout.m, len(values))), np.empty(len(values))
-        for rows in self.layout.blocks(len(values)):
+        for rows in tiles(0, len(values), self.layout.block_rows):
             with np.errstate(over="ignore"):
                 basis = self.layout.basis(block[:, rows])
                 ys[:, rows] = basis.gradient(self.theta)

@@ -140,8 +140,8 @@ def _placed(slot: Slot, m: int) -> Bound:
 
 
 def _semidefinite(slot: Slot) -> Inequality:
-    layout, p = slot.layout(), slot.span.stop - slot.span.start
-    entries = (layout == np.arange(p)[:, None, None]).astype(float)
+    layout = slot.layout()
+    entries = (layout == np.arange(slot.size)[:, None, None]).astype(float)
     parts = ((slot.span, Bound.between(entries, entries, signed=False)),)
     return Inequality(
         f"{slot.name}_psd", np.zeros(layout.shape), parts, np.ones(layout.shape), False

@@ -1,6 +1,7 @@
 """The density and the sampler that follow from a map onto a reference, and its inverse."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,8 @@ class Mapped(Density, Diagnostics):
     def inverse_transform(self, ys: Any, covariates: Any = None) -> Array:
         """The `variables` that `transform` carries to `ys`, given one row of covariates or n."""
         if covariates is None:
-            z = self._given(None)
-            return map_rows(lambda part: self.backward(part, z), ys, self.variables)
+            size = 2**20  # The sampler builds its table of starts once for each block.
+            return map_rows(partial(self.backward, z=self._given(None)), ys, self.variables, size)
         ys = align(ys, self.variables)
         return self.backward(ys, self._given(covariates, len(ys)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.report.text import opening
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
 # Ties are heavy when one value is in this share of a column's rows, and in this many.
 TIED_SHARE, TIED_ROWS = 0.2, 10
@@ -37,7 +38,8 @@ def worst_misfit(problem: Problem, theta: Array) -> Misfit:
     """Compare Hermite moments of the pilot rows, on the normal scale, with their variances."""
     pilot, potential = problem.sample.pilot, problem.potential
     block, shares = pilot.whole
-    g = [potential.basis(block[:, rows]).gradient(theta) for rows in potential.blocks(len(shares))]
+    parts = tiles(0, len(shares), potential.block_rows)
+    g = [potential.basis(block[:, rows]).gradient(theta) for rows in parts]
     y = np.clip(problem.likelihood.reference.to_normal(np.hstack(g)), -FARTHEST, FARTHEST)
     squares, off = y * y - 1, 1 - np.eye(len(y))
     moments = {

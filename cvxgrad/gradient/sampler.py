@@ -6,6 +6,7 @@ from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
 # A point is done when ‖∇ψ(x) − y‖ is below the first plus the second times ‖y‖, or when the
 # residual or Newton's step is lost in the rounding of x, as where the map is very steep, or in
@@ -34,7 +35,7 @@ def invert(potential: Potential, theta: Array, y: Array, z: Array) -> Array:
         evenly = np.linspace(y.min(), y.max(), 2 * TABLE_POINTS)
         knots = np.unique(np.append(y[:, :: y.size // TABLE_POINTS], evenly))
         x = np.interp(y, knots, invert(potential, theta, knots[None], knots[None][:0])[0])
-    for rows in potential.blocks(y.shape[1]):
+    for rows in tiles(0, y.shape[1], potential.block_rows):
         targets = np.ascontiguousarray(y[:, rows])
         x[:, rows] = _invert_block(potential, theta, x[:, rows], targets, z[:, rows])
     return x

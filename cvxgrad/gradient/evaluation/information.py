@@ -9,7 +9,6 @@ import numpy as np
 
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.basis import Basis
-from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.references.base import Curvature
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import tiles
@@ -31,17 +30,16 @@ def information(basis: Basis, curvature: Curvature, root: Array, A: Array, weigh
     H[atoms.ridge, atoms.ridge] = _slope_part(basis, curvature, weights)
     if constant.stop > constant.start:
         H[constant, constant] += _constant_part(atoms.constant_hessians, A, weights)
-    if varying.stop:
-        among, moments = _varying_part(basis, root, A, weights)
-        against = moments.reshape(len(among), -1) @ atoms.constant_hessians.T
-        H[varying, varying] += among
+        against = _mixed_part(basis, A, weights) @ atoms.constant_hessians.T
         H[varying, constant] += against
         H[constant, varying] += against.T
-    if atoms.dense_runs:
+    if varying.stop:
+        H[varying, varying] += _varying_part(basis, root, A, basis.bends * np.sqrt(weights))
+    if len(basis.gradients):
         pushed = -curvature.times(basis.gradients), stacked.sandwich(A, basis.hessians)
         H[atoms.dense] = basis.pull_atoms(*pushed, weights)
         H[:, atoms.dense] = H[atoms.dense].T
-    return atoms.gather(atoms.gather(H).T)
+    return atoms.loadings.T @ (atoms.loadings.T @ H).T
 
 
 def _slope_part(basis: Basis, curvature: Curvature, weights: Array) -> Array:
@@ -62,41 +60,36 @@ def _constant_part(hessians: Array, A: Array, weights: Array) -> Array:
     m = len(A)
     scaled = A.reshape(m * m, -1) * np.sqrt(weights)
     kronecker = (scaled @ scaled.T).reshape(m, m, m, m).swapaxes(1, 2).reshape(m * m, m * m)
-    return sparse_product(hessians, sparse_product(hessians, kronecker).T)
+    return hessians @ (hessians @ kronecker).T
 
 
-def _varying_part(basis: Basis, root: Array, A: Array, weights: Array) -> tuple[Array, Array]:
-    """The varying atoms among themselves; and for each of them Σᵢ wᵢ fᵣ″ (A wᵣ)(A wᵣ)ᵀ."""
-    atoms, m = basis.atoms, basis.m
-    W, weighted = atoms.directions[atoms.varying], basis.bends * weights
-    among, moments = np.empty((len(W), len(W))), np.zeros((len(W), m, m))
-    distinct, which = atoms.distinct
+def _mixed_part(basis: Basis, A: Array, weights: Array) -> Array:
+    """Σᵢ wᵢ fᵣ″ (A wᵣ)(A wᵣ)ᵀ for each varying atom, flattened."""
+    W, m, weighted = basis.atoms.directions[basis.atoms.varying], basis.m, basis.bends * weights
+    moments = np.empty((len(W), m, m))
+    for tile in tiles(0, len(W), max(TILE_NUMBERS // (m * basis.n), 1)):
+        U = (W[tile] @ A.reshape(m, -1)).reshape(-1, m, basis.n)
+        moments[tile] = (U * weighted[tile, None]) @ U.mT
+    return moments.reshape(len(W), m * m)
+
+
+def _varying_part(basis: Basis, root: Array, A: Array, c: Array) -> Array:
+    """Σᵢ cᵣᵢ cₛᵢ (vᵣᵢᵀvₛᵢ)² over pairs of varying atoms, for vᵣᵢ = rootᵢ wᵣ."""
+    W, m = basis.atoms.directions[basis.atoms.varying], basis.m
+    total = np.zeros((len(W), len(W)))
+    distinct, which = basis.atoms.distinct
     if 2 * len(distinct) <= min(len(W), m * (m + 1)):
-        # Atoms that share a direction, as a spline's do, share A w and (wᵣᵀA wₛ)².
+        # Atoms that share a direction, as a spline's do, share vᵣᵀvₛ.
         for k, w in enumerate(distinct):
-            u, own = w @ A, weighted[which == k]
-            among[which == k] = own @ (basis.bends * np.square(distinct @ u)[which]).T
-            moments[which == k] = (own[:, None] * u) @ u.T
-        return among, moments
-
-    if len(atoms.constant_hessians):
-        for tile in tiles(0, len(W), max(TILE_NUMBERS // (m * basis.n), 1)):
-            U = (W[tile] @ A.reshape(m, -1)).reshape(-1, m, basis.n)
-            moments[tile] = (U * weighted[tile, None]) @ U.mT
-    scaled = basis.bends * np.sqrt(weights)
+            total[which == k] = c[which == k] @ (c * np.square(distinct @ (w @ A))[which]).T
+        return total
     if m >= ROW_BY_ROW_FROM and W.size**2 * basis.n / 2 >= COMPILED_FROM:
         from cvxgrad.gradient.evaluation.squares import squares_by_row
 
-        return squares_by_row(W, root, scaled), moments
-    return _squares_by_entry(W, root, scaled), moments
-
-
-def _squares_by_entry(W: Array, root: Array, c: Array) -> Array:
-    """Σᵢ cᵣᵢ cₛᵢ (vᵣᵢᵀvₛᵢ)², for vᵣᵢ = rootᵢ wᵣ."""
-    total = np.zeros((len(W), len(W)))
-    for rows in tiles(0, c.shape[1], max(TILE_NUMBERS // W.size, 128)):
+        return squares_by_row(W, root, c)
+    for rows in tiles(0, basis.n, max(TILE_NUMBERS // W.size, 128)):
         V = W @ root[:, :, rows]
-        for j in range(len(V)):
+        for j in range(m):
             scaled = V[j] * c[:, rows]
             for k in range(j + 1):
                 entry = scaled * V[k]

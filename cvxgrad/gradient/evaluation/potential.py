@@ -1,15 +1,15 @@
 """A sum of terms on named columns, with all its weights in one flat vector θ."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.evaluation.atoms import Atoms
-from cvxgrad.gradient.evaluation.basis import Basis
+from cvxgrad.gradient.evaluation.basis import Atoms, Basis
 from cvxgrad.gradient.evaluation.slots import Slot, place
-from cvxgrad.gradient.terms.base import Term
+from cvxgrad.gradient.terms.base import Term, evaluate
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
@@ -45,8 +45,8 @@ class Potential:
 
         self.slots = place([t for t in terms if t.held is None], self.variables, self.covariates)
         self.held = place([t for t in terms if t.held is not None], self.variables, self.covariates)
-        self.size = self.slots[-1].span.stop if self.slots else 0
-        if (count := sum(s.span.stop - s.span.start for s in self.slots + self.held)) > MAX_WEIGHTS:
+        self.size = sum(slot.size for slot in self.slots)
+        if (count := sum(slot.size for slot in self.slots + self.held)) > MAX_WEIGHTS:
             raise InputError(
                 f"The potential has {count} weights on {self.m} columns, and the limit is "
                 f"{MAX_WEIGHTS}. Put its terms on blocks of columns with .on(...)."
@@ -54,7 +54,9 @@ class Potential:
         self.held_theta = _joined([slot.pack(np.asarray(slot.term.held)) for slot in self.held])
         self.atoms = Atoms(self.slots, self.m)
         self.held_atoms = Atoms(self.held, self.m) if self.held else None
-        self._require_distinct_names()
+        labels = [slot.name for slot in self.slots]
+        if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+            raise InputError(f"Two terms are named {repeated[0]!r}. Give one of them a name=.")
 
     def adapted(self, block: Array) -> "Potential":
         """This potential after each term has taken what it needs from a sample of the rows."""
@@ -69,10 +71,6 @@ class Potential:
         dense = self.atoms.count - self.atoms.ridge.stop
         width = self.atoms.count + (1 + dense) * self.m**2
         return min(max(BLOCK_NUMBERS // width, BLOCK_ROWS[0] // (1 + dense // 16)), BLOCK_ROWS[1])
-
-    def blocks(self, n: int) -> Iterator[slice]:
-        """The slices that cut n rows into blocks."""
-        return (slice(first, first + self.block_rows) for first in range(0, n, self.block_rows))
 
     def split(self, block: Array) -> tuple[Array, Array]:
         """A block's variables (m, n) and covariates (q, n), which must be valid."""
@@ -120,7 +118,7 @@ class Potential:
         total = np.zeros(x.shape[1])
         for slots, weights in ((self.slots, theta), (self.held, self.held_theta)):
             for slot in slots:
-                part = weights[slot.span] @ np.atleast_2d(slot.term.potential(x[slot.columns]))
+                part = weights[slot.span] @ evaluate(slot.term, "potential", x[slot.columns])
                 total += part if slot.covariate is None else part * z[slot.covariate]
         return total
 
@@ -151,12 +149,6 @@ class Potential:
         slot = next(slot for slot in self.slots if index < slot.span.stop)
         entry = np.argwhere(slot.layout() == index - slot.span.start)[0].tolist()
         return f"{slot.name}{entry or ''}"
-
-    def _require_distinct_names(self) -> None:
-        names = [slot.name for slot in self.slots]
-        if len(set(names)) < len(names):
-            repeated = next(name for name in names if names.count(name) > 1)
-            raise InputError(f"Two terms are named {repeated!r}. Give one of them a name=.")
 
 
 def _joined(parts: list[Array]) -> Array:

@@ -31,6 +31,10 @@ class Slot:
     def m(self) -> int:
         return len(self.columns)
 
+    @property
+    def size(self) -> int:
+        return self.span.stop - self.span.start
+
     def pack(self, value: ArrayLike) -> Array:
         """The weights of a parameter. Raises InputError if it does not suit the term."""
         try:
@@ -59,7 +63,7 @@ class Slot:
 
     def layout(self) -> Array:
         """For each entry of the parameter, the position of its weight within the span."""
-        positions = np.arange(self.span.stop - self.span.start)
+        positions = np.arange(self.size)
         if not self.term.symmetric:
             return positions.reshape(self.shape)
         layout = np.empty(self.shape, dtype=int)

@@ -192,6 +192,19 @@ def as_terms(terms: Any) -> tuple[Term, ...]:
     raise InputError(f"Expected terms such as Quadratic() + ThreeWay(), not {terms!r}.")
 
 
+def evaluate(term: Term, method: str, x: Array) -> Array:
+    """A term's "potential", "gradient" or "hessian" at x, with its first axis of weights."""
+    m, n = x.shape
+    shape = (term.size(m), *{"potential": (), "gradient": (m,), "hessian": (m, m)}[method], n)
+    values = np.asarray(getattr(term, method)(x), dtype=float)
+    if shape not in (values.shape, (1, *values.shape)):
+        raise InputError(
+            f"In the term {term.label!r}, {method} gave the shape {values.shape} for x of shape "
+            f"{x.shape}. It must be {shape}: weights first, and rows last."
+        )
+    return values.reshape(shape)
+
+
 def as_matrices(limit: ArrayLike, p: int, m: int) -> Array:
     limit = np.asarray(limit, dtype=float)
     if limit.ndim < 2:

@@ -1,13 +1,13 @@
 """`check_term`: a numerical test of what a term claims about itself."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cvxgrad.certificate import Condition
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.terms.base import Term, as_matrices
+from cvxgrad.gradient.terms.base import Term, as_matrices, evaluate
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.report.results import Displayed
 from cvxgrad.util.aliases import Array, Seed
@@ -58,20 +58,15 @@ def check_term(term: Term, m: int | None = None, *, rng: Seed = 0) -> TermCheck:
 
 def check_term_at(term: Term, x: Array, generator: np.random.Generator) -> TermCheck:
     """`check_term` at the points x, of shape (m, n)."""
-    m = len(x)
-
-    def evaluated(method: str, *axes: int) -> Callable[[Array], Array]:
-        return lambda points: _evaluate(term, method, points, axes)
-
-    gradient, G = evaluated("gradient", m), evaluated("hessian", m, m)(x)
+    G = _finite(term, "hessian", x)
     errors = {
-        ("hessian", "is the derivative of gradient"): _derivative_error(gradient, G, x),
+        ("hessian", "is the derivative of gradient"): _derivative_error(term, "gradient", G, x),
         ("hessian", "is symmetric"): _relative(G - G.swapaxes(1, 2), G),
         ("curvature", "bounds hessian below and above"): _curvature_error(term, G),
         ("bound", "stays below the weighted Hessian"): _bound_error(term, G, generator),
     }
     if _has_potential(term, x):
-        error = _derivative_error(evaluated("potential"), gradient(x), x)
+        error = _derivative_error(term, "potential", _finite(term, "gradient", x), x)
         errors = {("gradient", "is the derivative of potential"): error, **errors}
     for (method, claim), error in errors.items():
         if (failed := np.flatnonzero(~(error <= TOLERANCE))).size:
@@ -80,7 +75,7 @@ def check_term_at(term: Term, x: Array, generator: np.random.Generator) -> TermC
                 f"error is {error[failed[0]]:.2g} at x = {x[:, failed[0]].round(4).tolist()}."
             )
     conditions = (Condition(*test, float(error.max())) for test, error in errors.items())
-    return TermCheck(term.label, m, tuple(conditions))
+    return TermCheck(term.label, len(x), tuple(conditions))
 
 
 def _width(term: Term) -> int:
@@ -103,20 +98,14 @@ def _has_potential(term: Term, x: Array) -> bool:
     return True
 
 
-def _evaluate(term: Term, method: str, x: Array, axes: tuple[int, ...]) -> Array:
-    """The method's result as (p, *axes, n), refused unless it has that shape and is finite."""
-    shape = (term.size(len(x)), *axes, x.shape[1])
-    with np.errstate(all="ignore"):
-        values = np.asarray(getattr(term, method)(x), dtype=float)
-    if values.shape != shape and (1, *values.shape) != shape:
-        raise InputError(
-            f"In the term {term.label!r}, {method} gave the shape {values.shape} for x of shape "
-            f"{x.shape}. It must be {shape}: weights first, and rows last."
-        )
-    if (bad := np.flatnonzero(~np.isfinite(values.reshape(-1, shape[-1])).all(axis=0))).size:
+@np.errstate(all="ignore")
+def _finite(term: Term, method: str, x: Array) -> Array:
+    """The method's result, refused unless it is finite."""
+    values = evaluate(term, method, x)
+    if (bad := np.flatnonzero(~np.isfinite(_largest(values)))).size:
         point = x[:, bad[0]].round(4).tolist()
         raise InputError(f"In the term {term.label!r}, {method} is not finite at x = {point}.")
-    return values.reshape(shape)
+    return values
 
 
 def _largest(values: Array) -> Array:
@@ -130,9 +119,9 @@ def _relative(error: Array, values: Array) -> Array:
     return _largest(error) / np.maximum(sizes, sizes[: 3 * POINTS].max() or 1.0)
 
 
-def _derivative_error(function: Callable[[Array], Array], claimed: Array, x: Array) -> Array:
-    """How far `claimed`, (..., m, n), is from central differences of `function`."""
-    errors = []
+def _derivative_error(term: Term, method: str, claimed: Array, x: Array) -> Array:
+    """How far `claimed`, (..., m, n), is from central differences of the method."""
+    errors, function = [], partial(_finite, term, method)
     for step in STEPS:
         shifts = step * np.eye(len(x))[:, :, None]
         slopes = [(function(x + shift) - function(x - shift)) / (2 * step) for shift in shifts]

@@ -1,15 +1,28 @@
 """Terms made of ridge atoms f(wᵀx), whose Hessians f″(wᵀx) wwᵀ have rank one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxgrad.errors import InputError
-from cvxgrad.gradient.products import sparse_product
 from cvxgrad.gradient.terms.base import Term
 from cvxgrad.gradient.terms.profiles import Profile, as_profile
 from cvxgrad.util.aliases import Array
+
+# A smaller matrix is multiplied sooner than it is converted. Above this share of nonzeros, BLAS is
+# quicker too.
+SPARSE_FROM, SPARSE_SHARE = 20_000, 0.02
+
+
+def compact(matrix: Array) -> Any:
+    """The matrix, in sparse form if it is nearly all zeros, as those of a wide `Quadratic` are."""
+    if matrix.size < SPARSE_FROM or np.count_nonzero(matrix) > SPARSE_SHARE * matrix.size:
+        return matrix
+    from scipy.sparse import csr_array
+
+    return csr_array(matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +91,7 @@ class RidgeTerm(Term):
         loadings = self.loadings(m)
         if loadings is None:
             return per_atom
-        summed = sparse_product(loadings.T, per_atom.reshape(len(per_atom), -1))
+        summed = compact(loadings.T) @ per_atom.reshape(len(per_atom), -1)
         return summed.reshape(-1, *per_atom.shape[1:])
 
 

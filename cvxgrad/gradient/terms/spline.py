@@ -2,9 +2,8 @@
 
 import numbers
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,15 +23,6 @@ TIED = 1e-11
 # An outer slope can reach 1/gap, and it runs on to s(0) = 0. If 0 is outside the data, other terms
 # cancel that. A gap below this share of the distance would leave the map under half its digits.
 CANCELLED = 1e-8
-
-
-class Hats(NamedTuple):
-    """For each knot: its column, and as (R, 1) its place and the gaps to its neighbours."""
-
-    column: Array
-    place: Array
-    left: Array
-    right: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,63 +70,49 @@ class Spline(RidgeTerm):
         return (sum(map(len, self.places)),)
 
     def entry(self, index: tuple[Any, ...], names: list[Name]) -> str:
-        hats = self._hats(len(names))
-        return f"{names[hats.column[index]]} at {hats.place[index][0]:.3g}"
+        column, place = self._knots(len(names))
+        return f"{names[column[index]]} at {place[index]:.3g}"
 
     def directions(self, m: int) -> Array:
-        return np.eye(m)[self._hats(m).column]
+        return np.eye(m)[self._knots(m)[0]]
 
     def bends(self, m: int) -> tuple[float, float]:
         return 0.0, 1.0
 
     def bound(self, m: int) -> Bound:
         """diag(minₖ θⱼₖ), as each slope is a convex combination of its column's weights."""
-        column, size = self._hats(m).column, self.size(m)
+        column, size = self._knots(m)[0], self.size(m)
         own = [np.flatnonzero(column == j) for j in range(m)]
         pieces = np.eye(size)[[np.resize(knots, max(map(len, own))) for knots in own]]
         return Bound(np.zeros((size, m, m)), pieces, np.eye(m)[:, None] * np.eye(m)[:, :, None])
 
     def start(self, x: Array) -> Array:
         """The slopes of the map from each column to its normal scores."""
-        places = self._places(len(x))
-        return np.concatenate([_score_slopes(*pair) for pair in zip(x, places, strict=True)])
+        column, place = self._knots(len(x))
+        return np.concatenate([_score_slopes(v, place[column == j]) for j, v in enumerate(x)])
 
     def profile(self, t: Array) -> tuple[Array, Array]:
-        hats = self._hats(len(t) // self.knots)
-        _, hat, area = _hat(hats, t)
-        area -= _hat(hats, np.zeros(1))[2]
-        return area, hat
+        _, _, hat, area = self._hats(t)
+        return area - self._hats(np.zeros((len(t), 1)))[3], hat
 
     def primitive(self, t: Array) -> Array:
-        hats = self._hats(len(t) // self.knots)
-        inside, hat, area = _hat(hats, t)
-        beyond = t - hats.place - inside
-        return inside**2 * (2 + hat) / 6 + beyond * area - t * _hat(hats, np.zeros(1))[2]
+        inside, beyond, hat, area = self._hats(t)
+        return inside**2 * (2 + hat) / 6 + beyond * area - t * self._hats(np.zeros((len(t), 1)))[3]
 
-    def _places(self, m: int) -> tuple[Array, ...]:
-        return self.places or (np.linspace(-DEFAULT_REACH, DEFAULT_REACH, self.knots),) * m
+    def _knots(self, m: int) -> tuple[Array, Array]:
+        """Each knot's column and place. Once the knots are placed, m is not needed."""
+        places = self.places or (np.linspace(-DEFAULT_REACH, DEFAULT_REACH, self.knots),) * m
+        return np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)
 
-    def _hats(self, m: int) -> Hats:
-        """The hats on m columns. Once the knots are placed, m is not needed."""
-        return _hats_at(self._places(m)) if self.places is None else self._placed_hats
-
-    @cached_property
-    def _placed_hats(self) -> Hats:
-        return _hats_at(self.places or ())
-
-
-def _hats_at(places: tuple[Array, ...]) -> Hats:
-    column = np.repeat(np.arange(len(places)), [len(knots) for knots in places])
-    gaps = [np.diff(knots, prepend=-np.inf, append=np.inf) for knots in places]
-    parts = places, [gap[:-1] for gap in gaps], [gap[1:] for gap in gaps]
-    return Hats(column, *(np.concatenate(part)[:, None] for part in parts))
-
-
-def _hat(hats: Hats, t: Array) -> tuple[Array, Array, Array]:
-    """t less the knot, clipped to the hat's support; the hat there; its area from the knot."""
-    inside = np.minimum(np.maximum(t - hats.place, -hats.left), hats.right)
-    hat = 1 - np.maximum(inside / hats.right, inside / -hats.left)
-    return inside, hat, inside * (0.5 + 0.5 * hat)
+    def _hats(self, t: Array) -> tuple[Array, Array, Array, Array]:
+        """t less the knot, inside its hat's support and beyond; the hat; its area from the knot."""
+        column, place = self._knots(len(t) // self.knots)
+        gaps = np.full((len(place) + 1, 1), np.inf)
+        np.subtract(place[1:], place[:-1], out=gaps[1:-1, 0], where=column[1:] == column[:-1])
+        left, right, shifted = gaps[:-1], gaps[1:], t - place[:, None]
+        inside = np.minimum(np.maximum(shifted, -left), right)
+        hat = 1 - np.maximum(inside / right, inside / -left)
+        return inside, shifted - inside, hat, inside * (0.5 + 0.5 * hat)
 
 
 def _quantile_knots(column: Array, count: int) -> Array:
@@ -172,12 +148,8 @@ def _score_slopes(column: Array, knots: Array) -> Array:
 
 def _increasing(knots: Array) -> Array:
     knots = np.array(knots, dtype=float)
-    if (
-        knots.ndim != 1
-        or not knots.size
-        or not np.isfinite(knots).all()
-        or (np.diff(knots) <= 0).any()
-    ):
+    finite = knots.ndim == 1 and knots.size and np.isfinite(knots).all()
+    if not finite or (np.diff(knots) <= 0).any():
         raise InputError(
             "places holds one increasing sequence of knots for each column, as in [[-1, 0, 1]]."
         )
