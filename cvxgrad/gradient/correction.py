@@ -15,7 +15,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
-from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
+from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.gradient.problem import Point, Problem
 from cvxgrad.util.aliases import Array
 
 # An interior-point solver leaves about a hundredth of this on a constraint that does not bind.
@@ -55,35 +56,35 @@ class Correction:
 
     Attributes:
         step: Δ, in the weights.
-        moved: the forms with their corrected multipliers.
+        moved: the point with its corrected multipliers.
         held: the non-negative weights that end at 0, where the identity is an inequality.
         inside: whether the corrected multipliers are still in their cones.
     """
 
-    def __init__(self, curvature: Array, excess: Array, given: Witnessed, nonnegative: Array):
-        theta, size = given.theta, len(excess)
-        ends = np.cumsum([size, *(form.auxiliary_count for form in given.forms)])
-        places = [np.r_[:size, ends[k] : ends[k + 1]] for k in range(len(given.forms))]
+    def __init__(self, curvature: Array, excess: Array, problem: Problem, point: Point):
+        self._forms = forms = problem.forms
+        given = list(zip(forms, point.witnesses, strict=True))
+        theta, size = point.theta, len(excess)
+        ends = np.cumsum([size, *(form.auxiliary_count for form in forms)])
+        places = [np.r_[:size, ends[k] : ends[k + 1]] for k in range(len(forms))]
         rooms = [_room(form, witness) for form, witness in given]
         self.matrix = np.zeros((ends[-1], ends[-1]))
         self.matrix[:size, :size] = curvature
         residual = np.concatenate([excess, *(-_imbalance(*pair) for pair in given)])
-        for form, place, room in zip(given.forms, places, rooms, strict=True):
+        for form, place, room in zip(forms, places, rooms, strict=True):
             if room.any():
                 rows = form.A[room > 0] * room[room > 0, None]
                 self.matrix[np.ix_(place, place)] += rows.T @ rows
             if form.P is not None:
                 self.matrix[np.ix_(place, place)] += form.P
 
-        whole = self._solve(residual, theta, nonnegative)
-        moves = [
-            room * (f.A @ whole[at]) for f, at, room in zip(given.forms, places, rooms, strict=True)
-        ]
+        whole = self._solve(residual, theta, problem.domain.nonnegative)
+        moves = [room * (f.A @ whole[at]) for f, at, room in zip(forms, places, rooms, strict=True)]
         witnesses = [
             replace(w, multipliers=w.multipliers + room * move, anchor=w.anchor + whole[at])
-            for w, at, room, move in zip(given.witnesses, places, rooms, moves, strict=True)
+            for w, at, room, move in zip(point.witnesses, places, rooms, moves, strict=True)
         ]
-        self.step, self.moved = whole[:size], replace(given, witnesses=witnesses)
+        self.step, self.moved = whole[:size], Point(theta, tuple(witnesses))
         self.inside = all(move @ move < 1 for move in moves)
 
     def _solve(self, residual: Array, theta: Array, nonnegative: Array) -> Array:
@@ -103,7 +104,8 @@ class Correction:
 
     def decrement(self, left: Array) -> float:
         """Newton's decrement of what is `left` of the identity. No change of units alters it."""
-        residual = np.concatenate([left, *(-_imbalance(*pair) for pair in self.moved)])
+        imbalances = map(_imbalance, self._forms, self.moved.witnesses)
+        residual = np.concatenate([left, *(-each for each in imbalances)])
         return float(np.sqrt(abs(residual @ self.factor.solve(residual))))
 
 

@@ -88,6 +88,18 @@ class Domain:
             return None
         return _conic_form(self.binding, list(self.sums.values()), self.potential.size)
 
+    def violations(self, theta: Array) -> tuple[tuple[float, str], tuple[float, str]]:
+        """By how much θ is outside, and where: at worst for convexity, and for the rest."""
+        convexity, others = [], [(0.0, "")]
+        for each in self.inequalities:
+            where = "" if each.name == "convexity" else each.name
+            (convexity if each.convexity else others).append((each.violation(theta), where))
+        others += [(abs(a @ theta - b), name) for name, (a, b) in self.sums.items()]
+        negative = np.where(self.nonnegative, -theta, 0.0)
+        if negative.max(initial=0.0) > 0:
+            others.append((negative.max(), self.potential.describe(int(negative.argmax()))))
+        return max(convexity), max(others)
+
     def multipliers(self, witness: Witness | None) -> dict[str, Array | float]:
         """Λ for each inequality and a number for each sum, by label."""
         found: dict[str, Array | float] = {
@@ -198,7 +210,7 @@ def _conic_form(
         return np.concatenate([np.zeros(0), *(each.min(axis=1) for each in lowest)])
 
     cones, rows, bounds = zip(*blocks, strict=True)
-    return ConicForm(size, np.vstack(rows), np.concatenate(bounds), cones, name="domain", lift=lift)
+    return ConicForm(size, np.vstack(rows), np.concatenate(bounds), cones, lift=lift)
 
 
 def _below(pieces: Array, span: slice, own: slice, width: int) -> Array:

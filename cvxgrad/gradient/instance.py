@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxgrad.certificate import Certificate
-from cvxgrad.convex.conic.form import ConicForm, Witnessed
+from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.extension import Extension, Parameters
+from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.rows import Rows, whole
 from cvxgrad.errors import InputError
@@ -103,8 +104,8 @@ class GInstance:
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> GFit:
         problem, sample = self.problem, self.problem.sample
-        witnessed = Witnessed(point.theta, problem.forms, point.witnesses)
-        mean_logpdf = certificate.primal + problem.penalty.value(point.theta) + witnessed.cost
+        own = OwnTerms.at(point.theta, problem.forms, point.witnesses)
+        mean_logpdf = certificate.primal + problem.penalty.value(point.theta) + own.cost
         df, redundant = count_weights(problem, point)
         overlap = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
         notices = [*self.rows.notices, *heavy_ties(problem)]
@@ -112,12 +113,12 @@ class GInstance:
             notices += units.beyond_doubles(problem, point.theta, certificate.tol)
         elif redundant:
             notices.append(overlap)
-        multipliers = _multipliers(problem, witnessed)
+        multipliers = _multipliers(problem, point) | own.labelled
         active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
         fit = GFit(
             model=self.model,
             names=self.rows.names,
-            params=self.potential.unpack(point.theta) | witnessed.variables,
+            params=self.potential.unpack(point.theta) | own.variables,
             multipliers=multipliers,
             loglik=float(sample.n * (mean_logpdf - np.log(sample.scale).sum())),
             df=df,
@@ -150,17 +151,17 @@ class GInstance:
         return Parameters(expressions, self.potential.variables)
 
 
-def _multipliers(problem: Problem, witnessed: Witnessed) -> dict[str, Any]:
-    domain, theta = problem.domain, witnessed.theta
-    found = domain.multipliers(witnessed.witnesses[0] if domain.form else None)
+def _multipliers(problem: Problem, point: Point) -> dict[str, Any]:
+    domain, theta = problem.domain, point.theta
+    found = domain.multipliers(point.witnesses[0] if domain.form else None)
     signs, held = np.zeros(len(theta)), domain.nonnegative & (theta <= 0)
     if held.any():
-        excess = problem.objective(theta)[1] - witnessed.tilt
+        excess = problem.objective(theta)[1] - problem.tilt(point.witnesses)
         signs[held] = np.maximum(-excess[held], 0.0)
     for slot in problem.potential.slots:
         if domain.nonnegative[slot.span].any():
             found[f"{slot.name}_nonnegative"] = slot.unpack(signs[slot.span])
-    return found | witnessed.labelled
+    return found
 
 
 def _test_users_terms(potential: Potential, block: Array) -> None:

@@ -96,7 +96,8 @@ class GModel(Model[GFit]):
         names = as_names(None, names) if isinstance(names, int) else as_names(names, len(names))
         potential = Potential(self.full_terms, names)
         theta = potential.pack(params)
-        _require_member(Domain(potential, 0.0, np.ones(potential.m), self._scale_name), theta)
+        scaled_by = SCALE if self.extended else None
+        _require_member(Domain(potential, 0.0, np.ones(potential.m), scaled_by), theta)
         center, scale = np.zeros(len(names)), np.ones(len(names))
         return GDistribution(
             potential.terms, self.reference, names, potential.unpack(theta), center, scale
@@ -139,29 +140,21 @@ class GModel(Model[GFit]):
 
     def domain(self, potential: Potential, spread: Array) -> Domain:
         """The weights that a fit may take, for variables of the given sizes."""
-        return Domain(potential, self.floor, spread, self._scale_name)
-
-    @property
-    def _scale_name(self) -> str | None:
-        return SCALE if self.extended else None
+        return Domain(potential, self.floor, spread, SCALE if self.extended else None)
 
 
 def _require_member(domain: Domain, theta: Array) -> None:
     if (negative := domain.nonnegative & (theta < 0)).any():
         raise InputError(f"{domain.potential.describe(int(negative.argmax()))} cannot be negative.")
-    for name, (a, b) in domain.sums.items():
-        if abs(a @ theta - b) > PRINTED:
-            raise InputError(f"The weights break the constraint {name!r}: their sum is wrong.")
-    for inequality in domain.inequalities:
-        violation = inequality.violation(theta)
-        if not inequality.convexity and violation > PRINTED:
-            raise InputError(f"The parameters break the constraint {inequality.name!r}.")
-        if inequality.convexity and violation >= 0:
-            raise InputError(
-                "These parameters may not give a density: the lower bound on the potential's "
-                f"Hessian has the eigenvalue {-violation:.3g}, and must be positive definite. "
-                "Enlarge the quadratic term, or shrink the others."
-            )
+    (flatness, _), (violation, name) = domain.violations(theta)
+    if violation > PRINTED:
+        raise InputError(f"The parameters break the constraint {name!r}.")
+    if flatness >= 0:
+        raise InputError(
+            "These parameters may not give a density: the lower bound on the potential's "
+            f"Hessian has the eigenvalue {-flatness:.3g}, and must be positive definite. "
+            "Enlarge the quadratic term, or shrink the others."
+        )
 
 
 def _implied_names(terms: Sequence[Term], params: Mapping[str, Any]) -> Sequence[Name] | int:

@@ -15,8 +15,8 @@ from cvxgrad.convex.conic.form import ConicForm, Witness, degrees_of_freedom
 from cvxgrad.gradient.correction import Correction, Factor
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.gradient.evaluation.basis import Basis
-from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.problem import Point, Problem
+from cvxgrad.gradient.references.base import Reference
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.gradient.terms.spline import Spline
 from cvxgrad.util.aliases import Array
@@ -53,15 +53,13 @@ def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> 
 
     # The matrix holds half the digits of the rows. One step of refinement restores the rest.
     products = np.zeros_like(directions)
-    sums = partial(_curvature_times, problem.likelihood, theta, directions[:, :size])
-    products[:, :size] = problem.sample.mean(sums, problem.potential.block_rows)
+    sums = partial(_curvature_times, problem.likelihood.reference, theta, directions[:, :size])
+    products[:, :size] = problem.mean(sums)
     directions = (directions - factor.solve(products))[:, :size]
     shares = np.abs(directions * factor.units[:size])
     main = np.where(shares > NEGLIGIBLE_SHARE * shares.max(axis=1)[:, None], directions, 0.0)
 
-    extremes = partial(_extremes, problem.likelihood, directions, main)
-    found = problem.sample.mean(extremes, problem.potential.block_rows, np.maximum)
-    moved, slopes, bent, bends = found.T
+    moved, slopes, bent, bends = problem.mean(partial(_extremes, directions, main), np.maximum).T
     changed = (moved > SAME_MAP * slopes) | (bent > SAME_HESSIAN * bends)
     changed |= [_seems_quadratic(problem, direction) for direction in main]
     if not changed.any():
@@ -127,11 +125,10 @@ def _seems_quadratic(problem: Problem, direction: Array) -> bool:
 
 
 def _curvature_times(
-    likelihood: Likelihood, theta: Array, directions: Array, block: Array, weights: Array
+    reference: Reference, theta: Array, directions: Array, basis: Basis, weights: Array
 ) -> Array:
-    basis = likelihood.potential.basis(block)
     A = stacked.inverse(basis.hessian(theta))
-    curvature = likelihood.reference.curvature(basis.gradient(theta))
+    curvature = reference.curvature(basis.gradient(theta))
     products = []
     for d in directions:
         g, G = basis.gradient(d, held=False), basis.hessian(d, held=False)
@@ -139,15 +136,13 @@ def _curvature_times(
     return np.array(products)
 
 
-def _extremes(
-    likelihood: Likelihood, directions: Array, main: Array, block: Array, weights: Array
-) -> Array:
+def _extremes(directions: Array, main: Array, basis: Basis, weights: Array) -> Array:
     """For each direction, the largest of g, of its atoms, of G and of its atoms.
 
     G is judged against its own atoms, and not against g's. Far from its bend, a logcosh atom is
     linear to every digit, and only its Hessian shows that it is not.
     """
-    basis, found = likelihood.potential.basis(block), []
+    found = []
     for d, large in zip(directions, main, strict=True):
         g, G = basis.gradient(d, held=False), basis.hessian(large, held=False)
         sizes = g, basis.gradient_size(d), G, basis.hessian_size(large)

@@ -1,11 +1,14 @@
 """The one description of a fit that the programs, the native solver and the check all read."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.data.rows import add
 from cvxgrad.gradient.domain import Domain
+from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.sample import Sample
@@ -44,6 +47,15 @@ class Problem:
     def forms(self) -> list[ConicForm]:
         """The domain's conic form and then the user's, where they exist."""
         return [form for form in (self.domain.form, self.user) if form is not None]
+
+    def tilt(self, witnesses: Sequence[Witness]) -> Array | float:
+        """What the forms' multipliers take from the gradient."""
+        return sum(form.tilt(w) for form, w in zip(self.forms, witnesses, strict=True))
+
+    def mean(self, function: Callable[[Basis, Array], Any], merge: Any = add) -> Any:
+        """The sum of `function(basis, shares)` over blocks of rows, whose shares add up to 1."""
+        basis, size = self.potential.basis, self.potential.block_rows
+        return self.sample.mean(lambda block, shares: function(basis(block), shares), size, merge)
 
     def means(self, theta: Array, order: int = 2) -> tuple[Any, ...]:
         """The mean log-density, its gradient, and at order 2 minus its Hessian, in one pass."""

@@ -4,15 +4,14 @@ It is a change of the weights that the constraints allow and no penalty charges 
 each g(xᵢ) as it is, and that raises the trace of G.
 """
 
-from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from cvxgrad.convex.solver.choice import solve_program
 from cvxgrad.errors import NotCertifiedError
+from cvxgrad.gradient.evaluation.basis import Basis
 from cvxgrad.gradient.evaluation.information import information
-from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.references.base import Curvature
 from cvxgrad.util.aliases import Array, Name
@@ -40,15 +39,12 @@ def null_space(gram: Array) -> Array:
 def receding(problem: Problem) -> list[Name]:
     """The columns whose curvature grows along a direction of recession, if there is one."""
     potential = problem.potential
-    gram, growth = problem.sample.mean(partial(_gram_sums, potential), potential.block_rows)
+    gram, growth = problem.mean(_gram_sums)
     sizes = np.abs(potential.split(problem.sample.points)[0]).max(axis=1)
     growth[np.abs(growth) < UNDERFLOW] = 0.0
     # An atom's gradient is small, and yet not rounding, if its columns or its Hessian are small.
-    noise = (
-        SINGULAR
-        * sizes.min(initial=1.0, where=sizes > 0)
-        * np.where(growth, np.abs(growth), 1.0).clip(max=1.0)
-    )
+    smallest = sizes.min(initial=1.0, where=sizes > 0)
+    noise = SINGULAR * smallest * np.where(growth, np.abs(growth), 1.0).clip(max=1.0)
     units = np.sqrt(np.where(gram.diagonal() > noise**2, gram.diagonal(), 1.0))
     null, growth = null_space(gram / units / units[:, None]), growth / units
     # A non-negative atom outside the null space only adds growth, and could hide the others'.
@@ -59,7 +55,7 @@ def receding(problem: Problem) -> list[Name]:
     direction = _direction(problem, null, growth / np.linalg.norm(growth), units)
     if direction is None:
         return []
-    grown = problem.sample.mean(partial(_diagonal_sums, potential, direction), potential.block_rows)
+    grown = problem.mean(lambda basis, w: w @ basis.hessian(direction, held=False).diagonal())
     return list(compress(potential.variables, grown > INVOLVED * grown.max()))
 
 
@@ -90,13 +86,8 @@ def _direction(problem: Problem, null: Array, growth: Array, units: Array) -> Ar
     return direction.value if scaled.value is not None and miss.value <= NEARNESS else None
 
 
-def _gram_sums(potential: Potential, block: Array, weights: Array) -> tuple[Array, Array]:
+def _gram_sums(basis: Basis, weights: Array) -> tuple[Array, Array]:
     """Σ w gₐᵀgᵦ, and Σ w tr Gₐ."""
-    basis = potential.basis(block)
     zero, flat = np.zeros((basis.m, basis.m, basis.n)), Curvature(np.ones((1, basis.n)))
     identity = zero + np.eye(basis.m)[:, :, None]
     return information(basis, flat, zero, zero, weights), basis.pull(zero[0], identity, weights)
-
-
-def _diagonal_sums(potential: Potential, theta: Array, block: Array, weights: Array) -> Array:
-    return weights @ potential.basis(block).hessian(theta, held=False).diagonal()

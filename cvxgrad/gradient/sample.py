@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,13 @@ class Sample:
 
     def mean(self, function: Callable[[Array, Array], Any], size: int, merge: Any = add) -> Any:
         """The sum of `function(block, shares)` over blocks, where the shares add up to 1."""
-        on_block = partial(_on_block, function, self.center, self.scale, self.n)
+        center, scale, n = self.center, self.scale, self.n  # Workers are not to be sent `self`.
+
+        # A trial step may overflow. That gives a value of −∞, which is all that needs saying.
+        def on_block(values: Array, weights: Array) -> Any:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return function(standardized(values, center, scale), weights / n)
+
         return self.rows.reduce(on_block, merge, size)
 
     @cached_property
@@ -75,16 +81,3 @@ def row_by_row(table: Table) -> Table:
         )
     repeats = np.repeat(np.arange(len(table)), table.weights.astype(int))
     return replace(table.take(repeats), weights=None)
-
-
-def _on_block(
-    function: Callable[[Array, Array], Any],
-    center: Array,
-    scale: Array,
-    n: float,
-    values: Array,
-    weights: Array,
-) -> Any:
-    # A trial step may overflow. That gives a value of −∞, which is all that needs saying.
-    with np.errstate(over="ignore", invalid="ignore"):
-        return function(standardized(values, center, scale), weights / n)

@@ -5,7 +5,6 @@ from itertools import compress
 
 import numpy as np
 
-from cvxgrad.convex.solver.quadratic import unit_diagonal
 from cvxgrad.data.moments import Moments
 from cvxgrad.errors import InputError
 from cvxgrad.gradient.evaluation.potential import Potential
@@ -34,14 +33,17 @@ def require_usable(potential: Potential, moments: Moments) -> None:
         )
 
 
+@np.errstate(invalid="ignore")
 def beyond_doubles(problem: Problem, theta: Array, tol: float) -> list[str]:
     """A notice, if rounding alone can fail the check at θ."""
     basis = problem.potential.basis(problem.sample.pilot.whole[0])
     size = (basis.gradient_size(theta) + np.abs(basis.gradient(0 * theta)).sum(axis=0)).max()
     value, _, curvature = problem.means(theta)
+    units = np.sqrt(np.where(curvature.diagonal() > 0, curvature.diagonal(), 1.0))
+    curvature = curvature / units / units[:, None]
     if size * ROUNDING > tol:
         cause = f"The terms of the map reach {size:.0e} on these rows, which is too large"
-    elif math.isfinite(value) and np.linalg.cond(unit_diagonal(curvature)[0]) * ROUNDING > tol:
+    elif math.isfinite(value) and np.linalg.cond(curvature) * ROUNDING > tol:
         cause = "The terms are too nearly dependent on these rows"
     else:
         return []
