@@ -91,8 +91,8 @@ class GDistribution(Mapped):
         return f"<GDistribution: {terms} on {listing(self.names)}, {self.reference}>"
 
     def _map(self, function: Callable[[Array], Array], rows: Any) -> Array:
-        @np.errstate(over="ignore")
         def on_values(values: Array) -> Array:
-            return function(standardized(values, self.center, self.scale))
+            with np.errstate(over="ignore"):
+                return function(standardized(values, self.center, self.scale))
 
         return map_rows(on_values, rows, self.columns or self.names, self.layout.block_rows)

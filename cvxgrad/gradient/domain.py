@@ -90,7 +90,7 @@ class Domain:
 
     def violations(self, theta: Array) -> tuple[tuple[float, str], tuple[float, str]]:
         """By how much θ is outside, and where: at worst for convexity, and for the rest."""
-        convexity, others = [], [(0.0, "")]
+        convexity, others = [(-np.inf, "")], [(0.0, "")]
         for each in self.inequalities:
             where = "" if each.name == "convexity" else each.name
             (convexity if each.convexity else others).append((each.violation(theta), where))

@@ -106,14 +106,15 @@ class GInstance:
         problem, sample = self.problem, self.problem.sample
         own = OwnTerms.at(point.theta, problem.forms, point.witnesses)
         mean_logpdf = certificate.primal + problem.penalty.value(point.theta) + own.cost
-        df, redundant = count_weights(problem, point)
+        multipliers, held = _multipliers(problem, point)
+        multipliers |= own.labelled
+        df, redundant = count_weights(problem, point, held)
         overlap = f"The terms overlap: {redundant} combination(s) of the weights change nothing."
         notices = [*self.rows.notices, *heavy_ties(problem)]
         if not certificate.ok:
             notices += units.beyond_doubles(problem, point.theta, certificate.tol)
         elif redundant:
             notices.append(overlap)
-        multipliers = _multipliers(problem, point) | own.labelled
         active = [name for name, y in multipliers.items() if np.abs(y).max() > BINDING]
         fit = GFit(
             model=self.model,
@@ -151,17 +152,25 @@ class GInstance:
         return Parameters(expressions, self.potential.variables)
 
 
-def _multipliers(problem: Problem, point: Point) -> dict[str, Any]:
+def _multipliers(problem: Problem, point: Point) -> tuple[dict[str, Any], Array]:
+    """The domain's multipliers by label, and which non-negative weights are held at 0.
+
+    An interior-point step leaves traces of such weights. A Newton step in one alone takes it to 0.
+    """
     domain, theta = problem.domain, point.theta
     found = domain.multipliers(point.witnesses[0] if domain.form else None)
     signs, held = np.zeros(len(theta)), domain.nonnegative & (theta <= 0)
-    if held.any():
-        excess = problem.objective(theta)[1] - problem.tilt(point.witnesses)
-        signs[held] = np.maximum(-excess[held], 0.0)
+    has_traces = domain.nonnegative.any() and any(w.multipliers.any() for w in point.witnesses)
+    if held.any() or has_traces:
+        pull = problem.tilt(point.witnesses) - problem.objective(theta)[1]
+        if has_traces:
+            stiffness = np.maximum(problem.means(theta)[2].diagonal(), 1.0)
+            held |= domain.nonnegative & (theta * stiffness < pull)
+        signs[held] = np.maximum(pull[held], 0.0)
     for slot in problem.potential.slots:
         if domain.nonnegative[slot.span].any():
             found[f"{slot.name}_nonnegative"] = slot.unpack(signs[slot.span])
-    return found
+    return found, held
 
 
 def _test_users_terms(potential: Potential, block: Array) -> None:

@@ -39,14 +39,7 @@ class Mapped(Density, Diagnostics):
 
     def logpdf(self, rows: Any) -> Array:
         """The log-density at each row, in the data's units; given the row's covariates, if any."""
-
-        @np.errstate(over="ignore", invalid="ignore")  # It is −∞ at a row beyond 1e154.
-        def logpdf(values: Array) -> Array:
-            ys, log_det = self.forward(values)
-            energy = self.reference.energy(ys.T)
-            return np.where(energy == np.inf, -np.inf, log_det - energy)
-
-        return map_rows(logpdf, rows, self.columns or self.names)
+        return map_rows(self._logpdf, rows, self.columns or self.names)
 
     def transform(self, rows: Any) -> Array:
         """The map that carries this law to the reference, of shape (n, m)."""
@@ -65,6 +58,12 @@ class Mapped(Density, Diagnostics):
             return map_rows(partial(self.backward, z=self._given(None)), ys, self.variables, size)
         ys = align(ys, self.variables)
         return self.backward(ys, self._given(covariates, len(ys)))
+
+    @np.errstate(over="ignore", invalid="ignore")  # It is −∞ at a row beyond 1e154.
+    def _logpdf(self, values: Array) -> Array:
+        ys, log_det = self.forward(values)
+        energy = self.reference.energy(ys.T)
+        return np.where(energy == np.inf, -np.inf, log_det - energy)
 
     def _draw(self, n: int, rng: Seed = None, covariates: Any = None) -> Array:
         require_count("n", n, 0)

@@ -69,10 +69,9 @@ def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> 
     return int(np.flatnonzero(involved > involved.max() / 2)[-1])
 
 
-def count_weights(problem: Problem, point: Point) -> tuple[int, int]:
+def count_weights(problem: Problem, point: Point, held: Array) -> tuple[int, int]:
     """Of the directions that no constraint holds: how many change the density, how many not."""
     theta, forms, witnesses = point.theta, problem.forms, point.witnesses
-    held = problem.domain.nonnegative & (theta <= 0)
     free = degrees_of_freedom(theta, forms, witnesses, held)
     # A few rows are usually enough to show that nothing overlaps.
     few = replace(problem.sample, rows=problem.sample.rows.thinned(len(theta) + FEW_ROWS))

@@ -132,6 +132,23 @@ def test_overlapping_terms_are_counted_once(triplet):
     assert "The terms overlap: 6" in fit.summary()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_weights_at_zero_are_not_counted_where_convexity_binds(seed):
+    """A cone program leaves traces of them. The model without those atoms has the same fit."""
+    rng = np.random.default_rng(seed)
+    rows = np.cumsum(rng.gamma(1, size=(200, 1)) + rng.standard_normal((200, 5)), axis=0)
+    vectors, offsets = rng.standard_normal((8, 5)) / 2, rng.standard_normal(8)
+
+    def fit_of(kept):
+        atoms = cg.Ridge(vectors[kept], offsets=offsets[kept])
+        return cg.GModel([NORMAL.terms, atoms], cg.Logistic()).fit(rows)
+
+    fit = fit_of(np.arange(8))
+    fewer = fit_of(fit.params["ridge"] > 1e-4)
+    assert fit.objective == pytest.approx(fewer.objective)
+    assert fit.df == fewer.df
+
+
 def test_a_model_with_every_term_held_is_only_scored(triplet):
     fit = cg.GModel(cg.Quadratic().at(np.eye(3))).fit(triplet)
     assert (fit.objective, fit.df) == (pytest.approx(-1.5 * np.log(2 * np.pi * np.e)), 0)

@@ -101,7 +101,7 @@ class Basis:
                 first, at = rows.start - atoms.dense.start, slot.columns
                 own = slice(first, first + slot.size)
                 g, G = (evaluate(slot.term, method, x[at]) for method in ("gradient", "hessian"))
-                self.gradients[own, at], self.hessians[own, *np.ix_(at, at)] = _times(slot, z, g, G)
+                self.gradients[own, at], self.hessians[own, np.c_[at], at] = _times(slot, z, g, G)
 
     def gradient(self, theta: Array, held: bool = True) -> Array:
         """g(xᵢ), of shape (m, n); without the held terms if `held` is false."""
