@@ -12,94 +12,68 @@ import numpy as np
 from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.gaussian.linalg import inverse_and_log_det, log_det, rounding_error, scaled
 from cvxgrad.gaussian.structured import notation
-from cvxgrad.gaussian.structured.variogram import variogram_of
+from cvxgrad.gaussian.structured.problem import Lasso
+from cvxgrad.gaussian.structured.variogram import Variogram, variogram_of
 from cvxgrad.util.aliases import Array, Name
 
 
-def latent(
-    S: Array,
-    T: Array,
-    L: Array,
-    alpha: float,
-    beta: float,
-    positive: bool,
-    names: Sequence[Name],
-    tol: float,
-) -> Certificate:
-    rules, p = notation.latent_conditions(positive), len(S)
-    W, log_det_K = inverse_and_log_det(T - L)
-    if W is None or not (T.diagonal() > 0).all():
-        return _indefinite(rules.primal, tol)
-    per_sd, per_root = S.diagonal() ** -0.5, T.diagonal() ** -0.5
-    rounding, edges = rounding_error(scaled(T - L, 1 / per_sd)), _off_diagonal(T)
-    primal = log_det_K - np.vdot(S, T - L) - alpha * np.abs(edges).sum() - beta * L.trace()
-
-    allowed = _off_diagonal((W - S).clip(-alpha, np.inf if positive else alpha))
-    # The least eigenvalue of allowed + βI is −shortfall. Shrinking `allowed` makes it 0.
-    shortfall = max(-np.linalg.eigvalsh(allowed)[0] - beta, 0.0)
-    dual = rounding - log_det(S + allowed * beta / (beta + shortfall)) - p
-
-    indefinite = -np.linalg.eigvalsh(scaled(L, per_root))[0]
-    outside = np.abs(scaled(W - S - allowed, per_sd)) + rounding
-    slack = np.abs(scaled(scaled(alpha * np.abs(edges) - (W - S) * edges, per_sd), per_root))
-    factors = np.abs((W - S + beta * np.eye(p)) @ L) * np.outer(per_sd, per_root)
-    conditions = (
-        _worst(rules.primal, scaled(edges, per_root) * positive, names, indefinite),
-        _worst(rules.dual, outside, names, shortfall / max(beta, S.diagonal().min())),
-        _worst(
-            rules.slackness, np.maximum(slack, factors / max(1, beta * per_sd.max() ** 2)), names
-        ),
+def lasso(problem: Lasso, X: Array, tol: float) -> Certificate:
+    """X is each group's K. With factors it is T and L, and the first penalty is on T."""
+    S, w, alpha, beta, positive = (
+        problem.S,
+        problem.w,
+        problem.alpha,
+        problem.beta,
+        problem.positive,
     )
-    return Certificate(conditions, float(primal), float(dual), tol)
-
-
-def joint(
-    S: Array,
-    w: Array,
-    K: Array,
-    alpha: float,
-    beta: float,
-    fused: bool,
-    positive: bool,
-    names: Sequence[Name],
-    tol: float,
-) -> Certificate:
-    """S and K are (G, p, p), and the groups' weights w are (G,)."""
-    rules, p = notation.joint_conditions(fused, positive), S.shape[1]
+    rules, is_latent = notation.lasso_conditions(problem.kind, positive), problem.kind == "latent"
+    T, K = (X[:1], X[:1] - X[1]) if is_latent else (X, X)
     inverses, log_dets = zip(*map(inverse_and_log_det, K), strict=True)
-    if any(W is None for W in inverses):
-        return _indefinite(rules.primal, tol)
-    units, roots = _outer_roots(S), _outer_roots(K)
-    rounding, edges = max(map(rounding_error, K * units)), _off_diagonal(K)
-    spread = np.abs(np.diff(edges, axis=0)).sum(axis=0) if fused else np.linalg.norm(edges, axis=0)
-    penalties = alpha * np.abs(edges).sum(axis=0) + beta * spread
-    primal = w @ (log_dets - (S * K).sum(axis=(1, 2))) - penalties.sum()
-
-    weights = w[:, None, None]
+    if any(W is None for W in inverses) or not (T.diagonal(axis1=1, axis2=2) > 0).all():
+        return _indefinite(rules[0], tol)
+    units, roots, weights = _outer_roots(S), _outer_roots(T), w[:, None, None]
+    rounding, edges = max(map(rounding_error, K * units)), _off_diagonal(T)
     excess = weights * (np.array(inverses) - S)
-    feasible = _fused_excess if fused and beta else _group_excess
-    allowed = feasible(_off_diagonal(excess), alpha, beta, positive)
-    dual = w.sum() * (rounding - p) - w @ [log_det(V) for V in S + allowed / weights]
 
+    coupling = 0.0 if is_latent else beta
+    if problem.kind == "fused" and beta:
+        spread, feasible = np.abs(np.diff(edges, axis=0)).sum(axis=0), _fused_excess
+    else:
+        spread, feasible = np.linalg.norm(edges, axis=0), _group_excess
+    penalties = alpha * np.abs(edges).sum(axis=0) + coupling * spread
+    primal = w @ (log_dets - (S * K).sum(axis=(1, 2))) - penalties.sum()
+    allowed = feasible(_off_diagonal(excess), alpha, coupling, positive)
     outside = np.abs(excess - allowed) / (weights * units) + rounding
     slack = np.abs(penalties - (excess * edges).sum(axis=0)) / (weights * units * roots).sum(axis=0)
+
+    indefinite = shortfall = 0.0
+    if is_latent:
+        L, variances = X[1], S[0].diagonal()
+        primal -= beta * L.trace()
+        indefinite = -np.linalg.eigvalsh(L / roots[0])[0]
+        # The least eigenvalue of allowed + βI is −shortfall. Shrinking `allowed` makes it 0.
+        shortfall = max(-np.linalg.eigvalsh(allowed[0])[0] - beta, 0.0)
+        allowed *= beta / (beta + shortfall)
+        shortfall /= max(beta, variances.min())
+        factors = np.abs(excess[0] @ L + beta * L) / np.sqrt(np.outer(variances, T[0].diagonal()))
+        slack = np.maximum(slack, factors / max(1, beta / variances.min()))
+
+    dual = w.sum() * (rounding - S.shape[1]) - w @ [log_det(V) for V in S + allowed / weights]
     conditions = (
-        _worst(rules.primal, (edges / roots).max(axis=0) * positive, names),
-        _worst(rules.dual, outside.max(axis=0), names),
-        _worst(rules.slackness, slack, names),
+        _worst(rules[0], (edges / roots).max(axis=0) * positive, problem.names, indefinite),
+        _worst(rules[1], outside.max(axis=0), problem.names, shortfall),
+        _worst(rules[2], slack, problem.names),
     )
     return Certificate(conditions, float(primal), float(dual), tol)
 
 
-def laplacian(variogram: Array, K: Array, names: Sequence[Name], tol: float) -> Certificate:
-    rules, p = notation.LAPLACIAN, len(K)
-    if not (K.diagonal() > 0).all():
-        return _indefinite(rules.primal, tol)
+def laplacian(sample: Variogram, K: Array, tol: float) -> Certificate:
+    variogram, names, rules, p = sample.matrix, sample.names, notation.LAPLACIAN, len(K)
     # The determinant of a Laplacian without one column, times p, is that of K + 11ᵀ/p. Unlike
     # that sum, it keeps its digits in any units.
     grounded, log_det_K = inverse_and_log_det(K[1:, 1:])
-    if grounded is None:
-        return _indefinite(rules.primal, tol)
+    if grounded is None or not K[0, 0] > 0:
+        return _indefinite(rules[0], tol)
     log_det_K += np.log(p)
     primal = log_det_K + np.vdot(variogram, K) / 2
 
@@ -111,9 +85,9 @@ def laplacian(variogram: Array, K: Array, names: Sequence[Name], tol: float) -> 
 
     row_sums = np.abs(K.sum(axis=1) / K.diagonal()).max()
     conditions = (
-        _worst(rules.primal, scaled(_off_diagonal(K), per_root), names, row_sums),
-        _worst(rules.dual, ratios - 1, names),
-        _worst(rules.slackness, np.abs((ratios - 1) * variogram * K), names),
+        _worst(rules[0], scaled(_off_diagonal(K), per_root), names, row_sums),
+        _worst(rules[1], ratios - 1, names),
+        _worst(rules[2], np.abs((ratios - 1) * variogram * K), names),
     )
     return Certificate(conditions, float(primal), float(dual), tol)
 

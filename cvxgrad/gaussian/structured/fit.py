@@ -10,7 +10,7 @@ import numpy as np
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.linalg import partial_correlations
-from cvxgrad.gaussian.structured.variogram import variogram_of
+from cvxgrad.gaussian.structured.variogram import covariance_of, fitted_variogram
 from cvxgrad.graphs.centrality import off_diagonal
 from cvxgrad.graphs.edges import GraphFit
 from cvxgrad.report.blocks import Block, Grid
@@ -157,13 +157,12 @@ class LaplacianFit(GraphFit):
     @cached_property
     def variogram(self) -> Array:
         """The fitted variance (p, p) of the difference between each two columns."""
-        return variogram_of(np.pad(np.linalg.inv(self.params["laplacian"][1:, 1:]), (1, 0)))
+        return fitted_variogram(self.params["laplacian"])
 
     @property
     def predictability(self) -> Array:
         """R² of each column's difference from the mean of all, on the other columns."""
-        G, p = self.variogram, len(self.names)
-        variances = G.mean(axis=1) - G.mean() / 2
+        variances, p = covariance_of(self.variogram).diagonal(), len(self.names)
         return 1 - (1 - 1 / p) ** 2 / (self.params["laplacian"].diagonal() * variances)
 
     @property

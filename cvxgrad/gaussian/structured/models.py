@@ -17,8 +17,12 @@ from cvxgrad.gaussian.notation import symbols
 from cvxgrad.gaussian.structured import notation
 from cvxgrad.gaussian.structured.fit import JointFit, LaplacianFit, LatentFit
 from cvxgrad.gaussian.structured.groups import GroupedRows, each_group
-from cvxgrad.gaussian.structured.instance import on_scale
-from cvxgrad.gaussian.structured.instances import JointInstance, LaplacianInstance, LatentInstance
+from cvxgrad.gaussian.structured.instances import (
+    JointInstance,
+    LaplacianInstance,
+    LatentInstance,
+    on_scale,
+)
 from cvxgrad.gaussian.structured.tuning import JointTuning, LatentTuning
 from cvxgrad.gaussian.structured.variogram import (
     Variogram,
@@ -104,7 +108,7 @@ class LatentLasso(_TwoPenalties[LatentFit]):
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> LatentInstance:
         sample = _sample(self.sparse_model(), data, missing, weights, MAX_COLUMNS)
-        return LatentInstance(self, sample.names, sample)
+        return LatentInstance.of(self, "latent", {None: sample})
 
     def explain(self) -> Explanation:
         letters = symbols(self.standardize) + self.extension.rules()
@@ -113,7 +117,9 @@ class LatentLasso(_TwoPenalties[LatentFit]):
     def tuning(self, data: Any, missing: str, weights: Any) -> LatentTuning:
         instance = self.bind(data, missing, weights)
         sample, sparse = instance.sample, self.sparse_model().tuning(data, missing, weights)
-        return LatentTuning(self, sample, missing, sample.n, sample.p, instance.S, sparse)
+        return LatentTuning(
+            self, sample, missing, sample.n, sample.p, instance.problem.S[0], sparse
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,18 +173,19 @@ class JointLasso(_TwoPenalties[JointFit]):
                 f"There are {len(samples):,} groups of {len(names):,} columns. The limits are "
                 f"{MAX_GROUPS} groups, and {MAX_ENTRIES:,} entries in all their matrices."
             )
-        return JointInstance(self, names, samples)
+        return JointInstance.of(self, self.penalty, samples)
 
     def explain(self) -> Explanation:
         letters = symbols(self.standardize) + self.extension.rules()
-        return notation.joint(self.title, self.penalty == "fused", self.positive, letters)
+        return notation.joint(self.title, self.penalty, self.positive, letters)
 
     def tuning(self, data: Any, missing: str, weights: Any) -> JointTuning:
         instance = self.bind(data, missing, weights)
-        samples, (i, j) = instance.samples, np.triu_indices(len(instance.names), 1)
+        samples, problem = instance.samples, instance.problem
+        i, j = np.triu_indices(p := len(problem.names), 1)
         sparse = tuple(self.sparse_model().tuning(each, missing, None) for each in samples.values())
-        n, slopes = sum(each.n or 0 for each in sparse), instance.w[:, None] * instance.S[:, i, j]
-        return JointTuning(self, samples, missing, n, len(instance.names), slopes, sparse)
+        n, slopes = sum(each.n or 0 for each in sparse), problem.w[:, None] * problem.S[:, i, j]
+        return JointTuning(self, samples, missing, n, p, slopes, sparse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +229,7 @@ class Laplacian(Model[LaplacianFit]):
             sample = _sample(MTP2(), data, missing, weights, MAX_LAPLACIAN_COLUMNS)
             matrix = variogram_of(on_scale(sample, self))
             variogram = Variogram(matrix, sample.names, sample.n, sample.notices)
-        return LaplacianInstance(self, variogram.names, variogram)
+        return LaplacianInstance(self, variogram)
 
     def explain(self) -> Explanation:
         return notation.laplacian(self.title, self.extension.rules())

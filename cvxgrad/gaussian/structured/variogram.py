@@ -1,7 +1,7 @@
 """Variograms Γᵢⱼ = Var(xᵢ − xⱼ): of a covariance, as users give them, and of extremes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,10 +24,21 @@ class Variogram:
     n: float | None = None
     notices: tuple[str, ...] = ()
 
+    kind: ClassVar[str] = "laplacian"
+
 
 def variogram_of(covariance: Array) -> Array:
     variances = covariance.diagonal()
     return variances[:, None] + variances - 2 * covariance
+
+
+def covariance_of(G: Array) -> Array:
+    """The covariance of the columns less their mean, which has the variogram G."""
+    return (G.mean(axis=0) + G.mean(axis=1)[:, None] - G.mean() - G) / 2
+
+
+def fitted_variogram(laplacian: Array) -> Array:
+    return variogram_of(np.pad(np.linalg.inv(laplacian[1:, 1:]), (1, 0)))
 
 
 def given_variogram(data: Any) -> Variogram | None:
@@ -50,8 +61,7 @@ def given_variogram(data: Any) -> Variogram | None:
     }.items():
         for pair in np.argwhere(at)[:1]:
             raise InputError(f"The variogram of {listing(names[j] for j in pair)} {fault}.")
-    centred = G - G.mean(axis=0) - G.mean(axis=1)[:, None] + G.mean()
-    if (least := np.linalg.eigvalsh(-centred / 2)[0]) < -len(G) * rounding:
+    if (least := np.linalg.eigvalsh(covariance_of(G))[0]) < -len(G) * rounding:
         raise InputError(
             f"No data has this variogram: the covariance that it implies has the eigenvalue "
             f"{least:.3g}. The square roots of its entries must be distances between points."
