@@ -1,10 +1,13 @@
 """A user's own constraints and penalties on Gaussian models, small and large."""
 
+from contextlib import suppress
+
 import cvxpy as cp
 import numpy as np
 import pytest
 
 import cvxgrad as cg
+from cvxgrad.convex.solver.choice import solve_program
 
 
 def rows(p, n=300, seed=0):
@@ -101,3 +104,22 @@ def test_constraints_that_allow_no_definite_matrix_are_named(p):
 def test_a_reward_for_precision_leaves_no_maximum(p):
     with pytest.raises(cg.NoMLEError):
         cg.MTP2().penalized(lambda p: -2 * K(p)[0, 0]).fit(rows(p))
+
+
+@pytest.mark.parametrize("model", [cg.MTP2(), cg.GraphicalLasso(0.0)])
+@pytest.mark.parametrize(
+    "constraint", [lambda p: K(p) >> 0.5 * np.eye(5), lambda p: cp.norm(K(p)[3]) <= 1]
+)
+def test_statements_are_certified_beside_a_near_copy(model, constraint):
+    x = rows(5)
+    x[:, 1] = x[:, 0] + 5e-4 * np.random.default_rng(1).normal(size=len(x))
+    assert model.subject_to(constraint).fit(x).params["scaled_precision"].max() > 1e6
+
+
+def test_constraints_are_not_called_infeasible_on_an_unfinished_search(monkeypatch):
+    def hurried(problem, solver, options):
+        return solve_program(problem, solver, options | {"max_iters": 2})
+
+    monkeypatch.setattr("cvxgrad.gaussian.extended.solve_program", hurried)
+    with suppress(cg.NotCertifiedError):
+        stated(cg.MTP2(), "spectrum").fit(rows(9), solver_options={"max_iter": 1})
