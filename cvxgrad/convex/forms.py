@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -20,13 +20,12 @@ from cvxgrad.convex.atoms.cones import (
 from cvxgrad.convex.atoms.norms import Absolute, Hinge
 from cvxgrad.convex.atoms.smooth import Square
 from cvxgrad.convex.conic.cones import Cone, packing
-from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.convex.conic.form import ConicForm, Witness, between
 from cvxgrad.convex.conic.program import compile_cones
 from cvxgrad.convex.linear import (
     Affine,
     exact_product,
     scale_rows,
-    selection,
     stacked,
     with_auxiliaries,
 )
@@ -40,56 +39,43 @@ def conic_form(terms: Sequence[Term], c: Array, units: Array) -> ConicForm:
     size = len(c)
     own = [_own_form(term, positive(term.argument.size(units))) for term in terms]
     starts = np.cumsum([size, *(form.auxiliary_count for form in own)])
-    maps = [Affine(selection(np.arange(size), starts[-1]), np.zeros(size))]
-    for term, form, start in zip(terms, own, starts, strict=False):
-        z = with_auxiliaries(term.argument.reshaped(-1), form.auxiliary_count, start)
-        maps.append(z.widened(starts[-1]))
-    atoms = _side_by_side([ConicForm(size, sparse.csr_array((0, size)), np.zeros(0), (), c), *own])
-    z, every = stacked(maps), np.concatenate([units, np.ones(starts[-1] - size)])
-    z = Affine(z.A.after(selection(np.arange(len(every)), len(every), every)), z.b)
+    every = np.concatenate([units, np.ones(starts[-1] - size)])
+    maps = [
+        with_auxiliaries(term.argument.reshaped(-1), form.auxiliary_count, start).widened(
+            starts[-1]
+        )
+        for term, form, start in zip(terms, own, starts, strict=False)
+    ]
+    nothing = sparse.csr_array((0, len(every)))
+    placed = [ConicForm(size, nothing, np.zeros(0), (), np.pad(c, (0, len(every) - size)))]
+    placed += map(_substituted, own, maps)
 
     def read(witness: Witness) -> tuple[Array, ...]:
-        slopes = atoms.tilt(replace(witness, anchor=z(witness.anchor)))
-        ys = np.split(slopes, np.cumsum([len(each.b) for each in maps]))[1:]
-        return tuple(y[: t.b.size].reshape(t.b.shape) for t, y in zip(terms, ys, strict=False))
+        pulls = np.split(witness.multipliers, np.cumsum([len(form.b) for form in own]))
+        return tuple(
+            form.tilt(Witness(np.zeros(0), y, z(every * witness.anchor))).reshape(term.b.shape)
+            for term, form, z, y in zip(terms, own, maps, pulls, strict=False)
+        )
 
-    return replace(_substituted(atoms, z), size=size, read=read)
-
-
-class Conic(NamedTuple):
-    form: ConicForm
-
-
-def conic(terms: Sequence[Term], c: Array, units: Array | None = None) -> Conic:
-    units = np.ones(len(c)) if units is None else units
-    form = conic_form(terms, c, units)
-    factors = np.concatenate([1 / units, np.ones(form.auxiliary_count)])
-    back = Affine(selection(np.arange(len(factors)), len(factors), factors), 0 * factors)
-    return Conic(replace(_substituted(form, back), size=len(c)))
-
-
-def _side_by_side(forms: Sequence[ConicForm]) -> ConicForm:
-    """The sum of forms that share no variable. Its θ holds all their variables in turn."""
-    widths = [form.A.shape[1] for form in forms]
-    pairs = list(zip(forms, widths, strict=True))
-    curved = [sparse.csr_array((k, k)) if form.P is None else form.P for form, k in pairs]
-    return ConicForm(
-        size=sum(widths),
-        A=sparse.block_diag([form.A for form in forms], "csr"),
-        b=np.concatenate([form.b for form in forms]),
-        cones=tuple(cone for form in forms for cone in form.cones),
-        c=np.concatenate([form.cost_gradient(np.zeros(k)) for form, k in pairs]),
-        P=sparse.block_diag(curved, "csr") if any(P.nnz for P in curved) else None,
-        d=sum(form.d for form in forms),
-    )
+    A, b = sparse.vstack([f.A for f in placed], format="csr"), np.concatenate([f.b for f in placed])
+    A.data *= every[A.indices]
+    cones, d = tuple(cone for form in own for cone in form.cones), sum(form.d for form in placed)
+    cost = every * sum(form.c for form in placed if form.c is not None)
+    curved = [form.P for form in placed if form.P is not None]
+    P = between(every, sum(curved[1:], curved[0]), every) if curved else None
+    return ConicForm(size, A, b, cones, cost if cost.any() else None, P, d, read=read)
 
 
 def _substituted(form: ConicForm, z: Affine) -> ConicForm:
     """The form with (θ, t) = z(x), as one over x."""
-    M, c = z.A.plain, z.A.adjoint(form.cost_gradient(z.b))
-    A, b = exact_product(form.A, M), exact_product(-form.A, z.b, form.b)
-    P = None if form.P is None else sparse.csr_array(M.T @ (form.P @ M))
-    return ConicForm(M.shape[1], A, b, form.cones, c if c.any() else None, P, form.cost(z.b))
+    M = z.A.tocsr()
+    if len(form.cones) > 1 and form.cones[0].kind == "zero":
+        A, b = exact_product(form.A, M), exact_product(-form.A, z.b, form.b)
+    else:
+        A, b = form.A @ M, form.b - form.A @ z.b
+    P = None if form.P is None else M.T @ (form.P @ M)
+    c = z.A.adjoint(form.cost_gradient(z.b)) if form.has_cost else None
+    return ConicForm(M.shape[1], A, b, form.cones, c, P, form.cost(z.b))
 
 
 def _own_form(term: Term, sizes: Array) -> ConicForm:

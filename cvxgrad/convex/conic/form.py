@@ -207,6 +207,15 @@ def rules(name: str = "user") -> tuple[Rule, ...]:
     return tuple(Rule(f"{name} {rule.name}", rule.formula, rule.latex) for rule in generic)
 
 
+def between(left: Array, M: Any, right: Array) -> Any:
+    """diag(left) M diag(right), dense or sparse as M is."""
+    if isinstance(M, np.ndarray):
+        return M * right * left[:, None]
+    M = M.tocsc(copy=True)
+    M.data *= left[M.indices] * np.repeat(right, np.diff(M.indptr))
+    return M
+
+
 def degrees_of_freedom(
     theta: Array,
     forms: Sequence[ConicForm],

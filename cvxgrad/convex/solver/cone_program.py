@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgrad.convex.conic.cones import Cone
+from cvxgrad.convex.conic.form import between
 from cvxgrad.convex.solver.choice import without_panics
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.util.aliases import Array
@@ -82,15 +83,6 @@ class ConeProgram:
     @cached_property
     def _cone_index(self) -> Array:
         return np.repeat(np.arange(len(self.cones)), [cone.size for cone in self.cones])
-
-
-def between(left: Array, M: Any, right: Array) -> Any:
-    """diag(left) M diag(right), dense or sparse as M is."""
-    if not sparse.issparse(M):
-        return M * right * left[:, None]
-    M = M.tocsc(copy=True)
-    M.data *= left[M.indices] * np.repeat(right, np.diff(M.indptr))
-    return M
 
 
 def solve(program: ConeProgram) -> Solution:

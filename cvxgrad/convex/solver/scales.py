@@ -10,7 +10,6 @@ from cvxgrad.convex.atoms.cones import ConeAtom, Zero
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.atoms.smooth import Log
 from cvxgrad.convex.conic.form import ConicForm
-from cvxgrad.convex.solver.cone_program import between
 from cvxgrad.convex.terms import Decomposition, Term
 from cvxgrad.util.aliases import Array
 
@@ -55,14 +54,6 @@ def divided(form: ConicForm, scale: float) -> ConicForm:
     """The form with its cost divided by `scale`."""
     c, P = (None if each is None else each / scale for each in (form.c, form.P))
     return replace(form, c=c, P=P, d=form.d / scale)
-
-
-def rescaled(form: ConicForm, units: Array, scale: float) -> ConicForm:
-    """The form over x / units, with its cost divided by `scale`."""
-    units = np.concatenate([units, np.ones(form.auxiliary_count)])
-    c = None if form.c is None else form.c * units / scale
-    P = None if form.P is None else between(units / scale, form.P, units)
-    return replace(form, A=between(np.ones(len(form.b)), form.A, units), c=c, P=P, d=form.d / scale)
 
 
 def typical(term: Term, c: Array) -> Array | None:

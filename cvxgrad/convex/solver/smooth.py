@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.atoms.smooth import Entropy, Huber, Log
 from cvxgrad.convex.conic.cones import pack
-from cvxgrad.convex.solver.cone_program import between
+from cvxgrad.convex.conic.form import between
 from cvxgrad.convex.solver.step import FEW_VARIABLES
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array

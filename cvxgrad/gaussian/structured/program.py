@@ -94,8 +94,8 @@ def laplacian_dual(sample: Variogram) -> cp.Problem:
     return cp.Problem(cp.Minimize(-cp.log_det(W + 1 / p) - (p - 1)), constraints)
 
 
-PRIMALS = {"latent": latent, "group": joint, "fused": joint, "laplacian": laplacian}
-DUALS = {
+PRIMALS: dict[str, Any] = {"latent": latent, "group": joint, "fused": joint, "laplacian": laplacian}
+DUALS: dict[str, Any] = {
     "latent": latent_dual,
     "group": joint_dual,
     "fused": joint_dual,
