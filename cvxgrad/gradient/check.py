@@ -53,16 +53,14 @@ TRUST_NOTE = (
 @np.errstate(over="ignore", invalid="ignore")  # A wild answer gets infinite residuals.
 def check(problem: Problem, point: Point, tol: float) -> Certificate:
     """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
-    theta, penalty, nonnegative = point.theta, problem.penalty, problem.domain.nonnegative
+    theta, nonnegative = point.theta, problem.domain.nonnegative
     own = OwnTerms.at(theta, problem.forms, point.witnesses)
-    value, gradient, information = problem.means(theta)
-    primal = value - penalty.value(theta)
-    excess = gradient - penalty.gradient(theta) - problem.tilt(point.witnesses)
-    curvature = information + np.diag(penalty.diagonal)
+    primal, gradient, curvature = problem.objective(theta)
+    excess = gradient - problem.tilt(point.witnesses)
 
     stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
     stein, dual = STEIN.measured(math.inf), math.inf
-    if math.isfinite(value) and np.isfinite(curvature).all():
+    if math.isfinite(primal) and np.isfinite(curvature).all():
         # A non-negative weight may be pushed down, but only if it is at 0.
         room = 1 / np.sqrt(np.maximum(curvature.diagonal(), 1.0))
         room = np.where(nonnegative & (excess < 0), np.minimum(theta, room), room)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.data.rows import add
 from cvxgrad.gradient.domain import Domain
@@ -62,10 +64,11 @@ class Problem:
         sums = partial(self.likelihood.sums, theta, order=order)
         return self.sample.mean(sums, self.potential.block_rows)
 
-    def objective(self, theta: Array) -> tuple[float, Array]:
-        """The mean log-density less the smooth penalty, and its gradient."""
-        value, gradient = self.means(theta, order=1)
-        return value - self.penalty.value(theta), gradient - self.penalty.gradient(theta)
+    def objective(self, theta: Array, order: int = 2) -> tuple[Any, ...]:
+        """`means`, less the smooth penalty."""
+        (value, gradient, *curvature), penalty = self.means(theta, order), self.penalty
+        curvature = [H + np.diag(penalty.diagonal) for H in curvature]
+        return value - penalty.value(theta), gradient - penalty.gradient(theta), *curvature
 
 
 @dataclass(frozen=True, eq=False)

@@ -146,9 +146,8 @@ def _log_dets(G: cp.Expression) -> tuple[cp.Expression, cp.Constraint]:
     each = np.arange(len(j))
     places[each, j, m + k] = places[each, m + k, j] = 1.0
     places[each, m + j, m + k] = j == k
-    blocks = G.reshape((n, m * m), order="C") @ np.kron(corner, corner) + T @ places.reshape(
-        len(j), -1
-    )
+    blocks = G.reshape((n, m * m), order="C") @ np.kron(corner, corner)
+    blocks += T @ places.reshape(len(j), -1)
     cones = cp.PSD(blocks.reshape((n, 2 * m, 2 * m), order="C")).set_label("log_det")
     return cp.sum(cp.log(T[:, j == k]), axis=1), cones
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.alignment import align, aligned_table
+from cvxgrad.data.alignment import aligned_table
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import InputError
 from cvxgrad.report.blocks import Grid, Report
@@ -86,13 +86,9 @@ def quantile_quantile(data: Any, against: Any = None, *, rng: Seed = 0) -> Quant
         root = (axes * np.sqrt(variances.clip(0))) @ axes.T
         points = normal_points(len(rows), table.p, generator) @ root * scale + table.mean
         return paired(table.names, table.values[rows], points, rows, "the normal law")
-    other = (
-        against
-        if isinstance(against, Table)
-        else Table(align(against, table.columns), missing_values=[])
-    )
+    other = aligned_table(against, table.columns, "raise")
     rows = chosen_rows(table, min(len(other), MAX_POINTS), generator)
-    points = align(against, table.columns)[chosen_rows(other, len(rows), generator)]
+    points = other.values[chosen_rows(other, len(rows), generator)]
     return paired(table.names, table.values[rows], points, rows, "a second sample")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from cvxgrad.convex.solver.choice import solve_program
 from cvxgrad.errors import NotCertifiedError
 from cvxgrad.gradient.evaluation.basis import Basis
-from cvxgrad.gradient.evaluation.information import information
+from cvxgrad.gradient.evaluation.likelihood import information
 from cvxgrad.gradient.problem import Problem
 from cvxgrad.gradient.references.base import Curvature
 from cvxgrad.util.aliases import Array, Name

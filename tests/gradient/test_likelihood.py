@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cvxgrad as cg
-from cvxgrad.gradient.evaluation import information
 from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 
@@ -12,7 +11,7 @@ from cvxgrad.gradient.evaluation.potential import Potential
 @pytest.mark.parametrize("reference", [cg.Normal(), cg.Logistic(), cg.Hyperbolic()], ids=repr)
 @pytest.mark.parametrize("m", [4, 9])
 def test_gradient_and_curvature(m, reference, monkeypatch):
-    monkeypatch.setattr(information, "COMPILED_FROM", 0)
+    monkeypatch.setattr("cvxgrad.gradient.evaluation.likelihood.COMPILED_FROM", 0)
     rng = np.random.default_rng(0)
     terms = (
         cg.Quadratic()

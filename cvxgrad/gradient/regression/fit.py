@@ -142,9 +142,7 @@ class RegressionFit(Fit, Mapped, Sampler, Testable):
     def findings(self) -> Sequence[Block]:
         blocks: list[Block] = []
         if self.covariates:
-            lines = [
-                (str(z), *row) for z, row in zip(self.covariates, self.coefficients, strict=True)
-            ]
+            lines = list(zip(map(str, self.covariates), *self.coefficients.T, strict=True))
             blocks.append("The centre's slope at the mean covariates, in the data's units:")
             blocks.append(Grid(("covariate", *self.variables), lines))
         for name, knots in zip(self.design.shape, self.design.knots, strict=True):

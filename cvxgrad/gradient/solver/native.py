@@ -76,7 +76,8 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
         if len(theta) >= COSTLY and math.isfinite(known.value):
             moved = theta - place
             if moved @ known.curvature @ moved < UNCHANGED * settings.tol:
-                return Quadratic(*problem.objective(theta), known.curvature)
+                value, gradient = problem.objective(theta, order=1)
+                return Quadratic(value, gradient, known.curvature)
         place, known = theta, _expand(problem, theta)
         return known
 
@@ -85,9 +86,7 @@ def _ascend(problem: Problem, starts: list[Array], settings: Settings) -> newton
 
 
 def _expand(problem: Problem, theta: Array) -> Quadratic:
-    value, gradient, curvature = problem.means(theta)
-    penalty = problem.penalty
-    gradient = gradient - penalty.gradient(theta)
+    value, gradient, curvature = problem.objective(theta)
     least = np.abs(gradient) / (REACH * (1 + np.abs(theta)))
-    np.fill_diagonal(curvature, np.maximum(curvature.diagonal() + penalty.diagonal, least))
-    return Quadratic(value - penalty.value(theta), gradient, curvature)
+    np.fill_diagonal(curvature, np.maximum(curvature.diagonal(), least))
+    return Quadratic(value, gradient, curvature)

@@ -40,11 +40,8 @@ class Radial(Term):
             scales = scales.repeat(len(centers))
         if scales.ndim != 1 or not scales.size or not np.all((scales > 0) & (scales < np.inf)):
             raise InputError("Radial takes one or more positive scales.")
-        if (
-            centers.ndim != 2
-            or len(centers) not in (1, len(scales))
-            or not np.isfinite(centers).all()
-        ):
+        paired = centers.ndim == 2 and len(centers) in (1, len(scales))
+        if not paired or not np.isfinite(centers).all():
             raise InputError("Radial takes one finite centre, or one for each scale.")
         vars(self).update(scales=scales, centers=centers)
 
