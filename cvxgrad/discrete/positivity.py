@@ -1,10 +1,10 @@
 """The exact check of MTP2 for tables, fitted discrete models and pairwise models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inequalities.density import check_density
 from cvxgrad.discrete.inequalities.minors import FLOAT_TIE, Products
 from cvxgrad.discrete.inequalities.orders import TwoWayTables, signed_verdict
-from cvxgrad.discrete.inequalities.witnesses import Entries, Tally
+from cvxgrad.discrete.inequalities.witnesses import Entries, Inequalities, tally
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.pairwise import PairwiseModel
 from cvxgrad.discrete.table.fit import TableFit
-from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
+from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.errors import InputError
 from cvxgrad.graphs.verdict import Verdict
 from cvxgrad.report.text import listing
@@ -82,90 +82,56 @@ def check_table(counts: Counts, signed: bool = False, tie: float = FLOAT_TIE) ->
 
 
 def _check_cells(counts: Counts, tie: float) -> Verdict:
-    cells, index = counts.patterns, CellIndex(counts.patterns, counts.shape)
-    products = Products(counts.counts, tie)
-    entries = Entries(
-        counts.names,
-        counts.levels,
-        "n" if products.exact else "p",
-        cells,
-        lambda four: [counts.counts[row] if row >= 0 else 0 for row in index.find(four)],
-    )
-    notes = () if products.exact else (f"The table holds floats: products within {tie:g} tie.",)
-    tally, support = Tally(), _support(counts, products.logs, index)
-    if isinstance(support, Lattice):
-        _tally_diamonds(tally, support, products, entries)
-        return tally.verdict(counts.names, "the table", sample=products.exact, notes=notes)
+    products, lattice = Products(counts.counts, tie), Lattice(counts.patterns, counts.shape)
+    symbol = "n" if products.exact else "p"
+    entries = Entries(counts.names, counts.levels, symbol, lattice, counts.counts)
+    verdict = partial(tally, names=counts.names, subject="the table", sample=products.exact)
+    x, y = np.empty((2, 0), dtype=int) if lattice.is_full else _open_pairs(lattice, products.logs)
+    if not len(x):
+        notes = () if products.exact else (f"The table holds floats: products within {tie:g} tie.",)
+        return verdict(entries.diamonds(products.log_ratio), notes=notes)
     # The verdict is settled. The rest only finds the witnesses that a reader would look for.
-    x, y = support[:, np.argsort(-products.logs[support].sum(axis=0), kind="stable")]
+    minors: Iterable[Inequalities] = ()
     if math.prod(counts.shape) <= MAX_SCANNED_CELLS:
-        full, dense = Lattice.full(counts.shape), Products(counts.table.ravel(), tie)
-        _tally_diamonds(tally, full, dense, replace(entries, cells=full.cells))
-        apart = np.abs(cells[x] - cells[y]).sum(axis=1) > 2
+        dense = replace(entries, lattice=Lattice.full(counts.shape), values=counts.table.ravel())
+        minors = dense.diamonds(Products(dense.values, tie).log_ratio)
+        apart = np.abs(lattice.cells[x] - lattice.cells[y]).sum(axis=1) > 2
         x, y = x[apart], y[apart]
-    tally.add(np.full(len(x), -np.inf), x, y, entries)
-    return tally.verdict(counts.names, "the table", sample=products.exact, notes=(SUPPORT_NOTE,))
+    unclosed = entries, x, y, np.full(len(x), -np.inf)
+    return verdict(chain(minors, [unclosed]), notes=(SUPPORT_NOTE,))
 
 
-def _tally_diamonds(tally: Tally, lattice: Lattice, products: Products, entries: Entries) -> None:
-    for x, y, meet, join in lattice.diamonds_by_pair():
-        tally.add(products.log_ratio(meet, join, x, y), x, y, entries)
+def _open_pairs(lattice: Lattice, logs: Array) -> Array:
+    """(2, k) rows whose meet or join is absent, with the most mass first. A lattice has none."""
 
+    def by_mass(pairs: Array) -> Array:
+        return np.argsort(-logs[pairs].sum(axis=0), kind="stable")
 
-def _support(counts: Counts, logs: Array, index: CellIndex) -> Lattice | Array:
-    """The cells as a lattice; or, if they are none, (2, k) rows whose meet or join is absent."""
-    cells, shape = counts.patterns, counts.shape
-    if len(cells) == math.prod(shape) and np.array_equal(
-        (full := Lattice.full(shape)).cells, cells
-    ):
-        return full
-    generators = Generators(cells)
-    found = (_open_pairs(cells, generators, index, i) for i in range(len(shape)))
-    pairs = np.hstack([_heaviest(each, logs) for each in found])
-    if not pairs.size:
-        return Lattice.of(cells, generators, index)
-    flat = np.sort(pairs.min(axis=0) * len(cells) + pairs.max(axis=0))  # `unique` is far slower.
-    return np.array(np.divmod(flat[np.diff(flat, prepend=-1) > 0], len(cells)))
-
-
-def _heaviest(pairs: Array, logs: Array) -> Array:
-    if pairs.shape[1] <= MAX_OPEN_PAIRS:
-        return pairs
-    return pairs[:, np.argpartition(-logs[pairs].sum(axis=0), MAX_OPEN_PAIRS)[:MAX_OPEN_PAIRS]]
-
-
-def _open_pairs(cells: Array, generators: Generators, index: CellIndex, i: int) -> Array:
-    """The cells are closed if they hold each generator, and its join with each of them."""
-    lacking = np.flatnonzero(index.find(generators.least[i]) < 0)
-    if not len(lacking):
-        rows, lifts = generators.lift(cells, i)
-        leaving = index.find(np.maximum(cells[rows], lifts)) < 0
-        return np.array([rows[leaving], index.find(lifts[leaving])])
-    # Meets taken one row at a time lead to the absent generator, so one of them is the first out.
-    rows = np.flatnonzero(cells[:, i] >= lacking[-1])
-    meets = index.find(np.minimum.accumulate(cells[rows]))
-    step = np.argmax(meets < 0)
-    return np.array([[meets[step - 1]], [rows[step]]])
+    found = map(lattice.open_pairs, range(len(lattice.shape)))
+    pairs = np.hstack([each[:, by_mass(each)[:MAX_OPEN_PAIRS]] for each in found])
+    flat = np.unique(pairs.min(axis=0) * len(logs) + pairs.max(axis=0))
+    pairs = np.array(np.divmod(flat, len(logs)))
+    return pairs[:, by_mass(pairs)]
 
 
 def check_pairwise(model: PairwiseModel, signed: bool = False) -> Verdict:
     """Whether every edge potential is MTP2: as it is, or under some order of the levels."""
+
+    def check(orders: Sequence[Array]) -> Verdict:
+        return tally(_edge_minors(model, orders), model.names, "the model", notes=(PAIRWISE_NOTE,))
+
     if not signed:
-        return _check_potentials(model, [np.arange(size) for size in model.shape])
+        return check([np.arange(size) for size in model.shape])
     used = [np.ones(size, dtype=bool) for size in model.shape]
     potentials = TwoWayTables(used, list(model.tables), lambda i, j: model.tables[i, j], FLOAT_TIE)
-    return signed_verdict(partial(_check_potentials, model), model.levels, potentials)
+    return signed_verdict(check, model.levels, potentials)
 
 
-def _check_potentials(model: PairwiseModel, orders: Sequence[Array]) -> Verdict:
-    names, tally = model.names, Tally()
+def _edge_minors(model: PairwiseModel, orders: Sequence[Array]) -> Iterator[Inequalities]:
+    names = model.names
     levels = [[item[k] for k in order] for item, order in zip(model.levels, orders, strict=True)]
     for (i, j), given in model.tables.items():
-        potential = given[np.ix_(orders[i], orders[j])]
-        lattice, symbol = Lattice.full(potential.shape), f"ψ[{names[i]}, {names[j]}]"
-        values = partial(lambda table, four: table[tuple(four.T)], potential)
-        entries = Entries(
-            (names[i], names[j]), (levels[i], levels[j]), symbol, lattice.cells, values
-        )
-        _tally_diamonds(tally, lattice, Products(potential.ravel()), entries)
-    return tally.verdict(names, "the model", notes=(PAIRWISE_NOTE,))
+        potential = given[np.ix_(orders[i], orders[j])].ravel()
+        lattice, symbol = Lattice.full(given.shape), f"ψ[{names[i]}, {names[j]}]"
+        entries = Entries((names[i], names[j]), (levels[i], levels[j]), symbol, lattice, potential)
+        yield from entries.diamonds(Products(potential).log_ratio)

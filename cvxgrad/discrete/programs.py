@@ -29,9 +29,9 @@ def variable_value(problem: cp.Problem, name: str, shape: tuple[int, ...]) -> Ar
 def multiplier(problem: cp.Problem, label: str, size: int) -> Array:
     """Raises InputError if the solved problem has no such constraint."""
     found = [c.dual_value for c in problem.constraints if c.label == label and c.size == size]
-    if size and not found:
+    if not found:
         raise _foreign(f"constraint {label!r} of size {size}")
-    return np.ravel(found[:1])
+    return np.ravel(found[0])
 
 
 def _foreign(lacking: str) -> InputError:

@@ -9,13 +9,11 @@ from scipy.special import rel_entr
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.counts import Counts, as_counts
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import existence
+from cvxgrad.discrete.ising import existence, solver
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.em import IncompleteInstance
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
-from cvxgrad.discrete.ising.likelihood import Likelihood
-from cvxgrad.discrete.ising.solver import lasso, newton
 from cvxgrad.discrete.models import Ising
 from cvxgrad.graphs.edges import Edges
 from cvxgrad.graphs.sign_search import (
@@ -108,22 +106,20 @@ def _best_signs(
 ) -> tuple[Array, bool]:
     """Leaving the couplings of undecided items free bounds what any way to decide them gives."""
     allowed, p = instance.couplings.allowed, instance.counts.p
-    likelihood: Likelihood
-    incomplete = isinstance(instance, IncompleteInstance)
-    if incomplete:
+    likelihood = instance.likelihood
+    if incomplete := isinstance(instance, IncompleteInstance):
         first = replace(instance, couplings=Couplings.on(allowed, tree_signs(association)))
-        likelihood = first.likelihood_near(first.solve(None, Settings())[0])
-    else:
-        likelihood = instance.likelihood
+        point = first.solve(None, Settings())[0]
+        likelihood = first.likelihood.minorant(first.couplings.pack(point.field, point.coupling))
 
     def relax(signs: Array, near: Bound | None, level: float | None) -> Bound:
         couplings = Couplings.on(allowed, signs)
-        start = None if near is None else couplings.pack(*near.state)
-        relaxed = replace(likelihood, couplings=couplings)
+        relaxed, settings = replace(likelihood, couplings=couplings), Settings(BOUND_TOL)
+        start = None if near is None else couplings.clipped(couplings.pack(*near.state))
         if start is not None and level is not None:
-            theta, estimate = newton.rough_maximum(relaxed, start, level)
-            return Bound(estimate, couplings.unpack(theta), rough=True)
-        end = lasso.solve(relaxed, start, Settings(BOUND_TOL))
+            end = solver.projected_newton(relaxed, start, settings, level)
+            return Bound(end.values[-1], couplings.unpack(end.theta), rough=True)
+        end = solver.solve(relaxed, start, settings)
         return Bound(end.values[-1], couplings.unpack(end.theta), end.converged)
 
     work = 2**p if instance.exact else 10 * instance.counts.patterns.size

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp
 
 import cvxgrad as cg
-from cvxgrad.discrete.ising.solver.sampler import coupled_draws
+from cvxgrad.discrete.ising.sampler import coupled_draws
 
 
 def test_lsat(shared):

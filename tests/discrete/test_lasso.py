@@ -53,6 +53,18 @@ def test_more_items_than_rows(truth):
     assert np.abs(fit.multipliers["coupling"]).max() == pytest.approx(0.02)
 
 
+@pytest.mark.parametrize(("method", "p"), [("exact", 8), ("pseudo", 8), ("pseudo", 34)])
+@pytest.mark.parametrize("alpha", [3e-3, 1e-5])
+def test_a_copy_of_an_item_leaves_flat_directions(truth, method, p, alpha):
+    """The two can trade their couplings with any third, and the best fit treats them alike."""
+    rows = truth.answers(40, p, correlation=0.9)
+    rows[:, 1] = rows[:, 0]
+    model = cg.Ising(False, method=method, alpha=alpha)
+    h, J = model.fit(rows).params.values()
+    swap = [1, 0, *range(2, p)]
+    assert model.certify(rows, field=h[swap], coupling=J[np.ix_(swap, swap)])
+
+
 @pytest.mark.parametrize("method", ["exact", "pseudo"])
 @pytest.mark.parametrize("ferromagnetic", [True, False])
 def test_the_path_finds_a_ring(truth, method, ferromagnetic):

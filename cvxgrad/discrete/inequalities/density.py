@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.data.names import positions
-from cvxgrad.discrete.inequalities.witnesses import Entries, Tally
+from cvxgrad.discrete.inequalities.witnesses import Entries, tally
 from cvxgrad.discrete.inputs import number_array
 from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.errors import InputError
@@ -62,14 +63,11 @@ def check_density(
     signs = _best_signs(logs, floor) if signed else np.ones(len(axes), dtype=int)
     logs = np.flip(logs, tuple(np.flatnonzero(signs < 0)))
 
-    lattice, tally = Lattice.full(logs.shape), Tally()
     levels = [axis[::sign].tolist() for axis, sign in zip(axes, signs, strict=True)]
     with np.errstate(over="ignore"):
-        values = np.exp(logs)
-    entries = Entries(names, levels, "f", lattice.cells, lambda four: values[tuple(four.T)])
-    for x, y, meet, join in lattice.diamonds_by_pair():
-        tally.add(_log_ratios(logs.ravel(), floor, meet, join, x, y), x, y, entries)
-    verdict = tally.verdict(names, "the density on the grid", signed=signed, proof=False)
+        entries = Entries(names, levels, "f", Lattice.full(logs.shape), np.exp(logs).ravel())
+    diamonds = entries.diamonds(partial(_log_ratios, logs.ravel(), floor))
+    verdict = tally(diamonds, names, "the density on the grid", signed=signed, proof=False)
     return replace(verdict, signs=signs) if signed and verdict else verdict
 
 

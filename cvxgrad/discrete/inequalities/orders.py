@@ -9,16 +9,16 @@ of its two-way margins, because variables that no tie links are independent. So 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array, csgraph
 
 from cvxgrad.data.levels import Levels
 from cvxgrad.discrete.inequalities.minors import Products
 from cvxgrad.errors import InputError
 from cvxgrad.graphs.verdict import Verdict, Violation
 from cvxgrad.report.text import listing
-from cvxgrad.util.aliases import Array
+from cvxgrad.util.aliases import Array, Name
 
 # About a gigabyte of ties: two variables of 80 levels each, or 100 variables of 10 levels.
 MAX_MINORS = 10_100_000
@@ -38,16 +38,6 @@ class TwoWayTables:
     tie: float
 
 
-@dataclass(frozen=True)
-class Conflict:
-    """Levels `a` and `b` of `variable`, each forced before the other by way of `through`."""
-
-    variable: int
-    a: int
-    b: int
-    through: tuple[int, ...]
-
-
 def signed_verdict(
     check: Callable[[Sequence[Array]], Verdict], levels: Sequence[Levels], tables: TwoWayTables
 ) -> Verdict:
@@ -55,12 +45,9 @@ def signed_verdict(
     orders = [np.arange(len(item)) for item in levels]
     verdict = replace(check(orders), signed=True)
     if not verdict:
-        found = level_orders(tables)
-        if isinstance(found, Conflict):
-            witness = _witness(found, verdict, levels)
-            return replace(
-                verdict, violations=(witness,), violated=1, smallest_ratio=None, notes=()
-            )
+        found = _level_orders(tables, verdict.names, levels)
+        if isinstance(found, Violation):
+            return replace(verdict, violations=(found,), violated=1, smallest_ratio=None, notes=())
         orders, verdict = found, replace(check(found), signed=True)
     if not verdict:
         return replace(verdict, notes=(ORDERS_NOTE, *verdict.notes))
@@ -73,28 +60,38 @@ def signed_verdict(
     return replace(verdict, signs=signs, orders=dict(zip(verdict.names, labels, strict=True)))
 
 
-def level_orders(tables: TwoWayTables) -> list[Array] | Conflict:
-    """Each variable's levels from low to high. Raises InputError above MAX_MINORS minors.
+def _level_orders(
+    tables: TwoWayTables, names: Sequence[Name], levels: Sequence[Levels]
+) -> list[Array] | Violation:
+    """Each variable's levels from low to high, or two levels that are each forced before the other.
 
     Every class keeps the given order of its first pair of levels, and unused levels stay put.
+    Raises InputError above MAX_MINORS minors.
     """
-    from scipy.sparse import coo_array, csgraph
-
-    shape = [len(used) for used in tables.used]
+    shape = [len(item) for item in levels]
     _require_few_minors(shape, tables.pairs)
-    # The statement "a comes before b in variable i" is node starts[i] + a * shape[i] + b.
-    starts = np.append(0, np.cumsum(np.square(shape)))
-    ties = [_ties(tables.table(i, j), starts[i], starts[j], tables.tie) for i, j in tables.pairs]
+    # The statement "a comes before b in variable i" is nodes[i][a, b].
+    owners = np.repeat(np.arange(len(shape)), np.square(shape))
+    blocks = np.split(np.arange(len(owners), dtype=np.int32), np.cumsum(np.square(shape))[:-1])
+    nodes = [block.reshape(size, size) for block, size in zip(blocks, shape, strict=True)]
+    ties = [_ties(tables.table(i, j), nodes[i], nodes[j], tables.tie) for i, j in tables.pairs]
     ends = np.hstack([np.empty((2, 0), dtype=np.int32), *ties])
-    graph = coo_array((np.ones(ends.shape[1], dtype=bool), tuple(ends)), shape=(starts[-1],) * 2)
+    graph = coo_array((np.ones(ends.shape[1], dtype=bool), tuple(ends)), shape=(len(owners),) * 2)
     _, labels = csgraph.connected_components(graph, directed=False)
     first_of_class = np.unique(labels, return_index=True)[1][labels]
 
     orders = []
     for i, used in enumerate(tables.used):
-        first = first_of_class[starts[i] : starts[i + 1]].reshape(shape[i], shape[i])
+        first = first_of_class[nodes[i]]
         if (both := np.argwhere(np.triu(first == first.T, k=1))).size:
-            return _conflict(graph, starts, i, *both[0])
+            a, b = both[0]
+            chain = owners[_between(graph, nodes[i][a, b], nodes[i][b, a])]
+            others = [names[j] for j in dict.fromkeys(chain) if j != i]
+            statement = (
+                f"If {levels[i][a]!r} comes before {levels[i][b]!r} in {names[i]!r}, then the odds "
+                f"ratios with {listing(others)} force it to come after, and the other way round."
+            )
+            return Violation((names[i], *others), statement, math.inf)
         order, predecessors = np.arange(shape[i]), (first < first.T)[np.ix_(used, used)].sum(axis=0)
         order[used] = order[used][np.argsort(predecessors, kind="stable")]
         orders.append(order)
@@ -111,39 +108,22 @@ def _require_few_minors(shape: Sequence[int], pairs: Sequence[tuple[int, int]]) 
         )
 
 
-def _ties(table: Array, row_start: int, column_start: int, tie: float) -> Array:
-    """The pairs of statements that the minors of one table make equivalent, as a (2, k) array."""
-    rows, columns = table.shape
-    row_pairs, column_pairs = np.triu_indices(rows, k=1), np.triu_indices(columns, k=1)
+def _ties(table: Array, rows: Array, columns: Array, tie: float) -> Array:
+    """(2, k): the statements on `rows` and on `columns` that a table's minors make equivalent."""
+    row_pairs, column_pairs = np.triu_indices(len(rows), k=1), np.triu_indices(len(columns), k=1)
     a, b = np.repeat(row_pairs, len(column_pairs[0]), axis=1).astype(np.int32)
     c, d = np.tile(column_pairs, len(row_pairs[0])).astype(np.int32)
-    corners = a * columns + c, b * columns + d, a * columns + d, b * columns + c
-    ratio = Products(table.ravel(), tie).log_ratio(*corners)
+    at = np.arange(table.size, dtype=np.int32).reshape(table.shape)
+    ratio = Products(table.ravel(), tie).log_ratio(at[a, c], at[b, d], at[a, d], at[b, c])
     c, d = np.where(ratio > 0, (c, d), (d, c))
-    forward = np.array([row_start + a * rows + b, column_start + c * columns + d], dtype=np.int32)
-    reverse = np.array([row_start + b * rows + a, column_start + d * columns + c], dtype=np.int32)
+    forward, reverse = np.array([rows[a, b], columns[c, d]]), np.array([rows[b, a], columns[d, c]])
     return np.hstack([forward[:, ratio != 0], reverse[:, ratio != 0]])
 
 
-def _conflict(graph: Any, starts: Array, variable: int, a: int, b: int) -> Conflict:
-    """Follow the shortest chain of ties from "a before b" to "b before a"."""
-    from scipy.sparse import csgraph
-
-    size = int(np.sqrt(starts[variable + 1] - starts[variable]))
-    source, node = starts[variable] + a * size + b, starts[variable] + b * size + a
+def _between(graph: coo_array, source: int, node: int) -> list[int]:
+    """The statements on a shortest chain of ties from `node` to `source`."""
     _, previous = csgraph.breadth_first_order(graph.tocsr(), source, directed=False)
-    through = []
+    chain = []
     while (node := previous[node]) != source:
-        through.append(int(np.searchsorted(starts, node, side="right")) - 1)
-    others = dict.fromkeys(i for i in through if i != variable)
-    return Conflict(variable, int(a), int(b), tuple(others))
-
-
-def _witness(conflict: Conflict, verdict: Verdict, levels: Sequence[Levels]) -> Violation:
-    name, others = verdict.names[conflict.variable], [verdict.names[i] for i in conflict.through]
-    a, b = (levels[conflict.variable][code] for code in (conflict.a, conflict.b))
-    statement = (
-        f"If {a!r} comes before {b!r} in {name!r}, then the odds ratios with {listing(others)} "
-        "force it to come after, and the other way round."
-    )
-    return Violation((name, *others), statement, math.inf)
+        chain.append(node)
+    return chain

@@ -55,6 +55,16 @@ class Couplings:
         return np.concatenate([np.ones(self.p), np.where(self.signs < 0, -1.0, 1.0)])
 
     @cached_property
+    def rates(self) -> Array:
+        """What each coordinate costs for its size."""
+        return self.alpha * (np.arange(self.size) >= self.p)
+
+    @cached_property
+    def has_kink(self) -> Array:
+        """The mask of the coordinates that a bound or the penalty can hold at zero."""
+        return self.nonnegative | (self.rates > 0)
+
+    @cached_property
     def masks(self) -> Array:
         """The Walsh mask of each coordinate's monomial, sᵢ or sᵢsⱼ."""
         items = walsh.item_masks(self.p)

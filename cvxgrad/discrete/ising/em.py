@@ -8,15 +8,14 @@ from typing import NoReturn
 import numpy as np
 
 from cvxgrad.certificate import Certificate
-from cvxgrad.convex.conic.form import Witnessed
+from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.discrete.inputs import shares_of
-from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising import existence, solver, walsh
 from cvxgrad.discrete.ising.check import IsingPoint
 from cvxgrad.discrete.ising.fit import IsingFit
 from cvxgrad.discrete.ising.instance import IsingInstance
-from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood
-from cvxgrad.discrete.ising.solver import lasso
+from cvxgrad.discrete.ising.likelihood import RIDGE, ExactLikelihood, Expansion, Likelihood
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.inference.em import STATIONARY_CLAIM, STATIONARY_NOTE, expectation_maximisation
@@ -38,52 +37,56 @@ SEARCH_STEPS, VANISHED = 200, 1e-3
 
 
 @dataclass(frozen=True)
-class IncompleteInstance(IsingInstance):
-    """The objective is the mean log-probability of the answers that were given.
+class IncompleteLikelihood(Likelihood):
+    """The mean log-probability of the answers that were given. It is not concave.
 
-    Its gradient is that of the likelihood of the expected table, so a stationary point is a θ
-    that maximises the likelihood of its own expected table.
+    At each θ it is touched from below by the likelihood of the table that θ expects, plus the
+    entropy of the missing answers. So a stationary point is a θ that maximises its own minorant.
+    `completions` are the patterns that each row may be: `sizes` of them for each row in turn.
     """
 
-    @cached_property
-    def _completions(self) -> tuple[Array, Array, Array]:
-        """All rows' completions as pattern indices; how many each row has; the rows' shares."""
-        patterns = self.counts.patterns
-        gaps = np.count_nonzero(patterns < 0, axis=1)
-        if (total := int(np.sum(2**gaps))) > MAX_COMPLETIONS:
-            raise InputError(
-                f"The missing answers can be filled in {total:,} ways, and the limit is "
-                f"{MAX_COMPLETIONS:,}. Leave out the rows or the items with the most missing."
-            )
-        masks, blocks = walsh.item_masks(self.counts.p), []
-        for count in np.unique(gaps):
-            rows = patterns[gaps == count]
-            filled = walsh.indices(rows)[:, None]
-            for items in np.nonzero(rows < 0)[1].reshape(len(rows), count).T:
-                filled = np.hstack([filled, filled | masks[items, None]])
-            blocks.append(filled.ravel())
-        order = np.argsort(gaps, kind="stable")
-        return np.concatenate(blocks), 2 ** gaps[order], shares_of(self.counts)[order]
+    completions: Array
+    sizes: Array
+    shares: Array
 
-    def _expected(self, theta: Array) -> tuple[ExactLikelihood, float]:
-        """The likelihood of the table expected under θ, and the objective at θ."""
-        completions, sizes, shares = self._completions
-        starts = np.cumsum(sizes) - sizes
+    claim = STATIONARY_CLAIM
+
+    def minorant(self, theta: Array) -> ExactLikelihood:
+        sizes, starts = self.sizes, np.cumsum(self.sizes) - self.sizes
         energies = self.couplings.energies(theta)
-        energies -= energies.max()
-        weights = energies[completions]
+        weights = energies[self.completions]
         highest = np.maximum.reduceat(weights, starts)
         weights = np.exp(weights - highest.repeat(sizes))
         totals = np.add.reduceat(weights, starts)
-        table = np.bincount(completions, weights * (shares / totals).repeat(sizes), len(energies))
-        value = shares @ (highest + np.log(totals)) - np.log(np.exp(energies).sum())
-        return ExactLikelihood.of(self.couplings, table), float(value)
+        weights *= (self.shares / totals).repeat(sizes)
+        table = np.bincount(self.completions, weights, len(energies))
+        entropy = self.shares @ (highest + np.log(totals)) - table @ energies
+        return ExactLikelihood.of(self.couplings, table, float(entropy))
 
-    def likelihood_near(self, point: IsingPoint) -> ExactLikelihood:
-        return self._expected(self.couplings.pack(point.field, point.coupling))[0]
+    def at(self, theta: Array) -> Expansion:
+        return self.minorant(theta).at(theta)
 
-    def mean_loglik(self, field: Array, coupling: Array) -> float:
-        return self._expected(self.couplings.pack(field, coupling))[1]
+
+class IncompleteInstance(IsingInstance):
+    """An Ising model together with rows in which some answers are missing."""
+
+    @cached_property
+    def likelihood(self) -> IncompleteLikelihood:
+        patterns, shares = self.counts.patterns, shares_of(self.counts)
+        sizes = 2 ** np.count_nonzero(patterns < 0, axis=1)
+        if sizes.sum() > MAX_COMPLETIONS:
+            raise InputError(
+                f"The missing answers can be filled in {sizes.sum():,} ways, and the limit is "
+                f"{MAX_COMPLETIONS:,}. Leave out the rows or the items with the most missing."
+            )
+        completions, rows = walsh.indices(patterns), np.arange(len(patterns))
+        for lacking, mask in zip(patterns.T < 0, walsh.item_masks(self.counts.p), strict=True):
+            doubled = lacking[rows]
+            completions = np.append(completions, completions[doubled] | mask)
+            rows = np.append(rows, rows[doubled])
+        means = shares @ np.where(patterns < 0, 0, 2 * patterns - 1)
+        by_row = completions[np.argsort(rows, kind="stable")]
+        return IncompleteLikelihood(self.couplings, means, by_row, sizes, shares)
 
     def require_maximum(self) -> None:
         """Rows that answer both items of every pair in both ways keep a ferromagnet finite,
@@ -99,7 +102,7 @@ class IncompleteInstance(IsingInstance):
         point = self.solve(None, Settings(max_iter=SEARCH_STEPS))[0]
         theta = couplings.pack(point.field, point.coupling)
         free = ~couplings.nonnegative | (theta > 0)
-        curvature = self._expected(theta)[0].at(theta).curvature
+        curvature = self.likelihood.at(theta).curvature
         variances, directions = np.linalg.eigh(curvature[np.ix_(free, free)])
         if variances[0] < max(VANISHED * shares_of(counts).min(), 2 * RIDGE):
             direction = np.zeros(couplings.size)
@@ -119,10 +122,10 @@ class IncompleteInstance(IsingInstance):
 
         def step(theta: Array) -> tuple[Array, float]:
             theta = couplings.clipped(theta)
-            likelihood, value = self._expected(theta)
-            end = lasso.solve(likelihood, theta, inner, self.forms)
-            cost = Witnessed(end.theta, self.forms, end.witnesses).cost
-            return end.theta, value - cost - couplings.penalty(theta)
+            minorant = self.likelihood.minorant(theta)
+            end = solver.solve(minorant, theta, inner, self.forms)
+            cost = OwnTerms.at(end.theta, self.forms, end.witnesses).cost
+            return end.theta, minorant.at(theta).value - cost - couplings.penalty(theta)
 
         theta = np.zeros(couplings.size)
         if start is not None:
@@ -130,17 +133,12 @@ class IncompleteInstance(IsingInstance):
         theta, values = expectation_maximisation(
             step, theta, tol=MARGIN * settings.tol, max_steps=settings.max_iter or MAX_STEPS
         )
-        end = lasso.solve(self._expected(theta)[0], theta, inner, self.forms)
+        end = solver.solve(self.likelihood.minorant(theta), theta, inner, self.forms)
         return IsingPoint(*couplings.unpack(end.theta), end.witnesses), values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:
         certificate = super().check(point, tol)
-        theta = self.couplings.pack(point.field, point.coupling)
-        expected, observed = self._expected(theta)
-        shift = observed - expected.at(theta).value
-        primal, dual = certificate.primal + shift, certificate.dual + shift
-        notes = (*certificate.notes, STATIONARY_NOTE)
-        return replace(certificate, primal=primal, dual=dual, claim=STATIONARY_CLAIM, notes=notes)
+        return replace(certificate, notes=(*certificate.notes, STATIONARY_NOTE))
 
     def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
         counts, couplings = self.counts, self.couplings

@@ -16,10 +16,9 @@ from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import newton_step
 from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.data.counts import Counts
-from cvxgrad.discrete.ising import walsh
+from cvxgrad.discrete.ising import solver, walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import Likelihood
-from cvxgrad.discrete.ising.solver import lasso
 from cvxgrad.errors import NoMLEError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -117,7 +116,7 @@ def require_no_runaway(
     """
     couplings = likelihood.couplings
     settings = Settings(LAST_CONIC_GAIN if forms else LAST_GAIN)
-    theta = lasso.solve(likelihood, None, settings, forms).theta
+    theta = solver.solve(likelihood, None, settings, forms).theta
     local = likelihood.at(theta)
     if local.predicts_all and not forms:
         raise runaway_error(theta, couplings, names)

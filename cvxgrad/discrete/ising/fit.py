@@ -13,7 +13,7 @@ from cvxgrad.discrete.inputs import draw
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import MAX_EXACT_ITEMS, distribution
-from cvxgrad.discrete.ising.solver.sampler import coupled_draws
+from cvxgrad.discrete.ising.sampler import coupled_draws
 from cvxgrad.discrete.pairwise import PairwiseModel
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Density, Sampler

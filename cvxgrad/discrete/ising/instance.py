@@ -2,25 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxgrad.certificate import Certificate
-from cvxgrad.convex.conic.form import ConicForm, Witnessed, degrees_of_freedom
-from cvxgrad.convex.extension import Extension, View
+from cvxgrad.convex.conic.form import ConicForm, degrees_of_freedom
+from cvxgrad.convex.extension import Extension
+from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import witnesses_at
 from cvxgrad.data.counts import Counts
 from cvxgrad.discrete.inputs import number_array, shares_of
-from cvxgrad.discrete.ising import existence, walsh
+from cvxgrad.discrete.ising import existence, solver, walsh
 from cvxgrad.discrete.ising.check import IsingPoint, IsingRules, check_ising
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.fit import IsingFit
-from cvxgrad.discrete.ising.likelihood import ExactLikelihood
+from cvxgrad.discrete.ising.likelihood import ExactLikelihood, Likelihood
 from cvxgrad.discrete.ising.pseudo import PseudoExpansion, PseudoLikelihood
-from cvxgrad.discrete.ising.solver import lasso
 from cvxgrad.errors import InputError, NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.model import Model
@@ -57,30 +57,21 @@ class IsingInstance:
     extension: Extension
 
     @cached_property
-    def likelihood(self) -> ExactLikelihood | PseudoLikelihood:
+    def likelihood(self) -> Likelihood:
         return self._weighted(shares_of(self.counts))
-
-    def likelihood_near(self, point: IsingPoint) -> ExactLikelihood | PseudoLikelihood:
-        """The concave function that `point` must maximise. With complete rows there is just one."""
-        return self.likelihood
 
     def mean_loglik(self, field: Array, coupling: Array) -> float:
         """The objective at h and J, without any penalty."""
         return self.likelihood.at(self.couplings.pack(field, coupling)).value
 
-    def _weighted(self, shares: Array) -> ExactLikelihood | PseudoLikelihood:
+    def _weighted(self, shares: Array) -> Likelihood:
         if not self.exact:
-            return PseudoLikelihood(self.couplings, 2.0 * self.counts.patterns - 1, shares)
+            spins = 2.0 * self.counts.patterns - 1
+            return PseudoLikelihood(self.couplings, shares @ spins, spins, shares)
         return ExactLikelihood.of(self.couplings, self._on_all_patterns(shares))
 
     def _on_all_patterns(self, values: Array) -> Array:
         return np.bincount(walsh.indices(self.counts.patterns), values, 2**self.counts.p)
-
-    @property
-    def _view(self) -> View:
-        from cvxgrad.discrete.ising.program import ising_view
-
-        return ising_view(self.couplings, self.counts.names)
 
     @cached_property
     def forms(self) -> tuple[ConicForm, ...]:
@@ -91,7 +82,10 @@ class IsingInstance:
                 f"Constraints and penalties work with up to {MAX_EXTENDED_SIZE} parameters, and "
                 f"this model has {self.couplings.size}. Use fewer items, or a sparser graph=."
             )
-        return (self.extension.compile(self.couplings.size, self._view),)
+        from cvxgrad.discrete.ising.program import ising_view
+
+        view = partial(ising_view, self.couplings, self.counts.names)
+        return (self.extension.compile(self.couplings.size, view),)
 
     def require_maximum(self) -> None:
         existence.require_two_levels(self.counts)
@@ -107,7 +101,7 @@ class IsingInstance:
                 # not depend on the weights, unless a user's term rewards them, so even ones tell.
                 existence.require_no_runaway(self._even(), self.counts.names, self.forms)
 
-    def _even(self) -> ExactLikelihood | PseudoLikelihood:
+    def _even(self) -> Likelihood:
         """The likelihood that gives the same weight to each pattern that occurs."""
         return self._weighted(np.full(len(self.counts.patterns), 1 / len(self.counts.patterns)))
 
@@ -165,7 +159,7 @@ class IsingInstance:
         if not self.forms:
             return point
         theta = self.couplings.pack(field, coupling)
-        local = self.likelihood_near(point).at(theta)
+        local = self.likelihood.at(theta)
         witnesses = witnesses_at(theta, local, self.forms, self.couplings.nonnegative)
         return replace(point, witnesses=witnesses)
 
@@ -183,25 +177,22 @@ class IsingInstance:
             theta = self.couplings.pack(start.field, start.coupling)
         rarest = max(RARE_SHARE * shares_of(self.counts).min(), FINEST_TOL)
         settings = replace(settings, tol=min(MARGIN * settings.tol, rarest))
-        end = lasso.solve(self.likelihood, theta, settings, self.forms)
+        end = solver.solve(self.likelihood, theta, settings, self.forms)
         return IsingPoint(*self.couplings.unpack(end.theta), end.witnesses), end.values
 
     def check(self, point: IsingPoint, tol: float) -> Certificate:
-        likelihood, names = self.likelihood_near(point), self.counts.names
-        return check_ising(likelihood, point, self.rules, names, self.forms, tol)
+        return check_ising(self.likelihood, point, self.rules, self.counts.names, self.forms, tol)
 
     def report(self, point: IsingPoint, certificate: Certificate, stats: SolverStats) -> IsingFit:
         couplings, counts = self.couplings, self.counts
         theta = couplings.pack(point.field, point.coupling)
-        extra = Witnessed(theta, self.forms, point.witnesses)
+        extra = OwnTerms.at(theta, self.forms, point.witnesses)
         every = Couplings.free(counts.p)
-        unbounded = replace(self.likelihood_near(point), couplings=every)
+        unbounded = replace(self.likelihood, couplings=every)
         local = unbounded.at(every.pack(point.field, point.coupling))
         misfit = every.unpack(-local.gradient)[1]
         multipliers = {"coupling": misfit + couplings.unpack(extra.tilt)[1]}
-        held = couplings.nonnegative & (theta <= 0)
-        if couplings.alpha:
-            held[counts.p :] |= theta[counts.p :] == 0
+        held = couplings.has_kink & (couplings.clipped(theta) == 0)
         df = int(np.count_nonzero(~held))
         if self.forms:
             multipliers |= extra.labelled

@@ -1,16 +1,17 @@
 """The mean log-likelihood of an Ising model, p(s) ∝ exp(Σᵢ hᵢsᵢ + Σᵢ<ⱼ Jᵢⱼsᵢsⱼ), by enumeration.
 
 `Likelihood` and `Expansion` state what the solver and the check need of it. The
-pseudo-likelihood supplies the same.
+pseudo-likelihood, and the likelihood of incomplete rows, supply the same.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy.special import entr
 
+from cvxgrad.certificate import Certificate
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.util.aliases import Array
@@ -26,58 +27,68 @@ RIDGE = 1e-13
 class DualPoint:
     """Probabilities for the dual program, made by one linearised step from the model's own.
 
-    `entropy` is theirs. `shortfall` is the sample's moments minus theirs. `shrinkage` is the
-    largest share that the step took from any probability: under 1, all are still positive.
+    `value` is minus their entropy. `shortfall` is the sample's moments minus theirs. `shrinkage`
+    is the largest share that the step took from any probability: under 1, all are still positive.
     """
 
-    entropy: float
+    value: float
     shortfall: Array
     shrinkage: float
 
 
-class Expansion(Protocol):
-    """A concave objective around one θ."""
+class Expansion(ABC):
+    """A concave objective around one θ. `curvature` is minus its Hessian, plus the RIDGE.
+
+    `predicts_all` tells whether θ itself is plainly a direction of recession.
+    """
+
+    value: float
+    predicts_all = False
 
     @property
-    def value(self) -> float: ...
-
-    @property
+    @abstractmethod
     def gradient(self) -> Array: ...
 
     @property
-    def curvature(self) -> Array:
-        """Minus the Hessian, with RIDGE on its diagonal."""
+    @abstractmethod
+    def curvature(self) -> Array: ...
 
-    @property
-    def predicts_all(self) -> bool:
-        """Whether θ itself is plainly a direction of recession."""
+    def curvature_times(self, step: Array, damping: float) -> Array:
+        return self.curvature @ step + damping * step
 
     def newton_step(self, slope: Array, free: Array, damping: float = 0.0) -> Array:
         """The Δ that is zero outside the mask `free`, with curvature · Δ = slope inside it.
 
         With `damping` added to the curvature's diagonal, Δ may be rough.
         """
+        step, block = np.zeros(len(slope)), self.curvature[np.ix_(free, free)]
+        block[np.diag_indices_from(block)] += damping
+        step[free] = np.linalg.solve(block, slope[free])
+        return step
 
+    @abstractmethod
     def dual_point(self, step: Array) -> DualPoint:
         """The model's probabilities, moved to first order by `step`."""
 
 
-class Likelihood(Protocol):
-    """A frozen dataclass, so that `replace` puts other couplings on the same sample."""
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """An objective on a sample whose spins have these `means`. `replace` gives it other couplings.
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    A missing answer counts as 0 in `means`. `claim` is what a passed check proves.
+    """
 
-    @property
-    def couplings(self) -> Couplings: ...
+    couplings: Couplings
+    means: Array
 
-    @property
-    def means(self) -> Array:
-        """The sample mean of each spin."""
+    claim = Certificate.claim
 
     @property
     def is_wide(self) -> bool:
         """Whether there are too many parameters to form the curvature."""
+        return False
 
+    @abstractmethod
     def at(self, theta: Array) -> Expansion: ...
 
 
@@ -92,47 +103,31 @@ def distribution(couplings: Couplings, theta: Array) -> tuple[Array, float]:
     return probabilities, float(highest + np.log(total))
 
 
-def dense_step(curvature: Array, slope: Array, free: Array, damping: float) -> Array:
-    """`Expansion.newton_step`, given the matrix."""
-    step, block = np.zeros(len(slope)), curvature[np.ix_(free, free)]
-    block[np.diag_indices_from(block)] += damping
-    step[free] = np.linalg.solve(block, slope[free])
-    return step
-
-
 @dataclass(frozen=True)
-class ExactLikelihood:
-    """θ · moments − log Z(θ), given the sample's `means` of sᵢ and (p, p) `products` of sᵢsⱼ."""
+class ExactLikelihood(Likelihood):
+    """θ · moments − log Z(θ) + `constant`, given the sample's (p, p) `products` of sᵢsⱼ."""
 
-    couplings: Couplings
-    means: Array
     products: Array
-
-    is_wide = False
+    constant: float = 0.0
 
     @classmethod
-    def of(cls, couplings: Couplings, shares: Array) -> "ExactLikelihood":
+    def of(cls, couplings: Couplings, shares: Array, constant: float = 0.0) -> "ExactLikelihood":
         """From each of the 2ᵖ patterns' share of the sample."""
         every, items = walsh.moments(shares), walsh.item_masks(couplings.p)
-        return cls(couplings, every[items], every[items[:, None] ^ items])
-
-    @cached_property
-    def moments(self) -> Array:
-        return self.couplings.pack(self.means, self.products)
+        return cls(couplings, every[items], every[items[:, None] ^ items], constant)
 
     def at(self, theta: Array) -> "ExactExpansion":
         return ExactExpansion(self, theta)
 
 
-class ExactExpansion:
+class ExactExpansion(Expansion):
     """The gradient is the sample's moments minus the model's; the curvature, their covariance."""
 
-    predicts_all = False
-
     def __init__(self, likelihood: ExactLikelihood, theta: Array) -> None:
-        self._couplings, self._observed = likelihood.couplings, likelihood.moments
-        self._probabilities, log_partition = distribution(likelihood.couplings, theta)
-        self.value = float(theta @ likelihood.moments) - log_partition
+        self._couplings, self._constant = likelihood.couplings, likelihood.constant
+        self._observed = self._couplings.pack(likelihood.means, likelihood.products)
+        self._probabilities, log_partition = distribution(self._couplings, theta)
+        self.value = float(theta @ self._observed) - log_partition + self._constant
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -151,9 +146,6 @@ class ExactExpansion:
     def curvature(self) -> Array:
         return self._moments[1]
 
-    def newton_step(self, slope: Array, free: Array, damping: float = 0.0) -> Array:
-        return dense_step(self.curvature, slope, free, damping)
-
     def dual_point(self, step: Array) -> DualPoint:
         couplings = self._couplings
         moved = couplings.energies(step)
@@ -163,4 +155,4 @@ class ExactExpansion:
         moved *= self._probabilities
         moved /= moved.sum()
         shortfall = self._observed - walsh.moments(moved)[couplings.masks] * couplings.orientation
-        return DualPoint(float(entr(moved, out=moved).sum()), shortfall, float(shrinkage))
+        return DualPoint(self._constant - entr(moved, out=moved).sum(), shortfall, shrinkage)

@@ -1,24 +1,21 @@
 """The Ising model in CVXPY: maximum likelihood, and its dual, maximum entropy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.discrete.ising import walsh
 from cvxgrad.discrete.ising.couplings import Couplings
 from cvxgrad.discrete.ising.likelihood import ExactLikelihood
-from cvxgrad.discrete.ising.pseudo import PseudoLikelihood
 from cvxgrad.discrete.programs import multiplier, user_terms, variable_value
 from cvxgrad.util.aliases import Array, Name
 
 
-def ising_primal(
-    likelihood: ExactLikelihood | PseudoLikelihood, extension: Extension, names: Sequence[Name]
-) -> cp.Problem:
+def ising_primal(likelihood: Any, extension: Extension, names: Sequence[Name]) -> cp.Problem:
     """Maximise the mean log-likelihood, exact or pseudo, less α Σ|Jᵢⱼ|, over σᵢⱼJᵢⱼ ≥ 0."""
     couplings = likelihood.couplings
     p, i, j = couplings.p, couplings.first, couplings.second
@@ -27,7 +24,7 @@ def ising_primal(
 
     if isinstance(likelihood, ExactLikelihood):
         s = walsh.spins_at(np.arange(2**p), p)
-        energies = s @ h + (s[:, i] * s[:, j]) @ J[i, j] if len(i) else s @ h
+        energies = s @ h + (s[:, i] * s[:, j]) @ J[i, j]
         observed = likelihood.means @ h + cp.sum(cp.multiply(likelihood.products, J)) / 2
         fit = observed - cp.log_sum_exp(energies)
     else:
@@ -38,15 +35,13 @@ def ising_primal(
     constraints = [(J[np.triu(~couplings.allowed)] == 0).set_label("graph")]
     if couplings.signs.any():
         constraints.append((cp.multiply(couplings.signs, J[i, j]) >= 0).set_label("signs"))
-    if couplings.alpha and len(i):
+    if couplings.alpha:
         fit = fit - couplings.alpha * cp.norm1(J[i, j])
     more, penalty = extension.express(Parameters({"field": h, "coupling": J}, names))
     return cp.Problem(cp.Maximize(fit - penalty), constraints + more)
 
 
-def ising_dual(
-    likelihood: ExactLikelihood | PseudoLikelihood, forms: Sequence[ConicForm]
-) -> cp.Problem:
+def ising_dual(likelihood: Any, forms: Sequence[ConicForm]) -> cp.Problem:
     """Minimise minus the entropy, with the means matched and σᵢⱼ(Mᵢⱼ − Tᵢⱼ) ≥ −α."""
     couplings = likelihood.couplings
     p, i, j = couplings.p, couplings.first, couplings.second
@@ -58,23 +53,22 @@ def ising_dual(
         entropy = cp.sum(cp.entr(q))
         constraints.append((cp.sum(q) == 1).set_label("total"))
         means = q @ s - likelihood.means
-        pairs = q @ (s[:, i] * s[:, j]) - likelihood.products[i, j] if len(i) else None
+        pairs = q @ (s[:, i] * s[:, j]) - likelihood.products[i, j]
     else:
         s, shares = likelihood.spins, likelihood.shares
         u = cp.Variable(s.shape, name="conditional_means")
         entropy = cp.sum(shares @ (cp.entr((1 + u) / 2) + cp.entr((1 - u) / 2)))
         means = shares @ (u - s)
         products = (s.T * shares) @ (u - s)
-        pairs = (products + products.T)[i, j] if len(i) else None
+        pairs = (products + products.T)[i, j]
 
     constraints.append((means + tilt[:p] == 0).set_label("means"))
-    if pairs is not None:
-        excess = cp.multiply(couplings.orientation[p:], pairs) + tilt[p:]
-        alpha, free = couplings.alpha, not couplings.signs.any()
-        matched = excess == 0 if free and not alpha else excess >= -alpha
-        constraints.append(matched.set_label("moments"))
-        if free and alpha:
-            constraints.append((excess <= alpha).set_label("moments_above"))
+    excess = cp.multiply(couplings.orientation[p:], pairs) + tilt[p:]
+    alpha, free = couplings.alpha, not couplings.signs.any()
+    matched = excess == 0 if free and not alpha else excess >= -alpha
+    constraints.append(matched.set_label("moments"))
+    if free and alpha:
+        constraints.append((excess <= alpha).set_label("moments_above"))
     return cp.Problem(cp.Minimize(offset - entropy), constraints)
 
 
@@ -91,14 +85,8 @@ def ising_answer(problem: cp.Problem, couplings: Couplings) -> tuple[Array, Arra
     return couplings.unpack(np.append(theta, pairs))
 
 
-def ising_view(
-    couplings: Couplings, names: Sequence[Name]
-) -> Callable[[cp.Expression], Parameters]:
+def ising_view(couplings: Couplings, names: Sequence[Name], theta: cp.Expression) -> Parameters:
     """`Couplings.unpack` for a CVXPY expression."""
-    p, i, j = couplings.p, couplings.first, couplings.second
-    places = np.append(i * p + j, j * p + i), np.tile(np.arange(p, couplings.size), 2)
-    signs = np.tile(couplings.orientation[p:], 2)
-    spread = sparse.csr_array((signs, places), shape=(p * p, couplings.size))
-    return lambda theta: Parameters(
-        {"field": theta[:p], "coupling": (spread @ theta).reshape((p, p), order="C")}, names
-    )
+    places = couplings.unpack(np.arange(couplings.size))[1].astype(int)
+    coupling = cp.multiply(np.sign(places), theta[np.abs(places)])
+    return Parameters({"field": theta[: couplings.p], "coupling": coupling}, names)

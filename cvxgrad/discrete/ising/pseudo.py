@@ -4,15 +4,14 @@ With the local field ηᵢ = hᵢ + Σⱼ Jᵢⱼsⱼ each term is −log(1 + ex
 of one item on the others. The regressions share J, and no normalising constant appears.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import entr
 
-from cvxgrad.discrete.ising.couplings import Couplings
-from cvxgrad.discrete.ising.likelihood import RIDGE, DualPoint, dense_step
+from cvxgrad.discrete.ising.likelihood import RIDGE, DualPoint, Expansion, Likelihood
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import product
 
@@ -35,16 +34,13 @@ UNLIKELY = 0.499
 
 
 @dataclass(frozen=True)
-class PseudoLikelihood:
+class PseudoLikelihood(Likelihood):
     """`spins` holds the (k, p) distinct patterns, and `shares` their shares of the sample."""
 
-    couplings: Couplings
     spins: Array
     shares: Array
 
-    @property
-    def means(self) -> Array:
-        return self.shares @ self.spins
+    claim = "this is the maximum of the pseudo-likelihood, not of the likelihood"
 
     @property
     def is_wide(self) -> bool:
@@ -71,7 +67,7 @@ class PseudoLikelihood:
         return self.couplings.pack(np.ones(len(terms), terms.dtype) @ terms, products + products.T)
 
 
-class PseudoExpansion:
+class PseudoExpansion(Expansion):
     """Everything follows from the probability of each answer's opposite, given the others."""
 
     def __init__(self, likelihood: PseudoLikelihood, theta: Array) -> None:
@@ -85,11 +81,8 @@ class PseudoExpansion:
         logs = np.minimum(margins, 0, out=margins)
         logs -= np.log1p(odds, out=odds)
         self.value = float((likelihood.shares @ logs).sum())
-
-    @property
-    def predicts_all(self) -> bool:
-        """Whether each answer is likelier than its opposite, so that scaling θ up always gains."""
-        return bool(self._opposite.max() < UNLIKELY)
+        # If each answer is likelier than its opposite, then scaling θ up always gains.
+        self.predicts_all = bool(self._opposite.max() < UNLIKELY)
 
     @property
     def squared_errors(self) -> Array:
@@ -128,16 +121,11 @@ class PseudoExpansion:
             curvature[np.ix_(own, own)] += design @ design.T
         return curvature * np.outer(couplings.orientation, couplings.orientation)
 
-    def _curvature_times(self, damping: float) -> Callable[[Array], Array]:
+    def curvature_times(self, step: Array, damping: float) -> Array:
         likelihood = self._likelihood.in_singles if damping > SINGLE_ERROR else self._likelihood
-        variances = self._variances.astype(likelihood.spins.dtype, copy=False)
-
-        def times(step: Array) -> Array:
-            terms = likelihood.local_fields(step)
-            terms *= variances
-            return likelihood.pull_back(terms) + (RIDGE + damping) * step
-
-        return times
+        terms = likelihood.local_fields(step)
+        terms *= self._variances
+        return likelihood.pull_back(terms) + (RIDGE + damping) * step
 
     @cached_property
     def _centring(self) -> tuple[Array, Array]:
@@ -158,12 +146,9 @@ class PseudoExpansion:
 
     def newton_step(self, slope: Array, free: Array, damping: float = 0.0) -> Array:
         if not self._likelihood.is_wide:
-            return dense_step(self.curvature, slope, free, damping)
-        from scipy.sparse.linalg import LinearOperator, cg
-
+            return super().newton_step(slope, free, damping)
         operator = partial(LinearOperator, (len(slope), len(slope)), dtype=float)
-        times = self._curvature_times(damping)
-        matrix = operator(lambda v: free * times(v))
+        matrix = operator(lambda v: free * self.curvature_times(v, damping))
         guess = operator(lambda v: self._precondition(v, free, damping))
         reduction = ROUGH_REDUCTION if damping else REDUCTION
         return cg(matrix, free * slope, rtol=reduction, atol=FLAT, maxiter=MAX_PRODUCTS, M=guess)[0]
@@ -175,4 +160,4 @@ class PseudoExpansion:
         taken *= 1 - self._opposite
         moved = np.clip(self._opposite * (1 - taken), 0, 1)
         entropy = (likelihood.shares @ entr(moved) + likelihood.shares @ entr(1 - moved)).sum()
-        return DualPoint(float(entropy), self._shortfall(moved), float(taken.max()))
+        return DualPoint(-entropy, self._shortfall(moved), taken.max())

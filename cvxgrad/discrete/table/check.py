@@ -7,17 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, log_softmax
 
-from cvxgrad.certificate import Certificate, Rule
-from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed
+from cvxgrad.certificate import Certificate
+from cvxgrad.convex.conic.form import ConicForm, Witness
+from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.discrete.table.lattice import Lattice
+from cvxgrad.explanation import formula
 from cvxgrad.util.aliases import Array
 
-MASS = Rule("total mass", "Σ p = 1 on the lattice", r"\textstyle\sum_{x \in L} p_x = 1")
-DIAMONDS = Rule("primal feasibility", "Aθ ≥ 0", r"A\theta \ge 0")
-MASSES = Rule("dual feasibility", "λ ≥ 0", r"\lambda \ge 0")
-BALANCE = Rule("stationarity", "p = t + Aᵀλ", r"p = t + A^\top \lambda")
-DIAMOND_SLACKNESS = Rule("slackness", "λᵀAθ = 0", r"\lambda^\top A\theta = 0")
+MASS = formula("total mass", "Σ p = 1 on the lattice")
+DIAMONDS = formula("primal feasibility", "Aθ ≥ 0")
+MASSES = formula("dual feasibility", "λ ≥ 0")
+BALANCE = formula("stationarity", "p = t + Aᵀλ")
+DIAMOND_SLACKNESS = formula("slackness", "λᵀAθ = 0")
 TABLE_RULES = (MASS, DIAMONDS, MASSES, BALANCE, DIAMOND_SLACKNESS)
 
 # A cell of a dual point that is negative by no more than this is empty but for rounding.
@@ -50,9 +52,10 @@ def check_table(
 ) -> Certificate:
     """Check that moving the masses λ across the diamonds turns the sample into the fitted table."""
     diamonds, theta = lattice.diamonds, log_softmax(point.theta)
-    extra = Witnessed(theta, forms, point.witnesses)
+    extra = OwnTerms.at(theta, forms, point.witnesses)
     log_odds = diamonds.log_odds(theta)
-    moved = shares - extra.tilt + diamonds.transfer(np.maximum(point.masses, 0))
+    tilted, masses = shares - extra.tilt, np.maximum(point.masses, 0)
+    moved = tilted + diamonds.transfer(masses)
 
     def diamond(k: int) -> str:
         return " and ".join(label(lattice.cells[x]) for x in diamonds.corners[:2, k])
@@ -64,7 +67,7 @@ def check_table(
         BALANCE.at_worst(np.abs(moved - np.exp(theta)), lambda x: label(lattice.cells[x])),
         DIAMOND_SLACKNESS.measured(abs(float(point.masses @ log_odds))),
     )
-    bound = -_affordable_entropy(diamonds, shares - extra.tilt, np.maximum(point.masses, 0))
+    bound = -_affordable_entropy(diamonds, tilted, masses)
     claim = "this is the maximum on the sample's lattice" if forms else Certificate.claim
     return extra.added_to(Certificate(conditions, float(shares @ theta), bound, tol, claim))
 

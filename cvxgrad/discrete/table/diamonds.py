@@ -1,9 +1,11 @@
 """The diamonds of a lattice as a linear map A."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dpstrf
+from scipy.sparse.linalg import spsolve_triangular
 
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import tiles
@@ -36,12 +38,9 @@ class Diamonds:
         moved = np.outer(self.SIGNS, masses)
         return np.bincount(self.corners.ravel(), moved.ravel(), minlength=self.size)
 
-    def matrix(self) -> Any:
-        """A, as a scipy sparse array."""
-        from scipy.sparse import csr_array
-
+    def matrix(self) -> sparse.csr_array:
         entries = np.tile(self.SIGNS, len(self)), self.corners.T.ravel()
-        return csr_array((*entries, 4 * np.arange(len(self) + 1)), shape=(len(self), self.size))
+        return sparse.csr_array((*entries, 4 * np.arange(len(self) + 1)), (len(self), self.size))
 
     def nullity(self, chosen: Array) -> int:
         """The dimension of the θ with Aθ = 0 on the `chosen` diamonds. Cells must go by height.
@@ -49,10 +48,6 @@ class Diamonds:
         A diamond fixes θ at its join, given the lower cells. So θ is a function of its values on
         the cells that are no join, and only these enter a dense factorisation.
         """
-        from scipy import sparse
-        from scipy.linalg.lapack import dpstrf
-        from scipy.sparse.linalg import spsolve_triangular
-
         A, identity = self.matrix()[chosen], sparse.eye_array(self.size, format="csr")
         joins, first = np.unique(self.corners[3, chosen], return_index=True)
         free = np.setdiff1d(np.arange(self.size), joins)

@@ -11,7 +11,7 @@ from cvxgrad.data.alignment import map_codes
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import Levels, decode
 from cvxgrad.discrete.inputs import cell_label, draw
-from cvxgrad.discrete.table.lattice import CellIndex, Generators, Lattice
+from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.fit import Density, Fit, Sampler
 from cvxgrad.report.blocks import Block, Grid
 from cvxgrad.util.aliases import Array, Seed
@@ -40,8 +40,8 @@ class TableFit(Fit, Density, Sampler):
         return log_softmax(self.params["log_ratios"])
 
     @property
-    def _index(self) -> CellIndex:
-        return CellIndex(self.cells, tuple(map(len, self.levels)))
+    def _lattice(self) -> Lattice:
+        return Lattice(self.cells, tuple(map(len, self.levels)))
 
     @property
     def probabilities(self) -> Array:
@@ -51,7 +51,7 @@ class TableFit(Fit, Density, Sampler):
     @property
     def diamonds(self) -> Array:
         """(m, 4): for each inequality, the rows of `cells` that are x, y, x ∧ y and x ∨ y."""
-        return Lattice.of(self.cells, Generators(self.cells), self._index).diamonds.corners.T
+        return self._lattice.diamonds.corners.T
 
     @property
     def deviance(self) -> float:
@@ -64,8 +64,8 @@ class TableFit(Fit, Density, Sampler):
         return Counts(np.exp(self.log_probabilities), self.names, self.levels, self.cells)
 
     def logpdf(self, rows: Any) -> Array:
-        index, logs = self._index, np.append(self.log_probabilities, -np.inf)  # −1 is absent.
-        return map_codes(lambda codes: logs[index.find(codes)], rows, self.names, self.levels)
+        lattice, logs = self._lattice, np.append(self.log_probabilities, -np.inf)  # −1 is absent.
+        return map_codes(lambda codes: logs[lattice.find(codes)], rows, self.names, self.levels)
 
     def _draw(self, n: int, rng: Seed = None) -> Array:
         return decode(self.cells[draw(np.exp(self.log_probabilities), n, rng)], self.levels)

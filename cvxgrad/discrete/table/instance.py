@@ -10,17 +10,20 @@ import numpy as np
 from scipy.special import log_softmax
 
 from cvxgrad.certificate import Certificate
-from cvxgrad.convex.conic.form import ConicForm, Witness, Witnessed, degrees_of_freedom
+from cvxgrad.convex.conic.cones import Cone
+from cvxgrad.convex.conic.form import ConicForm, Witness, degrees_of_freedom
 from cvxgrad.convex.extension import Parameters
+from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.solver.newton import witnesses_at
+from cvxgrad.convex.solver.newton import maximize, witnesses_at
+from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.data.counts import Counts
 from cvxgrad.data.levels import level_codes
 from cvxgrad.discrete.inputs import cell_label, number_array, shares_of
 from cvxgrad.discrete.table.check import TablePoint, check_table
 from cvxgrad.discrete.table.fit import TableFit
-from cvxgrad.discrete.table.lattice import CellIndex, Lattice
-from cvxgrad.discrete.table.solver.solve import diamond_form, poisson, solve
+from cvxgrad.discrete.table.lattice import Lattice
+from cvxgrad.discrete.table.solver import interior
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.model import Model
@@ -42,13 +45,13 @@ TIGHT = 1e-5
 
 def sample_lattice(counts: Counts) -> tuple[Lattice, Array]:
     """The lattice that the sample generates, and each cell's share of the sample."""
-    lattice = Lattice.generated(counts.patterns, counts.shape, MAX_CELLS)
+    lattice = Lattice(counts.patterns, counts.shape).closure(MAX_CELLS)
     if lattice is None:
         raise InputError(
             f"An MTP2 table for these {counts.p} items has more than {MAX_CELLS:,} cells that are "
             "not zero, which is the limit. Use fewer items or levels, or use Ising()."
         )
-    where = CellIndex(lattice.cells, counts.shape).find(counts.patterns)
+    where = lattice.find(counts.patterns)
     return lattice, np.bincount(where, shares_of(counts), len(lattice.cells))
 
 
@@ -92,6 +95,21 @@ class TableInstance:
             )
         return (self.model.extension.compile(len(self.shares), partial(CellParameters, self)),)
 
+    @property
+    def _every_form(self) -> list[ConicForm]:
+        """Aθ ≥ 0 as conic data, and then the user's terms."""
+        diamonds = self.lattice.diamonds
+        cones = (Cone("nonnegative", len(diamonds)),) if len(diamonds) else ()
+        own = ConicForm(diamonds.size, -diamonds.matrix(), np.zeros(len(diamonds)), cones)
+        return [own, *self.forms]
+
+    def _poisson(self, theta: Array) -> Quadratic:
+        """t · θ − Σ exp θ + 1, which is the mean log-likelihood at the best shift of θ."""
+        with np.errstate(over="ignore"):
+            probabilities = np.exp(theta)
+            value = float(self.shares @ theta - probabilities.sum() + 1)
+        return Quadratic(value, self.shares - probabilities, np.diag(probabilities))
+
     def require_maximum(self) -> None:
         """The MTP2 tables are a compact set, so there always is one."""
 
@@ -128,10 +146,8 @@ class TableInstance:
         """An answer that came without multipliers. Those of any optimum prove every optimum."""
         theta = log_softmax(theta)
         if not self.forms:
-            masses = solve(self.lattice, self.shares, Settings())[0].masses
-            return TablePoint(theta, masses, (), stray)
-        forms = [diamond_form(self.lattice.diamonds), *self.forms]
-        own, *others = witnesses_at(theta, poisson(self.shares, theta), forms)
+            return TablePoint(theta, interior.maximize(self.lattice, self.shares)[1], (), stray)
+        own, *others = witnesses_at(theta, self._poisson(theta), self._every_form)
         return TablePoint(theta, own.multipliers, tuple(others), stray)
 
     def resume(self, fit: Any) -> TablePoint:
@@ -145,7 +161,13 @@ class TableInstance:
         self, start: TablePoint | None, settings: Settings
     ) -> tuple[TablePoint, Sequence[float]]:
         """An interior-point method gains nothing from a start on the boundary, so it takes none."""
-        return solve(self.lattice, self.shares, settings, self.forms)
+        max_steps = None if self.forms else settings.max_iter
+        theta, masses, values = interior.maximize(self.lattice, self.shares, max_steps)
+        if not self.forms:
+            return TablePoint(theta, masses), values
+        forms = self._every_form
+        end = maximize(self._poisson, theta, settings, forms=forms, longest=interior.MAX_RISE)
+        return TablePoint(end.theta, end.witnesses[0].multipliers, end.witnesses[1:]), end.values
 
     def check(self, point: TablePoint, tol: float) -> Certificate:
         label = partial(cell_label, self.counts.levels)
@@ -153,7 +175,7 @@ class TableInstance:
 
     def report(self, point: TablePoint, certificate: Certificate, stats: SolverStats) -> TableFit:
         theta = log_softmax(point.theta)
-        extra = Witnessed(theta, self.forms, point.witnesses)
+        extra = OwnTerms.at(theta, self.forms, point.witnesses)
         return TableFit(
             model=self.model,
             names=self.counts.names,
@@ -176,6 +198,5 @@ class TableInstance:
         diamonds = self.lattice.diamonds
         if self.forms:
             own = Witness(np.zeros(0), point.masses, point.theta)
-            forms = [diamond_form(diamonds), *self.forms]
-            return degrees_of_freedom(point.theta, forms, [own, *point.witnesses])
+            return degrees_of_freedom(point.theta, self._every_form, [own, *point.witnesses])
         return diamonds.nullity(diamonds.log_odds(point.theta) < TIGHT)

@@ -23,132 +23,129 @@ from cvxgrad.util.aliases import Array
 MAX_FLAT_INDEX = 2**62
 
 
-class CellIndex:
-    """Finds cells among the distinct rows of `cells`, a (k, p) array of level codes."""
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Distinct `cells` of a table of this `shape`, as (k, p) level codes.
 
-    def __init__(self, cells: Array, shape: tuple[int, ...]) -> None:
-        self._shape = shape
-        keys = self._keys(cells)
-        self._order = np.argsort(keys, kind="stable")
-        self._sorted = keys[self._order]
-
-    def _keys(self, cells: Array) -> Array:
-        if math.prod(self._shape) > MAX_FLAT_INDEX:
-            rows = np.ascontiguousarray(cells, dtype=np.int32)
-            return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-        keys = np.zeros(len(cells), dtype=np.int64)
-        for column, size in zip(cells.T, self._shape, strict=True):
-            keys *= size
-            keys += column
-        return keys
-
-    def find(self, cells: Array) -> Array:
-        """The row of each cell, or −1 where it is absent."""
-        keys = self._keys(cells)
-        at = np.searchsorted(self._sorted, keys).clip(max=len(self._sorted) - 1)
-        return np.where(self._sorted[at] == keys, self._order[at], -1)
-
-
-class Generators:
-    """The generators of the smallest lattice that holds the rows of `cells`.
-
-    `least[i][a]` is m(i, a), for a up to the highest level of variable i that occurs. Several
-    variables may share a generator; the first of them owns it.
+    Heights, covers and diamonds need the cells to be closed, which `open_pairs` tells.
     """
 
-    def __init__(self, cells: Array) -> None:
-        columns = np.ascontiguousarray(cells.T)
-        self.least = [_least_cells(columns, i) for i in range(len(columns))]
-        self.bottom = self.least[0][0]
-        owners = {self.bottom.tobytes(): -1}
-        self._owned = [
-            np.array([owners.setdefault(cell.tobytes(), i) == i for cell in least])
-            for i, least in enumerate(self.least)
-        ]
-        self._heights = np.zeros((len(columns), int(cells.max()) + 1), dtype=np.int32)
-        for i, (owned, least) in enumerate(zip(self._owned, self.least, strict=True)):
-            self._heights[i, 1 : len(least)] = np.cumsum(owned[1:] & (np.diff(least[:, i]) > 0))
-
-    def height(self, cells: Array) -> Array:
-        """The number of covering steps from the bottom to each cell of the lattice."""
-        return self._heights[np.arange(cells.shape[1]), cells].sum(axis=1)
-
-    def lift(self, cells: Array, i: int) -> tuple[Array, Array]:
-        """The rows whose variable i can rise, and for each of them m(i, xᵢ + 1)."""
-        rows = np.flatnonzero(cells[:, i] < len(self.least[i]) - 1)
-        return rows, self.least[i][cells[rows, i] + 1]
-
-    def covers(self, cells: Array, i: int) -> tuple[Array, Array]:
-        """The rows that are covered by adding a generator of variable i, and their covers."""
-        rows, lifts = self.lift(cells, i)
-        lower = cells[rows]
-        upper = np.maximum(lower, lifts)
-        is_cover = self._owned[i][upper[:, i]] & (self.height(upper) == self.height(lower) + 1)
-        return rows[is_cover], upper[is_cover]
-
-
-def _least_cells(columns: Array, i: int) -> Array:
-    """m(i, a) for a = 0, 1, ..., as rows."""
-    order = np.argsort(columns[i], kind="stable")
-    levels = columns[i][order]
-    starts = np.searchsorted(levels, np.arange(int(levels[-1]) + 1))
-    by_level = np.minimum.reduceat(columns.take(order, axis=1), starts, axis=1).T
-    return np.minimum.accumulate(by_level[::-1])[::-1]
-
-
-@dataclass(frozen=True)
-class Lattice:
-    """`cells` is (k, p), bottom first. `up[i, x]` is the cell that covers x along i, or −1."""
-
     cells: Array
-    up: Array
+    shape: tuple[int, ...]
 
     @classmethod
     def full(cls, shape: tuple[int, ...]) -> "Lattice":
         """Every cell of a table, in C order."""
         columns = np.indices(shape, dtype=np.min_scalar_type(-max(shape))).reshape(len(shape), -1)
-        flat = np.arange(columns.shape[1], dtype=np.int32)
-        up = np.empty(columns.shape, dtype=np.int32)
-        for i, size in enumerate(shape):
-            up[i] = np.where(columns[i] < size - 1, flat + math.prod(shape[i + 1 :]), -1)
-        return cls(columns.T, up)
+        return cls(columns.T, shape)
 
-    @classmethod
-    def of(cls, cells: Array, generators: Generators, index: CellIndex) -> "Lattice":
-        """The covers among `cells`, which must be closed already."""
-        up = np.full(cells.shape[::-1], -1, dtype=np.int32)
-        for i in range(len(up)):
-            rows, upper = generators.covers(cells, i)
-            up[i, rows] = index.find(upper)
-        return cls(cells, up)
+    def closure(self, limit: int) -> "Lattice | None":
+        """The smallest lattice that holds the cells, by height. None if it passes `limit` cells."""
+        cells = self._generators[0][:1]
+        for generator in np.concatenate(self._generators):
+            cells = np.vstack([cells, np.maximum(cells, generator)])
+            cells = cells[np.unique(self._keys(cells), return_index=True)[1]]
+            if len(cells) > limit:
+                return None
+        heights = Lattice(cells, self.shape).heights
+        return Lattice(cells[np.argsort(heights, kind="stable")], self.shape)
 
-    @classmethod
-    def generated(cls, sample: Array, shape: tuple[int, ...], limit: int) -> "Lattice | None":
-        """The smallest lattice that holds `sample`, by height. None if it passes `limit` cells."""
-        generators = Generators(sample)
-        layers = [generators.bottom[None]]
-        size = 1
-        while len(layers[-1]):
-            steps = [generators.covers(layers[-1], i) for i in range(len(shape))]
-            # A cell with c covers lies under a cube of 2^c cells.
-            most_covers = np.bincount(np.concatenate([rows for rows, _ in steps])).max(initial=0)
-            if most_covers > math.log2(limit):
-                return None
-            layers.append(np.unique(np.concatenate([upper for _, upper in steps]), axis=0))
-            size += len(layers[-1])
-            if size > limit:
-                return None
-        cells = np.concatenate(layers)
-        return cls.of(cells, generators, CellIndex(cells, shape))
+    def _keys(self, cells: Array) -> Array:
+        if math.prod(self.shape) > MAX_FLAT_INDEX:
+            rows = np.ascontiguousarray(cells, dtype=np.int32)
+            return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+        keys = np.zeros(len(cells), dtype=np.int64)
+        for column, size in zip(cells.T, self.shape, strict=True):
+            keys *= size
+            keys += column
+        return keys
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        """The cells' keys in order, and the row of each."""
+        return np.unique(self._keys(self.cells), return_index=True)
+
+    def find(self, cells: Array) -> Array:
+        """The row of each of these cells, or −1 where it is absent."""
+        keys, (known, rows) = self._keys(cells), self._sorted
+        at = np.searchsorted(known, keys).clip(max=len(known) - 1)
+        return np.where(known[at] == keys, rows[at], -1)
+
+    @cached_property
+    def is_full(self) -> bool:
+        """Whether these are all the cells of the table, in C order."""
+        size = math.prod(self.shape)
+        return len(self.cells) == size and np.array_equal(self._keys(self.cells), np.arange(size))
+
+    @cached_property
+    def _generators(self) -> list[Array]:
+        """[i][a] is m(i, a), for a up to the highest level of variable i that occurs."""
+        columns, generators = np.ascontiguousarray(self.cells.T), []
+        for column in columns:
+            order = np.argsort(column, kind="stable")
+            starts = np.searchsorted(column[order], np.arange(int(column.max()) + 1))
+            by_level = np.minimum.reduceat(columns.take(order, axis=1), starts, axis=1).T
+            generators.append(np.minimum.accumulate(by_level[::-1])[::-1])
+        return generators
+
+    @property
+    def heights(self) -> Array:
+        """The covering steps from the bottom to each cell: one for each generator below it."""
+        places = {
+            generator.tobytes(): (i, a)
+            for i, generators in enumerate(self._generators)
+            for a, generator in enumerate(generators)
+        }
+        heights = np.full(len(self.cells), -1)
+        for i, a in places.values():
+            heights += self.cells[:, i] >= a
+        return heights
+
+    def _raised(self, i: int) -> Array:
+        """The row of x ∨ m(i, xᵢ + 1) for each cell x, or x's own if xᵢ is at its highest."""
+        lifts = self._generators[i].take(self.cells[:, i] + 1, axis=0, mode="clip")
+        return self.find(np.maximum(self.cells, lifts))
+
+    def open_pairs(self, i: int) -> Array:
+        """(2, n) rows whose meet or join is absent. The cells are closed if no variable has any.
+
+        For they are closed if they hold each generator, and its join with each of them.
+        """
+        generators = self.find(self._generators[i])
+        if generators.min() >= 0:
+            rows = np.flatnonzero(self._raised(i) < 0)
+            return np.array([rows, generators[self.cells[rows, i] + 1]])
+        # Meets taken one row at a time lead to the absent generator, so one is the first out.
+        rows = np.flatnonzero(self.cells[:, i] >= np.flatnonzero(generators < 0)[-1])
+        meets = self.find(np.minimum.accumulate(self.cells[rows]))
+        step = np.argmax(meets < 0)
+        return np.array([[meets[step - 1]], [rows[step]]])
+
+    def _covers(self) -> Array:
+        """[i, x]: the row of the cell that covers x, and first differs from it at i; or −1."""
+        cells, shape = self.cells, self.shape
+        covers = np.empty(cells.T.shape, dtype=np.int32)
+        if self.is_full:
+            rows = np.arange(len(cells), dtype=np.int32)
+            for i, size in enumerate(shape):
+                covers[i] = np.where(cells[:, i] < size - 1, rows + math.prod(shape[i + 1 :]), -1)
+            return covers
+        heights = self.heights
+        for i in range(len(shape)):
+            upper = self._raised(i)
+            first = (cells[upper] > cells).argmax(axis=1)
+            covers[i] = np.where((heights[upper] == heights + 1) & (first == i), upper, -1)
+        return covers
 
     def diamonds_by_pair(self) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """The indices of x, y, x ∧ y and x ∨ y, for one pair of variables at a time."""
-        rises = self.up >= 0
+        """The rows of x, y, x ∧ y and x ∨ y, for one pair of variables at a time."""
+        up = self._covers()
+        rises = up >= 0
         for i, j in combinations(np.flatnonzero(rises.any(axis=1)), 2):
             meet = np.flatnonzero(rises[i] & rises[j])
             if len(meet):
-                x = self.up[i].take(meet)
-                yield x, self.up[j].take(meet), meet, self.up[j].take(x)
+                x = up[i].take(meet)
+                yield x, up[j].take(meet), meet, up[j].take(x)
 
     @cached_property
     def diamonds(self) -> Diamonds:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import cvxpy as cp
-import numpy as np
 
 from cvxgrad.convex.conic.form import ConicForm
 from cvxgrad.convex.extension import Extension, Parameters
@@ -20,10 +19,11 @@ def table_primal(
 ) -> cp.Problem:
     """Maximise t · θ − log Σ exp θ, with θ(x) + θ(y) ≤ θ(x ∧ y) + θ(x ∨ y) on every diamond."""
     theta = cp.Variable(diamonds.size, name="log_ratios")
-    constraints = [(theta[0] == 0).set_label("reference")]
-    if len(diamonds):
-        x, y, meet, join = diamonds.corners
-        constraints.append((theta[x] + theta[y] <= theta[meet] + theta[join]).set_label("mtp2"))
+    x, y, meet, join = diamonds.corners
+    constraints = [
+        (theta[0] == 0).set_label("reference"),
+        (theta[x] + theta[y] <= theta[meet] + theta[join]).set_label("mtp2"),
+    ]
     more, penalty = extension.express(view(theta))
     objective = shares @ theta - cp.log_sum_exp(theta) - penalty
     return cp.Problem(cp.Maximize(objective), constraints + more)
@@ -33,9 +33,8 @@ def table_dual(diamonds: Diamonds, shares: Array, forms: Sequence[ConicForm]) ->
     """Minimise minus the entropy of the sample, after moving mass to the meets and the joins."""
     tilt, offset, constraints = user_terms(forms, diamonds.size)
     q = cp.Variable(diamonds.size, nonneg=True, name="probabilities")
-    moved = shares - tilt
-    if len(diamonds):
-        moved = moved + diamonds.matrix().T @ cp.Variable(len(diamonds), nonneg=True, name="masses")
+    masses = cp.Variable(len(diamonds), nonneg=True, name="masses")
+    moved = shares - tilt + diamonds.matrix().T @ masses
     constraints.append((q - moved == 0).set_label("balance"))
     return cp.Problem(cp.Minimize(offset - cp.sum(cp.entr(q))), constraints)
 
@@ -45,5 +44,5 @@ def table_answer(problem: cp.Problem, diamonds: Diamonds) -> tuple[Array, Array]
     if isinstance(problem.objective, cp.Maximize):
         theta = variable_value(problem, "log_ratios", (diamonds.size,))
         return theta, multiplier(problem, "mtp2", len(diamonds))
-    masses = variable_value(problem, "masses", (len(diamonds),)) if len(diamonds) else np.zeros(0)
+    masses = variable_value(problem, "masses", (len(diamonds),))
     return -multiplier(problem, "balance", diamonds.size), masses

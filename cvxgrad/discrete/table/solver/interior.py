@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import exprel
 
 from cvxgrad.discrete.table.diamonds import Diamonds
-from cvxgrad.discrete.table.lattice import Generators, Lattice
+from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.discrete.table.solver.systems import Systems
 from cvxgrad.util.aliases import Array
 
@@ -80,8 +80,7 @@ def maximize(
 
 def _start(lattice: Lattice) -> Iterate:
     """A convex function of the height is strictly inside: it gives every diamond the same slack."""
-    diamonds = lattice.diamonds
-    heights = Generators(lattice.cells).height(lattice.cells)
+    diamonds, heights = lattice.diamonds, lattice.heights
     theta = (heights - heights.mean()) ** 2 / heights.max() ** 1.5
     theta -= np.log(np.exp(theta).sum())
     masses = np.exp(theta)[diamonds.corners].mean(axis=0) * diamonds.size / len(diamonds)
