@@ -1,9 +1,8 @@
 """The level of the tests, and the coverage of the intervals, of Gaussian and discrete models.
 
 Each figure is a percentage of the samples drawn. At 5% or 95%, its standard error is 0.7 for 1,000
-samples and 1.1 for 400. Each `mtp2_test` makes 19 draws. `compare_groups` is measured at
-warp speed (Giacomini, Politis and White, 2013): each sample gets two permutations, and their
-statistics are pooled over samples.
+samples and 1.1 for 400. Most tests that resample are measured at warp speed (Giacomini,
+Politis and White, 2013): each sample gets two resamples, whose statistics are pooled over samples.
 """
 
 from harness import arguments, show  # isort: skip
@@ -119,25 +118,28 @@ def rejected(pairs):
     return 100 * np.mean(np.array(statistics) > np.quantile(np.hstack(simulated), 0.95) + 1e-6)
 
 
-def mtp2_levels(samples=1000):
+def mtp2_tests(law, p, draws, samples=1000, **more):
     rng = np.random.default_rng(0)
+    data = (law(300, p, rng) for _ in range(samples))
+    return (cg.mtp2_test(x, draws=draws, rng=rng, **QUIET, **own, **more) for x, own in data)
 
-    def level(law, p, **more):
-        """Not at warp speed, which hides a bias when the tails move a statistic and its draws."""
-        data = (law(300, p, rng) for _ in range(samples))
-        tests = (cg.mtp2_test(x, draws=19, rng=rng, **QUIET, **own, **more) for x, own in data)
-        return 100 * np.mean([test.pvalue <= 0.05 for test in tests])
+
+def mtp2_level(law, p):
+    """Not at warp speed, which hides a bias when the tails move a statistic and its draws."""
+    return 100 * np.mean([test.pvalue <= 0.05 for test in mtp2_tests(law, p, 19)])
+
+
+def mtp2_levels():
+    def pooled(law, p, **more):
+        return rejected((test.statistic, test.simulated) for test in mtp2_tests(law, p, 2, **more))
 
     for name, law in LAWS.items():
-        yield name, level(law, 6), level(law, 25)
-    yield "t₅, signed", level(LAWS["t₅"], 6, signed=True), ""
-    yield (
-        "Likert, polychoric, 10% missing",
-        level(gappy(likert, "pairwise"), 6, method="polychoric"),
-        "",
-    )
+        yield name, mtp2_level(law, 6), mtp2_level(law, 25)
+    yield "t₅, signed", pooled(LAWS["t₅"], 6, signed=True), ""
+    polychoric = pooled(gappy(likert, "pairwise"), 6, method="polychoric")
+    yield "Likert, polychoric, 10% missing", polychoric, ""
     for name, law in ITEMS.items():
-        yield name, level(law, 4), ""
+        yield name, pooled(law, 4), ""
 
 
 def true_edges(p, ising):
