@@ -33,6 +33,9 @@ from cvxgrad.util.dense import ridged_cholesky
 # The rows' scores are central differences over this share of a standard error.
 DIFFERENCE = 1e-3
 
+# Along a direction with less than this share of the mean variance, all rows have the same score.
+UNSEEN = 1e-12
+
 # A curved constraint is near if any of this many draws of the estimates breaks it.
 TRIALS = 200
 
@@ -109,9 +112,15 @@ class Local:
 
     @cached_property
     def spread(self) -> Array:
-        """The covariance of the summed score in u, as the rows show it: the sandwich."""
+        """The covariance of the summed score in u, as the rows show it: the sandwich.
+
+        Where they show nothing, as for a category that nobody chose, the mean variance stands in.
+        """
         n, size = self.program.sample.n or 0, self.root.shape[1]
-        return self.spread_along(np.eye(size)).covariance * n / rows_left(n, size, size)
+        values, vectors = np.linalg.eigh(self.spread_along(np.eye(size)).covariance)
+        usual = values.sum() / max(size, 1)
+        values[values < UNSEEN * usual] = usual
+        return (vectors * values) @ vectors.T * n / rows_left(n, size, size)
 
     def spread_along(self, directions: Array) -> Spread:
         """That of the rows' scores times these columns."""
@@ -164,7 +173,8 @@ class Local:
     def nearest(self, u: Array) -> Array:
         """The feasible x that is nearest to the step Ru, in the metric of the curvature."""
         units, H = self.units, self.information
-        curvature = np.pad(H, (0, len(units) - len(H))) * units * units[:, None]
+        curvature = sparse.csr_array(H * np.outer(units[: len(H)], units[: len(H)]))
+        curvature.resize(len(units), len(units))
         distance = Quadratic(0.0, units * self.padded(H @ (self.root @ u)), curvature)
         return self.x + units * conic_step(self.x / units, distance, [self.feasible])[0]
 

@@ -36,10 +36,6 @@ MAX_SIMULATED = 500
 # An end is found when its log-likelihood is right to this share of the cut-off.
 ACCURACY, MAX_FITS = 1e-6, 50
 
-# Scores that vary by less than this share of the others' are the same in every row, as for a
-# category that nobody chose. They show no variance, so that of the others stands in.
-UNSEEN = 1e-8
-
 # A bound further than this many times the first guess of an end is looked for only if need be.
 FARTHEST = 1e3
 
@@ -84,9 +80,7 @@ class Profile:
         """
         root, nearby = self.local.root, self.nearby
         plain = special.chdtri(1, 1 - level)
-        dispersion = (root[j] @ self.spread @ root[j]) / (root[j] @ root[j])
-        usual = self.spread.diagonal().mean()
-        cutoff = plain * (dispersion if dispersion > UNSEEN * usual else usual)
+        cutoff = plain * (root[j] @ self.spread @ root[j]) / (root[j] @ root[j])
         if self.is_simulated:
             rows, rng = nearby.rows @ root, np.random.default_rng(self.seed)
             draw = cone_law(self.spread, root[[j]].T / np.linalg.norm(root[j]), rows, rows)
