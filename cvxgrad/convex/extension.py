@@ -86,11 +86,11 @@ class Extension:
         import cvxpy as cp
 
         from cvxgrad.convex.forms import conic_form
-        from cvxgrad.convex.own_terms import OwnTerms, sizes
+        from cvxgrad.convex.own_terms import sizes
 
         problem = self.terms(theta := cp.Variable(size, name="theta"), view(theta))
         form = conic_form(problem.terms, problem.c, sizes(problem))
-        return replace(form, size=size, d=form.d + problem.d, stated=problem, own=OwnTerms.at)
+        return replace(form, size=size, d=form.d + problem.d, stated=problem)
 
     def without_variables(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """`params` less the variables that the statements make, which a check finds by itself."""

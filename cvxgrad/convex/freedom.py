@@ -49,11 +49,6 @@ class Face:
         return bool(self.normals.shape[0] or self.more)
 
 
-def held_directions(problem: Decomposition, answer: Answer, terms: Sequence[Term]) -> int:
-    """In how many directions these terms, none of them smooth, hold the user's variables."""
-    return count_held(problem, list(faces(problem, answer, terms).values()))
-
-
 def faces(problem: Decomposition, answer: Answer, terms: Sequence[Term]) -> dict[Term, Face]:
     """The face of each of the `terms`."""
     if not terms:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cvxgrad.convex.decomposition import decompose
-from cvxgrad.convex.freedom import held_directions
+from cvxgrad.convex.freedom import count_held, faces
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.methods import solve_terms
 
@@ -42,4 +42,5 @@ def test_held_directions(case):
         cp.Problem(cp.Minimize(cp.sum_squares(x - target) / 2 + penalty), constraints)
     )
     kinked = [term for term in problem.terms if not term.atom.smooth]
-    assert held_directions(problem, solve_terms(problem, Settings()), kinked) == count
+    found = faces(problem, solve_terms(problem, Settings()), kinked)
+    assert count_held(problem, list(found.values())) == count

@@ -16,7 +16,7 @@ from cvxgrad.convex.extension import Extension, Parameters
 from cvxgrad.convex.own_terms import OwnTerms
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.newton import MAX_STALLS, maximize, witnesses_at
-from cvxgrad.convex.solver.quadratic import Quadratic, bounded_step, root_step
+from cvxgrad.convex.solver.quadratic import Quadratic, bounded_step, least_squares_step
 
 # f(θ) = Σ log(1 + θ) − RATES·θ, whose conjugate is known in closed form.
 RATES = np.array([0.5, 1.1, 2.0, 0.8])
@@ -174,12 +174,8 @@ def test_bad_statements_are_named(bad, message):
         bad.express(view(cp.Variable(4, name="x")))
 
 
-def _least_squares_step(H, *problem):
-    return root_step(np.linalg.cholesky(H).T, *problem)
-
-
 @given(
-    st.integers(0, 10_000), st.integers(1, 12), st.sampled_from([bounded_step, _least_squares_step])
+    st.integers(0, 10_000), st.integers(1, 12), st.sampled_from([bounded_step, least_squares_step])
 )
 def test_bounded_steps_meet_the_optimality_conditions(seed, size, method):
     rng = np.random.default_rng(seed)

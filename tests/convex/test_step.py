@@ -1,38 +1,30 @@
-"""A Newton step's cone program: the active set against Clarabel, and numbers at their limits."""
+"""A Newton step's cone program: constraints that only just bind, and numbers at their limits."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from scipy import sparse
 
 import cvxgrad as cg
 from cvxgrad.convex.conic.cones import Cone, pack
-from cvxgrad.convex.solver import active_set, cone_program
+from cvxgrad.convex.solver import cone_program
 from cvxgrad.convex.solver.choice import solve_program
 from cvxgrad.convex.solver.cone_program import ConeProgram
 
 
-@given(st.integers(0, 10_000))
-def test_the_rows_that_clarabel_finds_give_the_exact_optimum(seed):
-    rng = np.random.default_rng(seed)
-    B, A = rng.normal(size=(9, 6)), rng.normal(size=(10, 6))
-    b = A @ rng.normal(size=6) + np.r_[0, 0, np.ones(8)]
-    cones = [Cone("zero", 2), Cone("nonnegative", 8)]
-    program = ConeProgram(B.T @ B, 10 * rng.normal(size=6), A, b, cones)
-    rough = cone_program.solve(program)
-    exact = active_set.solve(program, rough.multipliers > b - A @ rough.x)
-    assert exact.x == pytest.approx(rough.x, abs=1e-6)
-    assert exact.multipliers * (b - A @ exact.x) == pytest.approx(0, abs=1e-10)
-    guessed = active_set.solve(program, rng.random(10) < 0.5)
-    assert guessed is None or guessed.x == pytest.approx(exact.x)
+@pytest.mark.parametrize("margin", [0.0, 1e-6])
+def test_a_coefficient_that_the_lasso_only_just_removes_is_exactly_zero(margin):
+    x, counts = cp.Variable(3, name="x"), np.array([2 - margin, 5, 1.2])
+    cost = cp.sum(cp.exp(x)) - counts @ x + cp.norm1(x)
+    found = cg.solve(cp.Problem(cp.Minimize(cost))).params["x"]
+    assert found.tolist() == [0, pytest.approx(np.log(4)), 0]
 
 
 def test_an_infeasible_program_is_proven_so_whatever_its_objective():
     A, b = np.array([[1.0, 1], [-1, -1]]), np.array([0.0, -1])
     Q, q = np.diag([1e-20, 1e20]), np.array([-1e12, -1.0])
-    program = ConeProgram(Q, q, A, b, [Cone("nonnegative", 2)])
+    program = ConeProgram(sparse.csc_array(Q), q, sparse.csc_array(A), b, [Cone("nonnegative", 2)])
     assert "PrimalInfeasible" in cone_program.solve(program).status
-    assert active_set.solve(program, np.ones(2, dtype=bool)) is None
 
 
 @pytest.mark.parametrize("units", [1e25, 1e110])

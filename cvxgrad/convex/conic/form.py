@@ -13,12 +13,11 @@ So max f − r ≤ offset + max (f(θ) − tiltᵀθ): to a family's dual, r is 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxgrad.certificate import Certificate, Condition, Rule
 from cvxgrad.convex.conic.cones import Cone, blocks
 from cvxgrad.util.aliases import Array
 
@@ -57,8 +56,6 @@ class ConicForm:
     lift: Callable[[Array], Array] | None = None
     read: Callable[[Witness], tuple[Array, ...]] | None = None
     stated: "Decomposition | None" = None
-    name: str = "user"
-    own: Any = None
 
     @property
     def auxiliary_count(self) -> int:
@@ -110,101 +107,11 @@ class ConicForm:
         imbalance = np.abs(self._pull(witness)[self.size :])
         return float(np.max([0.0, *outside, *imbalance])), abs(float(y @ s))
 
-    def conditions(self, theta: Array, witness: Witness) -> tuple[Condition, ...]:
-        if self.own:
-            found = self.own(theta, [self], [witness]).added_to(Certificate((), 0.0, 0.0))
-            holds, tight = found.conditions
-            proven = 0.0 if np.isfinite(found.dual) else np.inf
-            residuals = holds.residual, 0.0, proven, tight.residual
-        else:
-            residuals = 0.0, 0.0, *self.residuals(theta, witness)
-        return tuple(map(Rule.measured, rules(), residuals))
-
     def _curved(self, z: Array) -> float:
         return 0.0 if self.P is None else float(z @ (self.P @ z)) / 2
 
     def _pull(self, witness: Witness) -> Array:
         return self.cost_gradient(witness.anchor) + self.A.T @ witness.multipliers
-
-
-FEASIBILITY = Rule("feasibility", "b − Az ∈ cone", r"b - Az \in \mathcal{K}")
-MULTIPLIERS = Rule("multipliers", "y ∈ dual cone", r"y \in \mathcal{K}^*")
-BALANCE = Rule("auxiliaries", "Pz + c + Aᵀy = 0 on t", r"(Pz + c + A^\top y)_t = 0")
-SLACKNESS = Rule("slackness", "yᵀ(b − Az) = 0", r"y^\top (b - Az) = 0")
-
-LETTERS = Rule(
-    "user rows",
-    "your terms as: minimise ½zᵀPz + cᵀz, b − Az ∈ cone; z = (parameters, t); multipliers y",
-    r"\min \frac{1}{2} z^\top P z + c^\top z,\ b - Az \in \mathcal{K},\ "
-    r"z = (\text{parameters}, t),\ \text{multipliers } y",
-)
-
-NOTE = (
-    "Your constraints and penalties are covered. CVXPY wrote them as a cost ½zᵀPz + cᵀz with "
-    "b − Az in a cone, where z holds the parameters and auxiliary variables t. The rows above "
-    "check that data and its multipliers y in numpy, and both enter the duality gap. Each "
-    "constraint is also evaluated as you wrote it, relative to the size of its own terms."
-)
-
-
-@dataclass(frozen=True)
-class Witnessed:
-    """Some forms at θ, each with its witness: all that a family's check needs of them."""
-
-    theta: Array
-    forms: Sequence[ConicForm]
-    witnesses: Sequence[Witness]
-
-    def __iter__(self) -> Iterator[tuple[ConicForm, Witness]]:
-        return zip(self.forms, self.witnesses, strict=True)
-
-    @property
-    def _own(self) -> list[Any]:
-        return [f.own(self.theta, [f], [w]) for f, w in self if f.own]
-
-    @property
-    def tilt(self) -> Array:
-        return sum((form.tilt(w) for form, w in self), np.zeros(len(self.theta)))
-
-    @property
-    def cost(self) -> float:
-        return sum(each.cost for each in self._own)
-
-    @property
-    def offset(self) -> float:
-        return sum(form.offset(w) for form, w in self)
-
-    @property
-    def labelled(self) -> dict[str, Any]:
-        """The multipliers of the user's constraints, by label."""
-        return {k: y for each in self._own for k, y in each.labelled.items()}
-
-    @property
-    def variables(self) -> dict[str, Any]:
-        """The values of the variables that the user made, by name."""
-        return {k: v for each in self._own for k, v in each.variables.items()}
-
-    def added_to(self, own: Certificate) -> Certificate:
-        """A family's certificate, whose dual allows for `tilt`, with the forms' part added."""
-        if not self.forms:
-            return own
-        each = [form.conditions(self.theta, w) for form, w in self]
-        proven = all(
-            max(cone.residual, balance.residual) <= own.tol for _, cone, balance, _ in each
-        )
-        return replace(
-            own,
-            conditions=sum(each, own.conditions),
-            primal=own.primal - self.cost,
-            dual=own.dual + self.offset if proven else np.inf,
-            notes=(NOTE, *own.notes),
-        )
-
-
-def rules(name: str = "user") -> tuple[Rule, ...]:
-    """The optimality conditions of a form called `name`."""
-    generic = (FEASIBILITY, MULTIPLIERS, BALANCE, SLACKNESS)
-    return tuple(Rule(f"{name} {rule.name}", rule.formula, rule.latex) for rule in generic)
 
 
 def between(left: Array, M: Any, right: Array) -> Any:

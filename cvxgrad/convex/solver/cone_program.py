@@ -24,10 +24,6 @@ ACCURACY = 1e-13
 # tolerance, which rounding alone would do at ACCURACY.
 FEASIBILITY = 1e-10
 
-# With more entries than this in its curvature, a program is first tried with settings that halve
-# the time. That answer is kept if its residuals are below the second figure.
-LARGE, GOOD_ENOUGH = 100_000, 1e-8
-
 # An answer with a larger residual may be hiding that there is no feasible point.
 CREDIBLE = 1e-5
 
@@ -43,7 +39,7 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class ConeProgram:
-    """Minimise ½ xᵀQx + qᵀx with b − Ax in the cones. Q and A are both dense or both sparse."""
+    """Minimise ½ xᵀQx + qᵀx with b − Ax in the cones. Q and A are sparse."""
 
     Q: Any
     q: Array
@@ -65,7 +61,7 @@ class ConeProgram:
         A variable's unit gives it a curvature of 1, but is at most `largest`. One with no curvature
         takes its unit from the rows that it shares with the others. Rows get length 1.
         """
-        stiffness, squares = self.Q.diagonal(), self.A**2
+        stiffness, squares = self.Q.diagonal(), self.A.power(2)
         curved = stiffness > 0
         units = curved / np.maximum(stiffness, largest**-2.0)
         sizes = _reciprocal(self._by_cone(squares @ units), 0.0) @ squares
@@ -91,8 +87,6 @@ def solve(program: ConeProgram) -> Solution:
     A badly scaled objective can hide that there is no feasible point, or make it seem so. In doubt,
     the constraints are therefore tried alone.
     """
-    if program.Q.size > LARGE and (found := _clarabel(program, hasty=True)).error < GOOD_ENOUGH:
-        return found
     found = _clarabel(program)
     if found.error < CREDIBLE and "Infeasible" not in found.status:
         return found
@@ -102,16 +96,21 @@ def solve(program: ConeProgram) -> Solution:
     return _breakdown(program) if "PrimalInfeasible" in found.status else found
 
 
-def _clarabel(program: ConeProgram, hasty: bool = False) -> Solution:
-    Q, A = sparse.triu(program.Q, format="csc"), sparse.csc_array(program.A)
+def _clarabel(program: ConeProgram) -> Solution:
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = ACCURACY
+    settings.tol_feas = FEASIBILITY
+    settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
+    settings.max_threads = 1  # By default it takes every core, in a worker process too.
+    if not program.is_polyhedral:
+        settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
+    Q, A = sparse.triu(program.Q, format="csc"), program.A.tocsc()
+    cones = list(map(_clarabel_cone, program.cones))
     try:
         require_moderate(Q.data, program.q, A.data, program.b)
-        cones = list(map(_clarabel_cone, program.cones))
         with without_panics():
-            solver = clarabel.DefaultSolver(
-                Q, program.q, A, program.b, cones, _settings(program, hasty)
-            )
-            found = solver.solve()
+            found = clarabel.DefaultSolver(Q, program.q, A, program.b, cones, settings).solve()
     except NotCertifiedError:
         return _breakdown(program)
     gap = abs(found.obj_val - found.obj_val_dual) / max(1.0, abs(found.obj_val))
@@ -121,21 +120,6 @@ def _clarabel(program: ConeProgram, hasty: bool = False) -> Solution:
 
 def _breakdown(program: ConeProgram) -> Solution:
     return Solution("NumericalError", program.q * np.nan, program.b * np.nan, math.inf)
-
-
-def _settings(program: ConeProgram, hasty: bool) -> Any:
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = ACCURACY
-    settings.tol_feas = FEASIBILITY
-    settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
-    settings.max_threads = 1  # By default it takes every core, in a worker process too.
-    if hasty:
-        settings.iterative_refinement_enable = settings.equilibrate_enable = False
-        settings.tol_feas = GOOD_ENOUGH
-    elif not program.is_polyhedral:
-        settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
-    return settings
 
 
 def _clarabel_cone(cone: Cone) -> Any:

@@ -44,16 +44,7 @@ def best_step(local: Expansion, x: Array, nonnegative: Array) -> Array:
     """`bounded_step` for an expansion at x."""
     if nonnegative.any():
         return bounded_step(local.curvature, local.gradient, x, nonnegative)
-    return solve_psd(local.curvature, local.gradient)
-
-
-def unit_diagonal(H: Array) -> tuple[Array, Array]:
-    """U and s with H = diag(s) U diag(s), where U's diagonal is 1 unless H's is 0."""
-    diagonal = H.diagonal()
-    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    unit = H / scale
-    unit /= scale[:, None]
-    return unit, scale
+    return psd_solver(local.curvature)(local.gradient)
 
 
 def psd_solver(H: Array) -> Callable[[Array], Array]:
@@ -62,11 +53,6 @@ def psd_solver(H: Array) -> Callable[[Array], Array]:
         return np.zeros_like
     L = ridged_cholesky(H)
     return lambda c: dpotrs(L, c, lower=True)[0]
-
-
-def solve_psd(H: Array, c: Array) -> Array:
-    """`psd_solver` for one right side."""
-    return psd_solver(H)(c)
 
 
 def bounded_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
@@ -80,28 +66,24 @@ def bounded_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
     while patience:
         free = np.flatnonzero(~held)
         step = np.where(held, -x, 0.0)
-        step[free] = solve_psd(H[free][:, free], (g - H @ step)[free])
+        step[free] = psd_solver(H[free][:, free])((g - H @ step)[free])
         wrong = np.where(held, H @ step < g, nonnegative & (x + step < 0))
         count = int(np.count_nonzero(wrong))
         if not count:
             return step
         fewest, patience = (count, PATIENCE) if count < fewest else (fewest, patience - 1)
         held ^= wrong
-    return root_step(ridged_cholesky(H).T, g, x, nonnegative)
+    return least_squares_step(H, g, x, nonnegative)
 
 
-def root_step(root: Array, g: Array, x: Array, nonnegative: Array) -> Array:
-    """`bounded_step` for H = rootᵀroot, by Lawson and Hanson's method, which always ends."""
-    # With the free coordinates first, the factor's last block is a problem in the others alone.
-    order, k = np.argsort(nonnegative, kind="stable"), np.count_nonzero(~nonnegative)
-    R = np.asarray(np.linalg.qr(root[:, order], mode="r"))
-    target, start, step = dtrtrs(R, g[order], trans=1)[0], x[order][k:], np.empty(len(x))
-    if k < len(x):
-        from scipy.optimize import nnls
+def least_squares_step(H: Array, g: Array, x: Array, nonnegative: Array) -> Array:
+    """`bounded_step` by Lawson and Hanson's method, which always ends."""
+    from scipy.optimize import nnls
 
-        scale = np.linalg.norm(R[k:, k:], axis=0)
-        end = nnls(R[k:, k:] / scale, target[k:] + R[k:, k:] @ start, maxiter=30 * len(x))[0]
-        step[k:] = end / scale - start
-    if k:
-        step[:k] = dtrtrs(R[:k, :k], target[:k] - R[:k, k:] @ step[k:])[0]
-    return step[np.argsort(order)]
+    R, start = ridged_cholesky(H).T, np.where(nonnegative, x, 0.0)
+    lengths, target = np.linalg.norm(R, axis=0), dtrtrs(R, g, trans=1)[0] + R @ start
+    # A free coordinate is the difference of two that are not negative.
+    columns = np.hstack([R / lengths, -(R / lengths)[:, ~nonnegative]])
+    end, less = np.split(nnls(columns, target, maxiter=30 * len(x))[0], [len(x)])
+    end[~nonnegative] -= less
+    return end / lengths - start

@@ -14,7 +14,6 @@ from cvxgrad.convex.atoms.log_det import LogDet
 from cvxgrad.convex.atoms.smooth import Entropy, Huber, Log
 from cvxgrad.convex.conic.cones import pack
 from cvxgrad.convex.conic.form import between
-from cvxgrad.convex.solver.step import FEW_VARIABLES
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import gram
@@ -47,7 +46,7 @@ class Smooth:
 
     @property
     def is_sparse(self) -> bool:
-        is_large = len(self.c) > (ALWAYS_DENSE if self.terms else FEW_VARIABLES)
+        is_large = len(self.c) > ALWAYS_DENSE or not self.terms
         return is_large and not any(map(is_dense, self.terms))
 
 

@@ -1,7 +1,6 @@
 """The linear step of the splitting method, whose matrix is Aᵀ diag(ρ) A."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import qdldl
@@ -28,7 +27,6 @@ class System:
         self._A = A
         self._is_long = np.diff(A.plain.indptr) > LONGEST_ROW
         self._short, self._long = A.plain[~self._is_long], A.plain[self._is_long]
-        self._pattern: Any = None
 
     def set_stiffness(self, rho: Array) -> None:
         A, self._rho = self._A, rho
@@ -40,13 +38,7 @@ class System:
         if self._is_long.any():
             corner = sparse.diags_array(-1 / rho[self._is_long])
             G = sparse.block_array([[G, self._long.T], [None, corner]])
-        G = sparse.triu(G, format="csc")
-        # Entries that cancel are dropped, and the old ordering serves only the same pattern.
-        if self._pattern is not None and np.array_equal(self._pattern, G.indices):
-            self._factor.update(G, upper=True)
-        else:
-            self._factor: Any = qdldl.Solver(G, upper=True)
-            self._pattern = G.indices
+        self._factor = qdldl.Solver(sparse.triu(G, format="csc"), upper=True)
 
     def solve(self, r: Array) -> Array:
         if not self._A.blocks:

@@ -7,22 +7,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cvxgrad.convex.conic.cones import Cone
 from cvxgrad.convex.conic.form import ConicForm, Witness
-from cvxgrad.convex.solver import active_set, cone_program
-from cvxgrad.convex.solver.cone_program import ConeProgram, Solution
+from cvxgrad.convex.solver import cone_program
+from cvxgrad.convex.solver.cone_program import FEASIBILITY, ConeProgram, Solution
 from cvxgrad.convex.solver.quadratic import Expansion
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
-
-# An interior-point answer is outside its cones by no more than this.
-NEARLY_FEASIBLE = 1e-10
-
-# A program is held in dense matrices if it has few variables, or this share of its curvature is not
-# zero; but not with more variables or rows than the last.
-FEW_VARIABLES, DENSE_SHARE, MAX_DENSE = 80, 0.05, 700
+from cvxgrad.util.foreign import require_moderate
 
 # A parameter with next to no curvature is scaled as if it could move this many times its own size.
 FARTHEST = 1e3
+
+# A step this short, in units of its curvature, may be the last one.
+SHORT = 1e-4
 
 
 def conic_step(
@@ -41,18 +39,24 @@ def conic_step(
     origin, size = np.concatenate([theta, *origins]), len(theta)
     ends = size + np.cumsum([0, *map(len, origins)])
     columns = [np.r_[:size, ends[k] : ends[k + 1]] for k in range(len(forms))]
-    status, x, y, _ = _solve(_program(origin, local, forms, columns), origin)
-    if "PrimalInfeasible" in status:
+    largest = FARTHEST * np.maximum(np.abs(origin), 1.0)
+    program, units, lengths = _program(origin, local, forms, columns).scaled(largest)
+    found = cone_program.solve(program)
+    if "PrimalInfeasible" in found.status:
         raise InputError(
             "No parameters satisfy all the constraints, the model's own among them. "
             "Remove or loosen one of yours."
         )
-    if "DualInfeasible" in status and any(form.c is not None for form in forms):
+    if "DualInfeasible" in found.status and any(form.c is not None for form in forms):
         raise NoMLEError("The objective has no maximum: a penalty can fall without bound.")
-    if "Infeasible" in status or not (np.isfinite(x).all() and np.isfinite(y).all()):
-        raise NotCertifiedError(f"A Newton step broke down, with Clarabel's status {status}.")
-    target, pulls = origin + x, np.split(y, np.cumsum([len(form.b) for form in forms]))
-    return x[:size], tuple(
+    if "Infeasible" in found.status or np.isnan(found.x).any():
+        raise NotCertifiedError(f"A Newton step broke down, with Clarabel's status {found.status}.")
+    require_moderate(found.x, found.multipliers)
+    if program.is_polyhedral and np.abs(found.x[:size]).max() < SHORT:
+        found = _polished(program, found)
+    move, y = found.x * units, found.multipliers / lengths
+    target, pulls = origin + move, np.split(y, np.cumsum([len(form.b) for form in forms]))
+    return move[:size], tuple(
         Witness(target[own[size:]], pull, target[own])
         for own, pull in zip(columns, pulls, strict=False)
     )
@@ -67,7 +71,7 @@ def with_own_variables(form: ConicForm, theta: Array, witness: Witness) -> Witne
     q = form.cost_gradient(np.concatenate([theta, origin]))[size:]
     program = ConeProgram(P, q, form.A[:, size:], form.slack(theta, origin), form.cones)
     found = cone_program.solve(program)
-    return replace(witness, auxiliaries=found.x) if found.error < NEARLY_FEASIBLE else witness
+    return replace(witness, auxiliaries=found.x) if found.error < FEASIBILITY else witness
 
 
 def _program(
@@ -85,23 +89,12 @@ def _program(
         rows.append((form.A, places, own))
         if form.P is not None:
             costs.append((form.P, own, own))
-    is_dense = max(width, len(b)) <= MAX_DENSE and (
-        width <= FEW_VARIABLES or (local.curvature != 0).sum() > DENSE_SHARE * width**2
-    )
-    assemble = _dense_sum if is_dense else _sparse_sum
     cones = [cone for form in forms for cone in form.cones]
-    return ConeProgram(assemble(costs, width, width), q, assemble(rows, len(b), width), b, cones)
+    return ConeProgram(_placed(costs, width, width), q, _placed(rows, len(b), width), b, cones)
 
 
-def _dense_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Array:
+def _placed(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Any:
     """The sum of matrices, each placed at its rows and columns."""
-    total = np.zeros(shape)
-    for block, rows, columns in blocks:
-        total[np.ix_(rows, columns)] += block.toarray() if sparse.issparse(block) else block
-    return total
-
-
-def _sparse_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Any:
     placed = [(np.zeros(0), np.zeros(0, dtype=int), np.zeros(0, dtype=int))]
     for block, rows, columns in blocks:
         entries = sparse.coo_array(block)
@@ -110,16 +103,19 @@ def _sparse_sum(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Any:
     return sparse.csc_array((data, places), shape)
 
 
-def _solve(unscaled: ConeProgram, origin: Array) -> Solution:
-    """By the rows that bind at the origin; or else by Clarabel, and then by the rows it finds."""
-    program, units, lengths = unscaled.scaled(FARTHEST * np.maximum(np.abs(origin), 1.0))
-    if program.is_polyhedral and not sparse.issparse(program.A):
-        found = active_set.solve(program, program.b <= NEARLY_FEASIBLE)
-        if found is None and "Solved" in (found := cone_program.solve(program)).status:
-            slacks = program.b - program.A @ found.x
-            found = active_set.solve(program, found.multipliers > slacks) or found
-    else:
-        found = cone_program.solve(program)
-    x = found.x * units
-    is_zero = np.abs(origin + x) <= active_set.EXACT * np.maximum(np.abs(origin), units)
-    return found._replace(x=np.where(is_zero, -origin, x), multipliers=found.multipliers / lengths)
+def _polished(program: ConeProgram, found: Solution) -> Solution:
+    """An interior-point answer leaves slack in a row that only just binds. So solve on the face.
+
+    Of a slack and its multiplier, the smaller is the one that is really zero.
+    """
+    A, b, equal = program.A, program.b, program.rows_of("zero")
+    slack, y = b - A @ found.x, np.zeros(len(b))
+    if not (np.minimum(slack, found.multipliers)[~equal] > FEASIBILITY).any():
+        return found
+    binding = equal | (found.multipliers > slack)
+    cones = [Cone("zero", int(binding.sum()))]
+    face = cone_program.solve(replace(program, A=A[binding], b=b[binding], cones=cones))
+    y[binding] = face.multipliers
+    if face.error < FEASIBILITY and (np.minimum(b - A @ face.x, y)[~equal] > -FEASIBILITY).all():
+        return face._replace(multipliers=np.where(equal, y, y.clip(0)))
+    return found
