@@ -3,7 +3,6 @@
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,29 +12,25 @@ from cvxgrad.data.columns import Column
 from cvxgrad.data.convert import column_names, is_dask
 from cvxgrad.data.levels import Levels, level_codes
 from cvxgrad.data.memory import Table, is_lazy, to_table
-from cvxgrad.data.names import matches_by_name
-from cvxgrad.data.patterns import code_items, code_type, recode
+from cvxgrad.data.names import matches_by_name, require_width
+from cvxgrad.data.patterns import code_items, recode
 from cvxgrad.data.rows import BLOCK_ROWS
 from cvxgrad.errors import InputError
-from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.threads import one_thread
 
 Columns = Sequence[Name] | Sequence[Column]
+REMEDY = "Fill it in, or leave the row out."
 
 
 def aligned_table(rows: Any, columns: Columns, missing: str, unknown: float | None = None) -> Table:
     """`align`, as a Table that keeps the rows' weights and places."""
     table = _matched(rows, _names(columns))
-    if table.levels:
-        values = table.values.copy(order="K")
-        for j, column in enumerate(columns):
-            if table.names[j] in table.levels:
-                values[:, j] = _scores(table, table.names[j], column, unknown)
-        table = replace(table, values=values, levels={})
+    fitted = dict(zip(table.names, columns, strict=True))
+    scores = {name: _scores(table.known[name], fitted[name], unknown) for name in table.levels}
     known = {column.name: column for column in columns if isinstance(column, Column)}
-    table = replace(table, known=known, suspects=())
-    return without_gaps(table, missing, "Fill it in, or leave the row out.")
+    table = replace(table.with_scores(scores), known=known, suspects=())
+    return without_gaps(table, missing, REMEDY)
 
 
 def _names(columns: Columns) -> tuple[Name, ...]:
@@ -46,26 +41,20 @@ def _matched(rows: Any, names: tuple[Name, ...]) -> Table:
     if is_lazy(rows):
         raise InputError("This needs its rows in memory. Pass them a part at a time.")
     rows = _as_batch(rows, names)
-    by_name = matches_by_name(column_names(rows), names)
-    table = to_table(rows, wanted=names if by_name else None)
-    if table.p != len(names):
-        raise InputError(
-            f"The rows have {table.p} columns, but the model has {len(names)}: {listing(names)}."
-        )
+    table = to_table(rows, wanted=names if matches_by_name(column_names(rows), names) else None)
+    require_width(table.p, names)
     return table.renamed(names)
 
 
-def _scores(table: Table, name: Name, fitted: Name | Column, unknown: float | None) -> Array:
-    """The numbers for a column of labels: those that the `fitted` column gave them."""
-    own = table.known[name]
+def _scores(own: Column, fitted: Name | Column, unknown: float | None) -> Array:
+    """The numbers for the labels of a column: those that the `fitted` column gave them."""
     if isinstance(fitted, Column) and fitted.levels and fitted.scores != own.levels:
-        codes = level_codes(own.levels, fitted.levels, name, None if unknown is None else -1)
-        scores = np.append(fitted.scores, unknown or 0.0)[codes]
-    elif any(isinstance(label, str) for label in own.levels):
-        raise InputError(f"Column {name!r} holds the text {own.levels[0]!r}, where numbers belong.")
-    else:
-        scores = np.array(own.levels, dtype=float)
-    return np.append(scores, np.nan)[table.codes(name)]
+        codes = level_codes(own.levels, fitted.levels, own.name, None if unknown is None else -1)
+        return np.append(fitted.scores, unknown or 0.0)[codes]
+    for label in own.levels:
+        if isinstance(label, str):
+            raise InputError(f"Column {own.name!r} holds the text {label!r}, where numbers belong.")
+    return np.array(own.levels, dtype=float)
 
 
 def _as_batch(rows: Any, names: tuple[Name, ...]) -> Any:
@@ -94,10 +83,6 @@ def align(
     flat. Labels become their scores, and one that is no level becomes `unknown`. Raises InputError
     if that is None, for infinities, and for NaN unless `missing` is "keep".
     """
-    if type(rows) is np.ndarray and rows.dtype == float and rows.shape[1:] == (len(columns),):
-        with np.errstate(over="ignore", invalid="ignore"):
-            if np.isfinite(rows.sum()):
-                return rows
     return aligned_table(rows, columns, missing, unknown).values
 
 
@@ -112,10 +97,18 @@ def map_rows(
 
     The result is a numpy array, or for a Dask collection a Dask array that is not yet computed.
     """
-    blockwise = partial(_map_blocks, function, partial(align, columns=columns, **options), size)
-    return _on_parts(
-        blockwise, rows, _names(columns), lambda: blockwise(np.ones((1, len(columns))))
-    )
+
+    @one_thread()
+    def apply(part: Any) -> Array:
+        values = align(part, columns, **options)
+        starts = range(0, max(len(values), 1), size)
+        return np.concatenate([function(values[start : start + size]) for start in starts])
+
+    if not is_dask(rows):
+        return apply(rows)
+    from cvxgrad.data.dask_source import map_partitions
+
+    return map_partitions(apply, rows, _names(columns), apply(np.ones((1, len(columns)))))
 
 
 def map_codes(
@@ -124,36 +117,11 @@ def map_codes(
     """As `map_rows`, from the items' codes (k, p) to (k,). An unknown label is an InputError."""
 
     def apply(part: Any) -> Array:
-        table = without_gaps(
-            _matched(part, tuple(names)), "raise", "Fill it in, or leave the row out."
-        )
-        if not len(table):
-            return function(np.empty(table.shape, code_type(levels)))
+        table = without_gaps(_matched(part, tuple(names)), "raise", REMEDY)
         return function(recode(*code_items(table.select(names)), levels, names))
 
-    return _on_parts(apply, rows, names, lambda: np.empty(0))
-
-
-def _on_parts(
-    function: Callable[[Any], Array], rows: Any, names: Sequence[Name], like: Callable[[], Array]
-) -> Any:
     if not is_dask(rows):
-        return function(rows)
+        return apply(rows)
     from cvxgrad.data.dask_source import map_partitions
 
-    return map_partitions(function, rows, names, like())
-
-
-@one_thread()
-def _map_blocks(
-    function: Callable[[Array], Array], aligned: Callable[[Any], Array], size: int, rows: Any
-) -> Array:
-    values = aligned(rows)
-    first = function(values[:size])
-    if len(values) <= size:
-        return first
-    result = np.empty((len(values), *first.shape[1:]), first.dtype)
-    result[:size] = first
-    for start in range(size, len(values), size):
-        result[start : start + size] = function(values[start : start + size])
-    return result
+    return map_partitions(apply, rows, names, np.empty(0))

@@ -5,7 +5,7 @@ Frames and files both end here, so that a frame and its CSV give the same table.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -59,8 +59,9 @@ class Cells(NamedTuple):
         """With numbers as words too."""
         if self.words is not None:
             return self
-        numbers, codes = np.unique(self.values, return_inverse=True)
-        return self._replace(values=codes, words=[as_label(x, True) for x in numbers.tolist()])
+        numbers = np.unique(self.values)
+        words = [as_label(number, whole=True) for number in numbers.tolist()]
+        return self._replace(values=numbers.searchsorted(self.values), words=words)
 
     def labels(self) -> list[Label | None]:
         """Each row's cell."""
@@ -79,9 +80,14 @@ def as_label(cell: Any, whole: bool = False) -> Label | None:
     return None if text in ("<NA>", "NaT") else text.strip()
 
 
-def as_levels(labels: Iterable[Any]) -> Levels:
+def as_levels(labels: Any) -> Levels:
     """Labels as plain Python values."""
     return tuple(label for label in map(as_label, labels) if label is not None)
+
+
+def place(lines: Array | None, row: int) -> str:
+    """A row as its user knows it: by its line, if it is from a file."""
+    return f"row {row}" if lines is None else f"line {lines[row]}"
 
 
 @dataclass(frozen=True)
@@ -152,51 +158,42 @@ class Sheet:
         if len({len(cells.values) for cells in self.cells}) > 1:
             raise InputError("The columns have different lengths. Mark a missing cell with NaN.")
         rows = len(self.cells[0].values) if self.cells else 0
-        values, known, integers = np.empty((rows, len(self.names)), order="F"), {}, set()
+        values, known = np.empty((rows, len(self.names)), order="F"), {}
         for j, (name, cells) in enumerate(zip(self.names, self.cells, strict=True)):
-            values[:, j], column = self._column(name, cells, declared)
-            if isinstance(column, Column):
-                known[name] = column
-            elif column == "int":
-                integers.add(name)
+            values[:, j], known[name] = self._column(name, cells, declared)
         inferred = {name: c for name, c in known.items() if name not in declared.kinds}
         self._refuse_stray_answers(values, inferred)
         levels = {name: column.levels for name, column in known.items() if column.levels}
         found = {"values": values, "names": self.names, "lines": self.lines, "levels": levels}
-        return found | {"known": _on_shared_scales(known), "integers": frozenset(integers)}
+        return found | {"known": _on_shared_scales(known)}
 
-    def _column(self, name: Name, cells: Cells, declared: Declared) -> tuple[Array, Column | str]:
-        """Codes and their Column; or numbers, and their dtype if nothing else is known yet."""
+    def _column(self, name: Name, cells: Cells, declared: Declared) -> tuple[Array, Column]:
+        """The numbers of a column, or the codes of its levels, and what is known of it."""
         gaps = [*declared.missing_values.get(None, ()), *declared.missing_values.get(name, ())]
         kind = declared.kinds.get(name, declared.kinds.get(None))
-        order = declared.levels.get(name)
+        order, shared = declared.levels.get(name), declared.levels.get(None)
         if cells.words is None:
-            if gaps:
-                cells = cells._replace(values=_without(cells.values, gaps))
-            if order and all(isinstance(label, str) and not is_number(label) for label in order):
-                cells = _as_words(cells, order)
-            elif not order and kind in (None, "measurement", "label"):
-                return cells.values, Column(name, kind, dtype=cells.dtype) if kind else cells.dtype
-            cells = cells.worded()
+            cells = cells._replace(values=_without(cells.values, gaps))
+            if not order and kind in (None, "measurement", "label"):
+                own_kind = cells.declared.kind if cells.declared else "unexamined"
+                return cells.values, Column(name, kind or own_kind, dtype=cells.dtype)
+            cells = _as_words(cells._replace(declared=None), order or ())
         many = len(cells.words or ()) > MAX_CATEGORIES and not order and not cells.declared
         if many and kind in (None, "label") and not _meant_as_numbers(name, cells):
             return cells.values, Column(name, "label", cells.words, dtype="str")  # type: ignore[arg-type]
-        words = _blanked(cells, gaps, order)
+        cells = _blanked(cells, gaps, order)
+        words = cells.words or ()
         filled = [word for word in words if word is not None]
-        shared = declared.levels.get(None)
         if not order and shared and filled and -1 not in level_codes(filled, shared, name, -1):
             order = shared
         own = "category" if cells.dtype == "category" else ""
-        gone = {*(cells.words or ())} - {*words, None} if cells.declared else set()
-        if gone and cells.declared and cells.declared.kind == "category":
-            cells = cells._replace(declared=None)  # The other words may have an order.
         if order:
             column = Column.of_levels(name, kind or "ordered", order, own)
         elif cells.declared and kind in (None, cells.declared.kind):
-            column = _without_levels(cells.declared.renamed(name), gone)
+            column = replace(cells.declared, name=name)
         elif cells.dtype != "str" and kind in ("ordered", "category"):
             column = Column.of_levels(name, kind, sorted_levels(filled), own)
-        elif numbers := self._numbers(name, cells._replace(words=words), kind):
+        elif numbers := self._numbers(name, cells, kind):
             return self._column(name, numbers, declared)
         else:
             column = _text_column(name, filled, len(cells.values), kind, cells.dtype)
@@ -245,8 +242,7 @@ class Sheet:
 
     def _place(self, cells: Cells, word: int) -> str:
         """Where a word first occurs."""
-        row = int(np.argmax(cells.values == word))
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return place(self.lines, int(np.argmax(cells.values == word)))
 
     def _stray(self, name: Name, cells: Cells, word: int, expected: str) -> InputError:
         text, place = str((cells.words or ())[word])[:40], self._place(cells, word)
@@ -272,27 +268,35 @@ def _number(word: Label | None, mark: str) -> float | None:
 def _as_words(cells: Cells, order: Levels) -> Cells:
     """Numbers that are given words for their levels are the codes 0, 1, 2, ... of those."""
     cells = cells.worded()
-    named: dict[Any, Label] = dict(enumerate(order))
+    worded = all(isinstance(label, str) and not is_number(label) for label in order)
+    named: dict[Any, Label] = dict(enumerate(order if worded else ()))
     return cells._replace(words=[named.get(word, word) for word in cells.words or ()])
 
 
 def _without(values: Array, gaps: Sequence[Label]) -> Array:
     """With NaN for these codes, also where single precision has rounded them."""
+    if not gaps:
+        return values
     numbers = np.array([parse(str(gap), ".") for gap in gaps], dtype=float)
     return np.where(np.isin(values, [*numbers, *numbers.astype(np.float32)]), np.nan, values)
 
 
-def _blanked(cells: Cells, gaps: Sequence[Label], order: Levels | None) -> list[Label | None]:
-    """The words without stray spaces, and None for those that mean a missing value."""
-    levels = order or (cells.declared.levels if cells.declared else ())
-    marks = (MISSING - set(map(plain, levels))) | {str(gap).casefold() for gap in gaps}
+def _blanked(cells: Cells, gaps: Sequence[Label], order: Levels | None) -> Cells:
+    """Without stray spaces, and without the words and levels that mean a missing value."""
+    column = cells.declared
+    marks = MISSING - set(map(plain, order or (column.levels if column else ())))
+    marks |= {str(gap).casefold() for gap in gaps}
     words = [word.strip() if isinstance(word, str) else word for word in cells.words or ()]
-    return [None if str(word).casefold() in marks or word in gaps else word for word in words]
-
-
-def _without_levels(column: Column, gone: set[Any]) -> Column:
-    kept = tuple(level for level in column.levels if level not in gone)
-    return Column.of_levels(column.name, column.kind, kept, column.dtype) if gone else column
+    gone = {word for word in words if str(word).casefold() in marks or word in gaps} - {None}
+    if column and gone:
+        kept = tuple(level for level in column.levels if level not in gone)
+        # The other words of a category may have an order.
+        column = (
+            Column.of_levels("", "ordered", kept, column.dtype)
+            if column.kind == "ordered"
+            else None
+        )
+    return cells._replace(words=[None if word in gone else word for word in words], declared=column)
 
 
 def _meant_as_numbers(name: Name, cells: Cells) -> bool:

@@ -1,7 +1,7 @@
 """From a Table as it was given to one that a model can fit: its columns, weights and gaps."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 from cvxgrad.data.codes import require_no_codes
 from cvxgrad.data.columns import NUMERIC, Column
 from cvxgrad.data.levels import known_ranks, no_order
-from cvxgrad.data.memory import Table
+from cvxgrad.data.memory import SET_ASIDE, Table
 from cvxgrad.data.totals import without_totals
-from cvxgrad.data.weights import WeightSums, unwrapped, without_survey_notice
+from cvxgrad.data.weights import SURVEY_NOTICE, WeightSums, unwrapped
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Name
@@ -43,7 +43,8 @@ def prepare(
     table = cleaned(chosen(table, kinds, keep), missing, kinds)
     if table.weights is None or declared is False:
         return table
-    notices = without_survey_notice(table.notices) + WeightSums.of(table.weights).notices(declared)
+    notices = tuple(notice for notice in table.notices if not notice.startswith(SURVEY_NOTICE))
+    notices += WeightSums.of(table.weights, declared).notices
     return replace(table.scaled(declared), notices=notices)
 
 
@@ -63,15 +64,13 @@ def chosen(table: Table, kinds: Collection[str], keep: Iterable[Name] = ()) -> T
     if _are_the_items(categories, table.p - len(unused), kinds):
         unused = [column for column in unused if column.kind != "category"]
     if 0 < len(unused) == table.p:
-        worded = next((column for column in unused if column.levels), None)
+        worded = next((column.name for column in unused if column.levels), None)
+        remedy = f"levels={{{worded!r}: [lowest, ..., highest]}}"
+        if worded is None:
+            remedy = f"kinds={{{table.names[0]!r}: 'measurement'}}"
         raise InputError(
             f"No column holds numbers or answers; the columns are {listing(table.names)}. To fit "
-            "one all the same, use "
-            + (
-                f"cg.Table(data, levels={{{worded.name!r}: [lowest, ..., highest]}})."
-                if worded
-                else f"cg.Table(data, kinds={{{table.names[0]!r}: 'measurement'}})."
-            )
+            f"one all the same, use cg.Table(data, {remedy})."
         )
     table = set_aside(table, unused)
     return table.select(table.names)
@@ -80,11 +79,9 @@ def chosen(table: Table, kinds: Collection[str], keep: Iterable[Name] = ()) -> T
 def _is_taken(column: Column, kinds: Collection[str]) -> bool:
     if column.dtype == "empty" or column.kind == "label":
         return False
-    if kinds == ITEMS:
-        return (
-            column.kind != "category" or len(column.levels) == 2 or bool(known_ranks(column.levels))
-        )
-    return column.kind in kinds
+    if kinds == ITEMS and column.kind == "category":
+        return len(column.levels) == 2 or bool(known_ranks(column.levels))
+    return kinds == ITEMS or column.kind in kinds
 
 
 def _are_the_items(categories: Sequence[Column], others: int, kinds: Collection[str]) -> bool:
@@ -96,19 +93,16 @@ def _are_the_items(categories: Sequence[Column], others: int, kinds: Collection[
 
 
 def set_aside(table: Table, unused: Sequence[Column]) -> Table:
-    """`table` with these columns moved to its `aside`."""
+    """`table` without these columns, which its `aside` still has."""
     table = table.described()
-    if not unused:
-        return table
     groups: dict[str, list[Name]] = {}
     for column in unused:
         what = {"label": "the labels in", "category": "the unordered text in"}.get(column.kind)
         what = "the empty column" if column.dtype == "empty" else what or "the text in"
         groups.setdefault(what, []).append(column.name)
-    notices = tuple(f"Set aside {what} {listing(names)}." for what, names in groups.items())
+    notices = tuple(f"{SET_ASIDE} {what} {listing(names)}." for what, names in groups.items())
     kept = table.without(column.name for column in unused)
-    aside = replace(table.without(kept.names), notices=notices)
-    return replace(kept, aside=aside, notices=table.notices + notices)
+    return replace(kept, aside=table if unused else None, notices=table.notices + notices)
 
 
 def cleaned(table: Table, missing: str, kinds: Collection[str]) -> Table:
@@ -120,12 +114,10 @@ def cleaned(table: Table, missing: str, kinds: Collection[str]) -> Table:
         table = _scored(table, kinds)
     if table.weights is not None and not np.all(table.weights):
         table = table.take(table.weights != 0)
-    finite = False
-    if table.suspects:
-        suspects = set(table.suspects) - table.levels.keys()
-        places = [j for j, name in enumerate(table.names) if name in suspects]
-        finite = require_no_codes(table.values, table.names, places)
-        table = replace(table, suspects=())
+    suspects = set(table.suspects) - table.levels.keys()
+    places = [j for j, name in enumerate(table.names) if name in suspects]
+    finite = require_no_codes(table.values, table.names, places)
+    table = replace(table, suspects=())
     return table if finite and table.weights is None else without_gaps(table, missing)
 
 
@@ -175,18 +167,17 @@ def dropped_notice(dropped: int) -> str:
     return f"Dropped {dropped} row{'s' * (dropped != 1)} with missing values."
 
 
-def require_size(rows: int, columns: int, dropped: int, given: Callable[[], Table]) -> None:
-    """Refuse data too small for any model. `given` returns it with no rows dropped."""
-    if columns == 0:
+def require_size(given: Table, rows: int, dropped: int) -> None:
+    """Refuse data too small for any model. `given` has its columns, with no rows dropped."""
+    if given.p == 0:
         raise InputError("The data has no columns.")
     if rows >= 2:
         return
     message = f"The data has {'one row' if rows else 'no rows'}"
     if not dropped:
         raise InputError(f"{message}. A fit needs two or more.")
-    table = given()
-    gaps = table.missing.sum(axis=0)
-    worst = [table.names[j] for j in np.argsort(-gaps, kind="stable") if 2 * gaps[j] >= gaps.max()]
+    gaps = given.missing.sum(axis=0)
+    worst = [given.names[j] for j in np.argsort(-gaps, kind="stable") if 2 * gaps[j] >= gaps.max()]
     raise InputError(
         f"{message} after {dropped} with missing values were dropped. The most are missing in "
         f"{listing(worst)}: leave out such columns."

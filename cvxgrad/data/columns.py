@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from cvxgrad.data.levels import Levels, level_codes
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array, Name
 
-Kind: TypeAlias = Literal["measurement", "ordered", "category", "label"]
+Kind: TypeAlias = Literal["measurement", "ordered", "category", "label", "unexamined"]
 
 KINDS: tuple[Kind, ...] = ("measurement", "ordered", "category", "label")
 NUMERIC = KINDS[:2]
@@ -73,13 +73,16 @@ class Column:
             return Column.of_levels(self.name, "ordered", levels, dtype)
         return Column(self.name, dtype=dtype)
 
-    def renamed(self, name: Name) -> "Column":
-        return self if name == self.name else replace(self, name=name)
-
     def codes(self, scores: Array) -> Array:
         """The position of the level nearest to each score; −1 for NaN."""
         marks = np.array(self.scores)
         return np.where(np.isnan(scores), -1, np.searchsorted((marks[1:] + marks[:-1]) / 2, scores))
+
+    def categorical(self, codes: Array) -> Any:
+        """A pandas categorical of the levels with these codes."""
+        import pandas as pd
+
+        return pd.Categorical.from_codes(codes, list(self.levels), self.kind == "ordered")
 
     def restored(self, cells: Array) -> Any:
         """Scores, or labels, as a pandas array of the column's own type."""
@@ -96,16 +99,11 @@ class Column:
         else:
             return cells
         if self.dtype == "category":
-            return pd.Categorical.from_codes(codes, list(self.levels), self.kind == "ordered")
+            return self.categorical(codes)
         if self.dtype in ("int", "bool") and (codes < 0).any():
             return pd.array(list(self.levels)).take(codes, allow_fill=True)
         own = pd.Series(self.levels, dtype=float if self.dtype == "float" else None)
         return own.reindex(codes).to_numpy()
-
-
-def merged_columns(a: tuple[Column, ...], b: tuple[Column, ...]) -> tuple[Column, ...]:
-    """The columns of two sets of rows; none if they are not known for both."""
-    return tuple(map(Column.merge, a, b))
 
 
 def as_frame(values: Array, columns: Sequence[Column]) -> Any:

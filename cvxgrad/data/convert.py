@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.data.cells import Cells, Sheet
+from cvxgrad.data.columns import Column
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Array, Name
@@ -79,27 +80,26 @@ def convert(data: Any, wanted: Sequence[Name] | None = None) -> Sheet | dict[str
     names = column_names(data)
     if _is_records(data):
         data = {key: [row.get(key) for row in data] for key in data[0]}
-    if names is None and not hasattr(data, "to_frame"):
+    if names is None and hasattr(data, "to_frame"):
+        return _from_frame(data.to_frame(), (0,), [0])
+    if names is None:
         array = _as_array(data)
         names = as_names(None, array.shape[1])
         if array.dtype.kind in "fiu":
             return _numbers(array, names, names if array.dtype.kind != "f" else ())
-        return Sheet(names, [array_cells(column, j) for j, column in enumerate(array.T)])
-    if names is None:
-        return _from_frame(data.to_frame(), (0,))
+        return Sheet(names, list(map(array_cells, array.T, names)))
     chosen = list(range(len(names))) if wanted is None else positions(names, wanted)
     kept = tuple(names[j] for j in chosen)
     if not isinstance(data, np.ndarray | Mapping):
-        return _from_frame(data, kept, chosen if kept != names else None)
-    keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
-    index = row_index(data)
+        return _from_frame(data, kept, chosen)
+    keys, index = list(data if isinstance(data, Mapping) else names), row_index(data)
     columns = (matched(data[keys[j]], index, f"column {keys[j]!r}") for j in chosen)
     return Sheet(kept, list(map(_any_cells, columns, kept)))
 
 
 def _numbers(array: Array, names: tuple[Name, ...], integers: Any) -> dict[str, Any]:
-    values = array.astype(float, copy=False)
-    return {"values": values, "names": names, "integers": frozenset(integers)}
+    known = {name: Column(name, "unexamined", dtype="int") for name in integers}
+    return {"values": array.astype(float, copy=False), "names": names, "known": known}
 
 
 def _as_array(data: Any) -> Array:
@@ -124,13 +124,13 @@ def _as_array(data: Any) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-def _from_frame(data: Any, names: tuple[Name, ...], chosen: Any = None) -> Sheet | dict[str, Any]:
+def _from_frame(data: Any, names: tuple[Name, ...], chosen: list[int]) -> Sheet | dict[str, Any]:
     import narwhals.stable.v2 as nw
 
     frame = nw.from_native(data)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    if chosen is not None:
+    if chosen != list(range(frame.shape[1])):
         frame = frame[:, chosen]
     dtypes = frame.schema.dtypes()
     if all(dtype.is_numeric() for dtype in dtypes):
@@ -138,14 +138,14 @@ def _from_frame(data: Any, names: tuple[Name, ...], chosen: Any = None) -> Sheet
         if array.dtype.kind in "fiu":
             whole = (name for name, dtype in zip(names, dtypes, strict=True) if dtype.is_integer())
             return _numbers(array, names, whole)
-    return Sheet(names, list(map(series_cells, frame.iter_columns(), names)))
+    return Sheet(names, list(map(_series_cells, frame.iter_columns(), names)))
 
 
 def _any_cells(column: Any, name: Name) -> Cells:
     if hasattr(column, "to_frame"):
         import narwhals.stable.v2 as nw
 
-        return series_cells(nw.from_native(column, series_only=True), name)
+        return _series_cells(nw.from_native(column, series_only=True), name)
     return array_cells(_as_array(column).ravel(), name)
 
 
@@ -167,23 +167,18 @@ def array_cells(array: Array, name: Name) -> Cells:
         return Cells.of(list(map(str, array.tolist())))
 
 
-def series_cells(series: Any, name: Name) -> Cells:
+def _series_cells(series: Any, name: Name) -> Cells:
     """The cells of a narwhals series, with the order that it declares."""
     import narwhals.stable.v2 as nw
-
-    dtype = series.dtype
-    if dtype.is_integer() or dtype.is_float():
-        values = series.cast(nw.Float64).to_numpy()
-        return Cells(values, dtype="int" if dtype.is_integer() else "float")
     import pyarrow as pa
 
-    from cvxgrad.data.arrow import word_cells
+    from cvxgrad.data.arrow import arrow_cells
 
-    native = series.to_native()
+    native, enum = series.to_native(), series.dtype == nw.Enum
     if "IntervalIndex" in str(type(getattr(getattr(native, "dtype", None), "categories", None))):
         series = nw.from_native(native.cat.rename_categories(str), series_only=True)  # From `cut`.
     try:
         column = series.to_arrow()
-        return word_cells(column, dtype == nw.Enum or getattr(column.type, "ordered", False))
-    except (pa.ArrowException, OverflowError):  # Numbers mixed with text, or complex numbers.
+        return arrow_cells(column, enum or getattr(column.type, "ordered", False))
+    except (pa.ArrowException, OverflowError, TypeError):  # Mixed, complex or sparse cells.
         return array_cells(series.to_numpy(), name)

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.data.cells import Declared, as_levels
-from cvxgrad.data.cleaning import ITEMS, dropped_notice, prepare, require_size
-from cvxgrad.data.columns import Column, as_frame
+from cvxgrad.data.cleaning import ITEMS, dropped_notice
+from cvxgrad.data.columns import Column
 from cvxgrad.data.convert import column_names, is_tally, row_index
 from cvxgrad.data.items import count_column, first_rows, is_crosstab, tally, two_way
-from cvxgrad.data.lazy import Chunks, LazyRows, Parts, lazy_rows
+from cvxgrad.data.lazy import from_chunks, in_parts
 from cvxgrad.data.levels import Label, Levels, has_order, joint_order, level_codes, no_order
 from cvxgrad.data.memory import Table, is_lazy, to_table
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.patterns import as_cells, code_items, code_type, distinct, recode
 from cvxgrad.data.rows import Rows
-from cvxgrad.data.weights import FrequencyWeights, joint_unit, merged_notices
+from cvxgrad.data.table import as_table
+from cvxgrad.data.weights import FrequencyWeights, require_alike, with_n
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -90,21 +91,18 @@ class Counts:
         With `missing="em"` a missing answer is kept, as the code −1.
         """
         declared = Declared.of(levels=levels)
-        source: Rows
         if is_lazy(rows):
-            source = lazy_rows(rows, missing, weights, ITEMS, levels=declared.levels)
+            parts = in_parts(rows, weights)
+            given = replace(parts.declared, levels=declared.levels or parts.declared.levels)
+            source: Rows = replace(parts, declared=given).prepared(missing, weights, ITEMS)
         else:
-            given = to_table(rows, declared)
-            source = table = prepare(given, missing, weights, ITEMS)
-            require_size(len(table), table.p, table.dropped, lambda: given.select(table.names))
-        (counts, squares), unit = source.reduce_once(_count, _merge_pairs)
-        if source.survey and squares is not None:
-            counts = replace(
-                counts,
-                cells=counts.cells / unit,
-                survey_squares=squares.cells / unit**2,
-                weight_unit=source.weight_unit,
-            )
+            table = to_table(rows, declared)
+            source = as_table(table, missing=missing, weights=weights, kinds=ITEMS)
+        counts = source.reduce_tables(_count, Counts._joined)
+        if source.survey:
+            counts = replace(counts._scaled(), weight_unit=source.weight_unit)
+        else:
+            counts = replace(counts, survey_squares=None)
         listed = [name for name in declared.under(counts.names).levels if name is not None]
         counts = replace(counts._trimmed(keep=listed), notices=source.notices)
         counts.require_order(least=3)
@@ -118,7 +116,7 @@ class Counts:
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Counts":
         """`from_rows` on arrays or frames that are read once, one at a time."""
-        return cls.from_rows(LazyRows(Parts(Chunks(chunks))), **options)
+        return cls.from_rows(from_chunks(chunks), **options)
 
     @property
     def p(self) -> int:
@@ -203,13 +201,10 @@ class Counts:
             raise InputError("A table needs at least one item.")
         levels = tuple(self.levels[j] for j in chosen)
         if self.codes is None:
-            summed = self.cells.sum(axis=tuple(set(range(self.p)) - set(chosen)))
-            return Counts(summed.transpose(np.argsort(np.argsort(chosen))), kept, levels)
-        codes, cells = distinct(self.codes[:, chosen], self.cells)
-        squares = distinct(self.codes[:, chosen], self.squares)[1] if self.survey else None
-        return replace(
-            self, cells=cells, names=kept, levels=levels, codes=codes, survey_squares=squares
-        )
+            table = self.cells.sum(axis=tuple(set(range(self.p)) - set(chosen)))
+            return Counts(table.transpose(np.argsort(np.argsort(chosen))), kept, levels)
+        summed = distinct(self.codes[:, chosen], self.cells, self.survey_squares)
+        return replace(self, **summed, names=kept, levels=levels)
 
     def conditional(self, given: Mapping[Name, Label] | None = None, /, **more: Label) -> "Counts":
         """The counts of the other items, among the rows that have the `given` labels."""
@@ -225,66 +220,66 @@ class Counts:
 
     def reorder(self, orders: Mapping[Name, Sequence[int]] | Sequence[Sequence[int]]) -> "Counts":
         """The table with its levels permuted: an order lists an item's codes from low to high."""
-        by_name = (
-            orders if isinstance(orders, Mapping) else dict(zip(self.names, orders, strict=True))
-        )
-        full = [list(range(size)) for size in self.shape]
-        for j, order in zip(positions(self.names, by_name), by_name.values(), strict=True):
+        if not isinstance(orders, Mapping):
+            orders = dict(zip(self.names, orders, strict=True))
+        full, levels = [list(range(size)) for size in self.shape], list(self.levels)
+        known = dict(self.known)
+        for j, order in zip(positions(self.names, orders), orders.values(), strict=True):
+            name = self.names[j]
             if sorted(order) != full[j]:
-                raise InputError(
-                    f"The order of {self.names[j]!r} must be a permutation of {full[j]}."
-                )
-            full[j] = list(order)
-        levels = tuple(
-            tuple(item[k] for k in order) for item, order in zip(self.levels, full, strict=True)
-        )
-        stated = {self.names[j] for j in positions(self.names, by_name)}
-        known = {n: replace(c, kind="ordered") if n in stated else c for n, c in self.known.items()}
+                raise InputError(f"The order of {name!r} must be a permutation of {full[j]}.")
+            full[j], levels[j] = list(order), tuple(levels[j][k] for k in order)
+            known[name] = replace(self.columns[j], kind="ordered")
         if self.codes is None:
-            return replace(self, cells=self.cells[np.ix_(*full)], levels=levels, known=known)
-        return replace(self, codes=self._codes_for(levels), levels=levels, known=known)
+            return replace(self, cells=self.cells[np.ix_(*full)], levels=tuple(levels), known=known)
+        return replace(self, codes=self._codes_for(levels), levels=tuple(levels), known=known)
 
     def merge(self, other: "Counts") -> "Counts":
         """The counts of both sets of rows. Items match by name, and levels by label."""
-        if set(self.names) != set(other.names):
-            raise InputError(
-                f"Cannot merge counts of {listing(self.names)} "
-                f"with those of {listing(other.names)}."
-            )
-        other = other if other.names == self.names else other.marginal(self.names)
-        levels = tuple(map(joint_order, self.levels, other.levels, self.names))
-        patterns = np.concatenate([self._codes_for(levels), other._codes_for(levels)])
-        counts, squares = np.concatenate([self.counts, other.counts]), None
-        unit = joint_unit([self, other])
-        if self.survey:
-            sizes = [len(self.counts), len(other.counts)]
-            factors = np.repeat([self.weight_unit, other.weight_unit], sizes) / unit
-            counts = counts * factors
-            _, squares = distinct(patterns, np.append(self.squares, other.squares) * factors**2)
-        codes, cells = distinct(patterns, as_cells(counts))
-        notices = merged_notices(self.notices + other.notices, cells.sum())
-        dropped = self.dropped + other.dropped
-        # A part may lack the answers that show a column's type, or that its words have no order.
-        known = {**other.known, **{n: c for n, c in self.known.items() if c.dtype != "empty"}}
-        known |= {n: c for n, c in other.known.items() if c.kind in ("category", "label")}
-        return Counts(cells, self.names, levels, codes, notices, dropped, squares, unit, known)
+        require_alike(self, other)
+        return self._joined(other.marginal(self.names))._scaled()
 
     __add__ = merge
 
+    def _joined(self, other: "Counts") -> "Counts":
+        """Both sets of patterns, with any survey weights in the units in which they were given."""
+        levels = tuple(map(joint_order, self.levels, other.levels, self.names))
+        patterns = np.concatenate([self._codes_for(levels), other._codes_for(levels)])
+        counts, squares = np.append(self.counts, other.counts), None
+        if self.survey:
+            sizes = [len(self.counts), len(other.counts)]
+            units = np.repeat([self.weight_unit, other.weight_unit], sizes)
+            counts, squares = counts * units, np.append(self.squares, other.squares) * units**2
+        # A part may lack the answers that show a column's type, or that its words have no order.
+        known = {**other.known, **{n: c for n, c in self.known.items() if c.dtype != "empty"}}
+        known |= {n: c for n, c in other.known.items() if c.kind in ("category", "label")}
+        return Counts(
+            **distinct(patterns, counts, squares),
+            names=self.names,
+            levels=levels,
+            notices=tuple(dict.fromkeys(self.notices + other.notices)),
+            dropped=self.dropped + other.dropped,
+            known=known,
+        )
+
+    def _scaled(self) -> "Counts":
+        """With any survey weights scaled to sum to n."""
+        if not self.survey:
+            return self
+        unit = self.squares.sum() / self.n
+        return replace(
+            self,
+            cells=self.cells / unit,
+            survey_squares=self.squares / unit**2,
+            weight_unit=self.weight_unit * unit,
+            notices=with_n(self.notices, self.n / unit),
+        )
+
     def _among(self, chosen: Any) -> "Counts":
         """Only the patterns under this mask."""
-        counts = replace(self, cells=self.counts[chosen], codes=self.patterns[chosen])
-        if not self.survey:
-            return counts
-        squares = self.squares[chosen]
-        unit = squares.sum() / counts.n
-        return replace(
-            counts,
-            cells=counts.cells / unit,
-            survey_squares=squares / unit**2,
-            weight_unit=self.weight_unit * unit,
-            notices=merged_notices(self.notices, counts.n / unit),
-        )
+        squares = self.squares[chosen] if self.survey else None
+        kept = distinct(self.patterns[chosen], self.counts[chosen], squares)
+        return replace(self, **kept)._scaled()
 
     def _codes_for(self, levels: Sequence[Levels]) -> Array:
         return recode(self.patterns, self.levels, levels, self.names)
@@ -303,11 +298,10 @@ class Counts:
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each pattern that occurs, and its count."""
-        columns = [
-            replace(column, scores=tuple(range(len(column.levels))), dtype="category")
-            for column in self.columns
-        ]
-        frame = as_frame(np.where(self.patterns < 0, np.nan, self.patterns), columns)
+        import pandas as pd
+
+        items = zip(self.columns, self.patterns.T, strict=True)
+        frame = pd.DataFrame({column.name: column.categorical(codes) for column, codes in items})
         frame.insert(self.p, "count", self.counts, allow_duplicates=True)
         return frame
 
@@ -355,19 +349,12 @@ def _counted(data: Any, missing: str, weights: Any) -> Counts:
     return Counts.from_rows(rows, missing=missing)
 
 
-def _count(table: Table) -> tuple[Counts, Any]:
+def _count(table: Table) -> Counts:
     """The sums of the weights by pattern, and if there are weights, those of their squares."""
-    rows, levels = code_items(table)
-    codes, cells = distinct(rows, as_cells(table.frequencies))
+    codes, levels = code_items(table)
+    sums = distinct(codes, table.frequencies, None if table.weights is None else table.weights**2)
     known = dict(zip(table.names, table.columns, strict=True))
-    counts = Counts(cells, table.names, levels, codes, dropped=table.dropped, known=known)
-    if table.weights is None:
-        return counts, None
-    return counts, replace(counts, cells=distinct(rows, table.weights**2)[1])
-
-
-def _merge_pairs(a: tuple[Counts, Any], b: tuple[Counts, Any]) -> tuple[Counts, Any]:
-    return a[0] + b[0], a[1] and a[1] + b[1]
+    return Counts(**sums, names=table.names, levels=levels, dropped=table.dropped, known=known)
 
 
 def _complete(counts: Counts, missing: str) -> Counts:

@@ -12,16 +12,16 @@ import numpy as np
 from cvxgrad.data import matrices
 from cvxgrad.data.alignment import align
 from cvxgrad.data.cells import Declared
-from cvxgrad.data.columns import Column, merged_columns
+from cvxgrad.data.columns import Column
 from cvxgrad.data.convert import column_names
 from cvxgrad.data.correlations import estimate
-from cvxgrad.data.lazy import Chunks, LazyRows, Parts
+from cvxgrad.data.lazy import from_chunks
 from cvxgrad.data.memory import to_table
 from cvxgrad.data.moments import Moments
 from cvxgrad.data.names import as_names, positions
 from cvxgrad.data.rows import Rows, whole
-from cvxgrad.data.table import Table, as_rows, as_table
-from cvxgrad.data.weights import joint_unit, merged_notices
+from cvxgrad.data.table import as_rows, as_table
+from cvxgrad.data.weights import require_alike, with_n
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -73,13 +73,8 @@ class Covariance:
         if n is not None and not (isinstance(n, numbers.Real) and 0 < float(n) < np.inf):
             raise InputError(f"n is the number of rows behind the matrix, and cannot be {n!r}.")
         S, changes = matrices.checked(S, names, repair=repair)
-        mean = as_mean(mean, names)
-        self._set(S, n, names, mean, notices + changes, mean_remainder)
-        vars(self).update(source)
-
-    def _set(self, matrix: Array, n: float | None, *rest: Any) -> None:
-        values = (matrix, n and whole(n), *rest)
-        vars(self).update(zip(self.__dataclass_fields__, values, strict=False))
+        found = self.unchecked(S, n, names, as_mean(mean, names), notices + changes, mean_remainder)
+        vars(self).update(vars(found), **source)
 
     @classmethod
     def unchecked(
@@ -99,10 +94,11 @@ class Covariance:
         """
         self = object.__new__(cls)
         names = names or as_names(None, len(matrix))
-        self._set(matrix, n, names, mean, notices, mean_remainder)
+        values = (matrix, n and whole(n), names, mean, notices, mean_remainder)
+        vars(self).update(zip(self.__dataclass_fields__, values, strict=False))
         if like is not None:
-            vars(self).update(survey=like.survey, weight_unit=like.weight_unit)
-            vars(self).update(method=getattr(like, "method", "pearson"))
+            method = getattr(like, "method", "pearson")
+            vars(self).update(survey=like.survey, weight_unit=like.weight_unit, method=method)
             if mean is not None and like.columns:  # Correlations are not in the columns' units.
                 own = {column.name: column for column in like.columns}
                 vars(self).update(columns=tuple(own.get(name) or Column(name) for name in names))
@@ -147,35 +143,30 @@ class Covariance:
     @classmethod
     def from_chunks(cls, chunks: Iterable[Any], **options: Any) -> "Covariance":
         """`from_rows` on arrays or frames that are read once, one at a time."""
-        return cls.from_rows(LazyRows(Parts(Chunks(chunks))), **options)
+        return cls.from_rows(from_chunks(chunks), **options)
 
     def merge(self, *others: "Covariance") -> "Covariance":
         """The covariance of all the rows. Each part needs its `n` and `mean`, and divisor n."""
-        parts = [self, *(other._matching(self.names) for other in others)]
-        moments = functools.reduce(Moments.merge, (part._moments() for part in parts))
-        notices = sum((part.notices for part in parts), ())
-        unit = joint_unit(parts)
-        merged = _from_moments(moments.weighted(1 / unit), self.names, notices, self)
-        columns = functools.reduce(merged_columns, (part.columns for part in parts))
-        vars(merged).update(columns=columns)
-        vars(merged).update(weight_unit=unit, notices=merged_notices(merged.notices, merged.n))
+        return functools.reduce(Covariance.__add__, others, self)
+
+    def __add__(self, other: "Covariance") -> "Covariance":
+        require_alike(self, other)
+        other = other.select(self.names)
+        a, b = self._moments(), other._moments()
+        unit = float(np.average([self.weight_unit, other.weight_unit], weights=[a.n, b.n]))
+        moments = a.merge(b).weighted(1 / unit)
+        notices = with_n(self.notices + other.notices, moments.n)
+        merged = _from_moments(moments, self.names, notices, self)
+        columns = tuple(map(Column.merge, self.columns, other.columns))
+        vars(merged).update(columns=columns, weight_unit=unit)
         return merged
-
-    __add__ = merge
-
-    def _matching(self, names: tuple[Name, ...]) -> "Covariance":
-        if set(names) != set(self.names):
-            odd = [name for name in names + self.names if (name in names) != (name in self.names)]
-            raise InputError(f"Only one of the parts to merge has the column {listing(odd)}.")
-        return self.select(names)
 
     def _moments(self) -> Moments:
         if self.n is None or self.mean is None:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
         n = self.n * self.weight_unit
-        scatter = n * self.matrix
-        return Moments(n, self.mean, remainder, scatter, self.scale > 0)
+        return Moments(n, self.mean, remainder, n * self.matrix)
 
     def select(self, names: Iterable[Name]) -> "Covariance":
         """The covariance of these columns, in this order."""
@@ -200,10 +191,7 @@ class Covariance:
     @property
     def constant(self) -> tuple[Name, ...]:
         """The names of the columns with no variance."""
-        variances = self.matrix.diagonal()
-        if np.count_nonzero(variances) == len(variances):
-            return ()
-        return tuple(self.names[j] for j in np.flatnonzero(variances == 0))
+        return tuple(self.names[j] for j in np.flatnonzero(self.scale == 0))
 
     def correlation(self) -> Array:
         """The correlations, as a new array. The row and column of a constant are zero."""
@@ -261,26 +249,20 @@ def _from_moments(
     """Takes over `moments.scatter`."""
     scale, S, mean = moments.scale, moments.scatter, moments.mean
     S /= moments.n
-    if np.count_nonzero(scale) < len(scale):
-        S[scale == 0] = S[:, scale == 0] = 0.0
+    S[scale == 0] = S[:, scale == 0] = 0.0
     remainder = (moments.origin - mean) + moments.offset
-    return Covariance.unchecked(
-        S, moments.n, names, mean, tuple(dict.fromkeys(notices)), remainder, like=like
-    )
+    return Covariance.unchecked(S, moments.n, names, mean, notices, remainder, like=like)
 
 
 def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
     """A matrix's entries and names, with a frame's rows put in the order of its columns."""
     if isinstance(matrix, Covariance):
         return matrix.matrix, matrix.names
-    if type(matrix) is np.ndarray and matrix.dtype == float and matrix.ndim == 2:
-        S, names = matrix, as_names(None, matrix.shape[1])
-    elif isinstance(matrix, Table):
-        S, names = matrix.values, matrix.names
-    else:
-        cells = matrix.covariance if is_covariance(matrix) else matrices.padded(matrix)
+    cells = matrix.covariance if is_covariance(matrix) else matrices.padded(matrix)
+    table = to_table(cells)
+    if table.levels:  # Words among the numbers get the error that names their cell.
         table = to_table(cells, Declared(kinds={None: "measurement"}))
-        S, names = table.values, table.names
+    S, names = table.values, table.names
     if len(S) != len(names) or not names:
         raise InputError(
             f"A covariance matrix is square, but this has shape {S.shape}. "

@@ -1,7 +1,6 @@
 """Dask arrays and frames as a source of parts. Dask's own scheduler does all the running."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from itertools import repeat
 from typing import Any
 
@@ -10,53 +9,25 @@ import dask.array as da
 import numpy as np
 
 from cvxgrad.data.convert import column_names, is_dask
-from cvxgrad.data.names import matches_by_name, positions
-from cvxgrad.data.rows import T
-from cvxgrad.data.weights import WeightedPart
+from cvxgrad.data.names import matches_by_name, positions, require_width
+from cvxgrad.data.rows import fold_in_pairs
 from cvxgrad.errors import InputError
-from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
-FAN_IN = 8  # Results are merged on the workers, this many at a time.
 
-
-class Partitions:
+def partitions(data: Any, weights: Any = None) -> tuple[Any, Callable[..., Any]]:
     """The `Source` for a Dask collection, with optional weights, one for each row."""
+    data = _by_rows(data)
+    parts = list(zip(_parts(data))) if weights is None else _weighted(data, weights)
 
-    def __init__(self, data: Any, weights: Any = None) -> None:
-        self._data = _by_rows(data)
-        self._parts = _parts(self._data) if weights is None else _weighted(self._data, weights)
+    def fold(function: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
+        step, join = dask.delayed(function), dask.delayed(merge)
+        return fold_in_pairs(parts, lambda index, part: step(index, *part), join).compute()
 
-    def first(self) -> Any:
-        """An array loses no column, so none of its rows need be read for this."""
-        if _is_array(self._data):
-            return np.empty((0, self._data.shape[1]), self._data.dtype)
-        parts = (part.compute() for part in _parts(self._data))
-        return next((part for part in parts if len(part)), self._data._meta)
-
-    def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
-        step, join = _task(function), _task(lambda *results: reduce(merge, results))
-        results = [dask.delayed(_call)(step, index, part) for index, part in enumerate(self._parts)]
-        while len(results) > 1:
-            groups = (results[start : start + FAN_IN] for start in range(0, len(results), FAN_IN))
-            results = [dask.delayed(_call)(join, *group) for group in groups]
-        return results[0].compute()
-
-
-class _Callable:
-    """Hides a function from Dask, which would otherwise look for tasks inside it."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-
-def _task(function: Callable[..., Any]) -> Any:
-    """As a task of its own, a function and the parameters in it are sent only once."""
-    return dask.delayed(_Callable(function), traverse=False)
-
-
-def _call(task: _Callable, *arguments: Any) -> Any:
-    return task.function(*arguments)
+    if _is_array(data):  # It loses no column, so none of its rows need be read to show them.
+        return np.empty((0, data.shape[1]), data.dtype), fold
+    computed = (part.compute() for part in _parts(data))
+    return next(filter(len, computed), data._meta), fold
 
 
 def map_partitions(
@@ -66,23 +37,13 @@ def map_partitions(
 
     Of a frame that has the columns `names`, no others are read.
     """
-    rows, shape = _by_rows(rows), like.shape[1:]
-    if _is_array(rows):
-        sizes = rows.chunks[0]
-    else:
-        own = column_names(rows) or ()
-        if matches_by_name(own, names):
-            rows = rows[[rows.columns[j] for j in positions(own, names)]]
-        sizes = repeat(np.nan)
-    if rows.shape[1] != len(names):
-        raise InputError(
-            f"The rows have {rows.shape[1]} columns, but the model has {len(names)}: "
-            f"{listing(names)}."
-        )
-    step = _task(function)
-    parts = (dask.delayed(_call)(step, part) for part in _parts(rows))
-    sized = zip(parts, sizes, strict=False)
-    return da.concatenate([da.from_delayed(part, (n, *shape), like.dtype) for part, n in sized])
+    rows, own = _by_rows(rows), column_names(rows)
+    if own is not None and matches_by_name(own, names):
+        rows = rows[[rows.columns[j] for j in positions(own, names)]]
+    require_width(rows.shape[1], names)
+    sizes = rows.chunks[0] if _is_array(rows) else repeat(np.nan)
+    parts = zip(map(dask.delayed(function), _parts(rows)), sizes, strict=False)
+    return da.concatenate([da.from_delayed(x, (n, *like.shape[1:]), like.dtype) for x, n in parts])
 
 
 def _parts(data: Any, optimize: bool = True) -> list[Any]:
@@ -106,7 +67,7 @@ def _weighted(data: Any, weights: Any) -> list[Any]:
             "The weights of a Dask array are an array with one for each row. Those of a Dask frame "
             "are the name of a column, or a Dask series with the same partitions."
         )
-    return list(map(dask.delayed(WeightedPart), parts, shares))
+    return list(zip(parts, shares, strict=True))
 
 
 def _is_array(data: Any) -> bool:

@@ -26,7 +26,7 @@ REPEATS = 10  # Rows with no repeat, where people would give this many, are cell
 
 def first_rows(data: Any) -> Table:
     """All the rows of data in memory, and the first part of any other."""
-    return in_parts(data).first_part() if is_lazy(data) else to_table(data)
+    return in_parts(data).head if is_lazy(data) else to_table(data)
 
 
 def count_column(table: Table) -> str | None:
@@ -97,7 +97,8 @@ def two_way(data: Any, table: Table) -> Any:
     if is_crosstab(data):
         return tally(data)
     answers = body.values.max() <= MAX_ORDERED or len(np.unique(body.values)) <= 2
-    rows = table.sheet().cells[0].labels() if labelled else table.index
+    codes, labels = table.labelled(0)
+    rows = [(*labels, None)[code] for code in codes] if labelled else table.index
     if rows is not None and (labelled or isinstance(rows[0], str)) and len(set(rows)) == len(rows):
         sides: Any = (
             [x for x in side if not SUMMARY.fullmatch(str(x))] for side in (rows, body.names)

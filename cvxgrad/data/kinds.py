@@ -1,14 +1,14 @@
 """The kind of a column of numbers. Its values decide, and its name settles what they leave open."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from cvxgrad.data.codes import extremes
 from cvxgrad.data.columns import MAX_ORDERED, MAX_RATING, Column
-from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.aliases import Array
 
 SAMPLE_CELLS = 100_000  # Evenly spaced rows with this many cells settle most kinds at once.
 MIN_SAMPLE_ROWS = 32
@@ -28,38 +28,31 @@ POSSIBLE_IDENTIFIER = re.compile(
 )
 
 
-def examine(
-    values: Array, places: list[int], names: Sequence[Name], integers: Container[Name], labels: bool
-) -> list[Column]:
-    """What the columns of numbers at these `places` hold. With `labels`, some may be labels."""
-    size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // max(len(names), 1))
+def examine(values: Array, known: Sequence[Column], labels: bool) -> tuple[Column, ...]:
+    """The columns, with a kind for those that are unexamined. With `labels`, some may be labels."""
+    columns = list(known)
+    places = [j for j, column in enumerate(known) if column.kind == "unexamined"]
+    size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // max(len(places), 1))
     sample = values[:: len(values) // size or 1][:, places]
     whole = ((sample == np.rint(sample)) | np.isnan(sample)).all(axis=0)
-    columns = [Column(name, dtype="int" if name in integers else "float") for name in names]
-    chosen = np.flatnonzero(whole)
-    ordered = np.sort(sample[:, chosen], axis=0)
-    few = chosen[(ordered[1:] > ordered[:-1]).sum(axis=0) < MAX_RATING].tolist()
     sampled = len(sample) < len(values)
-    spans = -np.subtract(*extremes(values))[places] if few and sampled else np.zeros(0)
-    for k in few if len(values) else ():
-        levels = _distinct(sample[:, k])
-        # A sample that has every whole number between the extremes has all the levels.
-        if sampled and len(levels) != spans[k] + 1:
-            levels = _distinct(values[:, places[k]])
-        columns[k] = _by_levels(columns[k], levels)
-    if not labels or not len(values):
-        return columns
-    first = columns[:LABEL_COLUMNS]
-    verdicts = [_verdict(c, values[:, places[k]], sample, k, whole[k]) for k, c in enumerate(first)]
-    for k, verdict in enumerate(verdicts):
+    spans = -np.subtract(*extremes(values)) if whole.any() and sampled else np.zeros(0)
+    for k, j in enumerate(places):
+        columns[j] = Column(known[j].name, dtype="int" if known[j].dtype == "int" else "float")
+        if len(values) and whole[k] and len(levels := _distinct(sample[:, k])) <= MAX_RATING:
+            # A sample that has every whole number between the extremes has all the levels.
+            complete = not sampled or len(levels) == spans[j] + 1
+            columns[j] = _by_levels(columns[j], levels if complete else _distinct(values[:, j]))
+    searched = enumerate(places[:LABEL_COLUMNS] if labels and len(values) else [])
+    verdicts = {j: _verdict(columns[j], values[:, j], sample, k, whole[k]) for k, j in searched}
+    # Where every column counts its rows, they are ranks.
+    ranks = all(verdicts.values()) and list(verdicts.values()).count("counter") > 1
+    for j, verdict in verdicts.items():
         if verdict == "doubtful":
-            columns[k] = replace(columns[k], doubtful=True)
-        # Where every column counts its rows, they are ranks.
-        elif verdict == "named" or (
-            verdict and not (all(verdicts) and verdicts.count("counter") > 1)
-        ):
-            columns[k] = Column(names[k], "label", dtype=columns[k].dtype)
-    return columns
+            columns[j] = replace(columns[j], doubtful=True)
+        elif verdict == "named" or (verdict and not ranks):
+            columns[j] = Column(columns[j].name, "label", dtype=columns[j].dtype)
+    return tuple(columns)
 
 
 def _distinct(values: Array) -> list[float]:
@@ -127,7 +120,8 @@ def _is_counter(name: str, sample: Array, values: Array, j: int) -> bool:
         return True
     if not (dense or (j == 0 and rising and _same_width(own))):
         return False
-    others = np.nan_to_num(sample[:, :LABEL_COLUMNS] - np.nan_to_num(sample[0, :LABEL_COLUMNS]))
+    others = np.nan_to_num(sample[:, :LABEL_COLUMNS], posinf=0, neginf=0)
+    others = np.where(np.isnan(sample[:, :LABEL_COLUMNS]), others[0], others)
     with np.errstate(all="ignore"):
         related = np.abs(np.atleast_2d(np.corrcoef(others.T))[j]) > RELATED
     counters = (np.diff(others, axis=0) > 0).all(axis=0)

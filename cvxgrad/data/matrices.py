@@ -1,6 +1,5 @@
 """Covariance matrices as people print them: in one triangle, rounded, or not quite definite."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,39 +53,34 @@ def padded(matrix: Any) -> Any:
 
 def checked(S: Array, names: Sequence[Name], *, repair: bool) -> tuple[Array, tuple[str, ...]]:
     """A symmetric, semidefinite copy of the square `S`, and notices of what that took."""
-    own = S.T.copy()
-    if not np.count_nonzero(own != S) and _factorises(own):
-        own[:] = S
-        return own, ()
-    del own
-    S, mirroring = _symmetric(S, names)
-    S, repairs = semidefinite(S, names, repair=repair)
-    return S, mirroring + repairs
-
-
-def _symmetric(S: Array, names: Sequence[Name]) -> tuple[Array, tuple[str, ...]]:
-    """A finite, exactly symmetric copy of the square `S`, and notices of what that took."""
-    S, notices = mirrored(S)
+    notices: tuple[str, ...] = ()
+    if not (symmetric := np.array_equal(S, S.T)):
+        S, notices = mirrored(S)
     if not np.isfinite(S).all():
         i, j = np.argwhere(~np.isfinite(S))[0]
         raise InputError(f"The matrix has {S[i, j]} at ({names[i]!r}, {names[j]!r}).")
     if (S.diagonal() < 0).any():
         j = int(S.diagonal().argmin())
         raise InputError(f"The variance of {names[j]!r} is negative: {S[j, j]:g}.")
-    if np.array_equal(S, S.T):
-        return S.copy(), notices
+    if not symmetric:
+        notices += _rounding_notices(S, names)
+    S, repairs = semidefinite(S.copy() if symmetric else S / 2 + S.T / 2, names, repair=repair)
+    return S, notices + repairs
+
+
+def _rounding_notices(S: Array, names: Sequence[Name]) -> tuple[str, ...]:
+    """Raises InputError if the two triangles differ by more than rounding."""
     scale = np.outer(np.sqrt(S.diagonal()), np.sqrt(S.diagonal()))
     difference = np.abs(S - S.T)
-    if (difference > ASYMMETRY * scale).any():
-        allowed = np.clip(1.001 * _last_digit(S), ASYMMETRY * scale, MAX_ROUNDING * scale)
-        if (difference > allowed).any():
-            i, j = np.argwhere(difference > allowed)[0]
-            raise InputError(
-                f"The matrix is not symmetric: ({names[i]!r}, {names[j]!r}) is {S[i, j]:g} but "
-                f"({names[j]!r}, {names[i]!r}) is {S[j, i]:g}. Correct it, or give one triangle."
-            )
-        notices += ("The two triangles differ in their last digit, and were averaged.",)
-    return S / 2 + S.T / 2, notices
+    if (difference <= ASYMMETRY * scale).all():
+        return ()
+    allowed = np.clip(1.001 * _last_digit(S), ASYMMETRY * scale, MAX_ROUNDING * scale)
+    for i, j in np.argwhere(difference > allowed)[:1]:
+        raise InputError(
+            f"The matrix is not symmetric: ({names[i]!r}, {names[j]!r}) is {S[i, j]:g} but "
+            f"({names[j]!r}, {names[i]!r}) is {S[j, i]:g}. Correct it, or give one triangle."
+        )
+    return ("The two triangles differ in their last digit, and were averaged.",)
 
 
 def mirrored(S: Array) -> tuple[Array, tuple[str, ...]]:
@@ -96,9 +90,8 @@ def mirrored(S: Array) -> tuple[Array, tuple[str, ...]]:
     for side, other, name in ((below.T, below, "lower"), (below, below.T, "upper")):
         empty = blank[side].all() and not blank[other].all()
         if empty or (side.any() and np.isnan(S[side]).all()):
-            return np.where(side, S.T, S), (
-                f"Only the {name} triangle was given, and it was mirrored.",
-            )
+            notice = f"Only the {name} triangle was given, and it was mirrored."
+            return np.where(side, S.T, S), (notice,)
     return S, ()
 
 
@@ -112,8 +105,6 @@ def _last_digit(S: Array) -> float:
 
 def correlation(S: Array) -> Array:
     """A new, exactly symmetric array. The row and column of a constant are zero."""
-    if not np.count_nonzero(S.diagonal() != 1):
-        return S.copy()
     scale = np.sqrt(S.diagonal())
     varies = scale > 0
     inverse = varies / (scale + ~varies)
@@ -121,19 +112,6 @@ def correlation(S: Array) -> Array:
     R *= S
     R.flat[:: len(R) + 1] = varies
     return R
-
-
-def _factorises(S: Array) -> bool:
-    """Whether the symmetric, C-ordered `S` is finite, and definite up to rounding. Overwrites it.
-
-    Cholesky's method ignores the columns' units, so raising each variance by a share shifts the
-    eigenvalues of the correlations. Any NaN or infinity reaches the factor's diagonal.
-    """
-    from cvxgrad.util.dense import cholesky
-
-    diagonal = S.ravel()[:: len(S) + 1]
-    diagonal *= 1 + NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
-    return cholesky(S, overwrite=True) is not None and math.isfinite(sum(diagonal.tolist()))
 
 
 def semidefinite(
@@ -144,15 +122,17 @@ def semidefinite(
     The repair raises the eigenvalues of the correlation matrix to `floor`, and then rescales to
     the given variances.
     """
-    for j in np.flatnonzero(S.diagonal() == 0).tolist():
-        if S[j].any():
-            raise InputError(f"The variance of {names[j]!r} is 0, but its covariances are not.")
-    R = correlation(S)
-    np.fill_diagonal(R, 1.0)
-    if _factorises(R):
-        return S, ()
     from cvxgrad.util import dense
 
+    constant = S.diagonal() == 0
+    for j in np.flatnonzero(constant)[S[constant].any(axis=1)]:
+        raise InputError(f"The variance of {names[j]!r} is 0, but its covariances are not.")
+    # Cholesky's method ignores the columns' units, so raising each variance by a share shifts the
+    # eigenvalues of the correlations.
+    shifted, share = S.copy(), NEGATIVE_EIGENVALUE_PER_COLUMN * len(S)
+    np.fill_diagonal(shifted, S.diagonal() * (1 + share) + constant)
+    if dense.cholesky(shifted, overwrite=True) is not None:
+        return S, ()
     eigenvalues, vectors = dense.eigh(correlation(S))
     if not repair:
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvxgrad.data.cells import Cells, Declared, Sheet
+from cvxgrad.data.cells import Cells, Declared, Sheet, as_levels, place
 from cvxgrad.data.columns import Column, Kind, as_frame
 from cvxgrad.data.convert import column_names, convert, is_dask, is_tally, row_index
 from cvxgrad.data.kinds import examine
@@ -27,6 +27,7 @@ from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 
 BY_ROW = ("values", "weights", "lines", "index", "origins")
+SET_ASIDE = "Set aside"  # How the notices of the columns that are set aside begin.
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -51,7 +52,7 @@ class Table(Rows):
         survey: whether the weights are survey weights, divided by `weight_unit` to sum to n.
         lines, index: the rows' line numbers in a file, or their pandas index.
         origins: for a resample, or rows in groups, the row or group that each row comes from.
-        aside: the columns of a file that `read_table` set aside.
+        aside: the table of a file with all its columns, if `read_table` set some aside.
     """
 
     values: Array
@@ -66,9 +67,8 @@ class Table(Rows):
     index: Any = None
     origins: Array | None = None
     aside: "Table | None" = None
-    # The columns that are described already, and those of the rest that hold integers.
+    # What is known of the columns. Any others are examined when their `columns` are asked for.
     known: dict[Name, Column] = field(default_factory=dict)
-    integers: frozenset[Name] = frozenset()
     # The columns that have yet to be searched for codes such as −99.
     suspects: tuple[Name, ...] = ()
     # Whether every column is to be fitted, as those of a bare array and those named are.
@@ -89,19 +89,15 @@ class Table(Rows):
         if unknown := fields.keys() - self.__dataclass_fields__.keys():
             raise TypeError(f"Table has no argument {listing(sorted(unknown))}.")
         if "known" in fields:  # From `replace`: nothing is read again.
-            vars(self).update(fields, values=values, names=names, levels=levels, notices=notices)
-            vars(self).update(weights=weights)
-            if not isinstance(weights, Weights):
-                return
-            vars(self).update(weights=None)
-        else:
-            table = to_table(values, Declared.of(missing_values, levels, kinds), names=names)
-            vars(self).update(vars(replace(table, notices=table.notices + notices, **fields)))
+            fields |= {"values": values, "names": names, "weights": weights}
+            vars(self).update(fields, levels=levels, notices=notices)
+            return
+        table = to_table(values, Declared.of(missing_values, levels, kinds), names=names)
+        table = replace(table, notices=table.notices + notices, **fields)
         if weights is not None:
             given, declared = unwrapped(weights)
-            table = self.weighted(given).scaled(fields.get("survey") or declared)
-            vars(self).clear()
-            vars(self).update(vars(table))
+            table = table.weighted(given).scaled(fields.get("survey") or declared)
+        vars(self).update(vars(table))
 
     @classmethod
     def of(cls, **fields: Any) -> "Table":
@@ -133,13 +129,8 @@ class Table(Rows):
     @cached_property
     def columns(self) -> tuple[Column, ...]:  # type: ignore[override]
         """What each column holds."""
-        found = dict(self.known)
-        rest = [j for j, name in enumerate(self.names) if name not in found]
-        if rest:
-            names = [self.names[j] for j in rest]
-            columns = examine(self.values, rest, names, self.integers, labels=not self.pinned)
-            found.update(zip(names, columns, strict=True))
-        return tuple(map(found.__getitem__, self.names))
+        known = [self.known.get(name) or Column(name, "unexamined") for name in self.names]
+        return examine(self.values, known, labels=not self.pinned)
 
     @property
     def kinds(self) -> dict[Name, Kind]:
@@ -154,9 +145,8 @@ class Table(Rows):
     def codes(self, name: Name) -> Array:
         """Each row's level in an ordered column or a category, from 0; −1 where it is missing."""
         (j,) = positions(self.names, [name])
-        if self.names[j] in self.levels:
-            return np.nan_to_num(self.values[:, j], nan=-1).astype(np.intp)
-        return self.columns[j].codes(self.values[:, j])
+        coded = self.names[j] in self.levels
+        return self.labelled(j)[0] if coded else self.columns[j].codes(self.values[:, j])
 
     @property
     def frequencies(self) -> Array:
@@ -190,32 +180,30 @@ class Table(Rows):
 
     def scaled(self, declared: bool | None) -> "Table":
         """With the kind of its weights settled, and survey weights scaled to sum to n."""
-        sums = WeightSums.of(self.frequencies)
-        unit, survey = sums.unit(declared), sums.are_survey(declared)
-        weights = self.frequencies / unit
-        return replace(self, weights=weights, survey=survey, weight_unit=self.weight_unit * unit)
+        sums = WeightSums.of(self.frequencies, declared)
+        weights, unit = self.frequencies / sums.unit, self.weight_unit * sums.unit
+        return replace(self, weights=weights, survey=sums.survey, weight_unit=unit)
 
     def described(self) -> Self:
         """With its `columns` settled, so that no part of it is examined again."""
-        if self.known.keys() >= set(self.names):
-            return self
         return replace(self, known=dict(zip(self.names, self.columns, strict=True)))
 
     def scored(self) -> Self:
         """With the scores of the ordered columns in place of their codes."""
         coded = [name for name in self.levels if self.known[name].kind == "ordered"]
-        if not coded:
-            return self
-        values = self.values.copy(order="K")
-        for j, name in zip(positions(self.names, coded), coded, strict=True):
-            codes = np.nan_to_num(values[:, j], nan=-1).astype(np.intp)
-            values[:, j] = np.append(self.known[name].scores, np.nan)[codes]
-        levels = {name: self.levels[name] for name in self.levels.keys() - coded}
+        return self.with_scores({name: self.known[name].scores for name in coded})
+
+    def with_scores(self, scores: Mapping[Name, Any]) -> Self:
+        """With these numbers, one for each level, in place of some columns' codes."""
+        values = self.values.copy(order="K") if scores else self.values
+        for j, (name, numbers) in zip(positions(self.names, scores), scores.items(), strict=True):
+            values[:, j] = np.append(numbers, np.nan)[self.codes(name)]
+        levels = {name: self.levels[name] for name in self.levels if name not in scores}
         return replace(self, values=values, levels=levels)
 
     def select(self, names: Iterable[Name]) -> Self:
         names = [names] if isinstance(names, str) else list(names)
-        table: Any = self if self.aside is None or {*names} <= {*self.names} else self.whole()
+        table = self if {*names} <= {*self.names} else self.whole()
         chosen = table._at(positions(table.names, names))
         return chosen if table.pinned else _pinned(chosen)
 
@@ -229,39 +217,28 @@ class Table(Rows):
             return self
         kept = tuple(self.names[j] for j in chosen)
         levels = {name: self.levels[name] for name in kept if name in self.levels}
-        return replace(self, values=self.values[:, _as_slice(chosen)], names=kept, levels=levels)
+        neighbours = chosen and chosen == list(range(chosen[0], chosen[-1] + 1))  # Need no copy.
+        values = self.values[:, slice(chosen[0], chosen[-1] + 1) if neighbours else chosen]
+        return replace(self, values=values, names=kept, levels=levels, aside=None)
 
-    def whole(self) -> "Table":
+    def whole(self) -> Self:
         """With the columns that were set aside back in their places."""
-        if self.aside is None:
+        if (full := self.aside) is None:
             return self
-        names = self.names + self.aside.names
-        order = {name: j for j, name in enumerate(self.known)}
-        both = replace(
-            self,
-            values=np.hstack([self.values, self.aside.values]),
-            names=names,
-            levels=self.levels | self.aside.levels,
-            notices=tuple(notice for notice in self.notices if notice not in self.aside.notices),
-            aside=None,
-        )
-        return both._at(sorted(range(len(names)), key=lambda j: order.get(names[j], j)))
+        notices = tuple(notice for notice in self.notices if not notice.startswith(SET_ASIDE))
+        columns: Any = {"values": full.values, "names": full.names, "levels": full.levels}
+        return replace(self, **columns, notices=notices, aside=None)
 
     def renamed(self, names: Sequence[Name]) -> Self:
         """The same columns under other names."""
         if tuple(names) == self.names:
             return self
         new = dict(zip(self.names, names, strict=True))
+        known = {new[old]: replace(c, name=new[old]) for old, c in self.known.items() if old in new}
+        levels = {new[name]: labels for name, labels in self.levels.items()}
+        suspects = tuple(new[name] for name in self.suspects if name in new)
         return replace(
-            self,
-            names=tuple(names),
-            levels={new[name]: labels for name, labels in self.levels.items()},
-            known={
-                new[name]: c.renamed(new[name]) for name, c in self.known.items() if name in new
-            },
-            integers=frozenset(new[name] for name in self.integers if name in new),
-            suspects=tuple(new[name] for name in self.suspects if name in new),
-            aside=None,
+            self, names=tuple(names), levels=levels, known=known, suspects=suspects, aside=None
         )
 
     def take(self, rows: Any) -> Self:
@@ -278,36 +255,25 @@ class Table(Rows):
     def to_frame(self) -> Any:
         """A pandas frame, in which the columns that have `levels` are categoricals."""
         frame = as_frame(self.values, list(map(Column, self.names)))
-        for name, levels in self.levels.items():
-            column = Column.of_levels(name, self.known[name].kind, levels, "category")
-            frame[name] = replace(column, scores=tuple(range(len(levels)))).restored(self[name])
+        for name in self.levels:
+            alone = self.select([name])  # A label then has its levels once each.
+            frame[name] = alone.known[name].categorical(alone.codes(name))
         return frame
 
     def place(self, row: int) -> str:
         """A row as its user knows it."""
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return place(self.lines, row)
 
-    def sheet(self) -> Sheet:
-        """Its cells, to be read again under other declarations."""
-        cells = []
-        for j, name in enumerate(self.names):
-            if name in self.levels:
-                column = self.known[name]
-                declared = None if column.kind == "label" else column
-                cells.append(
-                    Cells(self.codes(name) + 1, [None, *column.levels], column.dtype, declared)
-                )
-            else:
-                cells.append(
-                    Cells(self.values[:, j], None, ("float", "int")[name in self.integers])
-                )
-        return Sheet(self.names, cells, self.lines)
-
-
-def _as_slice(chosen: list[int]) -> Any:
-    """Neighbouring columns need no copy."""
-    run = range(chosen[0], chosen[-1] + 1) if chosen else range(0)
-    return slice(run.start, run.stop) if chosen == list(run) else chosen
+    def labelled(self, j: int) -> tuple[Array, Levels]:
+        """The codes of any column, −1 where it is missing, and the labels that they stand for."""
+        column, values = self.known.get(self.names[j]) or self.columns[j], self.values[:, j]
+        if column.name in self.levels:
+            return np.nan_to_num(values, nan=-1).astype(np.intp), column.levels
+        codes, words, *_ = Cells(values).worded()
+        labels = as_levels(words)
+        if column.scores != column.levels and set(labels) <= set(column.scores):
+            return column.codes(values), column.levels
+        return np.where(codes < len(labels), codes, -1), labels
 
 
 def is_lazy(data: Any) -> bool:
@@ -332,6 +298,7 @@ def to_table(
         )
     if hasattr(type(data), "from_chunks"):
         raise InputError(f"This needs the rows themselves, not their {type(data).__name__}.")
+    declared = declared or Declared()
     if isinstance(data, Table):
         table = data if wanted is None else data.select(wanted)
     elif is_tally(data):
@@ -339,13 +306,12 @@ def to_table(
         table = replace(_pinned(table).weighted(data.to_numpy()), index=None)
     else:
         own = column_names(data)
-        pinned = wanted is not None or own is None or is_unnamed(own)
+        about = {"pinned": wanted is not None or is_unnamed(own or ()), "index": row_index(data)}
         found = convert(data, wanted)
         if isinstance(found, Sheet):
             found = replace(found, names=_new_names(names, found.names))
-            declared = (declared or Declared()).under(found.names)
-            return from_sheet(found, declared, pinned=pinned, index=row_index(data))
-        table = Table.of(**found, suspects=found["names"], pinned=pinned, index=row_index(data))
+            return from_sheet(found, declared.under(found.names), **about)
+        table = Table.of(**found, suspects=found["names"], **about)
     table = table.renamed(_new_names(names, table.names))
     return _redeclared(table.whole(), declared) if declared else table
 
@@ -363,25 +329,27 @@ def from_sheet(sheet: Sheet, declared: Declared, **fields: Any) -> Table:
 
 def _pinned(table: Table) -> Any:
     """With all its columns taken for data, the labels too."""
-    labels = [name for name, column in table.known.items() if column.kind == "label"]
-    known = {
-        name: c for name, c in table.known.items() if name in table.levels or name not in labels
-    }
-    table = replace(table, known=known, pinned=True, aside=None)
-    text = Declared(kinds={name: "category" for name in labels if name in table.levels})
-    return _redeclared(table, text) if text else table
+    labels = [c for c in map(table.known.get, table.names) if c and c.kind == "label"]
+    numbers = {c.name: replace(c, kind="unexamined") for c in labels if not c.levels}
+    table = replace(table, known=table.known | numbers, pinned=True, aside=None)
+    return _redeclared(table, Declared(kinds={c.name: "category" for c in labels if c.levels}))
 
 
 def _redeclared(table: Table, declared: Declared) -> Table:
+    """Its cells, read again under other declarations."""
     declared = declared.under(table.names)
-    suspects = tuple(declared.suspects(table.suspects))
+    suspects = declared.suspects(table.suspects)
     if not declared.levels and not declared.kinds and not any(declared.missing_values.values()):
         return replace(table, suspects=suspects)
-    fields = table.sheet().read(declared)
-    settled: Mapping[Name, Column] = {
-        name: column
-        for name, column in table.known.items()
-        if name in table.names and column.kind in ("measurement", "label") and not column.rating
-    }
-    fields["known"] = {**settled, **fields["known"]}
-    return replace(table, **fields, suspects=suspects)
+    cells = []
+    for j, name in enumerate(table.names):
+        column = table.known.get(name) or Column(name, "unexamined")
+        if name in table.levels:
+            settled = column.kind != "label"
+            codes, words = table.labelled(j)[0] + 1, [None, *column.levels]
+        else:
+            settled = column.kind in ("measurement", "label") and not column.rating
+            codes, words = table.values[:, j], None
+        cells.append(Cells(codes, words, column.dtype, column if settled else None))
+    sheet = Sheet(table.names, cells, table.lines)
+    return replace(table, **sheet.read(declared), suspects=suspects)

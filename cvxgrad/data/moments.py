@@ -9,8 +9,6 @@ from cvxgrad.util.aliases import Array
 
 # A spread of a few units in the last place of the mean is what rounding leaves of a constant.
 ROUNDING_NOISE = 4 * np.finfo(float).eps
-# Below this, the product of a block of rows takes milliseconds.
-FEW_COLUMNS = 256
 
 
 @dataclass(frozen=True)
@@ -19,30 +17,27 @@ class Moments:
 
     The mean is kept as `origin + offset`, a point near the data and a small correction, so that
     the difference of two means near 1e9 is still exact. `scatter` is (p, p), or its diagonal.
-    `varies` tells a constant from a column whose squares underflow.
     """
 
     n: float
     origin: Array
     offset: Array
     scatter: Array
-    varies: Array
 
     @classmethod
     def of(cls, values: Array, weights: Array, *, full: bool) -> "Moments":
         """From a block of at least one row. Overflow is left for the caller to find."""
+        from cvxgrad.util.dense import gram  # It loads scipy.
+
         n, origin = float(weights.sum()), values[weights.argmax()].copy()
         with np.errstate(over="ignore", invalid="ignore"):
             centred = values - origin
             offset = weights.dot(centred) / n
             centred -= offset
-            if np.count_nonzero(weights != 1):
+            if (weights != 1).any():
                 centred *= np.sqrt(weights)[:, None]
-            scatter = _gram(centred) if full else np.einsum("ij,ij->j", centred, centred)
-        varies = (scatter.diagonal() if full else scatter) != 0
-        if np.count_nonzero(varies) < len(varies):
-            varies = centred.any(axis=0)
-        return cls(n, origin, offset, scatter, varies)
+            scatter = gram(centred) if full else np.einsum("ij,ij->j", centred, centred)
+        return cls(n, origin, offset, scatter)
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
@@ -53,13 +48,11 @@ class Moments:
             shift = between**2 if self.scatter.ndim == 1 else np.outer(between, between)
             scatter = shift + self.scatter + other.scatter
             offset = self.offset + step * (other.n / n)
-        return Moments(n, self.origin, offset, scatter, self.varies | other.varies | (step != 0))
+        return Moments(n, self.origin, offset, scatter)
 
     def weighted(self, factor: float) -> "Moments":
         """With every weight multiplied by `factor`."""
-        if factor == 1:
-            return self
-        return replace(self, n=self.n * factor, scatter=self.scatter * factor)
+        return replace(self, n=self.n * factor, scatter=factor * self.scatter)
 
     @property
     def mean(self) -> Array:
@@ -68,16 +61,7 @@ class Moments:
     @cached_property
     def scale(self) -> Array:
         """Standard deviations with divisor n; exactly 0 where they are only rounding noise."""
-        scale = np.sqrt(
-            (self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter) / self.n
-        )
+        squares = self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter
+        scale = np.sqrt(squares / self.n)
         scale[scale <= ROUNDING_NOISE * np.abs(self.origin)] = 0.0
         return scale
-
-
-def _gram(X: Array) -> Array:
-    if X.shape[1] < FEW_COLUMNS:
-        return X.T.dot(X)
-    from cvxgrad.util.dense import gram  # It loads scipy.
-
-    return gram(X)

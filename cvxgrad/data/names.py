@@ -39,14 +39,20 @@ def matches_by_name(own: Sequence[Name] | None, names: Sequence[Name]) -> bool:
     return not is_unnamed(own) or set(names) <= set(own)
 
 
+def require_width(p: int, names: Sequence[Name]) -> None:
+    """Raise InputError unless new rows have as many columns as a model with these `names`."""
+    if p != len(names):
+        raise InputError(
+            f"The rows have {p} columns, but the model has {len(names)}: {listing(names)}."
+        )
+
+
 def positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> list[int]:
     """Where each wanted column is. If all names are text, an integer is taken as a position."""
     index: dict[Name, int] = {name: j for j, name in enumerate(names)}
     if all(isinstance(name, str) for name in names):
         index.update({j: j for j in range(len(names))})
-    wanted = (
-        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-    )
+    wanted = _listed(wanted)
     for name in wanted:
         if name not in index:
             close = difflib.get_close_matches(str(name), [str(other) for other in names], n=1)
@@ -55,6 +61,10 @@ def positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> list[int]
                 f"There is no column {name!r}.{hint} The columns are {listing(names, 12)}."
             )
     return [index[name] for name in wanted]
+
+
+def _listed(names: Any) -> list[Name]:
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def position(name: Name, names: Sequence[Name]) -> int:
@@ -73,7 +83,7 @@ def loose_positions(names: Sequence[Name], wanted: Iterable[Name] | Name) -> lis
     for name in names:
         similar.setdefault(loose_key(name), []).append(name)
     found = []
-    for name in [wanted] if isinstance(wanted, str | int) else wanted:
+    for name in _listed(wanted):
         matches = similar.get(loose_key(name), [])
         if matches.count(name) > 1:
             as_names(matches, len(matches))

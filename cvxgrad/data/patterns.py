@@ -19,63 +19,41 @@ def as_cells(counts: Any) -> Array:
     """Non-negative counts: int64 if whole, Python ints if whole and huge, and otherwise floats."""
     try:
         cells = np.asarray(counts)
-        if (
-            not isinstance(counts, np.ndarray)
-            and cells.dtype.kind == "f"
-            and (cells > MAX_EXACT_FLOAT).any()
-        ):
-            cells = np.array(
-                counts, dtype=object
-            )  # numpy rounds a list of ints on both sides of 2⁶³.
-        exact = cells.dtype.kind == "O" and all(isinstance(c, int | np.integer) for c in cells.flat)
+        rounded = cells.dtype.kind == "f" and (cells > MAX_EXACT_FLOAT).any()
+        if rounded and not isinstance(counts, np.ndarray):
+            cells = np.array(counts, dtype=object)  # numpy rounds ints on both sides of 2⁶³.
+        boxed = cells.dtype.kind == "O"
+        exact = boxed and all(isinstance(cell, int | np.integer) for cell in cells.flat)
         if cells.dtype.kind not in "iu" and not exact:
-            cells = cells.astype(
-                float, casting="unsafe" if cells.dtype.kind == "O" else "same_kind", copy=False
-            )
+            cells = cells.astype(float, casting="unsafe" if boxed else "same_kind", copy=False)
     except (TypeError, ValueError):
-        raise InputError(
-            "A table of counts must be a rectangular array of numbers, with no text."
-        ) from None
+        raise InputError("Counts must be a rectangular array of numbers, with no text.") from None
     if cells.ndim == 0 or cells.size == 0:
-        raise InputError(
-            f"A table of counts needs an axis for each item, not the shape {cells.shape}."
-        )
-    if not (cells.min() >= 0 and cells.max() < np.inf):
-        place = tuple(np.argwhere(~((cells >= 0) & (cells < np.inf)))[0].tolist())
-        raise InputError(
-            f"The cell {place} holds {cells[place]}. Counts are finite, and not negative."
-        )
-    if cells.max() == 0:
+        raise InputError(f"Counts need an axis for each item, not the shape {cells.shape}.")
+    largest = cells.max()
+    if not (cells.min() >= 0 and largest < np.inf):
+        at = tuple(np.argwhere(~((cells >= 0) & (cells < np.inf)))[0].tolist())
+        raise InputError(f"The cell {at} holds {cells[at]}. Counts are finite, and not negative.")
+    if largest == 0:
         raise InputError("The table has no rows: all its counts are 0.")
-    if cells.dtype.kind == "f" and (
-        cells.max() > MAX_EXACT_FLOAT or (cells != np.floor(cells)).any()
-    ):
+    if cells.dtype.kind == "f" and (largest > MAX_EXACT_FLOAT or (cells != np.floor(cells)).any()):
         return cells
-    if cells.max() < MAX_TOTAL and cells.sum(dtype=float) < MAX_TOTAL:
+    if largest < MAX_TOTAL and cells.sum(dtype=float) < MAX_TOTAL:
         return cells.astype(np.int64, copy=False)
     return np.frompyfunc(int, 1, 1)(cells)
 
 
 def code_items(table: Table) -> tuple[Array, tuple[Levels, ...]]:
     """The codes (n, p) of a table, −1 where missing, and each item's levels."""
-    codes = np.empty(table.shape, np.int16, order="F")
-    levels = []
-    for j, column in enumerate(table.columns):
-        values = np.ascontiguousarray(table.values[:, j])
-        scores = np.unique(values[~np.isnan(values)])
-        labels = tuple(int(v) if v.is_integer() else v for v in scores.tolist())
-        if column.name in table.levels:
-            labels, scores = column.levels, np.arange(len(column.levels))
-        elif column.scores != column.levels and set(labels) <= set(column.scores):
-            labels, scores = column.levels, np.array(column.scores)
+    codes, levels = np.empty(table.shape, np.int16, order="F"), []
+    for j, name in enumerate(table.names):
+        codes[:, j], labels = table.labelled(j)
+        levels.append(labels)
         if len(labels) > MAX_LEVELS:
             raise InputError(
-                f"Column {column.name!r} has over {MAX_LEVELS} distinct values, too many for an "
-                "item. Leave it out, or group its values."
+                f"Column {name!r} has over {MAX_LEVELS} distinct values, too many for an item. "
+                "Leave it out, or group its values."
             )
-        # NaN sorts last, and so meets the code that is appended.
-        codes[:, j] = np.append(np.arange(len(labels)), -1)[scores.searchsorted(values)]
-        levels.append(labels)
     return codes.astype(code_type(levels), order="C"), tuple(levels)
 
 
@@ -98,8 +76,8 @@ def code_type(levels: Sequence[Levels]) -> np.dtype:
     return np.min_scalar_type(-max(map(len, levels), default=0) - 1)
 
 
-def distinct(codes: Array, counts: Array) -> tuple[Array, Array]:
-    """The distinct rows of `codes` in lexicographic order, with their summed counts."""
+def distinct(codes: Array, counts: Array, squares: Any = None) -> dict[str, Any]:
+    """The fields of Counts: the distinct rows of `codes` in lexicographic order, and their sums."""
     bits = (int(codes.max()) + 1).bit_length()
     blocks = (codes[:, j : j + 63 // bits] for j in range(0, codes.shape[1], 63 // bits))
     # Each block of columns is packed into one integer, which sorts as its digits do.
@@ -108,4 +86,8 @@ def distinct(codes: Array, counts: Array) -> tuple[Array, Array]:
     )
     order = np.lexsort(keys[::-1])
     starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
-    return codes[order[starts]], np.add.reduceat(counts[order], starts)
+    return {
+        "codes": codes[order[starts]],
+        "cells": np.add.reduceat(as_cells(counts)[order], starts),
+        "survey_squares": None if squares is None else np.add.reduceat(squares[order], starts),
+    }

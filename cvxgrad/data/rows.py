@@ -35,6 +35,8 @@ class Rows(ABC):
     survey: bool
     """Whether the weights are survey weights, divided by `weight_unit` so that they sum to n."""
     weight_unit: float
+    divisor = 1.0
+    """What the weights of the parts have yet to be divided by. One pass finds it."""
 
     @abstractmethod
     def reduce_tables(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
@@ -55,13 +57,8 @@ class Rows(ABC):
         size: int = BLOCK_ROWS,
     ) -> T:
         """Merge `function(values, weights)` over blocks of 1 to `size` rows, in order."""
-        return self.reduce_tables(partial(_reduce_blocks, function, merge, size), merge)
-
-    def reduce_once(
-        self, function: Callable[[Part], T], merge: Callable[[T, T], T]
-    ) -> tuple[T, float]:
-        """`reduce_tables` in a single pass, and the number that its weights must be divided by."""
-        return self.reduce_tables(function, merge), 1.0
+        blocks = partial(_reduce_blocks, function, merge, size, self.divisor)
+        return self.reduce_tables(blocks, merge)
 
     @property
     def p(self) -> int:
@@ -93,19 +90,16 @@ class Rows(ABC):
 
         Raises InputError for a column whose variance double precision cannot hold.
         """
-        size = max(BLOCK_ROWS, self.p)
-        blocks = partial(_reduce_blocks, partial(Moments.of, full=full), Moments.merge, size)
-        moments, unit = self.reduce_once(blocks, Moments.merge)
-        moments = moments.weighted(1 / unit)
-        scale = moments.scale
-        if all(MIN_SCALE <= each <= MAX_SCALE for each in scale.tolist()):
-            return moments
-        vanished = moments.varies & (np.abs(moments.origin) < MIN_SCALE)
-        extreme = ~(scale <= MAX_SCALE) | ((scale < MIN_SCALE) & (vanished | (scale > 0)))
+        function, size = partial(Moments.of, full=full), max(BLOCK_ROWS, self.p)
+        blocks = partial(_reduce_blocks, function, Moments.merge, size, 1.0)
+        moments = self.reduce_tables(blocks, Moments.merge).weighted(1 / self.divisor)
+        # Squares that underflow leave a spread of 0, so the column's level is judged instead.
+        sizes = np.where(moments.scale == 0, np.abs(moments.mean).clip(max=1), moments.scale)
+        extreme = ~(sizes <= MAX_SCALE) | ((sizes > 0) & (sizes < MIN_SCALE))
         if extreme.any():
             columns = listing(self.names[j] for j in np.flatnonzero(extreme))
             raise InputError(
-                f"The spread of {columns} is outside {MIN_SCALE:g} to {MAX_SCALE:g}, "
+                f"The scale of {columns} is outside {MIN_SCALE:g} to {MAX_SCALE:g}, "
                 "too extreme to square. Change its units."
             )
         return moments
@@ -120,17 +114,23 @@ def whole(n: float) -> float:
     return int(n) if float(n).is_integer() else float(n)
 
 
-def _reduce_blocks(
-    function: Callable[[Array, Array], T],
-    merge: Callable[[T, T], T],
-    size: int,
-    table: Part,
-) -> T:
-    def result(start: int) -> T:
-        values = table.values[start : start + size]
-        weights = (
-            np.ones(len(values)) if table.weights is None else table.weights[start : start + size]
-        )
-        return function(values, weights)
+def _reduce_blocks(function: Any, merge: Any, size: int, divisor: float, table: Part) -> Any:
+    def result(start: int) -> Any:
+        block = table.values[start : start + size]
+        weights = np.ones(len(block)) if table.weights is None else table.weights[start:][:size]
+        return function(block, weights / divisor)
 
-    return reduce(merge, map(result, range(0, max(len(table.values), 1), size)))
+    return reduce(merge, map(result, range(0, max(len(table), 1), size)))
+
+
+def fold_in_pairs(
+    parts: Iterable[Any], function: Callable[[int, Any], T], merge: Callable[[T, T], T]
+) -> T:
+    """Merge results of like size, so that one that grows with the rows is seldom reworked."""
+    pending: list[T] = []
+    for index, part in enumerate(parts):
+        pending.append(function(index, part))
+        while index & 1:  # The merges are the carries of a binary counter.
+            pending[-2:] = [merge(*pending[-2:])]
+            index >>= 1
+    return reduce(merge, pending)

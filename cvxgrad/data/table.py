@@ -1,7 +1,6 @@
 """The one way in which a user's data becomes the rows that a model fits."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from cvxgrad.data.cleaning import prepare, require_size
 from cvxgrad.data.columns import NUMERIC
 from cvxgrad.data.convert import column_names, matched
-from cvxgrad.data.lazy import lazy_rows
+from cvxgrad.data.lazy import in_parts
 from cvxgrad.data.levels import Levels
 from cvxgrad.data.matrices import looks_like_covariance
 from cvxgrad.data.memory import Table, is_lazy, to_table
@@ -48,22 +47,16 @@ def as_table(
             "rows. Pass cg.Covariance(matrix, n=...), or cg.Table(rows) if they really are rows."
         )
     rows = prepare(table, missing, weights, kinds, keep)
-    require_size(len(rows), rows.p, rows.dropped, lambda: table.select(rows.names))
+    require_size(table.select(rows.names) if len(rows) < 2 else rows, len(rows), rows.dropped)
     return rows
 
 
-def as_rows(
-    data: Any,
-    *,
-    missing: str = "raise",
-    weights: Any = None,
-    kinds: Collection[str] = NUMERIC,
-    keep: Iterable[Name] = (),
-) -> Rows:
+def as_rows(data: Any, *, missing: str = "raise", weights: Any = None, **columns: Any) -> Rows:
     """As `as_table`, but a Dask collection or a streamed file stays where it is."""
-    if is_lazy(data):
-        return lazy_rows(data, missing, weights, kinds, keep)
-    return as_table(data, missing=missing, weights=weights, kinds=kinds, keep=keep)
+    if not is_lazy(data):
+        return as_table(data, missing=missing, weights=weights, **columns)
+    rows = in_parts(data, weights)
+    return rows if rows.recipe and weights is None else rows.prepared(missing, weights, **columns)
 
 
 def narrowed(
@@ -93,14 +86,9 @@ def split_off(data: Any, by: Any) -> tuple[Table, Array, Levels]:
         groups = to_table(matched(by, table.index, "the groups"))
         if groups.shape != (len(table), 1):
             raise InputError(f"The groups have shape {groups.shape}, for {len(table)} rows.")
-    (name,) = groups.names
-    if groups.missing.any():
-        where = "" if is_unnamed([name]) else f" in column {name!r}"
-        raise InputError(
-            f"The group of {table.place(int(groups.missing.argmax()))} is missing{where}."
-        )
-    found, codes = np.unique(groups.values[:, 0], return_inverse=True)
-    labels = [int(value) if value.is_integer() else value for value in found.tolist()]
-    if name in groups.levels:
-        labels = [groups.levels[name][int(code)] for code in labels]
-    return replace(table, aside=None), codes, tuple(labels)
+    codes, labels = groups.labelled(0)
+    if (codes < 0).any():
+        where = "" if is_unnamed(groups.names) else f" in column {groups.names[0]!r}"
+        raise InputError(f"The group of {table.place(int(codes.argmin()))} is missing{where}.")
+    found, codes = np.unique_inverse(codes)
+    return table, codes, tuple(labels[code] for code in found)

@@ -6,7 +6,7 @@ tell them apart: a row with a survey weight is one unit, and a row with frequenc
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from cvxgrad.data.convert import matched
 from cvxgrad.errors import InputError
+from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array
 
 WHOLE_TOLERANCE = 1e-9  # Relative. A count that was computed, such as 0.1 * 30, is still whole.
@@ -57,13 +58,6 @@ def weight_column(weights: Any) -> str | None:
     return values if isinstance(values, str) else None
 
 
-class WeightedPart(NamedTuple):
-    """A part of a Dask collection, with its share of the weights."""
-
-    part: Any
-    weights: Any
-
-
 def checked_weights(
     weights: Any, index: Any, rows: int, place: Callable[[int], str], gaps: bool
 ) -> Array:
@@ -91,65 +85,52 @@ class WeightSums(NamedTuple):
     rows: int = 0
     total: float = 0.0
     norm: float = 0.0
-    whole: bool = True
+    survey: bool = False
+    declared: bool = True
 
     @classmethod
-    def of(cls, weights: Array) -> "WeightSums":
+    def of(cls, weights: Array, survey: bool | None) -> "WeightSums":
+        """Unless it is declared, whole weights are frequencies and any others `survey` weights."""
         largest = float(weights.max(initial=0.0)) or 1.0
         norm = largest * float(np.linalg.norm(weights / largest))
         whole = np.all(np.abs(weights - np.rint(weights)) <= WHOLE_TOLERANCE * weights)
-        return cls(len(weights), float(weights.sum()), norm, bool(whole))
+        kind = not whole if survey is None else survey
+        return cls(len(weights), float(weights.sum()), norm, kind, survey is not None)
 
     def merge(self, other: "WeightSums") -> "WeightSums":
-        norm = math.hypot(self.norm, other.norm)
-        whole = self.whole and other.whole
-        return WeightSums(self.rows + other.rows, self.total + other.total, norm, whole)
+        sums = self.rows + other.rows, self.total + other.total, math.hypot(self.norm, other.norm)
+        return WeightSums(*sums, self.survey or other.survey, self.declared)
 
-    def are_survey(self, declared: bool | None) -> bool:
-        """Unless it is declared, whole weights are frequencies and any others survey weights."""
-        return not self.whole if declared is None else declared
-
-    def unit(self, declared: bool | None) -> float:
+    @property
+    def unit(self) -> float:
         """The weight that counts as one row."""
-        if not self.are_survey(declared) or not self.total:
-            return 1.0
-        return self.norm / self.total * self.norm
+        return self.norm / self.total * self.norm if self.survey and self.total else 1.0
 
-    def notices(self, declared: bool | None) -> tuple[str, ...]:
+    @property
+    def notices(self) -> tuple[str, ...]:
         """What the summary says of the weights."""
-        n = self.total / self.unit(declared)
-        if self.are_survey(declared):
+        n = self.total / self.unit
+        if self.survey:
             return (f"{SURVEY_NOTICE}: {self.rows} rows count as n = (Σw)²/Σw² = {n:.6g}.",)
-        if declared is False:
-            return ()
-        return (
+        notice = (
             f"The weights are whole, so they are frequencies: {self.rows} rows stand for "
-            f"n = {n:.12g}. If they are survey weights, use cg.SurveyWeights.",
+            f"n = {n:.12g}. If they are survey weights, use cg.SurveyWeights."
         )
+        return () if self.declared else (notice,)
 
 
-def joint_unit(parts: Sequence[Any]) -> float:
-    """The weight that counts as one row, once these Covariances or Counts are merged."""
-    if len({part.survey for part in parts}) > 1:
+def require_alike(a: Any, b: Any) -> None:
+    """Raise InputError unless two Covariances or Counts can be merged."""
+    if odd := sorted(set(a.names) ^ set(b.names), key=str):
+        raise InputError(f"Only one of the parts to merge has the column {listing(odd)}.")
+    if a.survey != b.survey:
         raise InputError(
             "Only one of the parts to merge has survey weights. Declare the weights of all the "
             "parts alike, with cg.SurveyWeights or cg.FrequencyWeights."
         )
-    if not parts[0].survey:
-        return 1.0
-    units = [part.weight_unit for part in parts]
-    return float(np.average(units, weights=[part.n * part.weight_unit for part in parts]))
 
 
-def merged_notices(notices: tuple[str, ...], n: Any) -> tuple[str, ...]:
-    """The notices of merged parts, each once, with the n of the whole."""
-    distinct = tuple(dict.fromkeys(notices))
-    others = without_survey_notice(distinct)
-    if others == distinct:
-        return distinct
-    return (*others, f"{SURVEY_NOTICE}: the rows count as n = (Σw)²/Σw² = {n:.6g}.")
-
-
-def without_survey_notice(notices: tuple[str, ...]) -> tuple[str, ...]:
-    """For rows whose n is about to be worked out again."""
-    return tuple(notice for notice in notices if not notice.startswith(SURVEY_NOTICE))
+def with_n(notices: Iterable[str], n: Any) -> tuple[str, ...]:
+    """The notices of merged or chosen rows, each once, with their new n."""
+    notice = f"{SURVEY_NOTICE}: the rows count as n = (Σw)²/Σw² = {float(n):.6g}."
+    return tuple(dict.fromkeys(notice if x.startswith(SURVEY_NOTICE) else x for x in notices))

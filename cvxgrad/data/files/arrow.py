@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from cvxgrad.data.arrow import floats, table_cells
+from cvxgrad.data.arrow import arrow_cells
 from cvxgrad.data.cells import Cells, Sheet
 from cvxgrad.data.files.records import Piece, piece_rows
 from cvxgrad.data.numerals import MISSING
@@ -20,49 +20,38 @@ READ_BUFFER = 1 << 16  # Without one, a whole row group of Parquet is read at on
 
 
 def split_text(
-    data: bytes, end: int, separator: str, decimal: str | None, width: int
+    text: str, separator: str, decimal: str | None, width: int
 ) -> tuple[list[Cells], list[int]]:
-    """The columns of the lines before `end`, and the rows that have no value at all.
-
-    There are no columns unless every line is `width` wide.
-    """
+    """The columns, and the rows that have no value at all; none unless all lines are this wide."""
     names = list(map(str, range(width)))
     # pyarrow would take 0x1F for a number, and cannot know that 1.042 may be one in the thousands.
-    as_text = (b"x" in data and re.search(rb"0x[0-9a-fA-F]", data)) or (
-        decimal is None and b"." in data
+    as_text = ("x" in text and re.search("0x[0-9a-fA-F]", text)) or (not decimal and "." in text)
+    block = min(max(BLOCK_BYTES, BLOCK_ROWS * text.find("\n")), 1 << 30)
+    threaded, quoted = len(text) > 2 * block, '"' in text
+    reading = csv.ReadOptions(column_names=names, block_size=block, use_threads=threaded)
+    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=quoted)
+    parsing.ignore_empty_lines = False
+    converting = csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()) if as_text else {},
+        null_values=GAPS,
+        true_values=[],
+        false_values=[],
+        decimal_point=decimal or ".",
+        strings_can_be_null=True,
     )
-    block = min(max(BLOCK_BYTES, BLOCK_ROWS * data.find(b"\n")), 1 << 30)
     try:
-        table = csv.read_csv(
-            pa.py_buffer(data)[:end],
-            csv.ReadOptions(
-                column_names=names, block_size=block, use_threads=len(data) > 2 * block
-            ),
-            csv.ParseOptions(
-                delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
-            ),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()) if as_text else {},
-                null_values=GAPS,
-                true_values=[],
-                false_values=[],
-                decimal_point=decimal or ".",
-                strings_can_be_null=True,
-            ),
-        )
+        table = csv.read_csv(pa.py_buffer(text.encode()), reading, parsing, converting)
     except ValueError:
         return [], []
-    return table_cells(table), empty_rows(table)
+    return list(map(arrow_cells, table.columns)), _empty_rows(table)
 
 
-def empty_rows(table: pa.Table) -> list[int]:
+def _empty_rows(table: pa.Table) -> list[int]:
     """The rows that are null in every column."""
     if not all(column.null_count for column in table.columns):
         return []
-    valid = pa.table(
-        [column.is_valid().cast(pa.int8()) for column in table.columns], table.column_names
-    )
-    return np.flatnonzero(~floats(valid).any(axis=1)).tolist()
+    valid = (arrow_cells(column.is_valid().cast(pa.int8())).values for column in table.columns)
+    return np.flatnonzero(sum(valid) == 0).tolist()
 
 
 def parquet_pieces(path: Path, whole: bool) -> Iterator[Piece]:
@@ -80,17 +69,13 @@ def parquet_pieces(path: Path, whole: bool) -> Iterator[Piece]:
             # Without a stored dictionary, pyarrow lists a column's levels as they first occur.
             stored = map(file.metadata.row_group(0).column, range(file.metadata.num_columns))
             kept = {column.path_in_schema for column in stored if column.has_dictionary_page}
-            ordered = {
-                j
-                for j, name in enumerate(order)
-                if name in kept and getattr(schema.field(name).type, "ordered", False)
-            }
+            ordered = {f.name for f in schema if getattr(f.type, "ordered", False)} & kept
             line = 2
             batches = file.iter_batches(piece_rows(len(order)), use_threads=False)
             for rows in [file.read()] if whole else map(pa.table, batches):
-                cells = table_cells(rows.select(order), ordered)
+                cells = [arrow_cells(rows[name], name in ordered) for name in order]
                 sheet = Sheet(tuple(order), cells, line + np.arange(len(rows)))
                 line += len(rows)
-                yield Piece(sheet, line - 2 == total, (), labels, empty_rows(rows))
+                yield Piece(sheet, line - 2 == total, (), labels, _empty_rows(rows))
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {str(path)!r} as Parquet: {error}") from error

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from cvxgrad.data.cells import Cells, Sheet
-from cvxgrad.data.files.header import Fitness, Header, find_header, skipped, squared, value_tests
+from cvxgrad.data.files.header import Fitness, Header, skipped, squared, value_tests
 from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, filled
 from cvxgrad.data.levels import known_ranks
 from cvxgrad.data.numerals import decimal_mark, is_missing, is_number
@@ -13,17 +13,6 @@ from cvxgrad.data.totals import SUMMARY
 from cvxgrad.errors import InputError
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 50
-
-
-def whole_table(records: list[Record], layout: Layout) -> Piece:
-    """From all the records of a file."""
-    rows = filled(records)
-    header = find_header(rows[: 2 * MARGIN_LINES + 2], layout)
-    if header.start == len(rows):
-        raise InputError("The file has a header, but no rows.")
-    start = rows[header.start].line
-    body = [record for record in records if record.line >= start]
-    return piece_of(body, header, layout, usual_decimal(rows[header.start :], layout), last=True)
 
 
 def usual_decimal(rows: list[Record], layout: Layout) -> str | None:

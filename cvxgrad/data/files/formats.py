@@ -1,17 +1,17 @@
 """Opening a file by its content: text, gzip, a workbook, Parquet, or SPSS, Stata or SAS."""
 
 import gzip
-import io
 import re
-import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from cvxgrad.data.files.body import whole_table
-from cvxgrad.data.files.records import Layout, Piece, Record
+import chardet
+
+from cvxgrad.data.files.body import piece_of, usual_decimal
+from cvxgrad.data.files.header import find_header
+from cvxgrad.data.files.records import END_LINES, Layout, Piece, Record, filled
 from cvxgrad.data.files.text import text_pieces
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
@@ -39,7 +39,10 @@ def pieces(path: Path, layout: Layout, whole: bool, gaps: Mapping[Any, Any]) -> 
         form = next((form for form, mark in SIGNATURES.items() if re.match(mark, start)), "text")
         if form in ("text", "gzip"):
             opener: Any = gzip.open if form == "gzip" else open
-            with opener(path, "rb") as stream, _as_utf8(stream, layout.encoding) as text:
+            with opener(path, "rb") as stream:
+                found = chardet.detect(stream.read(SAMPLE_BYTES), include_encodings=ENCODINGS)
+            encoding = layout.encoding or found["encoding"] or "utf-8"
+            with opener(path, "rt", encoding=encoding, errors="replace") as text:
                 yield from text_pieces(text, layout, whole)
         elif form == "workbook":
             yield _workbook(path, layout)
@@ -54,27 +57,6 @@ def pieces(path: Path, layout: Layout, whole: bool, gaps: Mapping[Any, Any]) -> 
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
-
-
-@contextmanager
-def _as_utf8(stream: IO[bytes], encoding: str | None) -> Iterator[IO[bytes]]:
-    """The stream, or a copy of it in UTF-8 whose lines end with a line feed."""
-    import chardet
-
-    sample = stream.read(SAMPLE_BYTES)
-    stream.seek(0)
-    encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
-    if encoding in ("utf-8", None) and b"\n" in sample:
-        yield stream
-        return
-    try:
-        text = io.TextIOWrapper(stream, encoding or "utf-8", errors="replace")
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}.") from None
-    with text, tempfile.TemporaryFile() as copy:
-        copy.writelines(line.encode() for line in text)
-        copy.seek(0)
-        yield copy
 
 
 def _workbook(path: Path, layout: Layout) -> Piece:
@@ -104,7 +86,10 @@ def _workbook(path: Path, layout: Layout) -> Piece:
         for line, row in enumerate(rows, found.start[0] + 1)
         if line > layout.skip
     ]
-    piece = whole_table(records, layout)
+    head = filled(records)[:END_LINES]
+    header = find_header(head, layout)
+    body = [record for record in records if record.line >= head[header.start].line]
+    piece = piece_of(body, header, layout, usual_decimal(head[header.start :], layout), last=True)
     notice = f"Read the sheet {found.name!r}, of {listing(names)}."
     return piece._replace(notices=(notice,) * (wanted is None and len(names) > 1) + piece.notices)
 

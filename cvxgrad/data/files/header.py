@@ -67,6 +67,8 @@ def find_header(records: list[Record], layout: Layout) -> Header:
     start = rows[-1] + 1
     while start < len(fitness) - 1 and _is_annotation(records[start], fitness[start], start > 1):
         start += 1
+    if start == len(records):
+        raise InputError("The file has a header, but no rows.")
     cells = _names([records[i].cells for i in rows], squared(records[start:]))
     names = tuple(name or f"column {j + 1}" for j, name in enumerate(cells))
     # A column with no name at the left of a table holds its row names.
@@ -269,7 +271,7 @@ def _names(rows: list[list[str]], body: list[Record]) -> list[str]:
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     names = rows[0] if len(rows) == 1 else _joined(rows)
     sample = body[:SAMPLE_ROWS]
-    width = usual_width(sample) if sample else len(names)
+    width = usual_width(sample)
     if names[0] == "#" and len(names) == width + 1:
         del names[0]
     names[0] = names[0].removeprefix("# ")

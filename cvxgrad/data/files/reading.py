@@ -1,10 +1,11 @@
 """`read_table` and `stream_table`."""
 
+import itertools
 import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,10 +22,10 @@ from cvxgrad.data.files.formats import pieces
 from cvxgrad.data.files.matrix import as_matrix, is_empty, is_text, square_table
 from cvxgrad.data.files.records import Layout, Piece
 from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
-from cvxgrad.data.lazy import LazyRows, Parts, fold_in_pairs, in_parts
+from cvxgrad.data.lazy import LazyRows, Source, in_parts
 from cvxgrad.data.memory import Table, from_sheet
 from cvxgrad.data.names import as_names, is_unnamed, loose_positions
-from cvxgrad.data.rows import T
+from cvxgrad.data.rows import fold_in_pairs
 from cvxgrad.data.totals import without_totals
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
@@ -71,7 +72,7 @@ def stream_table(
     `path` may also be a Dask collection, which takes `columns` and the options of `Table`.
     """
     if is_dask(path):
-        rows = LazyRows(replace(in_parts(path).parts, declared=Declared.of(**options)))
+        rows = replace(in_parts(path), declared=Declared.of(**options))
         return rows if columns is None else rows.select(columns)
     return TableFile.of(Path(path).expanduser(), columns, **options).open(whole=False)
 
@@ -122,7 +123,24 @@ class TableFile:
         table = self.table(piece, self.declared)
         if piece.last:
             return self.shown(table)
-        return LazyRows(Parts(Stream(self, self.shown(table))))
+        head = self.shown(table)
+        return LazyRows(Source(head, partial(self.fold, head)))
+
+    def fold(self, head: Table, function: Any, merge: Any) -> Any:
+        """The `fold` of a long file, which is read again each time. `head` is its first part."""
+        whole = head.whole()
+        text = {c.name: c.kind for c in whole.columns if c.kind in ("label", "category")}
+        declared = replace(self.declared, kinds={**self.declared.kinds, **text})
+
+        def tables(pieces: Iterator[Piece]) -> Iterator[Table]:
+            sums = np.nansum(whole.values, axis=0)
+            yield head
+            for piece in itertools.islice(pieces, 1, None):
+                yield (table := self.table(piece, declared, earlier=sums))
+                sums += np.nansum(table.values, axis=0)
+
+        with self.pieces(whole=False) as pieces:  # After an error too, the file is let go.
+            return fold_in_pairs(tables(pieces), function, merge)
 
     def table(self, piece: Piece, declared: Declared, earlier: Any = None) -> Table:
         """The columns that are asked for, without totals. `earlier` is as in `without_totals`."""
@@ -201,33 +219,6 @@ def _transposed(piece: Piece) -> Piece:
         cells = list(zip(*(each.labels() for each in body.cells), strict=True))
         turned = [Cells.of(cells[i]) for i in rows]
     return Piece(replace(sheet, names=names, cells=turned, lines=None), notices=piece.notices)
-
-
-@dataclass(frozen=True)
-class Stream:
-    """The `Source` for a long file, which it reads again for each pass."""
-
-    file: TableFile
-    head: Table
-
-    def first(self) -> Table:
-        return self.head
-
-    def parts(self) -> Generator[Table, None, None]:
-        head = self.head.whole()
-        text = {c.name: c.kind for c in head.columns if c.kind in ("label", "category")}
-        declared = replace(self.file.declared, kinds={**self.file.declared.kinds, **text})
-        sums = np.nansum(head.values, axis=0)
-        yield head
-        with self.file.pieces(whole=False) as later:
-            next(later)
-            for piece in later:
-                yield (table := self.file.table(piece, declared, earlier=sums))
-                sums += np.nansum(table.values, axis=0)
-
-    def fold(self, function: Callable[[int, Any], T], merge: Callable[[T, T], T]) -> T:
-        with closing(self.parts()) as parts:  # After an error too, the file is let go.
-            return fold_in_pairs(function, merge, parts)
 
 
 @contextmanager

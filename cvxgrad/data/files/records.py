@@ -11,6 +11,7 @@ from cvxgrad.util.arguments import require_count
 
 PIECE_CELLS = 100_000  # Bounds the memory of a streamed file.
 MARGIN_LINES = 60  # The most lines that a title, or the notes below a table, may take.
+END_LINES = 2 * MARGIN_LINES + 2  # More than half of these belong to the table.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Layout:
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if self.separator is not None and len(self.separator) != 1:
             raise InputError(f"The separator must be one character, not {self.separator!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"There is no encoding {self.encoding!r}.") from None
         for line in self.header_lines:
             require_count("header", line, least=0)
 

@@ -1,7 +1,7 @@
 """Delimited text.
 
-Python's reader takes a short text whole. Of a long one it reads the first and last lines, and
-pyarrow those between. If they are not all plain rows, Python's reader takes over.
+Python's reader takes the first and last lines, and a short text whole. Those between go to pyarrow,
+unless they are not all plain rows.
 """
 
 import csv
@@ -15,84 +15,69 @@ from typing import IO
 import numpy as np
 
 from cvxgrad.data.cells import Sheet
-from cvxgrad.data.files.body import piece_of, usual_decimal, whole_table, without_footer
+from cvxgrad.data.files.body import piece_of, usual_decimal, without_footer
 from cvxgrad.data.files.header import Header, find_header, skipped
-from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, filled, piece_rows
+from cvxgrad.data.files.records import (
+    END_LINES,
+    MARGIN_LINES,
+    Layout,
+    Piece,
+    Record,
+    filled,
+    piece_rows,
+)
 from cvxgrad.data.numerals import is_estimate, is_missing, is_number
 from cvxgrad.errors import InputError
 
 SAMPLE_CHARACTERS, SAMPLE_CELLS = 4000, 200
 SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
 SHORT_TEXT = 50_000  # Python reads this many characters in less time than pyarrow takes to load.
-END_LINES = 2 * MARGIN_LINES + 2  # More than half of these belong to the table.
-TAIL_BYTES = 20_000
-LONG_LINE, LONG_LINES = 20_000, 12  # Fewer lines as long as this show as much.
+TAIL_CHARACTERS = 20_000
+HEAD_CHARACTERS, MIN_HEAD_LINES = 250_000, 12  # Fewer lines show as much, if they are long.
 
 
-def text_pieces(file: IO[bytes], layout: Layout, whole: bool) -> Iterator[Piece]:
-    """The table in UTF-8 text: in one piece if it is wanted `whole`, or else in several."""
+def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
+    """The table in a text: in one piece if it is wanted `whole`, or else in several."""
     for _ in itertools.islice(file, layout.skip):
         pass
-    begin, lines, first = file.tell(), _head(file), layout.skip + 1
-    if any(b"\0" in line for line in lines):
-        raise InputError(
-            "The file holds NUL bytes, so it is not text; nor is it in another known format."
-        )
-    separator = layout.separator or _find_separator(list(map(_decoded, lines)))
-    layout = replace(layout, separator=separator)
-    head = _completed(b"".join(lines), file)
-    if len(following := file.read(SHORT_TEXT)) < SHORT_TEXT:
-        yield whole_table(_records(head + following, first, separator), layout)
-        return
-    rows = filled(_records(head, first, separator))
+    lines = [*file.readlines(HEAD_CHARACTERS), *itertools.islice(file, MIN_HEAD_LINES)]
+    if any("\0" in line for line in lines[:END_LINES]):
+        raise InputError("The file holds NUL bytes, so it is not text, nor in a known format.")
+    separator = layout.separator or _find_separator(lines[:END_LINES])
+    layout, first = replace(layout, separator=separator), layout.skip + 1
+    rows = filled(_split("".join(lines[: 4 * END_LINES]), first, separator))[:END_LINES]
     header = find_header(rows, layout)
-    line = rows[header.start].line if header.start < len(rows) else rows[-1].line + 1
     decimal = usual_decimal(rows[header.start :], layout)
-    file.seek(begin + sum(map(len, lines[: line - first])))
-    data = file.read() if whole else b"".join(itertools.islice(file, piece_rows(len(header.names))))
-    size = len(data)
+    line = rows[header.start].line
+    rest = itertools.chain(lines[line - first :], file)
+
+    def block() -> str:
+        """Enough lines for a piece, and those that follow until a quoted cell ends."""
+        text = "".join(itertools.islice(rest, piece_rows(len(header.names))))
+        if '"' in text and text.count('"') % 2:
+            for more in itertools.islice(rest, MARGIN_LINES):
+                text += more
+                if more.count('"') % 2:
+                    break
+        return text
+
+    text = "".join([*lines[line - first :], file.read()]) if whole else block()
     while True:
-        data = data if whole else _completed(data, file)
-        following = b"" if whole else file.read(size)
-        last = len(following) < size  # So the last piece holds any notes whole.
-        if last:
-            data += following
-        piece = _plain_piece(data, line, header, layout, decimal, last)
-        yield (
-            piece := piece
-            or piece_of(_records(data, line, separator), header, layout, decimal, last)
-        )
+        following = "" if whole else block()
+        # The last piece must hold any notes whole.
+        if last := following.count("\n") < 2 * MARGIN_LINES:
+            text += following
+        plain = len(text) > SHORT_TEXT and _plain_piece(text, line, header, layout, decimal, last)
+        piece = plain or piece_of(_records(text, line, separator), header, layout, decimal, last)
+        yield piece
         if piece.last:
             return
-        line, data = line + data.count(b"\n"), following + file.readline()
-
-
-def _head(file: IO[bytes]) -> list[bytes]:
-    lines: list[bytes] = []
-    long = 0
-    while len(lines) < END_LINES and long < LONG_LINES and (line := file.readline()):
-        lines.append(line)
-        long += len(line) > LONG_LINE
-    return lines
-
-
-def _completed(data: bytes, file: IO[bytes]) -> bytes:
-    """Whole lines, and those that follow until a quoted cell ends."""
-    if b'"' in data and data.count(b'"') % 2:
-        for line in itertools.islice(file, MARGIN_LINES):
-            data += line
-            if line.count(b'"') % 2:
-                break
-    return data
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode(errors="replace").replace("\r\n", "\n")
+        line, text = line + text.count("\n"), following
 
 
 def _split(text: str, start: int, separator: str) -> list[Record]:
     """The records of lines that are numbered from `start`."""
-    lines = list(io.StringIO(text, newline=None))
+    lines = list(io.StringIO(text))
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -106,9 +91,8 @@ def _split(text: str, start: int, separator: str) -> list[Record]:
     return records
 
 
-def _records(data: bytes, start: int, separator: str) -> list[Record]:
+def _records(text: str, start: int, separator: str) -> list[Record]:
     """`_split`, but an open quotation, which would swallow rows, raises InputError."""
-    text = _decoded(data)
     records = _split(text, start, separator)
     tail = text.split("\n", records[-1].line - start)[-1] if records else ""
     if tail.rstrip("\n").count("\n") and tail.count('"') % 2:
@@ -117,33 +101,33 @@ def _records(data: bytes, start: int, separator: str) -> list[Record]:
 
 
 def _plain_piece(
-    data: bytes, start: int, header: Header, layout: Layout, decimal: str | None, last: bool
+    text: str, start: int, header: Header, layout: Layout, decimal: str | None, last: bool
 ) -> Piece | None:
     """`piece_of`, far quicker; None unless each line above any notes is a plain row."""
     from cvxgrad.data.files.arrow import split_text
 
-    separator, quoted = layout.separator or ",", b'"' in data
+    separator, quoted, footer = layout.separator or ",", '"' in text, ""
     if separator == " ":
-        data = b"\n".join(b" ".join(row.split()) for row in data.split(b"\n"))
-    elif quoted and b' "' in data and re.search(rf'[\n{re.escape(separator)}] +"'.encode(), data):
+        text = "\n".join(" ".join(row.split()) for row in text.split("\n"))
+    elif quoted and ' "' in text and re.search(rf'[\n{re.escape(separator)}] +"', text):
         return None  # After a space, pyarrow takes a quote for a letter.
-    end = len(data)
     if last:
-        at = data.rfind(b"\n", 0, max(end - max(TAIL_BYTES, 4 * data.find(b"\n")), 0)) + 1
-        tail = _split(_decoded(data[at:]), 0, separator)
-        kept, _ = without_footer(filled(tail))
-        if 2 * len(kept) <= len(tail) or data.count(b'"', at) % 2:
+        size = max(TAIL_CHARACTERS, 4 * text.find("\n"))
+        tail = text[text.rfind("\n", 0, max(len(text) - size, 0)) + 1 :]
+        records = _split(tail, 0, separator)
+        kept, _ = without_footer(filled(records))
+        if 2 * len(kept) <= len(records) or tail.count('"') % 2:
             return None
-        end = at + sum(map(len, data[at:].splitlines(keepends=True)[: kept[-1].line + 1]))
-    cells, gaps = split_text(data, end, separator, decimal, len(header.names))
+        footer = "\n".join(tail.split("\n")[kept[-1].line + 1 :])
+    cells, gaps = split_text(text.removesuffix(footer), separator, decimal, len(header.names))
     rows = len(cells[0].values) if cells else 0
-    if not rows or (quoted and rows != data.count(b"\n", 0, end - 1) + 1):
+    if not rows or (quoted and rows != text.count("\n", 0, len(text) - len(footer) - 1) + 1):
         return None
-    lines = data.split(b"\n") if gaps else []
+    lines = text.split("\n") if gaps else []
     if any(not lines[i].strip() for i in gaps):
         return None
-    blank = [i for i in gaps if not lines[i].strip(b'\t;|, "\r')]
-    notes = skipped(filled(_records(data[end:], start + rows, separator)), "below the table")
+    blank = [i for i in gaps if not lines[i].strip('\t;|, "')]
+    notes = skipped(filled(_records(footer, start + rows, separator)), "below the table")
     sheet = Sheet(header.names, cells, start + np.arange(rows), layout.decimal, decimal)
     return Piece(sheet, last, header.notices + notes, header.labels, blank)
 
