@@ -98,11 +98,11 @@ def map_rows(
     The result is a numpy array, or for a Dask collection a Dask array that is not yet computed.
     """
 
-    @one_thread()
     def apply(part: Any) -> Array:
         values = align(part, columns, **options)
         starts = range(0, max(len(values), 1), size)
-        return np.concatenate([function(values[start : start + size]) for start in starts])
+        with one_thread():
+            return np.concatenate([function(values[start : start + size]) for start in starts])
 
     if not is_dask(rows):
         return apply(rows)

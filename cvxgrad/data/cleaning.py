@@ -167,18 +167,16 @@ def dropped_notice(dropped: int) -> str:
     return f"Dropped {dropped} row{'s' * (dropped != 1)} with missing values."
 
 
-def require_size(given: Table, rows: int, dropped: int) -> None:
-    """Refuse data too small for any model. `given` has its columns, with no rows dropped."""
+def too_small(given: Table, rows: int, dropped: int) -> InputError:
+    """The error for data too small for any model. `given` has its columns, with no rows dropped."""
     if given.p == 0:
-        raise InputError("The data has no columns.")
-    if rows >= 2:
-        return
+        return InputError("The data has no columns.")
     message = f"The data has {'one row' if rows else 'no rows'}"
     if not dropped:
-        raise InputError(f"{message}. A fit needs two or more.")
+        return InputError(f"{message}. A fit needs two or more.")
     gaps = given.missing.sum(axis=0)
     worst = [given.names[j] for j in np.argsort(-gaps, kind="stable") if 2 * gaps[j] >= gaps.max()]
-    raise InputError(
+    return InputError(
         f"{message} after {dropped} with missing values were dropped. The most are missing in "
         f"{listing(worst)}: leave out such columns."
     )

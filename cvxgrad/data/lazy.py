@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cvxgrad.data.cells import Declared
-from cvxgrad.data.cleaning import ITEMS, chosen, cleaned, dropped_notice, require_size
+from cvxgrad.data.cleaning import ITEMS, chosen, cleaned, dropped_notice, too_small
 from cvxgrad.data.columns import NUMERIC, Column
 from cvxgrad.data.levels import Levels, joint_order, known_ranks, plain_order
 from cvxgrad.data.memory import Table, to_table
@@ -238,7 +238,8 @@ class LazyRows(Rows):
         tally = self.source.fold(
             functools.partial(recipe.tally, function), functools.partial(Tally.merge, merge=merge)
         )
-        require_size(self.head, sum(tally.sizes), tally.dropped)
+        if sum(tally.sizes) < 2 or not self.p:
+            raise too_small(self.head, sum(tally.sizes), tally.dropped)
         self._tallies[:] = [tally._replace(result=None)]
         return tally.result
 

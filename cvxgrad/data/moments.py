@@ -52,7 +52,9 @@ class Moments:
 
     def weighted(self, factor: float) -> "Moments":
         """With every weight multiplied by `factor`."""
-        return replace(self, n=self.n * factor, scatter=factor * self.scatter)
+        if factor == 1:  # A copy of the matrix may take gigabytes.
+            return self
+        return replace(self, n=self.n * factor, scatter=self.scatter * factor)
 
     @property
     def mean(self) -> Array:

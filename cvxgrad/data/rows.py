@@ -116,9 +116,10 @@ def whole(n: float) -> float:
 
 def _reduce_blocks(function: Any, merge: Any, size: int, divisor: float, table: Part) -> Any:
     def result(start: int) -> Any:
-        block = table.values[start : start + size]
-        weights = np.ones(len(block)) if table.weights is None else table.weights[start:][:size]
-        return function(block, weights / divisor)
+        rows = slice(start, start + size)
+        values = table.values[rows]
+        weights = np.ones(len(values)) if table.weights is None else table.weights[rows] / divisor
+        return function(values, weights)
 
     return reduce(merge, map(result, range(0, max(len(table), 1), size)))
 

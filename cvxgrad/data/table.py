@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgrad.data.cleaning import prepare, require_size
+from cvxgrad.data.cleaning import prepare, too_small
 from cvxgrad.data.columns import NUMERIC
 from cvxgrad.data.convert import column_names, matched
 from cvxgrad.data.lazy import in_parts
@@ -47,7 +47,8 @@ def as_table(
             "rows. Pass cg.Covariance(matrix, n=...), or cg.Table(rows) if they really are rows."
         )
     rows = prepare(table, missing, weights, kinds, keep)
-    require_size(table.select(rows.names) if len(rows) < 2 else rows, len(rows), rows.dropped)
+    if len(rows) < 2 or not rows.p:
+        raise too_small(table.select(rows.names), len(rows), rows.dropped)
     return rows
 
 
