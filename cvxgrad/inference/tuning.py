@@ -94,9 +94,8 @@ class Tuning(ABC):
             yield Solved(alpha, self.complexity(start), start)
 
     def complexity(self, fit: Any) -> Complexity:
-        """For the information criteria. This default suits a graph with a likelihood."""
-        edges = len(fit.edges)
-        return Complexity(-2 * fit.loglik, fit.df, edges, edges)
+        """For the information criteria. This default suits a Gaussian graph."""
+        return Complexity(-2 * fit.loglik, fit.df, fit.edge_count, fit.edge_count)
 
     def is_wide(self) -> bool:
         """Whether the rows do not outnumber the columns."""
