@@ -102,7 +102,7 @@ def _in_turn(
     made = Features.of(earlier, rng.choice(sample.values, CHECKED_ROWS, p=shares)[:, first])
     parts, unstable = [], []
     for j in later:
-        budget.show("columns")
+        budget.bar.update()
         margin, x, u = margins[j], sample.values[:, j], rng.random(CHECKED_ROWS)
         cells = margin.cells(x)
         for features in (real, replace(real, values=[])):

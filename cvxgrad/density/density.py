@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxgrad.density.layers import Layer
-from cvxgrad.density.mixture.rosenblatt import from_normal, to_normal
+from cvxgrad.density.mixture.rosenblatt import sweep
 from cvxgrad.density.mixture.student import StudentMixture
 from cvxgrad.gradient.references.products import Normal
 from cvxgrad.util.aliases import Array, Name
@@ -30,7 +30,7 @@ class ChainDensity:
 
     def inverse_transform(self, ys: Array, covariates: Array) -> Array:
         rows = np.hstack([self._mapped(covariates), ys])
-        return self._pull(rows if self.mixture is None else from_normal(self.mixture, rows))
+        return self._pull(rows if self.mixture is None else sweep(self.mixture, rows, inverse=True))
 
     def sample(self, n: int, rng: np.random.Generator, covariates: Array) -> Array:
         if self.mixture is None:
@@ -45,7 +45,7 @@ class ChainDensity:
 
     def transform(self, values: Array) -> Array:
         rows, _ = self._push(self._arranged(values))
-        scores = rows if self.mixture is None else to_normal(self.mixture, rows)
+        scores = rows if self.mixture is None else sweep(self.mixture, rows)
         return scores[:, len(self.covariates) :]
 
     def _arranged(self, values: Array) -> Array:

@@ -15,6 +15,7 @@ from cvxgrad.gradient.terms.quadratic import Linear
 from cvxgrad.gradient.terms.ridge import Ridge
 from cvxgrad.util.aliases import Array, Name
 
+FOLDS = 4
 # Beyond this ratio of the rows' largest variance to the residuals' least, rounding would hide
 # whether a whitening is optimal. Such rows are whitened twice, and the second one is certified.
 WELL_CONDITIONED = 1e6
@@ -24,10 +25,11 @@ LEAST_VARIANCE = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class PartialChain:
-    """The `rows` that come out of the `layers`, and the sum of those layers' `log_dets`.
+    """The `rows` that come out of the `layers`.
 
-    The first `given` columns are covariates, and rows of the same `groups` belong in one fold.
-    `optimism` is the log-likelihood that the layers are expected to have gained by fitting noise.
+    The first `given` columns are covariates. The rows are in random order, and those of the same
+    `groups` are one person's. `credits` are the layers' log-determinants in each row, less what
+    they are expected to have gained by fitting noise.
     """
 
     rows: Array
@@ -35,8 +37,7 @@ class PartialChain:
     groups: Array
     names: tuple[Name, ...]
     given: int
-    log_dets: Array | float = 0.0
-    optimism: float = 0.0
+    credits: Array
     layers: tuple[Layer, ...] = ()
     claims: tuple[Claim | Proof, ...] = ()
 
@@ -49,39 +50,32 @@ class PartialChain:
         center = np.mean(rows.clip(low, high), axis=0)  # A median would be one person's value.
         spreads = np.hypot.reduce(rows - rows.mean(axis=0)) / np.sqrt(len(rows))  # Cannot overflow.
         scaling = Affine(center, np.diag(1 / spreads))
-        return cls(rows, weights, groups, names, given).then(scaling)
+        return cls(rows, weights, groups, names, given, np.zeros(len(rows))).then(scaling)
 
     def then(
         self, *layers: Layer, claims: tuple[Claim | Proof, ...] = (), optimism: float = 0.0
     ) -> Self:
-        """This chain with more layers."""
+        """This chain with more layers, which have gained the nats `optimism` from noise."""
         rows = self.rows.copy(order="F")
-        log_dets = sum((layer.push(rows, self.given) for layer in layers), self.log_dets)
-        return replace(
-            self,
-            rows=rows,
-            log_dets=log_dets,
-            optimism=self.optimism + optimism,
-            layers=self.layers + layers,
-            claims=self.claims + claims,
-        )
+        log_dets = sum(layer.push(rows, self.given) for layer in layers)
+        credits = self.credits + log_dets - optimism / self.n
+        layers, claims = self.layers + layers, self.claims + claims
+        return replace(self, rows=rows, credits=credits, layers=layers, claims=claims)
 
-    def head(self, count: int) -> Self:
-        """This chain on its first rows only."""
-        log_dets = np.broadcast_to(self.log_dets, len(self.rows))[:count]
-        rows, weights, groups = self.rows[:count], self.weights[:count], self.groups[:count]
-        return replace(self, rows=rows, weights=weights, groups=groups, log_dets=log_dets)
+    def take(self, rows: Array | slice) -> Self:
+        """This chain on some of its rows."""
+        own = {name: getattr(self, name)[rows] for name in ("rows", "weights", "groups", "credits")}
+        return replace(self, **own)
 
-    def one_each(self, count: int) -> Self:
-        """This chain on one row of each of its first `count` groups, with the group's weight."""
-        first = np.sort(np.unique(self.groups, return_index=True)[1])[:count]
-        weights = np.bincount(self.groups, self.weights)[self.groups[first]]
-        return type(self)(self.rows[first], weights, self.groups[first], self.names, self.given)
+    @cached_property
+    def folds(self) -> Array:
+        """A fold for each row. The groups are numbered at random, so they are dealt in turn."""
+        return np.unique(self.groups, return_inverse=True)[1] % FOLDS
 
-    def folds(self, count: int) -> Array:
-        """A fold for each row. The rows are in random order, so their groups are dealt in turn."""
-        _, first, index = np.unique(self.groups, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first))[index] % count
+    @cached_property
+    def heads(self) -> Array:
+        """The share of a person that each row is."""
+        return 1 / np.bincount(self.groups)[self.groups]
 
     def table(self, columns: Array) -> Table:
         """These values, one for each of the rows, as a g-model's data."""
@@ -90,11 +84,6 @@ class PartialChain:
     @property
     def n(self) -> float:
         return float(self.weights.sum())
-
-    @property
-    def credits(self) -> Array:
-        """What the layers add to each row's log-density, less their optimism."""
-        return np.broadcast_to(self.log_dets - self.optimism / self.n, len(self.rows))
 
     @cached_property
     def moments(self) -> Moments:
@@ -135,10 +124,7 @@ class PartialChain:
         model = GModel((Ridge(axes.T, "square", name="squares"), Linear()), standardize=False)
         params: dict[str, Any] = {"squares": slopes, "linear": np.zeros(m)}
         df = m * (m + 3 + 2 * q) // 2
-        return chain.claiming(Claim("whitening", model, params, df, Table(points)))
-
-    def claiming(self, claim: Claim | Proof) -> Self:
-        return replace(self, claims=(*self.claims, claim))
+        return chain.then(claims=(Claim("whitening", model, params, df, Table(points)),))
 
     @property
     def proofs(self) -> tuple[Proof, ...]:

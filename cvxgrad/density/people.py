@@ -50,7 +50,8 @@ class Sample:
             labels = np.unique(groups[first], return_inverse=True)[1]
         # They sum to Kish's effective number of people, to which copies and visits add nothing.
         weights *= weights.sum() / (weights @ (np.bincount(labels, weights)[labels] / people))
-        dealt = (rng.permutation(labels.max() + 1) % FOLDS)[labels, None] == np.arange(FOLDS)
+        labels = rng.permutation(labels.max() + 1)[labels]
+        dealt = labels[:, None] % FOLDS == np.arange(FOLDS)
         heads = dealt / np.bincount(labels)[labels, None]
         several = people > 1  # People who happen to agree go to folds of their own.
         heads[several] = rng.multinomial(people[several].astype(int), np.full(FOLDS, 1 / FOLDS))

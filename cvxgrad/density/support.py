@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from cvxgrad.util.aliases import Array
 
@@ -113,6 +114,24 @@ def _lower_edge(levels: Array, people: Array) -> float:
         return -np.inf
     # Whole multiples of a gap between means, so that the bound is no one person's value.
     return float(means[0] - outer * max(1, np.ceil((means[0] - levels[0]) / outer + 0.5)))
+
+
+def crowd_means(values: Array, heads: Array) -> Array:
+    """Knots for sorted `values`, each the mean over several people, evenly spaced in logit rank."""
+    total, half = heads.sum(), FEWEST_PEOPLE / 2
+    if total <= FEWEST_PEOPLE + 1:
+        return np.empty(0)
+    reach = logit(1 - half / total)
+    # The square makes the knots closer in the middle, where there are more people to place them.
+    even = np.linspace(-1, 1, 1 + 2 * round(0.8 * total**0.3))
+    ranks = total * expit(reach * even * (1 + np.abs(even)) / 2)
+    counted, offsets = np.append(0, heads.cumsum()), values - values[len(values) // 2]
+    sums = np.append(0, np.cumsum(heads * offsets))
+    means = (np.interp(ranks + half, counted, sums) - np.interp(ranks - half, counted, sums)) / (
+        2 * half
+    )
+    apart = np.diff(means, prepend=-np.inf) > 1e-9 * np.abs(means)
+    return means[apart] + values[len(values) // 2]
 
 
 def unbounded(x: Array, inner: Array, bounds: Array) -> tuple[Array, Array]:

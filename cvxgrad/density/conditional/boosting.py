@@ -1,12 +1,13 @@
 """Gradient boosting of trees with several outputs, stopped by cross-validation."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cvxgrad.density.budget import Budget
+from cvxgrad.density.budget import Budget, OutOfTime
 from cvxgrad.density.people import Sample
 from cvxgrad.density.support import FEWEST_PEOPLE
 from cvxgrad.util.aliases import Array
@@ -85,18 +86,20 @@ def boost(loss: Loss, inputs: Inputs, sample: Sample, budget: Budget) -> tuple[F
     idle = outputs == 1 or not len(inputs.sizes)  # One bin has nothing to be weighed against.
     rounds: list[list[Forest]] = []
     record, best = -np.inf, 0
-    while not idle and len(rounds) <= min(MAX_ROUNDS, best + PATIENCE) and budget.left:
-        score, trees = 0.0, []
-        for state, rows in zip(states, held, strict=True):
-            logs, gradient, curvature = loss.derivatives(state)
-            score += sample.weights[rows] @ logs[rows]
-            np.multiply(gradient, weights, out=sums[:, :outputs])
-            np.multiply(curvature, weights, out=sums[:, outputs:-1])
-            trees.append(_tree(inputs, sums, np.flatnonzero(~rows), loss.step))
-            state += trees[-1](inputs.codes)
-        if score > record + least:
-            record, best = score, len(rounds)
-        rounds.append(trees)
+    with suppress(OutOfTime):
+        while not idle and len(rounds) <= min(MAX_ROUNDS, best + PATIENCE):
+            budget.check()
+            score, trees = 0.0, []
+            for state, rows in zip(states, held, strict=True):
+                logs, gradient, curvature = loss.derivatives(state)
+                score += sample.weights[rows] @ logs[rows]
+                np.multiply(gradient, weights, out=sums[:, :outputs])
+                np.multiply(curvature, weights, out=sums[:, outputs:-1])
+                trees.append(_tree(inputs, sums, np.flatnonzero(~rows), loss.step))
+                state += trees[-1](inputs.codes)
+            if score > record + least:
+                record, best = score, len(rounds)
+            rounds.append(trees)
     kept = [[trees[k] for trees in rounds[:best]] for k in range(len(folds))]
     forest = Forest.joined([tree for trees in kept for tree in trees], outputs, 1 / len(folds))
     unseen = forest(inputs.codes)

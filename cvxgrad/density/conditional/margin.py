@@ -17,6 +17,7 @@ from cvxgrad.density.support import (
     GRID_TOL,
     Rounding,
     bounded,
+    crowd_means,
     edges,
     plain_bounds,
     unbounded,
@@ -233,7 +234,7 @@ class Margin:
             return margin
         places = margin._off_atoms(levels, np.cumsum(own) - own)
         rest, weights = places[~own], shares[~own] / shares[~own].sum()
-        knots = _crowd_means(rest, heads[~own])
+        knots = crowd_means(rest, heads[~own])
         if len(knots) > 1:
             scores = _shrunk_scores(knots, rest, weights, heads[~own].sum())
             return replace(margin, knots=knots, scores=scores)
@@ -326,24 +327,6 @@ def _levels(x: Array, measured: bool) -> tuple[Array, Array, Rounding | None]:
     places = np.rint(rounding.position(levels))
     cells, first = np.unique(places[order], return_index=True)
     return levels[order[first]], np.searchsorted(cells, places)[index], rounding
-
-
-def _crowd_means(values: Array, heads: Array) -> Array:
-    """Knots for sorted `values`, each the mean over several people, evenly spaced in logit rank."""
-    total, half = heads.sum(), FEWEST_PEOPLE / 2
-    if total <= FEWEST_PEOPLE + 1:
-        return np.empty(0)
-    reach = logit(1 - half / total)
-    # The square makes the knots closer in the middle, where there are more people to place them.
-    even = np.linspace(-1, 1, 1 + 2 * round(0.8 * total**0.3))
-    ranks = total * expit(reach * even * (1 + np.abs(even)) / 2)
-    counted, offsets = np.append(0, heads.cumsum()), values - values[len(values) // 2]
-    sums = np.append(0, np.cumsum(heads * offsets))
-    means = (np.interp(ranks + half, counted, sums) - np.interp(ranks - half, counted, sums)) / (
-        2 * half
-    )
-    apart = np.diff(means, prepend=-np.inf) > 1e-9 * np.abs(means)
-    return means[apart] + values[len(values) // 2]
 
 
 def _shrunk_scores(knots: Array, values: Array, weights: Array, people: float) -> Array:

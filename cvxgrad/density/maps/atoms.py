@@ -1,16 +1,13 @@
 """The potentials that column generation grows: with every weight θ ≥ 0,
 
-ψ(x) = ε‖x‖²/2 + bᵀx + Σ θⱼ radialⱼ(x) + Σ θⱼ (vⱼᵀx)²/2 + Σ θⱼ softplus(wⱼᵀx − cⱼ).
+ψ(x) = ε‖x‖²/2 + bᵀx + Σ θⱼ radialⱼ(x) + Σ θⱼ xⱼ²/2 + Σ θⱼ softplus(wⱼᵀx − cⱼ).
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from cvxgrad.gradient.distribution import GDistribution
 from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.terms.quadratic import Linear, Quadratic
 from cvxgrad.gradient.terms.radial import Radial
@@ -25,56 +22,51 @@ RADII = np.array([0.25, 0.7, 2.0])
 
 @dataclass(frozen=True)
 class Atoms:
-    """The `axes` vⱼ, the `directions` wⱼ and the `offsets` cⱼ, and the weights by term."""
+    """The softplus atoms' `directions` wⱼ, `offsets` cⱼ and `weights`.
 
-    axes: Array
+    `base` has the weights of the atoms that every potential has: radial, linear, and the squares.
+    """
+
+    base: Array
     directions: Array
     offsets: Array
-    params: dict[str, Any]
+    weights: Array
 
     @classmethod
-    def unweighted(cls, axes: Array, directions: Array, offsets: Array) -> "Atoms":
-        """These atoms, with every weight zero."""
-        sizes = axes.shape[1], len(RADII), len(axes), len(offsets)
-        zeros = zip(("linear", "radial", "squares", "softplus"), map(np.zeros, sizes), strict=True)
-        return cls(axes, directions, offsets, dict(zeros))
+    def identity(cls, m: int) -> Self:
+        base = np.repeat([0.0, 1.0], [len(RADII) + m, m])
+        return cls(base, np.eye(m)[:1], np.zeros(1), np.zeros(1))
 
     @classmethod
-    def identity(cls, m: int) -> "Atoms":
-        atoms = cls.unweighted(np.eye(m), np.eye(m)[:1], np.zeros(1))
-        atoms.params["squares"] += 1
-        return atoms
-
-    def weighted(self, params: Mapping[str, Any]) -> "Atoms":
-        """Those of these atoms to which `params` give weight; but one of each kind at least."""
-        a, b = (np.union1d(np.flatnonzero(params[name]), 0) for name in ("squares", "softplus"))
-        kept = {**params, "squares": params["squares"][a], "softplus": params["softplus"][b]}
-        return Atoms(self.axes[a], self.directions[b], self.offsets[b], kept)
-
-    @classmethod
-    def joined(cls, parts: list["Atoms"], scale: float = 1.0) -> "Atoms":
+    def joined(cls, parts: list[Self], scale: float = 1.0) -> Self:
         """The sum of these potentials, times `scale`."""
-        params = {}
-        for name in parts[0].params:
-            weights = [scale * part.params[name] for part in parts]
-            shared = name in ("linear", "radial")
-            params[name] = np.sum(weights, axis=0) if shared else np.hstack(weights)
-        axes = np.vstack([part.axes for part in parts])
-        directions = np.vstack([part.directions for part in parts])
-        return cls(axes, directions, np.hstack([part.offsets for part in parts]), params)
+        return cls(
+            scale * np.sum([part.base for part in parts], axis=0),
+            np.vstack([part.directions for part in parts]),
+            np.hstack([part.offsets for part in parts]),
+            scale * np.hstack([part.weights for part in parts]),
+        )
+
+    def weighted(self, theta: Array) -> Self:
+        """With the weights θ, and without the softplus atoms that have none; but one at least."""
+        base, weights = np.split(theta, [len(self.base)])
+        kept = np.union1d(np.flatnonzero(weights), 0)
+        return type(self)(base, self.directions[kept], self.offsets[kept], weights[kept])
 
     @property
-    def df(self) -> int:
-        return sum(int(np.count_nonzero(weights)) for weights in self.params.values())
+    def theta(self) -> Array:
+        """All the weights, in the order of the `model`."""
+        return np.append(self.base, self.weights)
 
-    @cached_property
-    def distribution(self) -> GDistribution:
-        return self.model.distribution(**self.params)
+    @property
+    def params(self) -> dict[str, Any]:
+        radial, linear, squares = np.split(self.base, [len(RADII), -self.directions.shape[1]])
+        return {"radial": radial, "linear": linear, "squares": squares, "softplus": self.weights}
 
     @property
     def model(self) -> GModel:
-        m = self.axes.shape[1]
-        terms = Quadratic().at(LEAST_CURVATURE * np.eye(m)) + Linear() + Radial(np.sqrt(m) * RADII)
-        terms += Ridge(self.axes, "square", name="squares")
+        m = self.directions.shape[1]
+        terms = Quadratic().at(LEAST_CURVATURE * np.eye(m)) + Radial(np.sqrt(m) * RADII) + Linear()
+        terms += Ridge(np.eye(m), "square", name="squares")
         terms += Ridge(self.directions, "softplus", self.offsets, name="softplus")
         return GModel(terms.terms, standardize=False)

@@ -4,6 +4,7 @@ Each is a regression g-model, g(xⱼ | z) = θ xⱼ + b + Bz, with monomials for
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -35,9 +36,12 @@ Factors = tuple[tuple[int, ...], ...]
 def bent(chain: PartialChain, budget: Budget) -> PartialChain:
     """Bend the column that gains most, then the next, while any gains; each at most once."""
     left = list(range(chain.given, len(chain.names)))
+    # Monomials are chosen on one row of each person, so that visits do not vouch for each other.
+    _, first = np.unique(chain.groups, return_index=True)
+    totals = np.bincount(chain.groups, chain.weights)[chain.groups]
     while left and len(chain.names) > 1:
         budget.check()
-        found = _best_bend(chain.one_each(CHOOSING_ROWS), left)
+        found = _best_bend(replace(chain, weights=totals).take(first[:CHOOSING_ROWS]), left)
         if found is None:
             break
         left.remove(found[0])

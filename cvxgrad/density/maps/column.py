@@ -11,7 +11,7 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.solver import newton
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.solver.quadratic import Quadratic, best_step
+from cvxgrad.convex.solver.quadratic import Quadratic
 from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.terms import quadratic
 from cvxgrad.gradient.terms.ridge import Ridge
@@ -19,8 +19,6 @@ from cvxgrad.util.aliases import Array
 
 # ε, in standard deviations: it bounds how far out a draw can land.
 LEAST_SLOPE = 0.02
-# A map is fitted only if Newton's first step promises this share of the gain that is needed.
-LEAST_PROMISE = 0.6
 # This leaves the check some room.
 SETTINGS = Settings(DEFAULT_TOL / 10)
 
@@ -46,13 +44,9 @@ def best_map(
     roots, mean = np.sqrt(shares), shares @ x
     slope = max((shares @ (x - mean) ** 2) ** -0.5, LEAST_SLOPE)
     start = np.append([-mean * slope, slope - LEAST_SLOPE], np.zeros(len(w)))
-    normal, bounded = expand(start), np.arange(len(start)) > 0
-    step = best_step(normal, start, bounded)
-    if n * (normal.gradient - normal.curvature @ step / 2) @ step < LEAST_PROMISE * needed:
-        return None
-    ascent = newton.maximize(expand, start, SETTINGS, nonnegative=bounded)
+    ascent = newton.maximize(expand, start, SETTINGS, nonnegative=np.arange(len(start)) > 0)
     theta, df = ascent.theta, 1 + np.count_nonzero(ascent.theta[1:])
-    if not ascent.converged or n * (ascent.values[-1] - normal.value) - (df - 2) <= needed:
+    if not ascent.converged or n * (ascent.values[-1] - ascent.values[0]) - (df - 2) <= needed:
         return None
     one = np.ones((1, 1))
     base = (

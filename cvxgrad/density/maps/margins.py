@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from math import comb
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from cvxgrad.density.budget import Budget
 from cvxgrad.density.layers import Affine, Claim, GradientMap
 from cvxgrad.density.maps.column import best_map
 from cvxgrad.density.maps.rotation import independent_axes, negentropy
 from cvxgrad.density.partial import PartialChain
-from cvxgrad.density.support import FEWEST_PEOPLE
+from cvxgrad.density.support import crowd_means
 from cvxgrad.gradient.terms.profiles import Profile
 from cvxgrad.gradient.terms.ridge import Ridge
 from cvxgrad.util.aliases import Array
@@ -22,8 +21,8 @@ LEAST_GAIN = 3.0
 FEW_ROWS = 30
 # Nats of noise fitted by each parameter: twice AIC's, as the atoms too are placed by the data.
 OPTIMISM = 2.0
-# A column with fewer distinct values has no quantiles to place atoms at.
-LEAST_VALUES = 12
+# A column with fewer knots has too few people or values to place atoms by.
+FEWEST_KNOTS = 5
 # Nats per row that a look at the quantiles must promise, before rotated margins are fitted.
 LEAST_PROMISE = 0.05
 
@@ -45,7 +44,7 @@ class Stretch(Ridge):
 
 def stretched(chain: PartialChain, budget: Budget) -> PartialChain:
     """Undo each column's skewness, heavy tails and sharp edges, but leave its modes alone."""
-    return _column_maps(chain, np.arange(len(chain.names)), "margin of {!r}", budget)
+    return _column_maps(chain, range(len(chain.names)), "margin of {!r}", budget)
 
 
 def rotated(chain: PartialChain, budget: Budget) -> PartialChain:
@@ -56,32 +55,27 @@ def rotated(chain: PartialChain, budget: Budget) -> PartialChain:
     white = chain.then(chain.whitening)
     matrix = np.eye(size)
     matrix[q:, q:] = independent_axes(white.rows[:, q:], white.weights).T
-    turned = white.then(Affine(np.zeros(size), matrix), optimism=OPTIMISM * comb(size - q, 2))
-    if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + turned.optimism / chain.n:
+    optimism = OPTIMISM * comb(size - q, 2)
+    turned = white.then(Affine(np.zeros(size), matrix), optimism=optimism)
+    if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + optimism / chain.n:
         return chain
-    result = _column_maps(turned, np.arange(q, size), "independent axis {1}", budget)
+    result = _column_maps(turned, range(q, size), "independent axis {1}", budget)
     return chain if result is turned else result
 
 
-def _column_maps(
-    chain: PartialChain,
-    columns: Array,
-    purpose: str,
-    budget: Budget,
-) -> PartialChain:
+def _column_maps(chain: PartialChain, columns: range, purpose: str, budget: Budget) -> PartialChain:
     """The chain with a map for each of these columns that gains by one; itself if none does."""
-    needed = LEAST_GAIN * (1 + FEW_ROWS / chain.n) + np.log(len(columns) or 1)
+    needed = LEAST_GAIN * (1 + FEW_ROWS / chain.n) + np.log(len(columns))
     layers, claims, charged = [], [], 0
-    people = chain.one_each(len(chain.rows))
-    for j in columns.tolist():
+    for j in columns:
         budget.check()
-        column = chain.rows[:, j]
-        values = np.unique(people.rows[:, j])
-        if len(values) < LEAST_VALUES:
+        column, order = chain.rows[:, j], np.argsort(chain.rows[:, j])
+        knots = crowd_means(column[order], chain.heads[order])
+        if len(knots) < FEWEST_KNOTS or len(np.unique(column)) < 12:
             continue
-        if found := best_map(_stretch(_blurred(values)), column, chain.weights, needed):
+        if found := best_map(_stretch(knots, chain.heads.sum()), column, chain.weights, needed):
             model, params, df = found
-            layers.append(GradientMap((j,), model.distribution(**params)))
+            layers.append(GradientMap((j,), model.distribution(1, **params)))
             label = purpose.format(chain.names[j], j - chain.given + 1)
             claims.append(Claim(label, model, params, df, chain.table(column[:, None])))
             charged += (df - 2) * (j >= chain.given)
@@ -90,26 +84,10 @@ def _column_maps(
     return chain.then(*layers, claims=tuple(claims), optimism=OPTIMISM * charged)
 
 
-def _blurred(values: Array) -> Array:
-    """Sorted values as running means, so that no knot is one person's value.
-
-    The ends go on as they would if the values were evenly spaced there.
-    """
-    means = np.convolve(values, np.full(FEWEST_PEOPLE, 1 / FEWEST_PEOPLE), "valid")
-    gaps = np.array([means[0] - means[FEWEST_PEOPLE], means[-1] - means[-1 - FEWEST_PEOPLE]])
-    beyond = np.arange(1, FEWEST_PEOPLE // 2 + 1)[:, None] * gaps / FEWEST_PEOPLE
-    return np.concatenate([means[0] + beyond[::-1, 0], means, means[-1] + beyond[:, 1]])
-
-
-def _knots(values: Array, count: int) -> Array:
-    """Quantiles that are evenly spaced on the normal scale, from about the least to the largest."""
-    reach = -ndtri(1 / len(values))
-    return np.quantile(values, ndtr(np.linspace(-reach, reach, count)))
-
-
-def _stretch(values: Array) -> Ridge:
+def _stretch(knots: Array, people: float) -> Ridge:
     """Atoms at both ends, at every scale from the last gap to the bulk, and two in the middle."""
-    knots, scales = _knots(values, 9), max(2, round(np.log10(len(values)) - 0.7))
+    knots = np.quantile(knots, np.linspace(0, 1, 9))
+    scales = max(2, round(np.log10(people) - 0.7))
     low = np.geomspace(knots[1] - knots[0], (knots[4] - knots[0]) / 3, scales)
     high = np.geomspace(knots[8] - knots[7], (knots[8] - knots[4]) / 3, scales)
     middle = (knots[5] - knots[3]) * np.array([0.2, 0.6])

@@ -7,12 +7,12 @@ At the optimum, with uᵢ = g(xᵢ) and Zᵢ = G(xᵢ)⁻¹, no atom in the mode
 One outside it that does, by v, gains about v² / 2h, with h the likelihood's curvature along it.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from cvxgrad.data.table import Table
 from cvxgrad.density.maps.atoms import Atoms
-from cvxgrad.density.maps.weighing import Point, outers, softplus
+from cvxgrad.density.maps.weighing import Design, outers, roughness, softplus
+from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.util.aliases import Array
 
 CANDIDATES = 192
@@ -27,15 +27,14 @@ BLUR = 0.05
 PRICING_ROWS = 5000
 
 
-@dataclass(frozen=True)
 class Dual:
     """The rows x and the dual point: x and u are (m, n), Z is (m², n), and the weights sum to 1."""
 
-    x: Array
-    u: Array
-    Z: Array
-    weights: Array
-    roughness: float
+    def __init__(self, atoms: Atoms, rows: Table) -> None:
+        design = Design(atoms, rows.take(slice(PRICING_ROWS)))  # The rows are in random order.
+        self.x, self.weights, self.u = design.x, design.shares, design.gradient(atoms.theta)
+        Z = stacked.gram(stacked.inverse_factor(design.factor(atoms.theta)))
+        self.Z, self.roughness = Z.reshape(rows.p**2, -1), roughness(rows)
 
     def judged(self, atoms: Array, turning: bool) -> tuple[Array, Array]:
         """v / √h for each softplus(wᵀx − c), given as a row (w, c); and, if `turning`, the unit
@@ -62,23 +61,12 @@ class Dual:
         uphill -= w * (np.vecdot(uphill, w) / lengths)[:, None]
         return merits, _unit(np.column_stack([uphill, -shifts.sum(axis=1)]).astype(float))
 
-    def axes(self) -> Array:
-        """The axes v of the squares that violate their constraint, vᵀ mean(Z − uxᵀ) v ≤ 0."""
-        misfit = (self.Z @ self.weights).reshape(len(self.x), -1) - self.u * self.weights @ self.x.T
-        violations, axes = np.linalg.eigh((misfit + misfit.T).astype(float))
-        return axes.T[violations > 0]
 
-
-def price(
-    point: Point, shares: Array, leads: Array, roughness: float, rng: np.random.Generator
-) -> Atoms:
-    """New atoms of weight zero, beside those fitted at `point`. `leads` are directions to try."""
-    design, some = point.design, slice(PRICING_ROWS)  # The rows are in random order.
-    x, u, m = design.x[:, some], design.gradient(point.theta)[:, some], len(design.x)
-    dual = Dual(
-        x, u, point.Z.reshape(m * m, -1)[:, some], shares[some] / shares[some].sum(), roughness
-    )
-    atoms = np.column_stack(_candidates(x.T, [x.T, np.eye(m), leads, design.atoms.directions], rng))
+def extended(fitted: Atoms, rows: Table, leads: Array, rng: np.random.Generator) -> Atoms:
+    """The `fitted` atoms, with new ones of weight zero. `leads` are directions to try."""
+    dual, m = Dual(fitted, rows), rows.p
+    x = dual.x.T
+    atoms = np.column_stack(_candidates(x, [x, np.eye(m), leads, fitted.directions], rng))
     atoms = atoms[np.argsort(-dual.judged(atoms, False)[0])[: np.clip(NEW_EACH * m, *NEW_LIMITS)]]
     merits, uphill = dual.judged(atoms, True)
     lengths = np.linalg.norm(atoms[:, :-1], axis=1, keepdims=True)
@@ -88,7 +76,8 @@ def price(
         found, onward = dual.judged(tried, True)
         better = found > merits
         atoms[better], merits[better], uphill[better] = tried[better], found[better], onward[better]
-    return Atoms.unweighted(dual.axes(), atoms[:, :-1], atoms[:, -1])
+    new = Atoms(np.zeros_like(fitted.base), atoms[:, :-1], atoms[:, -1], np.zeros(len(atoms)))
+    return Atoms.joined([fitted, new])
 
 
 def _candidates(x: Array, sources: list[Array], rng: np.random.Generator) -> tuple[Array, Array]:

@@ -12,20 +12,15 @@ from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.table import Table
 from cvxgrad.density.budget import Budget, OutOfTime
-from cvxgrad.density.layers import Claim, GradientMap
+from cvxgrad.density.layers import GradientMap, Proof
 from cvxgrad.density.maps.atoms import Atoms
-from cvxgrad.density.maps.pricing import price
-from cvxgrad.density.maps.weighing import Design, weigh
-from cvxgrad.density.partial import PartialChain, mean_and_error
-from cvxgrad.gradient.distribution import GDistribution
+from cvxgrad.density.maps.pricing import extended
+from cvxgrad.density.maps.weighing import Design, roughness, weighed
+from cvxgrad.density.partial import FOLDS, PartialChain, mean_and_error
 from cvxgrad.gradient.evaluation import stacked
-from cvxgrad.gradient.models import GModel
 from cvxgrad.gradient.penalties import LassoPenalty
 from cvxgrad.util.aliases import Array
 
-FOLDS = 4
-# Each unit of curvature θⱼ‖wⱼ‖² is charged m + 3 times this against the summed log-likelihood.
-ROUGHNESS = 0.03
 MAX_ROUNDS = 20
 # The growth stops when this many rounds have gained fewer nats than this, for each cell.
 PATIENCE, LEAST_GAIN = 2, 3e-3
@@ -46,108 +41,73 @@ def transport(
     columns = tuple(range(q, q + m))
     # Edges and skewness usually lie along the user's columns, which the whitening has turned.
     leads = np.linalg.inv(start.whitening.matrix[q:, q:])
-    chain = start.whitened().head(MAX_ROWS)
+    chain = start.whitened().take(slice(MAX_ROWS))
+    if len(chain.rows) < 2 * (m + 2) or chain.folds.max() < FOLDS - 1:
+        return chain
+    masks = [chain.folds == k for k in range(FOLDS)]
     for layer in range(1, layers + 1):
         table = chain.table(chain.rows[:, columns])
+        folds = [(table.take(~mask), table.take(mask)) for mask in masks]
         # The first map refits the whitening, which has gained a nat for each of its parameters.
         optimism = m * (m + 3) / 2 / start.n if layer == 1 else 0.0
-        folds = _grown(table, chain.folds(FOLDS), optimism, leads, rng, budget)
-        if not folds:
+        parts = _grown(folds, optimism, leads, rng, budget)
+        if not parts:
             break
-        parts = [_fitted(atoms, train) for atoms, train in folds]
-        claims = tuple(
-            Claim(f"map {layer}, fold {k}", _penalized(atoms, train), atoms.params, atoms.df, train)
-            for k, (atoms, (_, train)) in enumerate(zip(parts, folds, strict=True), 1)
-        )
-        chain = chain.then(GradientMap(columns, _averaged(parts)), claims=claims)
+        proofs = []
+        for k, (train, _) in enumerate(folds):
+            parts[k], proof = _solved(parts[k], train, f"map {layer}, fold {k + 1}")
+            proofs.append(proof)
+        average = Atoms.joined(parts, 1 / FOLDS)
+        law = average.model.distribution(m, **average.params)
+        chain = chain.then(GradientMap(columns, law), claims=tuple(proofs))
     return chain
 
 
 def _grown(
-    table: Table,
-    labels: Array,
+    folds: list[tuple[Table, Table]],
     optimism: float,
     leads: Array,
     rng: np.random.Generator,
     budget: Budget,
-) -> list[tuple[Atoms, Table]]:
-    """Each fold's atoms and rows at the round with the best score; none unless that clearly beats
+) -> list[Atoms]:
+    """Each fold's atoms at the round with the best held-out score; none unless that clearly beats
     the identity map, once its `optimism` is allowed for."""
-    if len(table) < 2 * (table.p + 2) or labels.max() < FOLDS - 1:
-        return []
-    folds = [Fold(table.take(labels != k)) for k in range(FOLDS)]
-    x = np.ascontiguousarray(table.values.T, np.float32)
-    identity = -(x * x).sum(axis=0) / 2 - optimism
-    best: list[tuple[Atoms, Table]] = []
+    m, weights = len(leads), np.hstack([held.frequencies for _, held in folds])
+    parts, records = [Atoms.identity(m)] * FOLDS, [BY_CHANCE / weights.sum()]
+    best: list[Atoms] = []
     with suppress(OutOfTime):
-        records = [BY_CHANCE / table.n]
         for _ in range(MAX_ROUNDS):
-            budget.begin("atoms")
-            for fold in folds:
+            budget.bar.update()
+            gains = []
+            for k, (train, held) in enumerate(folds):
                 budget.check()
-                fold.extend(leads, rng)
-            gains = _scores([fold.atoms for fold in folds], x, labels) - identity
-            lead, error = mean_and_error(gains, table.frequencies)
+                parts[k] = weighed(extended(parts[k], train, leads, rng), train, STEPS)
+                gains.append(_gains(parts[k], held) + optimism)
+            lead, error = mean_and_error(np.hstack(gains), weights)
             improved = lead > max(records[-1], CLEAR_LEAD * error)
             records.append(lead if improved else records[-1])
             if improved:
-                best = [(fold.atoms, fold.train) for fold in folds]
-            if (
-                len(records) > PATIENCE
-                and records[-1] < records[-1 - PATIENCE] + LEAST_GAIN * table.p
-            ):
+                best = parts.copy()
+            if len(records) > PATIENCE and records[-1] < records[-1 - PATIENCE] + LEAST_GAIN * m:
                 break
     return best
 
 
-class Fold:
-    """The atoms that have been grown on some rows so far."""
-
-    def __init__(self, train: Table) -> None:
-        self.train, self._x = train, np.ascontiguousarray(train.values.T, np.float32)
-        self._shares = (train.frequencies / train.n).astype(np.float32)
-        self._weigh(Atoms.identity(train.p))
-
-    def extend(self, leads: Array, rng: np.random.Generator) -> None:
-        new = price(self._point, self._shares, leads, _roughness(self.train), rng)
-        self._weigh(Atoms.joined([self.atoms, new]))
-
-    def _weigh(self, atoms: Atoms) -> None:
-        self._point = weigh(Design(atoms, self._x), self._shares, _roughness(self.train), STEPS)
-        self.atoms = self._point.design.with_weights(self._point.theta)
+def _gains(atoms: Atoms, rows: Table) -> Array:
+    """Each row's log-density, less that under the identity map."""
+    design = Design(atoms, rows)
+    g, factor = design.gradient(atoms.theta), design.factor(atoms.theta)
+    return stacked.log_det(factor) - ((g * g).sum(axis=0) - design.squares) / 2
 
 
-def _scores(parts: list[Atoms], x: Array, labels: Array) -> Array:
-    """The average potential's score at each row: the held-out one, plus what averaging gains."""
-
-    def score(g: Array, G: Array) -> Array:
-        return stacked.log_det(stacked.cholesky(G)) - (g * g).sum(axis=0) / 2
-
-    designs = (Design(atoms, x) for atoms in parts)
-    gs, Gs = zip(*((d.gradient(d.theta), d.hessian(d.theta)) for d in designs), strict=True)
-    logs = np.array(list(map(score, gs, Gs)))
-    averaged = score(np.mean(gs, axis=0), np.mean(Gs, axis=0))
-    return logs[labels, range(len(labels))] + averaged - logs.mean(axis=0)
-
-
-def _averaged(parts: list[Atoms]) -> GDistribution:
-    return Atoms.joined(parts, 1 / len(parts)).distribution
-
-
-def _fitted(atoms: Atoms, train: Table) -> Atoms:
-    """With exactly the best weights. Cheap steps go first, which saves dear ones."""
-    x, shares = np.ascontiguousarray(train.values.T, np.float32), train.frequencies / train.n
-    near = weigh(Design(atoms, x), shares.astype(np.float32), _roughness(train), POLISH)
-    atoms = near.design.with_weights(near.theta)
-    instance = _penalized(atoms, train).bind(train)
-    point, _ = instance.solve(instance.resume(atoms.params), Settings(DEFAULT_TOL))
-    return atoms.weighted(instance.potential.unpack(point.theta))
-
-
-def _penalized(atoms: Atoms, train: Table) -> GModel:
-    costs = _roughness(train) * (atoms.directions**2).sum(axis=1)
-    return atoms.model.penalized(LassoPenalty(costs, "softplus"))
-
-
-def _roughness(train: Table) -> float:
-    return ROUGHNESS * (train.p + 3) / train.n
+def _solved(atoms: Atoms, train: Table, purpose: str) -> tuple[Atoms, Proof]:
+    """With exactly the best weights, and their proof. Cheap steps go first, to save dear ones."""
+    atoms = weighed(atoms, train, POLISH)
+    costs = roughness(train) * (atoms.directions**2).sum(axis=1)
+    model = atoms.model.penalized(LassoPenalty(costs, "softplus"))
+    instance = model.bind(train)
+    # The smaller tolerance leaves the check some room.
+    point, _ = instance.solve(instance.resume(atoms.params), Settings(DEFAULT_TOL / 10))
+    params, df = instance.potential.unpack(point.theta), np.count_nonzero(point.theta)
+    proof = Proof(purpose, model, params, int(df), instance.check(point, DEFAULT_TOL))
+    return atoms.weighted(point.theta), proof

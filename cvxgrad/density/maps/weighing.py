@@ -9,16 +9,16 @@ Here the sizes sₐᵢ = tr(Zᵢ Gₐ) are exact, but the angles between atoms a
 the Zᵢ. That makes H one product of matrices, and all of it runs in single precision.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from cvxgrad.convex.solver.quadratic import bounded_step
+from cvxgrad.data.table import Table
 from cvxgrad.density.maps.atoms import LEAST_CURVATURE, RADII, Atoms
 from cvxgrad.gradient.evaluation import stacked
 from cvxgrad.util.aliases import Array
 
+# Each unit of curvature θⱼ‖wⱼ‖² is charged m + 3 times this against the summed log-likelihood.
+ROUGHNESS = 0.03
 MAX_HALVINGS = 8
 # Added to the curvature's diagonal, as a share of it, to cover the rounding of single precision.
 DAMPING = 1e-5
@@ -35,117 +35,86 @@ def outers(w: Array) -> Array:
     return (w[:, :, None] * w[:, None, :]).reshape(len(w), -1)
 
 
-class Design:
-    """The atoms at the rows x, of shape (m, n).
+def roughness(rows: Table) -> float:
+    """What a unit of θⱼ‖wⱼ‖² costs the mean log-likelihood."""
+    return ROUGHNESS * (rows.p + 3) / rows.n
 
-    The weights θ are those of ε‖x‖²/2, the radial atoms, and then the ridge atoms: linear terms,
-    squares and softplus. A radial atom has the gradient across · x, and the Hessian
-    across · I + along · xxᵀ.
+
+class Design:
+    """The atoms at the rows x, of shape (m, n), whose `shares` sum to 1.
+
+    The radial atoms come first, and then the ridge atoms: linear terms, squares and softplus. A
+    radial atom has the gradient across · x, and the Hessian across · I + along · xxᵀ. The squares
+    carry ε‖x‖²/2 too, as the weights `least`.
     """
 
-    def __init__(self, atoms: Atoms, x: Array) -> None:
-        m, n = x.shape
-        self.atoms, self.x = atoms, x
-        self.w = np.vstack([np.eye(m), atoms.axes, atoms.directions], dtype=np.float32)
+    def __init__(self, atoms: Atoms, rows: Table) -> None:
+        self.x = x = np.ascontiguousarray(rows.values.T, np.float32)
+        self.shares, m = (rows.frequencies / rows.n).astype(np.float32), rows.p
+        self.w = np.vstack([np.eye(m), np.eye(m), atoms.directions], dtype=np.float32)
+        self.least = np.repeat([0, LEAST_CURVATURE, 0], [len(RADII) + m, m, len(atoms.offsets)])
         self.outers, self.heights = outers(self.w), self.w @ x
-        first = m + len(atoms.axes)
-        slopes, bends = softplus(self.heights[first:] - atoms.offsets.astype(np.float32)[:, None])
-        ones = np.ones((first, n), np.float32)
-        self.slopes = np.vstack([ones[:m], self.heights[m:first], slopes])
-        self.bends = np.vstack([0 * ones[:m], ones[m:], bends])
-        self.squares = (x * x).sum(axis=0)
-        variances = m * np.append(np.inf, RADII).astype(np.float32)[:, None] ** 2
+        slopes, bends = softplus(self.heights[2 * m :] - atoms.offsets.astype(np.float32)[:, None])
+        self.slopes = np.vstack([np.ones_like(x), x, slopes])
+        self.bends = np.vstack([np.zeros_like(x), np.ones_like(x), bends])
+        self.squares, variances = (x * x).sum(axis=0), m * RADII.astype(np.float32)[:, None] ** 2
         self.across = (1 + self.squares / variances) ** -0.5
         self.along = -(self.across**3) / variances
-        self.radial = len(variances)
-
-    @property
-    def theta(self) -> Array:
-        """The atoms' own weights."""
-        names = "radial", "linear", "squares", "softplus"
-        return np.hstack([LEAST_CURVATURE, *(self.atoms.params[name] for name in names)])
-
-    def with_weights(self, theta: Array) -> Atoms:
-        ends = np.cumsum([1, len(RADII), len(self.x), len(self.atoms.axes)])
-        _, radial, linear, squares, rest = np.split(theta, ends)
-        params = {"linear": linear, "radial": radial, "squares": squares, "softplus": rest}
-        return self.atoms.weighted(params)
 
     def gradient(self, theta: Array) -> Array:
         """g, of shape (m, n)."""
-        radial, ridge = np.split(theta.astype(np.float32), [self.radial])
+        radial, ridge = np.split((theta + self.least).astype(np.float32), [len(RADII)])
         return radial @ self.across * self.x + self.w.T * ridge @ self.slopes
 
-    def hessian(self, theta: Array) -> Array:
-        """G, of shape (m, m, n)."""
-        radial, ridge = np.split(theta.astype(np.float32), [self.radial])
+    def factor(self, theta: Array) -> Array:
+        """The Cholesky factor of G, of shape (m, m, n)."""
+        radial, ridge = np.split((theta + self.least).astype(np.float32), [len(RADII)])
         G = (self.outers.T * ridge @ self.bends).reshape(len(self.x), len(self.x), -1)
         G += (radial @ self.along * self.x)[:, None] * self.x
         np.einsum("jjn->jn", G)[...] += radial @ self.across
-        return G
+        return stacked.cholesky(G)
 
-    def gram(self, shares: Array) -> Array:
+    def gram(self) -> Array:
         """mean gₐᵀgᵦ."""
-        scaled, weighted = self.slopes * np.sqrt(shares), self.across * shares
+        scaled, weighted = self.slopes * np.sqrt(self.shares), self.across * self.shares
         mixed = weighted @ (self.slopes * self.heights).T
         ridge = (scaled @ scaled.T) * (self.w @ self.w.T)
         return np.block([[weighted * self.squares @ self.across.T, mixed], [mixed.T, ridge]])
 
-    def derivatives(self, Z: Array, shares: Array) -> tuple[Array, Array]:
+    def derivatives(self, factor: Array) -> tuple[Array, Array]:
         """The gradient of mean log det G, and its approximate curvature."""
-        m, flat = len(Z), Z.reshape(-1, Z.shape[2])
+        Z, m = stacked.gram(stacked.inverse_factor(factor)), len(factor)
         pulled = (np.einsum("jkn,kn->jn", Z, self.x) * self.x).sum(axis=0)
         radial = self.across * np.einsum("jjn->n", Z) + self.along * pulled
-        sizes = np.vstack([radial, self.bends * (self.outers @ flat)])
-        inner = self.w @ (Z @ shares) @ self.w.T
+        sizes = np.vstack([radial, self.bends * (self.outers @ Z.reshape(m * m, -1))])
+        inner = self.w @ (Z @ self.shares) @ self.w.T
         angles = np.full((len(sizes), len(sizes)), 1 / m)
-        angles[self.radial :, self.radial :] = inner**2 / np.outer(*[inner.diagonal()] * 2)
-        scaled = sizes * np.sqrt(shares)
-        return sizes @ shares, (scaled @ scaled.T) * angles
+        angles[len(RADII) :, len(RADII) :] = inner**2 / np.outer(*[inner.diagonal()] * 2)
+        scaled = sizes * np.sqrt(self.shares)
+        return sizes @ self.shares, (scaled @ scaled.T) * angles
 
 
-@dataclass(frozen=True)
-class Point:
-    """The weights θ on a design."""
+def weighed(atoms: Atoms, rows: Table, steps: int) -> Atoms:
+    """After some damped Newton steps from the atoms' own weights."""
+    design, theta = Design(atoms, rows), atoms.theta
+    gram = design.gram().astype(float)
+    costs = gram @ design.least
+    costs[len(atoms.base) :] += roughness(rows) * (atoms.directions**2).sum(axis=1)
+    nonnegative = np.repeat([True, False, True], [len(RADII), rows.p, rows.p + len(atoms.weights)])
 
-    design: Design
-    theta: Array
+    def value(theta: Array, factor: Array) -> float:
+        return design.shares @ stacked.log_det(factor) - theta @ (gram @ theta / 2 + costs)
 
-    @cached_property
-    def factor(self) -> Array:
-        return stacked.cholesky(self.design.hessian(self.theta))
-
-    @cached_property
-    def Z(self) -> Array:
-        return stacked.gram(stacked.inverse_factor(self.factor))
-
-
-def weigh(design: Design, shares: Array, roughness: float, steps: int) -> Point:
-    """After some damped Newton steps from the atoms' own weights.
-
-    Each softplus atom costs roughness · θ‖w‖². The rows' `shares` sum to 1.
-    """
-    point, gram = Point(design, design.theta), design.gram(shares).astype(float)
-    lengths = (design.atoms.directions**2).sum(axis=1)
-    costs = np.append(np.zeros(len(gram) - len(lengths)), roughness * lengths)
-    nonnegative = np.ones(len(gram), dtype=bool)
-    nonnegative[design.radial : design.radial + len(design.x)] = False
-
-    def value(point: Point) -> float:
-        theta = point.theta
-        return shares @ stacked.log_det(point.factor) - theta @ (gram @ theta / 2 + costs)
-
+    factor = design.factor(theta)
     for _ in range(steps):
-        gradient, curvature = design.derivatives(point.Z, shares)
-        gradient, curvature = gradient - gram @ point.theta - costs, curvature + gram
+        gradient, curvature = design.derivatives(factor)
+        gradient, curvature = gradient - gram @ theta - costs, curvature + gram
         curvature += DAMPING * np.diag(curvature.diagonal())
-        step = bounded_step(curvature[1:, 1:], gradient[1:], point.theta[1:], nonnegative[1:])
-        trials = (
-            Point(design, point.theta + np.append(0, step) / 2**k) for k in range(MAX_HALVINGS)
-        )
-        current = value(point)
-        better = next((trial for trial in trials if value(trial) > current), None)
-        if better is None:
+        step, current = bounded_step(curvature, gradient, theta, nonnegative), value(theta, factor)
+        for trial in (theta + step / 2**k for k in range(MAX_HALVINGS)):
+            if value(trial, factor := design.factor(trial)) > current:
+                theta = trial
+                break
+        else:
             break
-        point = better
-    return point
+    return atoms.weighted(theta)

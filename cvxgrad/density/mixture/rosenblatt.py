@@ -3,27 +3,20 @@
 Column j goes to Φ⁻¹(F(xⱼ | x₁, ..., xⱼ₋₁)), and each such F is again a Student mixture.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from cvxgrad.density.mixture.forms import FARTHEST, log_sum
-from cvxgrad.density.mixture.student import StudentMixture, student_constant
+from cvxgrad.density.mixture.student import FARTHEST, StudentMixture, normalize, student_constant
 from cvxgrad.density.mixture.tails import LEAST_TAIL, Tails
 from cvxgrad.util.aliases import Array
 
-# Newton's step squares the error. So it is the last if both it and the error in the normal score
-# are below the first of these. The second is for a bracket that has closed to rounding.
-LAST_STEP = 1e-7
-BRACKET_TOL = 4 * np.finfo(float).eps
-MAX_STEPS = 200
-# Entries of a (components, rows) array, several of which then stay in the cache.
-CELLS = 2**15
+# The error in a normal score at which its inverse is found. `Tails` has no more digits.
+SCORE_TOL = 1e-11
 
 
-@dataclass(frozen=True)
-class Conditional:
+class LineMixture(NamedTuple):
     """One mixture on the line for each of n rows. The arrays are (K, n).
 
     A component's width is its scale times the root of its df.
@@ -34,105 +27,64 @@ class Conditional:
     widths: Array
     tails: Tails
 
-    def take(self, rows: Array) -> "Conditional":
-        if len(rows) == self.weights.shape[1]:
-            return self
-        parts = (part.take(rows, axis=1) for part in (self.weights, self.centers, self.widths))
-        return Conditional(next(parts), next(parts), next(parts), self.tails)
-
-    def log_densities(self, x: Array) -> Array:
-        """Each component's, at x."""
-        decay = (self.tails.df + 1) / 2 * np.log1p(((x - self.centers) / self.widths) ** 2)
-        return self._log_peaks - np.log(self.widths) - decay
-
-    @property
-    def _log_peaks(self) -> Array:
-        return student_constant(self.tails.df, 1) + np.log(self.tails.df) / 2
-
-    def score(self, x: Array) -> tuple[Array, Array]:
-        """Φ⁻¹(F(x)), from the smaller of the two tails so that neither loses digits; and F′(x)."""
-        offsets = (x - self.centers) / self.widths
-        tails, heights = self.tails(offsets)
-        passed = self.weights * (offsets >= 0)
-        ahead = self.weights - passed
-        excess = np.einsum("kn,kn->n", ahead - passed, tails)
+    def score(self, x: Array, rows: Array) -> Array:
+        """Φ⁻¹(F(x)) in these rows, from the smaller of the two tails, which keeps its digits."""
+        weights, centers, widths = (part.take(rows, axis=1) for part in self[:3])
+        offsets = (x - centers) / widths
+        passed = weights * (offsets >= 0)
+        ahead = weights - passed
+        excess = np.einsum("kn,kn->n", ahead - passed, self.tails(offsets))
         below, above = passed.sum(axis=0) + excess, ahead.sum(axis=0) - excess
         scores = ndtri(np.maximum(np.minimum(below, above), LEAST_TAIL))
-        density = np.exp(self._log_peaks[:, 0]) @ (heights * self.weights / self.widths)
-        return np.where(below < above, scores, -scores), density
+        return np.where(below < above, scores, -scores)
 
     def quantile(self, y: Array) -> Array:
-        """The x whose `score` is y, by Newton's method inside a shrinking bracket.
+        """The x whose `score` is y.
 
-        It steps in u, with x = mean + spread · sinh u, so that bisection soon reaches far tails.
+        It is sought as mean + spread · sinh u, so that a bracket on u soon reaches far tails.
         """
+        from scipy.optimize.elementwise import bracket_root, find_root
+
         mean = (self.weights * self.centers).sum(axis=0)
         squares = self.widths**2 / self.tails.df + (self.centers - mean) ** 2
         spread = np.sqrt((self.weights * squares).sum(axis=0))
-        reach = np.arcsinh(FARTHEST / spread)
-        u, low, high = np.arcsinh(y), -reach, reach.copy()
-        last, left = high - low, np.arange(len(y))
-        for _ in range(MAX_STEPS):
-            law, here = self.take(left), u[left]
-            x = mean[left] + spread[left] * np.sinh(here)
-            scores, density = law.score(x)
-            error = scores - y[left]
-            low[left] = np.where(error < 0, here, low[left])
-            high[left] = np.where(error < 0, high[left], here)
-            log_slope = (
-                np.log(np.maximum(density, np.finfo(float).tiny))
-                + (scores**2 + np.log(2 * np.pi)) / 2
-            )
-            log_slope += np.log(spread[left] * np.cosh(here))
-            step = np.clip(
-                -error * np.exp(np.minimum(-log_slope, 100)), -1 - abs(here), 1 + abs(here)
-            )
-            stalled = (abs(step) > last[left] / 2) & (high[left] - low[left] < reach[left] / 2)
-            outside = (here + step <= low[left]) | (here + step >= high[left])
-            found = np.maximum(abs(error), abs(step)) < LAST_STEP
-            step = np.where((stalled | outside) & ~found, (low[left] + high[left]) / 2 - here, step)
-            u[left], last[left] = here + step, abs(step)
-            left = left[~found & (abs(step) > BRACKET_TOL * abs(here))]
-            if not len(left):
-                break
-        return mean + spread * np.sinh(u)
+
+        def place(u: Array, rows: Array) -> Array:
+            reach = np.arcsinh(FARTHEST / spread[rows])
+            return mean[rows] + spread[rows] * np.sinh(np.clip(u, -reach, reach))
+
+        def error(u: Array, rows: Array) -> Array:
+            return self.score(place(u, rows), rows) - y[rows]
+
+        rows, guess = np.arange(len(y)), np.arcsinh(y)
+        bracket = bracket_root(error, guess - 0.5, guess + 0.5, args=(rows,)).bracket
+        root = find_root(error, bracket, args=(rows,), tolerances={"fatol": SCORE_TOL})
+        return place(root.x, rows)
 
 
-def to_normal(mixture: StudentMixture, rows: Array) -> Array:
-    """`rows` with every column but the given ones replaced by its normal score."""
-    return _sweep(mixture, np.clip(rows, -FARTHEST, FARTHEST), inverse=False)
+def sweep(mixture: StudentMixture, rows: Array, *, inverse: bool = False) -> Array:
+    """`rows` with every column but the given ones replaced by its normal score, or the inverse."""
+    rows = np.clip(rows, -FARTHEST, FARTHEST)
+    tails = [Tails(mixture.df[:, None] + j) for j in range(rows.shape[1])]
+    for block in mixture.blocks(len(rows)):
+        _sweep_block(mixture, tails, rows[block], inverse)
+    return rows
 
 
-def from_normal(mixture: StudentMixture, rows: Array) -> Array:
-    """The inverse of `to_normal`."""
-    return _sweep(mixture, rows, inverse=True)
-
-
-def _sweep(mixture: StudentMixture, rows: Array, *, inverse: bool) -> Array:
-    result = rows.copy()
-    tails = {j: Tails(mixture.df[:, None] + j) for j in range(mixture.given, rows.shape[1])}
-    for block in mixture.blocks(len(rows), CELLS):
-        _sweep_block(mixture, tails, result[block], inverse)
-    return result
-
-
-def _sweep_block(
-    mixture: StudentMixture, tails: dict[int, Tails], rows: Array, inverse: bool
-) -> None:
+def _sweep_block(mixture: StudentMixture, tails: list[Tails], rows: Array, inverse: bool) -> None:
     """Overwrite the columns of `rows` in turn, updating each component's weight and residuals."""
-    q, factors, df = mixture.given, mixture.factors, mixture.df[:, None]
-    residuals = np.zeros((*mixture.centers.shape, len(rows)))
-    offsets = rows[:, :q].T - mixture.centers[:, :q, None]
-    residuals[:, :q] = mixture.inverse_factors[:, :q, :q] @ offsets
-    distances = (residuals[:, :q] ** 2).sum(axis=1)
-    logs = mixture.conditioning(rows[:, :q])[0]
-    for j in range(q, rows.shape[1]):
+    factors, df = mixture.factors, mixture.df[:, None]
+    logs, _ = mixture.conditioning(rows[:, : mixture.given])
+    residuals, distances = np.zeros((*mixture.centers.shape, len(rows))), np.zeros(logs.shape)
+    for j, x in enumerate(rows.T.copy()):
         centers = mixture.centers[:, j, None] + (factors[:, j, None, :j] @ residuals[:, :j])[:, 0]
-        widths = factors[:, j, j, None] * np.sqrt(df + distances)
-        logs -= log_sum(logs.copy())
-        law = Conditional(np.exp(logs), centers, widths, tails[j])
-        x = law.quantile(rows[:, j]) if inverse else rows[:, j].copy()
-        rows[:, j] = x if inverse else law.score(x)[0]
+        if j >= mixture.given:
+            widths, weights = factors[:, j, j, None] * np.sqrt(df + distances), logs.copy()
+            normalize(weights)
+            law = LineMixture(weights, centers, widths, tails[j])
+            x = law.quantile(x) if inverse else x
+            rows[:, j] = x if inverse else law.score(x, np.arange(len(x)))
+            logs += student_constant(df + j, 1) + np.log(np.sqrt(df + j) / widths)
+            logs -= (df + j + 1) / 2 * np.log1p(((x - centers) / widths) ** 2)
         residuals[:, j] = (x - centers) / factors[:, j, j, None]
         distances += residuals[:, j] ** 2
-        logs += law.log_densities(x)

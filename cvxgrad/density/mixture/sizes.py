@@ -1,152 +1,138 @@
 """Choosing the reference: mixtures of many sizes, weighted by cross-validation.
 
-Each fold starts with too many clusters and merges them down to one. That finds separated clusters
+Each fold starts with too many clusters and prunes them down to one. That finds separated clusters
 more surely than growing does, and it passes every size on the way.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from cvxgrad.density.budget import Budget, OutOfTime
-from cvxgrad.density.mixture.clusters import LEAST_DF, STRENGTHS, Clusters
-from cvxgrad.density.mixture.forms import Blocks
+from cvxgrad.density.mixture.clusters import LEAST_DF, Blocks, Clusters, Setting
 from cvxgrad.density.mixture.seeding import k_means
-from cvxgrad.density.mixture.stacking import Stack
-from cvxgrad.density.mixture.student import StudentMixture
+from cvxgrad.density.mixture.student import StudentMixture, normalize, products
+from cvxgrad.density.partial import PartialChain
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
-FOLDS = 4
-MAX_CLUSTERS = 48
-# Each round of merging keeps at least this share of the clusters.
-MERGE_RATIO = 0.7
-# Steps of EM at each size. Stopping short of convergence is part of the regularisation.
-EM_STEPS = 6
-# The pairs (tails, trust in the prior) that validation chooses among, for each size.
-TAILS, DOUBTS = (1000.0, 30.0, 10.0, 5.0), (0.15, 0.005)
-SETTINGS = (*((df, 1.0) for df in TAILS), *((TAILS[0], trust) for trust in DOUBTS))
-# Merging ends when the held-out score has fallen by this many nats per row; and since a few
-# rows can say anything, by as much as that comes to on this many.
-HOPELESS = 0.5
-TELLING_ROWS = 100
-# Later folds start from this many times the largest size that earlier ones found a use for.
-HEADROOM = 3
-FEWEST_SEEDS = 8
+SIZES = np.array([1, 2, 3, 5, 8, 12, 18, 30, 48])
+# Validation chooses one of these for each size: normal, normal and alike, or heavy-tailed.
+SETTINGS = Setting(1000, 3), Setting(1000, 100), Setting(8, 8)
+# Steps of EM at each size, and for a member of the final average. Stopping short of convergence
+# is part of the regularisation.
+STEPS, LAST_STEPS = 4, 8
+# Steps of EM for the sizes' shares. A size with less than this share is not worth evaluating.
+SHARING_STEPS, LEAST_SHARE = 50, 0.05
+# Nats in all that another setting than the first, or several clusters, may gain by chance.
+OTHER_SETTING, SEVERAL_CLUSTERS = 1.0, 4.0
 # The weight of one broad component, which makes the density fall like a power far from the data.
 BACKGROUND = 1e-6
+# Rows to a block of `products`, which then stays in the cache.
+BLOCK_ROWS = 1024
 
 
-@dataclass
-class SizeSearch:
-    """Cross-validation of mixtures on whitened rows, run a fold at a time.
+@dataclass(frozen=True)
+class Validation:
+    """The mixtures that could end the chain `white`, and the `scores` of the rows `held` out.
 
-    `coordinates` are the same rows before whitening, which would squeeze clusters together.
-    `labels` say which fold holds each row out. The next fold starts from `most` clusters at most.
-    `stacks[k]` weighs the sizes by the first k + 1 folds.
+    `members` are those in use: for each, its share of the average, and its clusters.
     """
 
-    blocks: Blocks
-    coordinates: Array
-    labels: Array
-    given: int
-    rng: np.random.Generator
-    most: int = MAX_CLUSTERS
-    fits: list[list[Clusters]] = field(default_factory=list)
-    scores: list[list[Array]] = field(default_factory=list)
-    stacks: list[Stack] = field(default_factory=list)
+    white: PartialChain
+    members: list[tuple[float, Clusters]]
+    held: Array
+    scores: Array
 
-    def run(self, folds: int, budget: Budget) -> None:
-        """Make sure that this many folds are done."""
-        for fold in range(len(self.fits), folds):
-            train = self.labels != fold
-            own, held = self.blocks.take(train), self.blocks.take(~train)
-            count = min(self.most, _most_clusters(round(own.heads.sum()), own.rows.shape[1]))
-            labels = k_means(self.coordinates[train], count, self.rng)
-            start = Clusters.of(labels, own.rows, own.weights, self.given)
-            fits, scores, record = [], [], -np.inf
-            for fit in _merging(start, own, budget):
-                fits.append(fit)
-                scores.append(_scores(fit, held))
-                level = (scores[-1] @ held.weights).max()
-                if level < record - HOPELESS * max(held.weights.sum(), TELLING_ROWS):
-                    break
-                record = max(record, level)
-            self.fits.append(fits)
-            self.scores.append(scores)
-            self.stacks.append(self._stack(fold + 1))
-            wanted = HEADROOM * int(self.stacks[-1].sizes.max())
-            self.most = min(max(wanted, FEWEST_SEEDS), MAX_CLUSTERS)
+    @classmethod
+    def of(
+        cls, chain: PartialChain, folds: int, most: int, rng: np.random.Generator, budget: Budget
+    ) -> Self:
+        """From so many of the chain's folds, each starting with `most` clusters at most."""
+        budget.bar.update()
+        white, ladders, tables = chain.whitened(), [], []
+        people, m = chain.heads[chain.folds > 0].sum(), len(chain.names)
+        # As many as leave a few more people than columns in each; more, if there are few of those.
+        sizes = SIZES[min(most, max(people // (m + 4), min(people // 6, 12), 1)) >= SIZES]
+        for fold in range(folds):
+            train = chain.folds != fold
+            # Whitening would squeeze the clusters together.
+            labels = k_means(chain.rows[train], sizes[-1], rng)
+            ladders.append(_ladder(white.take(train), labels, sizes, budget))
+            laws = [[fit.under(each).predictive() for each in SETTINGS] for fit in ladders[-1]]
+            tables.append([[law.logpdf(white.rows[~train]) for law in own] for own in laws])
+        held = np.concatenate([np.flatnonzero(chain.folds == fold) for fold in range(folds)])
+        settings, shares, scores = _stacked(np.concatenate(tables, axis=2), chain.weights[held])
+        members = []
+        for k in np.flatnonzero(shares):
+            own = ladders if k else ladders[:1]  # Single clusters would all agree.
+            members += [
+                (shares[k] / len(own), fits[k].under(SETTINGS[settings[k]])) for fits in own
+            ]
+        return cls(white, members, held, scores + white.credits[held])
 
-    def held_out(self, folds: int) -> Array:
-        """The indices of the rows that the first folds hold out, in the order of their scores."""
-        return np.concatenate([np.flatnonzero(self.labels == fold) for fold in range(folds)])
+    @property
+    def largest(self) -> int:
+        """The most clusters in any member."""
+        return max(len(clusters.counts) for _, clusters in self.members)
 
-    def _stack(self, folds: int) -> Stack:
-        """Weigh the sizes by the likelihood of the rows that the first folds hold out."""
-        weights = self.blocks.weights[self.held_out(folds)]
-        sizes = sorted({len(fit) for fits in self.fits[:folds] for fit in fits})
-        table = np.array(
-            [np.hstack([self.scores[f][self._smallest(f, k)] for f in range(folds)]) for k in sizes]
-        )
-        return Stack.of(np.array(sizes), table, weights)
-
-    def mixture(self, stack: Stack, budget: Budget) -> StudentMixture:
-        """The average over folds and sizes, after each member has seen all the rows."""
-        members, shares = [], []
-        for size, setting, share in zip(stack.sizes, stack.settings, stack.shares, strict=True):
-            df, trust = SETTINGS[setting]
-            folds = range(1 if size == 1 else len(self.fits))  # Single clusters would all agree.
-            for fold in folds:
-                clusters = self.fits[fold][self._smallest(fold, size)].with_tails(df)
-                with suppress(OutOfTime):
-                    clusters = _settle(clusters, self.blocks, budget)
-                members.append(clusters.predictive(trust))
-                shares.append(share / len(folds))
-        return with_background(members, np.array(shares))
-
-    def _smallest(self, fold: int, size: int) -> int:
-        """The index of the fold's smallest mixture that has `size` clusters or more."""
-        return max(sum(len(fit) >= size for fit in self.fits[fold]) - 1, 0)
+    def mixture(self, budget: Budget) -> StudentMixture:
+        """The average of the members, after each has seen all the rows."""
+        blocks, laws = _blocks(self.white), []
+        for share, clusters in self.members:
+            with suppress(OutOfTime):
+                clusters = _settled(clusters, blocks, LAST_STEPS, budget)
+            laws.append((share, clusters.predictive()))
+        return with_background(laws)
 
 
-def with_background(members: list[StudentMixture], shares: Array) -> StudentMixture:
-    """The average of mixtures on whitened rows, with a trace of one that has heavy tails."""
-    m, given = members[0].centers.shape[1], members[0].given
+def with_background(laws: list[tuple[float, StudentMixture]]) -> StudentMixture:
+    """The weighted average of mixtures on whitened rows, with a trace of one with heavy tails."""
+    _, first = laws[0]
+    m, given = first.centers.shape[1], first.given
     broad = StudentMixture(
         np.ones(1), np.zeros((1, m)), np.eye(m)[None], np.full(1, LEAST_DF), given
     )
-    return StudentMixture.average([*members, broad], np.append(shares, BACKGROUND * shares.sum()))
+    return StudentMixture.average([*laws, (BACKGROUND, broad)])
 
 
-def _scores(clusters: Clusters, held: Blocks) -> Array:
-    """The log-density of the rows under each of the `SETTINGS`: (settings, n)."""
-    trusting = clusters.scores(TAILS, 1.0, held)
-    # Unless the prior is as weak as it can be, the evidence has found that it suits the clusters.
-    doubted = 0 < clusters.strength <= len(clusters.prior) + STRENGTHS[1]
-    others = (clusters.scores(TAILS[:1], t, held) if doubted else trusting[:1] for t in DOUBTS)
-    return np.vstack([trusting, *others])
+def _stacked(table: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Each size's best setting, its share of the best average, and that average's log-densities.
+
+    `table` has the log-densities of held-out rows: (sizes, settings, n).
+    """
+    totals = table @ weights
+    totals[:, 0] += OTHER_SETTING
+    settings = totals.argmax(axis=1)
+    densities = table[range(len(table)), settings]
+    offsets, shares = normalize(densities), np.ones(len(table))
+    for _ in range(SHARING_STEPS):
+        shares *= densities @ (weights / (shares @ densities)) / weights.sum()
+    shares[shares < LEAST_SHARE] = 0
+    shares /= shares.sum()
+    if weights @ np.log(shares @ densities / densities[0]) < SEVERAL_CLUSTERS:
+        shares = np.eye(len(table))[0]
+    return settings, shares, offsets + np.log(shares @ densities)
 
 
-def _most_clusters(n: int, m: int) -> int:
-    """As many as leave a few more rows than columns in each; more, if there are few of those."""
-    return max(n // (m + 4), min(n // 6, 12), 1)
+def _ladder(white: PartialChain, labels: Array, sizes: Array, budget: Budget) -> list[Clusters]:
+    """Clusters of each of the rising `sizes`, pruned from those that the rows' `labels` make."""
+    blocks, start = _blocks(white), Clusters.of(labels, white.rows, white.weights, white.given)
+    fits = [_settled(start, blocks, STEPS, budget)]
+    for size in sizes[::-1]:
+        fits.append(_settled(fits[-1].pruned(size, blocks), blocks, STEPS, budget))
+    return fits[:0:-1]
 
 
-def _merging(clusters: Clusters, blocks: Blocks, budget: Budget) -> Iterator[Clusters]:
-    clusters = _settle(clusters, blocks, budget)
-    while True:
-        clusters = _settle(clusters, blocks, budget)
-        yield clusters
-        if len(clusters) == 1:
-            return
-        clusters = clusters.merged(min(round(MERGE_RATIO * len(clusters)), len(clusters) - 1))
+def _blocks(white: PartialChain) -> Blocks:
+    parts = tiles(0, len(white.rows), BLOCK_ROWS)
+    return [(products(white.rows[s]), white.weights[s], white.heads[s]) for s in parts]
 
 
-def _settle(clusters: Clusters, blocks: Blocks, budget: Budget) -> Clusters:
-    clusters = clusters.with_fitted_prior()
-    for _ in range(EM_STEPS):
+def _settled(clusters: Clusters, blocks: Blocks, steps: int, budget: Budget) -> Clusters:
+    for _ in range(steps):
         budget.check()
         clusters = clusters.improved(blocks)
     return clusters.with_fitted_prior()

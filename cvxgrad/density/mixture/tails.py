@@ -1,4 +1,4 @@
-"""Student laws' tails and densities at many points, ten times quicker than by `stdtr`.
+"""Student laws' tails at many points, ten times quicker than by `stdtr`.
 
 With s = |t| / √(df + t²), P(T > |t|) = (1 − s²)^(df/2) R(s). The ratio R is analytic on [0, 1],
 and tends to Mills's as df grows. A polynomial in v = 1 / (1 + s √df / 4) matches it for every df.
@@ -29,16 +29,15 @@ class Tails:
         ratios = stdtr(df, -s * np.sqrt(df / (1 - s * s))) / np.exp(df / 2 * np.log1p(-s * s))
         self._coefficients = np.linalg.solve(POWERS, ratios.T)[::-1, :, None]
 
-    def __call__(self, r: Array) -> tuple[Array, Array]:
-        """P(T > |t|), and the density at t over that at 0, for r = t / √df of shape (K, n)."""
+    def __call__(self, r: Array) -> Array:
+        """P(T > |t|), for r = t / √df of shape (K, n)."""
         squares = r * r
         decay = np.exp(np.maximum(np.log1p(squares) * (-self.df / 2), np.log(LEAST_TAIL)))
-        root = np.sqrt(squares + 1)
         reach = np.abs(r) * self._rate
-        place = np.maximum(1 - reach / ((root + reach) * self._half), -1)
+        place = np.maximum(1 - reach / ((np.sqrt(squares + 1) + reach) * self._half), -1)
         tails = self._coefficients[0] * place
         for coefficient in self._coefficients[1:-1]:
             tails += coefficient
             tails *= place
         tails += self._coefficients[-1]
-        return tails * decay, decay / root
+        return tails * decay
