@@ -23,7 +23,7 @@ from cvxgrad.util.aliases import Array, Name
 class Proof:
     """One convex fit inside a search: what it is for, its model, its answer and its certificate.
 
-    `model` is None where the fit is of no g-model, as with mixing weights and regressions.
+    `model` is None where the fit is of no g-model, as with regressions.
     """
 
     purpose: str

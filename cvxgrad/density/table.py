@@ -67,7 +67,7 @@ class TableDensity:
         self._require_known(rows)
         logs = np.zeros(len(rows))
         if self.joint:
-            opened, log_slopes = self._opened(rows)
+            opened, log_slopes = self.opened(rows)
             impossible = sum(~self.margins[j].allows(rows[:, j]) for j in self._smooth)
             logs += self.joint.logpdf(opened) + log_slopes + IMPOSSIBLE * impossible
         for j, laws, cells in self._laws(rows):
@@ -86,8 +86,7 @@ class TableDensity:
             distances = -ndtri(np.maximum(np.minimum(below, above), TINY))
             scores[:, j] = np.where(below < above, -distances, distances)
         if self.joint:
-            steps = [self.margins[j].step * (j in self._smooth) for j in range(rows.shape[1])]
-            opened, _ = self._opened(rows + (places - 0.5) * steps)
+            opened, _ = self.opened(rows + self.jitter(places))
             scores[:, self._smooth] = self.joint.transform(opened)
         return scores[:, self._modelled]
 
@@ -103,6 +102,17 @@ class TableDensity:
         if self.joint:
             self._place(rows, self.joint.sample(n, rng, covariates))
         return self._completed(rows, rng.standard_normal(rows.shape))
+
+    def opened(self, rows: Array) -> tuple[Array, Array]:
+        """The rows that `joint` takes, and the log-determinant of the map to them."""
+        opened = [self.margins[j].opened(rows[:, j]) for j in self._smooth]
+        values, log_slopes = zip(*opened, strict=True)
+        return np.column_stack([rows[:, self.order[: self.given]], *values]), np.sum(log_slopes, 0)
+
+    def jitter(self, places: Array) -> Array:
+        """What moves the smooth columns' values to these `places` in their cells, from 0 to 1."""
+        steps = [margin.step * (j in self._smooth) for j, margin in enumerate(self.margins)]
+        return (places - 0.5) * steps
 
     @cached_property
     def _modelled(self) -> list[int]:
@@ -139,12 +149,6 @@ class TableDensity:
         """Those of the columns that come before the conditionals."""
         earlier = self.order[: -len(self.conditionals)]
         return Features.of([self.margins[j] for j in earlier], rows[:, earlier])
-
-    def _opened(self, rows: Array) -> tuple[Array, Array]:
-        """The rows that `joint` takes, and the log-determinant of the map to them."""
-        opened = [self.margins[j].opened(rows[:, j]) for j in self._smooth]
-        values, log_slopes = zip(*opened, strict=True)
-        return np.column_stack([rows[:, self.order[: self.given]], *values]), np.sum(log_slopes, 0)
 
     def _place(self, rows: Array, opened: Array) -> None:
         for j, column in zip(self._smooth, opened.T, strict=True):

@@ -56,6 +56,12 @@ def test_repeated_visits_give_nobody_away(declared):
     assert not np.isin(own, numbers_in(fit)).any()
 
 
+def test_visits_that_pass_through_a_value_make_no_heap_of_it():
+    rows = visits(30, 10, 0).round()
+    fit = cg.AutoDensity(rng=0).fit(rows[["pressure"]], groups=np.arange(300) // 10)
+    assert not len(fit.distribution.margins[0].atoms)
+
+
 @pytest.mark.parametrize("rounded", [False, True])
 def test_unrelated_rows_are_not_memorised(rounded):
     rows, new = (visits(800, 1, seed).round(0 if rounded else 12).to_numpy() for seed in (0, 1))

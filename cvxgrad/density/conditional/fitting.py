@@ -27,14 +27,11 @@ PENALTIES = tuple(product((0.3, 10.0, 100.0), (0.1, 3.0, 100.0, 1e4)))
 SLIGHT = 1e-9
 # Such a regression is kept if it leaves less than this share of the variance.
 NEARLY_EXACT = 0.2
-# A column is cut at up to this many quantiles, and around up to this many atoms. Beside a smooth
-# part, an atom needs this share of the rows and this many people for a bin of its own.
-MAX_QUANTILES, MAX_ATOMS = 16, 64
-BIN_SHARE, BIN_PEOPLE = 0.01, 10
+# A column is cut at up to this many quantiles, and around up to this many atoms. Each tail gets a
+# bin of its own, with this many people.
+MAX_QUANTILES, MAX_ATOMS, TAIL_PEOPLE = 16, 64, 10
 # The information in a logistic residual about its location and its log-scale.
 INFORMATION = np.array([1 / 3, 1.43])
-# One wild row may pull on the scale no harder than this.
-LARGEST_PULL = 8.0
 # The share of a tree's step that is taken, and the longest such step in location or log-scale.
 RATE, LONGEST_STEP = 0.25, 3.0
 # The rows that an empty bin must have been expected to hold, for a tree to rule it out.
@@ -47,13 +44,8 @@ def fit_conditional(
     """The law of the column `x` given the `features`, and the proofs of its convex fits."""
     cells = margin.cells(x)
     seen, inputs = sample.only(~cells.missing), features.inputs
-    least = max(BIN_SHARE, BIN_PEOPLE / margin.people) if len(margin.knots) else 0
-    atoms = min(int(np.sum(margin.masses >= least)), MAX_ATOMS)
-    cuts = margin.cuts(
-        int(np.clip(np.sqrt(margin.people) / 4, 1, MAX_QUANTILES)),
-        atoms,
-        BIN_PEOPLE / margin.people,
-    )
+    quantiles = int(np.clip(np.sqrt(margin.people) / 4, 1, MAX_QUANTILES))
+    cuts = margin.cuts(quantiles, MAX_ATOMS, TAIL_PEOPLE / margin.people)
     edges = np.concatenate([[-FAR], cuts, [FAR]])
 
     coefficients: tuple[Array | None, ...] = (None,)
@@ -80,7 +72,7 @@ def fit_conditional(
     logits, bins = bin_logits(margin, base, edges), bins_of(cells, edges)
     offsets, _ = intercepts(logits, bins, sample.weights)
     tilt, unseen = boost(Multinomial(logits + offsets, bins), inputs, sample, budget)
-    offsets, certificate = intercepts(logits + unseen, bins, sample.weights, offsets)
+    offsets, certificate = intercepts(logits + unseen, bins, sample.weights)
     proofs.append(Proof("frequencies", None, {"offsets": offsets}, len(offsets), certificate))
     return Conditional(coefficients, link, shape, cuts, offsets, tilt), proofs
 
@@ -129,7 +121,7 @@ class LocationAndScale:
         A, B = (self.ends - outputs[:, 0]) * stretch
         W = np.clip(self.widths * stretch, 1e-300, 50)
         below, above = expit(A), expit(-B)
-        pull = np.maximum(B * above - A * below + W / np.expm1(W), -LARGEST_PULL)
+        pull = B * above - A * below + W / np.expm1(W)
         gradient = np.column_stack([stretch * (below - above), pull])
         # A cell that is all but certain says little, whichever way the law moves.
         doubt = np.minimum(3 * (below + above), 1)

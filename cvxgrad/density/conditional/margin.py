@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, ndtr, pdtrc
+from scipy.special import expit, gammainc, log_expit, logit, ndtr
 
 from cvxgrad.density.people import Sample
 from cvxgrad.density.support import (
@@ -107,7 +107,8 @@ class Margin:
             heaped = (people >= FEWEST_PEOPLE) & ~own
             if heaped.any():
                 expected = margin.people * margin._probabilities(levels[heaped])
-                heaped[heaped] = pdtrc(people[heaped] - 1, expected) < SURPRISE
+                # Poisson's tail, for a count in which a visit is only a share of a person.
+                heaped[heaped] = gammainc(heads[heaped], expected) < SURPRISE
             if not heaped.any():
                 break
             own |= heaped

@@ -107,9 +107,7 @@ def interval_regression(
     return _maximum(expand, np.eye(size)[0], SHARPNESS_COST, np.arange(size) > 1)
 
 
-def intercepts(
-    logits: Array, bins: Array, weights: Array, start: Array | None = None
-) -> tuple[Array, Certificate]:
+def intercepts(logits: Array, bins: Array, weights: Array) -> tuple[Array, Certificate]:
     """The θ that maximises mean log softmax(logits + θ)[bins] − λ‖θ‖²/2.
 
     It makes each bin about as frequent under the law as it is in the data.
@@ -127,7 +125,7 @@ def intercepts(
             np.diag(expected + penalty) - chances.T * shares @ chances,
         )
 
-    start = np.zeros(len(observed)) if start is None else start
+    start = np.zeros(len(observed))
     return _maximum(expand, start, penalty, np.zeros(len(start), dtype=bool), longest=5.0)
 
 
