@@ -54,12 +54,9 @@ TRUST_NOTE = (
 def check(problem: Problem, point: Point, tol: float) -> Certificate:
     """Judge `point`. The dual bound is infinite unless the dual point proves to be feasible."""
     theta, nonnegative = point.theta, problem.domain.nonnegative
-    own = OwnTerms.at(theta, problem.forms, point.witnesses)
     primal, gradient, curvature = problem.objective(theta)
     excess = gradient - problem.tilt(point.witnesses)
 
-    stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
-    stein, dual = STEIN.measured(math.inf), math.inf
     if math.isfinite(primal) and np.isfinite(curvature).all():
         # A non-negative weight may be pushed down, but only if it is at 0.
         room = 1 / np.sqrt(np.maximum(curvature.diagonal(), 1.0))
@@ -68,6 +65,10 @@ def check(problem: Problem, point: Point, tol: float) -> Certificate:
         correction = Correction(curvature, excess, problem, point)
         own = OwnTerms.at(theta, problem.forms, correction.moved.witnesses)
         dual, stein = _dual_bound(problem, correction, own.tilt)
+    else:
+        stationarity = STATIONARITY.measured(math.inf, "a row where G is not positive definite")
+        own = OwnTerms.at(theta, problem.forms, point.witnesses)
+        dual, stein = math.inf, STEIN.measured(math.inf)
 
     flattest, broken = problem.domain.violations(theta)
     convexity, weights = CONVEXITY.measured(*flattest), WEIGHTS.measured(*broken)

@@ -162,10 +162,10 @@ def _multipliers(problem: Problem, point: Point) -> tuple[dict[str, Any], Array]
     signs, held = np.zeros(len(theta)), domain.nonnegative & (theta <= 0)
     has_traces = domain.nonnegative.any() and any(w.multipliers.any() for w in point.witnesses)
     if held.any() or has_traces:
-        _, gradient, *curvature = problem.objective(theta, order=2 if has_traces else 1)
-        pull = problem.tilt(point.witnesses) - gradient
+        pull = problem.tilt(point.witnesses) - problem.objective(theta, order=1)[1]
         if has_traces:
-            held |= domain.nonnegative & (theta * curvature[0].diagonal().clip(1) < pull)
+            stiffness = problem.abridged.objective(theta)[2].diagonal().clip(1)
+            held |= domain.nonnegative & (theta * stiffness < pull)
         signs[held] = np.maximum(pull[held], 0.0)
     for slot in problem.potential.slots:
         if domain.nonnegative[slot.span].any():

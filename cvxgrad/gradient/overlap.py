@@ -5,7 +5,6 @@ likelihood is constant along them. If the terms are only nearly dependent, vast 
 it by any amount, and nothing computed in double precision bounds that.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,8 +34,6 @@ LEVEL_HESSIAN = 100 * SAME_HESSIAN
 
 # The rows are stretched by these factors. An atom that bends further out needs weights past 1e308.
 STRETCHES = np.geomspace(10, 1e80, 80)
-
-FEW_ROWS = 100  # Beyond one for each weight.
 
 
 def nearly_dependent(problem: Problem, theta: Array, correction: Correction) -> int | None:
@@ -74,9 +71,8 @@ def count_weights(problem: Problem, point: Point, held: Array) -> tuple[int, int
     theta, forms, witnesses = point.theta, problem.forms, point.witnesses
     free = degrees_of_freedom(theta, forms, witnesses, held)
     # A few rows are usually enough to show that nothing overlaps.
-    few = replace(problem.sample, rows=problem.sample.rows.thinned(len(theta) + FEW_ROWS))
-    for sample in (few, problem.sample):
-        value, _, information = replace(problem, sample=sample).means(theta)
+    for rows in (problem.abridged, problem):
+        value, _, information = rows.means(theta)
         factor = Factor(information, np.flatnonzero(~held))
         if not (free and len(factor.dependent) and np.isfinite(value)):
             return free, 0

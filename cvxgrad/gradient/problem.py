@@ -1,7 +1,7 @@
 """The one description of a fit that the programs, the native solver and the check all read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,8 @@ from cvxgrad.gradient.evaluation.likelihood import Likelihood
 from cvxgrad.gradient.evaluation.potential import Potential
 from cvxgrad.gradient.sample import Sample
 from cvxgrad.util.aliases import Array
+
+FEW_ROWS = 100  # Beyond one for each weight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,11 @@ class Problem:
     def forms(self) -> list[ConicForm]:
         """The domain's conic form and then the user's, where they exist."""
         return [form for form in (self.domain.form, self.user) if form is not None]
+
+    @property
+    def abridged(self) -> "Problem":
+        """The problem on a few of the rows, which give its curvature roughly and cheaply."""
+        return replace(self, sample=self.sample.thinned(self.potential.size + FEW_ROWS))
 
     def tilt(self, witnesses: Sequence[Witness]) -> Array | float:
         """What the forms' multipliers take from the gradient."""

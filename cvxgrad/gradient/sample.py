@@ -38,11 +38,14 @@ class Sample:
 
         return self.rows.reduce(on_block, merge, size)
 
+    def thinned(self, size: int) -> "Sample":
+        """Evenly spaced rows, in memory: all of them, if there are no more than `size`."""
+        table = self.rows.thinned(size)
+        return replace(self, rows=table, n=float(table.frequencies.sum()))
+
     @cached_property
     def pilot(self) -> "Sample":
-        """Evenly spaced rows that fit in memory: all of them, if they are few."""
-        table = self.rows.thinned(PILOT_ROWS)
-        return replace(self, rows=table, n=float(table.frequencies.sum()))
+        return self.thinned(PILOT_ROWS)
 
     @cached_property
     def points(self) -> Array:

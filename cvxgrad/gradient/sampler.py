@@ -65,9 +65,7 @@ def _invert_block(potential: Potential, theta: Array, x: Array, y: Array, z: Arr
             accepted = (_dot(residual, step) <= 0) | (4 * error <= least)
             x = np.where(accepted, trial, x)
             np.minimum(least, error, out=least, where=accepted)
-            root = stacked.inverse_factor(stacked.cholesky(G))
-            newton = np.einsum("jkn,jn->kn", root, np.einsum("jkn,kn->jn", root, residual))
-            step = np.where(accepted, -newton, step / 2)
+            step = np.where(accepted, -stacked.solve(stacked.cholesky(G), residual), step / 2)
             done |= (np.abs(step) <= ROUNDING * np.abs(x)).all(axis=0)
         if done.any():
             solved[:, moving[done]] = trial.compress(done, axis=1)

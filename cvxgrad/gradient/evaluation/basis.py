@@ -57,7 +57,9 @@ class Atoms:
     @cached_property
     def distinct(self) -> tuple[Array, Array]:
         """The different directions of the varying atoms, and which of them each atom has."""
-        return np.unique(self.directions[self.varying], axis=0, return_inverse=True)
+        seen: dict[tuple[float, ...], int] = {}
+        which = [seen.setdefault(tuple(w), len(seen)) for w in self.directions[self.varying]]
+        return np.array(list(seen)), np.array(which)
 
 
 def _kind(slot: Slot, m: int) -> int:

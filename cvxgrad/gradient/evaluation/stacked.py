@@ -40,6 +40,18 @@ def inverse(G: Array) -> Array:
     return gram(inverse_factor(cholesky(G)))
 
 
+def solve(L: Array, b: Array) -> Array:
+    """(LLᵀ)⁻¹b for b of shape (m, n)."""
+    x = b.copy()
+    for j in range(len(L)):
+        x[j] /= L[j, j]
+        x[j + 1 :] -= L[j + 1 :, j] * x[j]
+    for j in reversed(range(len(L))):
+        x[j] /= L[j, j]
+        x[:j] -= L[j, :j] * x[j]
+    return x
+
+
 def gram(A: Array) -> Array:
     """AᵀA."""
     return np.einsum("kin,kjn->ijn", A, A)
