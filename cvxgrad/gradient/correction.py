@@ -11,9 +11,10 @@ unknowns are the weights, and then each form's auxiliary variables.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import lapack
 
 from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.gradient.problem import Point, Problem
@@ -46,8 +47,9 @@ class Factor:
     def solve(self, b: Array) -> Array:
         """The x that meets the kept equations, and is 0 elsewhere. b may be several rows."""
         x, units = np.zeros_like(b), self.units[self.kept]
-        scaled = (b[..., self.kept] / units).T
-        x[..., self.kept] = cho_solve((self._root, False), scaled, check_finite=False).T / units
+        if len(units):
+            scaled = (b[..., self.kept] / units).T
+            x[..., self.kept] = lapack.dpotrs(self._root, scaled)[0].T / units
         return x
 
 
@@ -66,7 +68,7 @@ class Correction:
         given = list(zip(forms, point.witnesses, strict=True))
         theta, size = point.theta, len(excess)
         ends = np.cumsum([size, *(form.auxiliary_count for form in forms)])
-        places = [np.r_[:size, ends[k] : ends[k + 1]] for k in range(len(forms))]
+        places = [np.array([*range(size), *range(*span)], dtype=int) for span in pairwise(ends)]
         rooms = [_room(form, witness) for form, witness in given]
         self.matrix = np.zeros((ends[-1], ends[-1]))
         self.matrix[:size, :size] = curvature
