@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cvxgrad.certificate import Rule
 from cvxgrad.convex import own_terms
 from cvxgrad.convex.extension import Extension
 from cvxgrad.explanation import Explanation, formula, in_words, subject_to
@@ -36,7 +37,7 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
     symbols = [
         in_words("θ", f"the weights of {parts}"),
         *MEANINGS,
-        formula("h", f"h = −log q for q = {reference}, and h* is its conjugate", [str(reference)]),
+        _starred("h", f"h = −log q for q = {reference}, and h* is its conjugate", [str(reference)]),
     ]
     if extension:
         symbols.append(in_words("r", "your penalties, and infinite outside your constraints"))
@@ -46,7 +47,12 @@ def explain(terms: Sequence[Term], reference: Reference, extension: Extension) -
     return Explanation(
         "g-model",
         (formula("maximise", objective), *subject_to(check.CONVEXITY, check.WEIGHTS)),
-        (formula("minimise", bound), *subject_to(check.STEIN, check.MULTIPLIERS)),
+        (_starred("minimise", bound), *subject_to(check.STEIN, check.MULTIPLIERS)),
         check.RULES + own_terms.RULES * conic,
         (*symbols, *extension.rules()),
     )
+
+
+def _starred(name: str, text: str, names: Sequence[str] = ()) -> Rule:
+    """`formula`, with the star of the conjugate h* raised."""
+    return Rule(name, text, formula(name, text, names).latex.replace("h*", "h^*"))
