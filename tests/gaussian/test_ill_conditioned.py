@@ -61,7 +61,10 @@ def test_so_is_a_copy_in_single_precision():
 
 WILD = noise(200, 70) + 2e4 * np.eye(200, 1) * noise(1, 70, seed=1)
 COPIED = noise(5, 130)[:, [0, *range(129)]] + 1e-3 * noise(5, 130, seed=1)
+PEAKS = np.exp(-50 * (np.linspace(0, 1, 120) - np.linspace(0, 1, 8)[:, None]) ** 2)
+SPECTRA = noise(200, 8) @ PEAKS + 30 * noise(200, 1, seed=1) + 0.1 * noise(200, 120, seed=2)
 HARD = {
+    "half the pairs, on spectra": (on_a_graph(SPECTRA, 0.5), "certified"),
     "half the pairs, with one wild row": (on_a_graph(WILD, 0.5), "certified"),
     "most pairs, on smooth curves": (
         on_a_graph(noise(200, 70).cumsum(1).cumsum(1), 0.8),
@@ -90,9 +93,3 @@ def test_the_judge_confirms_no_collapse_that_the_bounds_forbid():
     error = cg.NoMLEError("No maximum.", [0, 1])
     assert GaussianCase(cg.GraphicalLasso(0), rows).has_no_maximum(error)
     assert not GaussianCase(cg.MTP2(), rows, upper=np.inf).has_no_maximum(error)
-
-
-def test_mixing_saves_most_sweeps_on_spectra():
-    peaks = np.exp(-50 * (np.linspace(0, 1, 120) - np.linspace(0, 1, 8)[:, None]) ** 2)
-    rows = noise(200, 8) @ peaks + 30 * noise(200, 1, seed=1) + 0.1 * noise(200, 120, seed=2)
-    assert on_a_graph(rows, 0.5).fit().solver_stats.iterations < 40

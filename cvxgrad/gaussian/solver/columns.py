@@ -6,21 +6,12 @@ lies between the two elsewhere. An active-set method solves it from its last sup
 only those rows of W. What is left of the variance, Sⱼⱼ − βᵀw, is 1 / Kⱼⱼ.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy import uint64
 
-from cvxgrad.gaussian.linalg import edges_of
-from cvxgrad.gaussian.solver.subsystems import (
-    PADDING,
-    combine_rows,
-    conjugate_gradients,
-    factorize,
-    substitute,
-)
+from cvxgrad.gaussian.solver.subsystems import PADDING, combine_rows, factorize, substitute
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.compiled import kernel, lean_kernel, subroutine
+from cvxgrad.util.compiled import kernel, subroutine
 
 # The coefficient of a row that has just joined the support: it has a sign, and no size yet.
 JOINED = 1e-200
@@ -36,71 +27,21 @@ SHARE = 0.1
 GREEDY_ROUNDS = 25
 MAX_ROUNDS = 1_000
 
-# From this size of support, conjugate gradients are tried before a Cholesky factorisation.
-ITERATIVE_SIZE = 100
-
 # Writing one column of W touches a cache line in every row, so this many are written together.
 # Until then, a row that is needed catches up by itself.
 PANEL = 8
 
-# Supports start with room for this many rows, and `sweep` returns FULL when one needs more.
-FIRST_ROOM = 128
-FULL = -1.0
 
-
-class Regressions(NamedTuple):
-    """Each column's β, packed: `betas[j, :sizes[j]]` on the rows `supports[j, :sizes[j]]`."""
-
-    supports: Array
-    betas: Array
-    sizes: Array
-    variances: Array
-
-    @classmethod
-    def empty(cls, p: int, room: int = FIRST_ROOM) -> "Regressions":
-        shape = p, min(room, p) + PADDING
-        return cls(np.zeros(shape, np.uint32), np.empty(shape), np.zeros(p, np.int64), np.ones(p))
-
-    @classmethod
-    def of(cls, K: Array) -> "Regressions":
-        """The regressions that a precision matrix implies."""
-        j, i = edges_of(K)
-        sizes = np.bincount(j, minlength=len(K))
-        supports, betas, *_ = cls.empty(len(K), sizes.max() + FIRST_ROOM)
-        place = np.arange(len(j)) - np.searchsorted(j, j)
-        supports[j, place], betas[j, place] = i, -K[j, i] / K[j, j]
-        return cls(supports, betas, sizes, 1 / K.diagonal())
-
-    def used(self) -> Array:
-        """The mask of the places in `betas` that hold a coefficient."""
-        return np.arange(self.betas.shape[1]) < self.sizes[:, None]
-
-    def matrix(self) -> Any:
-        """The sparse matrix whose row j is column j's β."""
-        from scipy.sparse import csr_array
-
-        used = self.used()
-        packed = self.betas[used], self.supports[used], np.append(0, self.sizes.cumsum())
-        return csr_array(packed, shape=(len(used), len(used)))
-
-    def widened(self) -> "Regressions":
-        """The same, with room for larger supports."""
-        p, width = self.betas.shape
-        supports, betas, *_ = self.empty(p, 3 * width)
-        supports[:, :width], betas[:, :width] = self.supports, self.betas
-        return self._replace(supports=supports, betas=betas)
-
-
-class Scratch(NamedTuple):
-    """Room for one support's Cholesky factor, and for eight vectors."""
-
-    F: Array
-    work: Array
-
-    @classmethod
-    def of(cls, regressions: Regressions) -> "Scratch":
-        p, width = regressions.betas.shape
-        return cls(np.empty((width, width)), np.zeros((8, p + PADDING)))
+@subroutine
+def take_regression(k: Array, j: int, rows: Array, beta: Array) -> int:
+    """Move column j's support and β out of row j of K, and return their size."""
+    size, diagonal, k[j] = 0, k[j], 0.0
+    for i in range(uint64(len(k))):  # A branch here would slow a sweep by a fifth.
+        rows[uint64(size)] = i
+        size += k[i] != 0
+    for m in range(size):
+        beta[m], k[rows[m]] = -k[rows[m]] / diagonal, 0.0
+    return size
 
 
 @subroutine
@@ -136,28 +77,17 @@ def count_above(values: Array, level: float) -> int:
 
 
 @subroutine
-def intake(size: int) -> int:
-    """How many rows may join a support at once."""
-    return 4 + size // 2
-
-
-@subroutine
 def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s: Array) -> int:
     """Add the rows that are furthest outside their bounds, and return the new size."""
-    room = intake(size)
-    level = LEAST_EXCESS
+    room, level, ceiling = 4 + size // 2, LEAST_EXCESS, 2.0
     count = count_above(excess, level)
-    if count > room:
-        ceiling = 2.0
-        for _ in range(40):
-            middle = (level + ceiling) / 2
-            above = count_above(excess, middle)
-            if 2 * above < room:
-                ceiling = middle
-                continue
+    while count > room and ceiling - level > LEAST_EXCESS:
+        middle = (level + ceiling) / 2
+        above = count_above(excess, middle)
+        if 2 * above < room:
+            ceiling = middle
+        else:
             level, count = middle, above
-            if count <= room:
-                break
     full = size + min(count, room)
     for i in range(uint64(len(excess))):
         if size == full:
@@ -170,65 +100,54 @@ def admit_worst(rows: Array, beta: Array, size: int, excess: Array, w: Array, s:
 
 
 @subroutine
-def mirror(W: Array, j: int, first: int, last: int) -> None:
+def mirror(W: Array, j: int) -> None:
     """Copy row j to column j within its panel, and all the panel's rows once it is complete."""
-    for m in range(first, last):
+    first = j - j % PANEL
+    for m in range(first, min(first + PANEL, len(W))):
         W[m, j] = W[j, m]
     if j + 1 == first + PANEL:  # With a constant width, the compiler unrolls this.
         for i in range(uint64(len(W))):
             for m in range(PANEL):
                 W[i, uint64(first + m)] = W[uint64(first + m), i]
-    elif j + 1 == last:
+    elif j + 1 == len(W):
         for i in range(uint64(len(W))):
-            for m in range(first, last):
+            for m in range(first, len(W)):
                 W[i, uint64(m)] = W[uint64(m), i]
 
 
-@lean_kernel
+@kernel
 def sweep(
-    S: Array,
-    L: Array,
-    U: Array,
-    W: Array,
-    regressions: Regressions,
-    scratch: Scratch,
-    first: int,
-    last: int,
-    relaxation: float,
-    slack: float,
+    S: Array, L: Array, U: Array, W: Array, K: Array, relaxation: float, slack: float
 ) -> float:
-    """Move the columns from `first` to before `last` by `relaxation` times their steps.
+    """Move each column of W by `relaxation` times its step, and put its regression in a row of K.
 
-    A row that is less than `slack` outside its bounds waits for the next sweep. Returns the
-    squared size of the steps, FULL, or NaN if W is no longer positive definite.
+    A row that is less than `slack` outside its bounds waits for the next sweep. Returns the root
+    mean square of the steps, or NaN if W is no longer positive definite.
     """
-    p, (supports, betas, sizes, variances), (F, work) = len(S), regressions, scratch
-    w, excess, target, trial, pivots = work[3, :p], work[4, :p], work[5], work[6], work[7]
-    moved = 0.0
-    for j in range(first, last):
+    p, moved = len(S), 0.0
+    rows, F, work = np.zeros(p + PADDING, np.uint32), np.empty((0, 0)), np.empty((4, p + PADDING))
+    w, excess = np.empty(p), np.empty(p)
+    beta, target, trial, pivots = work[0], work[1], work[2], work[3]
+    for j in range(p):
         s, lower, upper = S[j], L[min(j, len(L) - 1)], U[min(j, len(U) - 1)]
-        rows, beta, size, variance = supports[j], betas[j], sizes[j], variances[j]
+        size, variance = take_regression(K[j], j, rows, beta), s[j]
         known: int | np.int64 = np.int64(0)  # A literal 0 would compile `factorize` twice.
-        panel = j - (j - first) % PANEL
         for attempt in range(MAX_ROUNDS):
             # Solve the regression on the support.
+            if size + PADDING > len(F):
+                width = min(2 * size, p) + PADDING
+                F, known = np.empty((width, width)), np.int64(0)
             for m in range(uint64(size)):
-                row, trial[m] = rows[m], beta[m]
+                row = rows[m]
                 target[m] = s[row] + (lower[row] if beta[m] > 0 else upper[row])
-                for i in range(uint64(panel), uint64(j)):
+                for i in range(uint64(j - j % PANEL), uint64(j)):
                     W[row, i] = W[i, row]
-            iterated = False
-            if size >= ITERATIVE_SIZE and known == 0 and slack > 0:
-                goal = min(slack, SHARE * variance)
-                iterated = conjugate_gradients(W, rows, size, target, trial, goal, F, work)
-            if not iterated:
-                factorize(W, rows, known, size, F, pivots)
-                substitute(F, pivots, size, target, trial)
+            factorize(W, rows, known, size, F, pivots)
+            substitute(F, pivots, size, target, trial)
 
             # Drop the coefficients of the wrong sign.
             greedy = attempt < GREEDY_ROUNDS
-            kept, untouched = drop_wrong_signs(rows, beta, size, trial, lower, upper, greedy)
-            known = 0 if iterated else untouched
+            kept, known = drop_wrong_signs(rows, beta, size, trial, lower, upper, greedy)
             if kept < size:
                 size = kept
                 continue
@@ -244,32 +163,25 @@ def sweep(
                 variance -= beta[m] * w[rows[m]]
             if not variance > 0:
                 return np.nan
-            if min(size + intake(size), p) + PADDING > len(F):
-                mirror(W, j - 1, panel, j)
-                sizes[j] = size
-                return FULL
             size = admit_worst(rows, beta, size, excess, w, s)
             if size == kept or not count_above(excess, min(slack, SHARE * variance)):
                 break
-        sizes[j], variances[j] = size, variance
 
+        K[j, j] = 1 / variance
+        for m in range(size):
+            K[j, rows[m]] = -beta[m] * K[j, j]
         for i in range(uint64(p)):
             step = w[i] - W[j, i]
             moved += step * step
             W[j, i] += relaxation * step
-        mirror(W, j, panel, min(panel + PANEL, last))
-    return moved
+        mirror(W, j)
+    return moved**0.5 / p
 
 
 @kernel
-def precision(regressions: Regressions) -> Array:
-    """K from the regressions. Each entry is the mean of what its two columns say."""
-    p = len(regressions.sizes)
-    K = np.zeros((p, p))
-    for j in range(p):
-        K[j, j] = 1 / regressions.variances[j]
-        for m in range(regressions.sizes[j]):
-            i, beta = regressions.supports[j, m], regressions.betas[j, m]
-            if abs(beta) > JOINED:
-                K[j, i] = K[i, j] = K[j, i] - 0.5 * beta * K[j, j]
-    return K
+def symmetrize(K: Array) -> None:
+    """Make each entry the mean of what its two columns say, without the rows that only joined."""
+    for j in range(len(K)):
+        for i in range(j):
+            mean = (K[j, i] + K[i, j]) / 2
+            K[j, i] = K[i, j] = mean if abs(mean) > JOINED**0.5 else 0.0

@@ -21,9 +21,8 @@ MAX_UNCOMPILED = 40
 # the graph must then be nearly a forest, and more Newton steps with rough solves cost less.
 MAX_FACTORIZED, MAX_FACTORIZED_COLUMNS = 4_000, 500
 
-# Beyond this degree, the cost of Newton's method in sweeps grows as its square. Where K is large,
-# its conjugate gradients are quick only on what is nearly a forest.
-SPARSE_DEGREE, FOREST_DEGREE = 16, 3
+# Beyond this degree, the cost of Newton's method in sweeps grows as its square.
+SPARSE_DEGREE = 16
 
 # Conjugate gradients stop at this relative residual, or after this many products.
 CG_ACCURACY = 0.03
@@ -47,17 +46,14 @@ class FactorizedCurvature:
         self.H = half.take(i, 0)
         self.H -= column * half.take(j, 0)
         self.H *= self.H
-        self.diagonal = self.H.diagonal()
 
     def times(self, step: Array) -> Array:
         return self.H @ step
 
-    def solve(self, residual: Array, free: Array | None) -> Array:
-        """The step on the `free` coordinates (None for all) that H maps to `residual` there."""
-        if free is None:
-            return lapack.dpotrs(ridged_cholesky(self.H), residual, lower=True)[0]
+    def solve(self, residual: Array, free: Array) -> Array:
+        """The step on the `free` coordinates (a mask) that H maps to `residual` there."""
         step = np.zeros(len(residual))
-        factor = ridged_cholesky(among(self.H, free))
+        factor = ridged_cholesky(self.H if free.all() else among(self.H, free.nonzero()[0]))
         step[free] = lapack.dpotrs(factor, residual[free], lower=True)[0]
         return step
 
@@ -70,13 +66,13 @@ class ImplicitCurvature:
     """
 
     def __init__(self, W: Array, i: Array, j: Array, sign: Array) -> None:
-        from cvxgrad.gaussian.solver.edge_products import Ends, hessian_product
+        from cvxgrad.gaussian.solver.edge_products import hessian_product
 
         self.W, self.edges = W, (i, j, sign)
         self.diagonal = (W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j]) ** 2
         self.block = cholesky(W * W, overwrite=True)
         self.goal = 0.0
-        self.times = partial(hessian_product, W, Ends.of(i, j, sign, len(W)), np.empty_like(W))
+        self.times = partial(hessian_product, W, i, j, sign, np.empty_like(W))
         self.factorized: FactorizedCurvature | None = None
 
     def _preconditioned(self, residual: Array) -> Array:
@@ -86,7 +82,7 @@ class ImplicitCurvature:
             result[:p] = blas.dtrsv(self.block, half, lower=True, trans=True)
         return result
 
-    def solve(self, residual: Array, free: Array | None) -> Array:
+    def solve(self, residual: Array, free: Array) -> Array:
         """As `FactorizedCurvature.solve`, by a factorisation if it must and can.
 
         scipy's `cg` will not do: it stops on the plain norm of the residual, which does not see
@@ -94,9 +90,7 @@ class ImplicitCurvature:
         """
         if self.factorized is not None:
             return self.factorized.solve(residual, free)
-        mask = np.zeros(len(residual))
-        mask[slice(None) if free is None else free] = 1.0
-        step, left = np.zeros(len(mask)), mask * residual
+        step, left = np.zeros(len(free)), free * residual
         direction = self._preconditioned(left)
         norm = float(left @ direction)
         goal = min(self.goal, LEAST_GAIN**2 * norm) if self.goal else CG_ACCURACY**2 * norm
@@ -104,7 +98,7 @@ class ImplicitCurvature:
         for _ in range(MAX_PRODUCTS):
             if norm <= goal:
                 return step
-            image = mask * self.times(direction)
+            image = free * self.times(direction)
             if not (bend := direction @ image) > 0:
                 return step
             step += norm / bend * direction
@@ -112,16 +106,13 @@ class ImplicitCurvature:
             easier = self._preconditioned(left)
             previous, norm = norm, float(left @ easier)
             direction = easier + norm / previous * direction
-        if not is_factorizable(len(self.W), len(mask)):
+        if not is_factorizable(len(self.W), len(free)):
             return step
         self.factorized = FactorizedCurvature(self.W, *self.edges)
         return self.factorized.solve(residual, free)
 
 
-Curvature = FactorizedCurvature | ImplicitCurvature
-
-
-def curvature(W: Array, i: Array, j: Array, sign: Array) -> Curvature:
+def curvature(W: Array, i: Array, j: Array, sign: Array) -> FactorizedCurvature | ImplicitCurvature:
     """H in whichever form is cheaper at this size."""
     small = len(W) <= MAX_UNCOMPILED or len(i) <= 10 * MAX_UNCOMPILED
     return (FactorizedCurvature if small else ImplicitCurvature)(W, i, j, sign)

@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import EPS, bands
-from cvxgrad.gaussian.solver.curvature import MAX_FACTORIZED_COLUMNS, Curvature, curvature
+from cvxgrad.gaussian.solver.curvature import curvature
 from cvxgrad.util.aliases import Array
 
 # Pairs that may join in one step, for each column.
@@ -18,14 +18,10 @@ JOINERS = 2
 
 # Below this many entries to a column of K, pairs leave their bounds in clusters whose members are
 # nearly the same coordinate, and that stalls conjugate gradients. So a pair then joins only if it
-# is the worst of both its columns.
-THIN = 7
+# is the worst of both its columns. Up to so many columns, a factorisation is a cheap way out.
+THIN, THIN_COLUMNS = 7, 200
 
-# Solves in one pass toward the bounds, and passes in one step.
-MAX_SOLVES, MAX_PASSES = 20, 4
-
-# Another pass is made if releasing coordinates from their bounds promises this share of the gain.
-WORTH_RELEASING = 0.1
+MAX_SOLVES = 20
 
 # A step with gᵀd below this share of dᵀHd goes too far for a line search to accept it whole.
 LEAST_SLOPE = 0.55
@@ -55,7 +51,7 @@ def coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
     present = K != 0
     lower, upper = bounds.rows(slice(None))
     joining = ((lower > G) | (upper < G)) > present
-    if p > MAX_FACTORIZED_COLUMNS and np.count_nonzero(present) < THIN * p:
+    if p > THIN_COLUMNS and np.count_nonzero(present) < THIN * p:
         joining = _worst_in_each_row(G, bounds, W, joining, 1)
         joining = joining & joining.T
     elif np.count_nonzero(joining) > 2 * JOINERS * p:
@@ -66,8 +62,7 @@ def coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
 
     entries, slack, variance_slack = K[i, j], G[i, j], G.diagonal()
     sign = np.copysign(1.0, -np.where(entries, entries, slack))
-    if not bounds.is_uniform:
-        lower, upper = bounds.at(i, j)
+    lower, upper = bounds.at(i, j)
     slack -= np.where(sign > 0, lower, upper)
     return Coordinates(
         np.concatenate((diagonal, i)),
@@ -99,46 +94,25 @@ def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array, count
 def bounded_step(W: Array, at: Coordinates) -> Array:
     """A step d ≥ −room that raises gᵀd − dᵀHd / 2, and maximises it if no bound is met.
 
-    Unlike `quadratic.bounded_step` it needs H only as a product, and stops short of the exact
-    answer. Each pass frees the coordinates that want to leave their bounds, and then holds those
-    that would cross them: all at once, or if that does not gain, one after another.
+    It needs H only as a product, and stops short of the exact answer. Coordinates that would cross
+    their bounds are held at them: all at once, or if that does not gain, one after another.
     """
-    H, g, room = curvature(W, at.i, at.j, at.sign), at.gradient, at.room
-    step, residual, gain = np.zeros(len(g)), g, 0.0
-    for _ in range(MAX_PASSES):
-        for greedy in (True, False):
-            trial, is_interior = _pass(H, at, step, residual, greedy)
-            if is_interior:
-                return trial
-            image = H.times(trial)
-            slope, bend = trial @ g, trial @ image
-            if slope - bend / 2 > gain and slope > LEAST_SLOPE * bend:
+    H, g, floor = curvature(W, at.i, at.j, at.sign), at.gradient, -at.room
+    for greedy in (True, False):
+        step, residual, free = np.zeros(len(g)), g, (floor < 0) | (g > 0)
+        for solves in range(MAX_SOLVES):
+            ahead = H.solve(residual, free)
+            blocked = (step + ahead < floor).nonzero()[0]
+            if not len(blocked) and not solves:
+                return ahead
+            if len(blocked) and not greedy:
+                reach = (floor - step)[blocked] / ahead[blocked]
+                blocked, ahead = blocked[reach <= reach.min()], reach.min() * ahead
+            free[blocked] = False
+            step = np.where(free, np.maximum(step + ahead, floor), floor)
+            residual = g - H.times(step)
+            if not len(blocked):
                 break
-        else:
-            break
-        step, residual, gain = trial, g - image, slope - bend / 2
-        wanting = (step <= -room) & (residual > 0)
-        if residual[wanting] @ (residual / H.diagonal)[wanting] < WORTH_RELEASING * gain:
+        if step @ g > LEAST_SLOPE * step @ (g - residual):
             break
     return step
-
-
-def _pass(
-    H: Curvature, at: Coordinates, step: Array, residual: Array, greedy: bool
-) -> tuple[Array, bool]:
-    """A step at which the free coordinates are optimal, and whether all of them are free."""
-    floor = -at.room
-    held = (step <= floor) & (residual <= 0)
-    for _ in range(MAX_SOLVES):
-        free = (~held).nonzero()[0] if np.count_nonzero(held) else None
-        ahead = H.solve(residual, free)
-        blocked = ((end := step + ahead) < floor).nonzero()[0]
-        if not len(blocked):
-            return end, free is None
-        if not greedy:
-            reach = (floor - step)[blocked] / ahead[blocked]
-            blocked, ahead = blocked[reach <= reach.min()], reach.min() * ahead
-        held[blocked] = True
-        step = np.where(held, floor, np.maximum(step + ahead, floor))
-        residual = at.gradient - H.times(step)
-    return step, False

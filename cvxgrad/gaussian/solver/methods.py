@@ -58,7 +58,8 @@ def _sweeps(
     for exact in (False, True):
         if (W := starts.first_covariance(S, bounds, start)) is None:
             break
-        if end := ascend(S, bounds, W, start, settings, patience=patience, exact=exact):
+        K = np.eye(len(S)) if start is None else start.copy()
+        if end := ascend(S, bounds, W, K, settings, patience, exact):
             return end
     return None
 
