@@ -8,7 +8,6 @@ The error of the computed inverse is added to the residuals and to the bound. So
 large for double precision, the check fails.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +21,6 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import (
     LARGE,
     among,
-    bands,
     edges_of,
     inverse_and_log_det,
     log_det,
@@ -50,13 +48,13 @@ class Answer:
         iterations: how many the native solver took.
     """
 
-    K: Array
+    K: Any
     witness: Any = None
     asymmetry: float = 0.0
     iterations: int = 0
 
     @cached_property
-    def inverted(self) -> tuple[Array | None, float]:
+    def inverted(self) -> tuple[Any, float]:
         """K⁻¹ and log det K; None and −∞ unless K is positive definite."""
         K, p = self.K, len(self.K)
         if p < LEAST_SPLIT or not K.diagonal().min() > 0:
@@ -80,46 +78,42 @@ class Answer:
     def edges(self) -> tuple[Array, Array, Array]:
         """The rows, columns and values of K's nonzero entries off the diagonal."""
         i, j = edges_of(self.K)
-        return i, j, self.K[i, j]
+        return i, j, self.K[i, j] if len(i) else np.zeros(0)
 
 
 class Edges(NamedTuple):
-    """K's edges, measured for conditions (a) and (c).
+    """K's edges as measured for conditions (a) and (c), with those conditions and the objective.
 
     Attributes:
-        partial: the sizes of their partial correlations.
-        wrong: the same where the sign is forbidden, and else 0.
-        bound: the Wᵢⱼ − Sᵢⱼ that each must have, or 0 if it is forbidden.
+        partial: the sizes of their partial correlations, or 0 where the sign is forbidden.
+        fitted: the Wᵢⱼ that each must have, or Sᵢⱼ if it is forbidden.
         slack: how far it is from that.
     """
 
-    i: Array
-    j: Array
     partial: Array
-    wrong: Array
-    bound: Array
+    fitted: Array
     slack: Array
+    conditions: tuple[Condition, Condition]
+    primal: float
 
     @classmethod
     def of(
-        cls, i: Array, j: Array, entries: Array, diagonal: Array, excess: Array, met: Array
+        cls, S: Any, bounds: Any, answer: Answer, names: Sequence[Name], rules: Sequence[Rule]
     ) -> "Edges":
-        """From K's entries and diagonal, Wᵢⱼ − Sᵢⱼ, and the bounds for the entries' signs."""
+        """For a positive definite K. It reads S and K⁻¹ only on K's entries."""
+        (i, j, entries), (W, log_det_K) = answer.edges, answer.inverted
+        diagonal, met = answer.K.diagonal(), np.where(entries < 0, *bounds.at(i, j))
         partial, forbidden = np.abs(entries) / np.sqrt(diagonal[i] * diagonal[j]), np.isinf(met)
-        bound = np.where(forbidden, 0.0, met)
-        return cls(i, j, partial, partial * forbidden, bound, np.abs(excess - bound))
+        wrong, fitted = partial * forbidden, S[i, j] + np.where(forbidden, 0.0, met)
+        partial, slack = partial - wrong, np.abs(W[i, j] - fitted)
 
+        def edge(k: int) -> str:
+            return place(names, i.item(k), j.item(k))
 
-def edge_conditions(
-    edges: Edges, rounding: float, names: Sequence[Name], rules: tuple[Rule, Rule, Rule]
-) -> tuple[Condition, Condition]:
-    """Conditions (a) and (c)."""
-
-    def edge(k: int) -> str:
-        return place(names, edges.i.item(k), edges.j.item(k))
-
-    slackness = (edges.partial - edges.wrong) * (edges.slack + rounding)
-    return rules[0].at_worst(edges.wrong, edge), rules[2].at_worst(slackness, edge)
+        slackness = partial * (slack + rounding_error(answer.K))
+        conditions = rules[0].at_worst(wrong, edge), rules[2].at_worst(slackness, edge)
+        primal = log_det_K - float(diagonal.dot(S.diagonal()) + entries.dot(fitted))
+        return cls(partial, fitted, slack, conditions, primal)
 
 
 def check(
@@ -127,24 +121,19 @@ def check(
     bounds: Bounds,
     answer: Answer,
     names: Sequence[Name],
-    rules: tuple[Rule, Rule, Rule],
+    rules: Sequence[Rule],
     tol: float,
 ) -> Certificate:
     """Conditions (a), (b) and (c), worded by `rules`, and both objectives."""
-    K, (W, log_det_K) = answer.K, answer.inverted
+    K, (W, _) = answer.K, answer.inverted
     if W is None:
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
 
-    (i, j, entries), diagonal = answer.edges, K.diagonal()
-    observed, rounding = S[i, j], rounding_error(K)
-    edges = Edges.of(i, j, entries, diagonal, W[i, j] - observed, bounds.met(i, j, entries))
+    (i, j, entries), diagonal, rounding = answer.edges, K.diagonal(), rounding_error(K)
+    partial, fitted, slack, (signs, slackness), primal = Edges.of(S, bounds, answer, names, rules)
     outside, worst = _outside(W, S, bounds)
-    primal_feasibility, slackness = edge_conditions(edges, rounding, names, rules)
     dual_feasibility = rules[1].measured(outside + rounding, place(names, *worst))
-    symmetry = DEFINITE.measured(answer.asymmetry)
-    conditions = symmetry, primal_feasibility, dual_feasibility, slackness
-    fitted, slack = observed + edges.bound, edges.slack
-    primal = log_det_K - float(diagonal.dot(S.diagonal()) + entries.dot(fitted))
+    conditions = DEFINITE.measured(answer.asymmetry), signs, dual_feasibility, slackness
 
     # The dual point V is W moved into its bounds. On its edges the optimal W is at the bound, and
     # putting V there makes the gap of second order.
@@ -156,7 +145,7 @@ def check(
     if squares <= NEGLIGIBLE * tol:
         return Certificate(conditions, primal, primal + squares + rounding, tol)
     V = bounds.clipped(_with_variances_of(S, W) if diagonal.max() > LARGE else W.copy(), S)
-    tight = edges.partial - edges.wrong > slack
+    tight = partial > slack
     V[i[tight], j[tight]] = fitted[tight]
     return Certificate(conditions, primal, rounding - log_det(V, overwrite=True) - len(S), tol)
 
@@ -173,15 +162,12 @@ def _with_variances_of(S: Array, W: Array) -> Array:
 
 def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int]]:
     """How far W is outside its bounds at most, and where. An entry that is NaN is the furthest."""
-    p, misses = len(S), np.abs(W.diagonal() - S.diagonal())
+    excess, (lower, upper) = W - S, bounds.at()
+    variances, misses = np.abs(excess.diagonal()), excess - upper
+    np.maximum(misses, np.subtract(lower, excess, out=excess), out=misses)
+    misses.ravel()[:: len(S) + 1] = variances
     k = int(misses.argmax())
-    largest, place = misses.item(k), k * (p + 1)
-    for band in bands(p):
-        excess = W[band] - S[band]
-        for miss, k in bounds.furthest(excess, band):
-            if miss > largest or math.isnan(miss):
-                largest, place = miss, band.start * p + k
-    return largest, divmod(place, p)
+    return misses.item(k), divmod(k, len(S))
 
 
 def place(names: Sequence[Name], i: int, j: int) -> str:

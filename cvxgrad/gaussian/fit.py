@@ -155,7 +155,7 @@ class GaussianFit(GraphFit, Density, Sampler):
     @property
     def biased(self) -> bool:
         """Whether a penalty, a search or a constraint shaped the edges, beyond a given graph."""
-        lower, upper = self.model.bounds(self.names).rows(slice(None))
+        lower, upper = self.model.bounds(self.names).at()
         plain = (lower == upper) | (np.isinf(lower) & np.isinf(upper))
         return hasattr(self, "search") or bool(self.model.extension) or not plain.all()
 

@@ -9,23 +9,21 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
-from cvxgrad.convex.extension import Extension
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian import existence
-from cvxgrad.gaussian.bounds import Bounds, PairBounds
+from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.check import Answer, check
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.linalg import EPS, dependent_columns, inverse, is_definite, scaled
-from cvxgrad.gaussian.notation import Notation
+from cvxgrad.gaussian.linalg import EPS, among, dependent_columns, inverse, is_definite, scaled
 from cvxgrad.gaussian.pairs import as_square, in_order
 from cvxgrad.gaussian.solver import native, starts
 from cvxgrad.model import native_fit
@@ -47,37 +45,11 @@ NEARLY_DETERMINED = 1e4
 NO_MEAN = "The data came without a mean, so densities and samples are centred at 0."
 
 
-class BoundedModel(Protocol):
-    """What an instance, and the algorithms built on instances, need of a `GaussianModel`."""
-
-    @property
-    def mean(self) -> Any: ...
-
-    @property
-    def standardize(self) -> bool: ...
-
-    @property
-    def extension(self) -> Extension: ...
-
-    @property
-    def notation(self) -> Notation: ...
-
-    def bounds(self, names: Sequence[Name]) -> Bounds: ...
-
-    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None: ...
-
-    def saturated(self) -> "BoundedModel": ...
-
-    def bind_dense(self, data: Any) -> "GaussianInstance": ...
-
-    def fit(self, data: Any, **options: Any) -> GaussianFit: ...
-
-
 @dataclass(frozen=True, eq=False)
 class GaussianInstance:
-    """The bounded problem for one model and one sample. Raises NoMLEError for a constant column."""
+    """The bounded problem of a `GaussianModel`. Raises NoMLEError for a constant column."""
 
-    model: BoundedModel
+    model: Any
     sample: Covariance
 
     shared: ClassVar[tuple[str, ...]] = ("correlation", "_notices")
@@ -92,7 +64,7 @@ class GaussianInstance:
                 constant,
             )
 
-    def under(self, model: BoundedModel) -> Self:
+    def under(self, model: Any) -> Self:
         """The same sample under the same kind of model with another penalty."""
         other = type(self)(model, self.sample)
         vars(other).update({name: getattr(self, name) for name in self.shared})
@@ -109,7 +81,7 @@ class GaussianInstance:
 
         They decrease. The model's own penalty must be 1, or a matrix to be multiplied.
         """
-        S, (lower, upper) = self.correlation, self.bounds.rows(slice(None))
+        S, (lower, upper) = self.correlation, self.bounds.at()
         room = np.triu(np.where(S > 0, -lower, upper), 1)
         levels = np.abs(S[room > 0]) / room[room > 0]
         return np.sort(levels[levels > 0])[::-1]
@@ -182,14 +154,11 @@ class GaussianInstance:
         return self._answer(_inverse_of(scaled(found, 1 / self._deviations)))
 
     def given(self, params: Mapping[str, Any]) -> Answer:
-        K, asymmetry = self._symmetrized(params)
+        K, asymmetry = self.standardized(params)
         return replace(self._answer(K), asymmetry=asymmetry)
 
-    def standardized(self, params: Mapping[str, Any]) -> Array:
-        """The K that a user passed to `certify`, on the correlation scale."""
-        return self._symmetrized(params)[0]
-
-    def _symmetrized(self, params: Mapping[str, Any]) -> tuple[Array, float]:
+    def standardized(self, params: Mapping[str, Any]) -> tuple[Any, float]:
+        """The K that a user passed to `certify`, on the correlation scale, and its asymmetry."""
         units = {"precision": self.sample.scale, "scaled_precision": self._deviations}
         units["covariance"] = 1 / self.sample.scale
         if len(params) != 1 or not params.keys() <= units.keys():
@@ -198,30 +167,30 @@ class GaussianInstance:
                 f"scaled_precision=; got {listing(params) or 'none'}."
             )
         ((kind, value),) = params.items()
+        matrix = scaled(self._square(value, kind), units[kind])
+        root = np.sqrt(np.abs(matrix.diagonal()))
+        asymmetry = abs(scaled(matrix - matrix.T, 1 / np.where(root, root, 1.0))).max()
+        matrix = (matrix + matrix.T) / 2
+        return _inverse_of(matrix) if kind == "covariance" else matrix, float(asymmetry)
+
+    def _square(self, value: Any, kind: str) -> Any:
         matrix = in_order(as_square(value, kind), self.names, kind)
         if not np.isfinite(matrix).all():
             raise InputError(f"{kind} has an infinite entry.")
-        matrix = scaled(matrix, units[kind])
-        root = np.sqrt(np.abs(matrix.diagonal()))
-        asymmetry = np.abs(scaled(matrix - matrix.T, 1 / np.where(root, root, 1.0))).max()
-        matrix = (matrix + matrix.T) / 2
-        return _inverse_of(matrix) if kind == "covariance" else matrix, float(asymmetry)
+        return matrix
 
     def _answer(self, K: Array) -> Answer:
         """A K that came from outside, ready for the check."""
         return Answer(K)
 
-    def _require_same_columns(self, fit: Any) -> None:
+    def resume(self, fit: Any) -> Answer:
         if not isinstance(fit, GaussianFit) or set(fit.names) != set(self.names):
             raise InputError("start must be a Gaussian fit on the same columns.")
+        K = self._precision_of(fit)
+        return Answer(K if fit.names == self.names else among(K, positions(fit.names, self.names)))
 
-    def resume(self, fit: Any) -> Answer:
-        self._require_same_columns(fit)
-        K = fit.standardized_precision
-        if fit.names != self.names:
-            order = positions(fit.names, self.names)
-            K = K[np.ix_(order, order)]
-        return Answer(K)
+    def _precision_of(self, fit: GaussianFit) -> Any:
+        return fit.standardized_precision
 
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
         guess = None if start is None or not np.isfinite(start.K).all() else start.K
@@ -235,11 +204,8 @@ class GaussianInstance:
         They arise where Kᵢⱼ = 0 and Wᵢⱼ is at its bound, as when S is exactly of the model's form.
         """
         i, j, entries = answer.edges
-        faint = np.abs(entries) < FAINT * tol
-        if not np.count_nonzero(faint):
-            return answer
-        faint &= np.less(*self.bounds.at(i, j))
-        if not faint.any():  # The model states these edges, so they stay.
+        faint = (np.abs(entries) < FAINT * tol) & np.less(*self.bounds.at(i, j))
+        if not faint.any():  # Edges that the model states stay, however faint.
             return answer
         K = starts.without(answer.K, i[faint], j[faint], self.correlation)
         pruned = replace(answer, K=K)
@@ -249,42 +215,24 @@ class GaussianInstance:
         return self._check(self.correlation, point, tol)
 
     def _check(self, S: Array, point: Answer, tol: float) -> Certificate:
-        found = check(S, self.bounds, point, self.names, self.model.notation.conditions, tol)
+        rules = self.model.notation.conditions
+        return self._on_scale(check(S, self.bounds, point, self.names, rules, tol))
+
+    def _on_scale(self, found: Certificate) -> Certificate:
+        """The certificate with its objectives on the model's scale."""
         if self.model.standardize:
             return found
         return replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
 
     def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
-        K, (W, log_det) = point.K, point.inverted
+        W, log_det = point.inverted
         if W is None:
-            raise self._indefinite(stats)
-        excess, value = W - self.correlation, log_det - float(np.vdot(self.correlation, K))
-        if not self.model.standardize:
-            K, excess = scaled(K, 1 / self.sample.scale), scaled(excess, self.sample.scale)
-        params, multipliers = {"scaled_precision": K}, {"bounds": excess}
-        variables, own = self._own_results(point)
-        params, multipliers = params | variables, multipliers | own
-        free = self._free_entries(point)
-        return self._fit(point, certificate, stats, params, multipliers, value, free)
-
-    def _indefinite(self, stats: SolverStats) -> NotCertifiedError:
-        return NotCertifiedError(
-            f"The solver {stats.solver!r} stopped at a matrix that is not positive definite. "
-            "Use solver='auto' with no limit on its iterations."
-        )
-
-    def _fit(
-        self,
-        point: Answer,
-        certificate: Certificate,
-        stats: SolverStats,
-        params: Mapping[str, Any],
-        multipliers: Mapping[str, Any],
-        value: float,
-        free_entries: int,
-    ) -> GaussianFit:
-        """`value` is log det K − tr(SK) on the correlation scale."""
-        value -= 2 * float(np.log(self.sample.scale).sum())
+            raise NotCertifiedError(
+                f"The solver {stats.solver!r} stopped at a matrix that is not positive definite. "
+                "Use solver='auto' with no limit on its iterations."
+            )
+        params, multipliers, trace = self._results(point)
+        value = log_det - trace - 2 * float(np.log(self.sample.scale).sum())
         stats = replace(
             stats,
             iterations=point.iterations if stats.solver == "native" else stats.iterations,
@@ -298,8 +246,16 @@ class GaussianInstance:
             certificate=certificate,
             solver_stats=stats,
             notices=self._notices + _beyond_doubles(point.K, certificate, self.names),
-            **sample_fields(self.sample, self.model, value, free_entries),
+            **sample_fields(self.sample, self.model, value, self._free_entries(point)),
         )
+
+    def _results(self, point: Answer) -> tuple[Mapping[str, Any], Mapping[str, Any], float]:
+        """A fit's `params` and `multipliers`, and tr(SK)."""
+        K, excess = point.K, point.inverted[0] - self.correlation
+        if not self.model.standardize:
+            K, excess = scaled(K, 1 / self.sample.scale), scaled(excess, self.sample.scale)
+        (variables, own), trace = self._own_results(point), np.vdot(self.correlation, point.K)
+        return {"scaled_precision": K} | variables, {"bounds": excess} | own, float(trace)
 
     @cached_property
     def _notices(self) -> tuple[str, ...]:
@@ -323,10 +279,8 @@ class GaussianInstance:
 
     def _free_entries(self, point: Answer) -> int:
         """How many entries of K's upper triangle are not held at a bound."""
-        p, lower, upper = len(point.K), self.bounds.lower, self.bounds.upper
-        if self.bounds.is_uniform and lower.item(0) < upper.item(0):
-            return p + len(point.edges[0]) // 2
-        return (int(np.count_nonzero((point.K != 0) | (lower == upper))) + p) // 2
+        free = (point.K != 0) | np.equal(*self.bounds.at())
+        return (int(np.count_nonzero(free)) + len(free)) // 2
 
 
 def _beyond_doubles(K: Array, certificate: Certificate, names: Sequence[Name]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvxgrad.util.aliases import Array
-from cvxgrad.util.dense import cholesky, eigh, factor_inverse, factor_log_det, tiles
+from cvxgrad.util.dense import cholesky, eigh, factor_inverse, factor_log_det
 
 # An eigenvalue of a correlation matrix that is below this is taken for zero. It is well above
 # their rounding errors, and a fit that depends on a smaller one cannot be certified in doubles.
@@ -13,9 +13,6 @@ SINGULAR = 1e-11
 
 # Smaller shares of a null vector are rounding error.
 INVOLVED = 1e-6
-
-# Entries in a band of rows: the temporaries of an elementwise formula then stay in the cache.
-BAND_ENTRIES = 16_384
 
 # From this diagonal entry of K on, on the correlation scale, a problem counts as ill-conditioned.
 LARGE = 1e5
@@ -59,8 +56,10 @@ def inverse(A: Array) -> Array | None:
     return inverse_and_log_det(A)[0]
 
 
-def among(A: Array, columns: Array) -> Array:
-    """A's block on these rows and columns. It is quicker than indexing by `np.ix_`."""
+def among(A: Any, columns: Any) -> Any:
+    """The block of a dense or a CSR array on these rows and columns. It beats `np.ix_`."""
+    if not isinstance(A, np.ndarray):
+        return A[columns][:, columns]
     return A.take(columns, 0).take(columns, 1)
 
 
@@ -92,8 +91,11 @@ def dependent_columns(S: Array) -> Array:
     return np.flatnonzero(null > INVOLVED * null.max())
 
 
-def edges_of(K: Array) -> tuple[Array, Array]:
-    """The rows and columns of the nonzero entries off the diagonal, in order of rows."""
+def edges_of(K: Any) -> tuple[Array, Array]:
+    """The rows and columns of the nonzero entries off the diagonal, of a dense or a CSR array."""
+    if not isinstance(K, np.ndarray):
+        i, j = (ends.astype(np.int64) for ends in K.nonzero())
+        return i[i != j], j[i != j]
     present = (K != 0).ravel()
     present[:: len(K) + 1] = False
     return np.divmod(present.nonzero()[0], len(K))
@@ -103,8 +105,3 @@ def off_diagonal(A: Array) -> Array:
     """The entries off the diagonal, as a view of shape (p − 1, p)."""
     p = len(A)
     return A.ravel()[:-1].reshape(p - 1, p + 1)[:, 1:]
-
-
-def bands(p: int) -> list[slice]:
-    """Slices that cut a (p, p) matrix into bands of rows."""
-    return tiles(0, p, max(1, BAND_ENTRIES // p))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvxgrad.data.names import as_names, is_unnamed, positions
 from cvxgrad.errors import InputError
-from cvxgrad.gaussian.bounds import Bounds, PairBounds
+from cvxgrad.gaussian.bounds import Bounds, PairBounds, linked
 from cvxgrad.graphs.edges import Edges
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
@@ -91,11 +91,8 @@ def between_pairs(
         return None
     p, graph = len(names), None
     if edges is not None:
-        from scipy.sparse import csr_array
-
         ends = np.array(positions(names, [end for edge in edges for end in edge]), dtype=np.int64)
-        i, j = ends.reshape(-1, 2).T
-        graph = csr_array((np.ones(2 * len(i)), (np.append(i, j), np.append(j, i))), shape=(p, p))
+        graph = linked(p, ends[::2], ends[1::2])
     return PairBounds(lower, upper, np.ones(p) if signs is None else signs.astype(float), graph)
 
 

@@ -15,7 +15,7 @@ import cvxgrad as cg
 from cvxgrad.gaussian import base
 from cvxgrad.gaussian.bounds import PairBounds
 from cvxgrad.gaussian.components import components
-from cvxgrad.gaussian.wide.check import Inverse
+from cvxgrad.gaussian.wide.check import SparseAnswer
 from cvxgrad.gaussian.wide.sample import Correlations
 from cvxgrad.gaussian.wide.scan import STRIP, scan
 
@@ -70,17 +70,16 @@ def test_the_components_are_those_of_networkx(seed, p, degree):
 @pytest.mark.parametrize(("p", "degree"), [(1, 0), (300, 0.8), (600, 2), (600, 6), (70, 60)])
 def test_the_sparse_factor_gives_numpys_inverse(p, degree):
     K = sparse.block_diag([random_precision(p, degree, seed) for seed in (0, 1)], format="csr")
-    W, found = np.linalg.inv(K.toarray()), Inverse.of(K)
-    assert found.factor.log_det == pytest.approx(np.linalg.slogdet(K.toarray())[1])
-    np.testing.assert_allclose(found.variances, W.diagonal())
-    np.testing.assert_allclose(found.covariances, W[found.i, found.j])
-    order, X = found.factor.pattern.order, np.empty((2 * p + 1, STRIP))
+    W, (found, log_det) = np.linalg.inv(K.toarray()), SparseAnswer(K).inverted
+    assert log_det == pytest.approx(np.linalg.slogdet(K.toarray())[1])
+    np.testing.assert_allclose(found[K.nonzero()], W[K.nonzero()])
+    order, X = found.pattern.order, np.empty((2 * p + 1, STRIP))
     for first in range(0, 2 * p, STRIP):
         strip = slice(first, min(first + STRIP, 2 * p))
-        slots = found.factor.columns(strip, X)
+        slots = found.columns(strip, X)
         expected = W[np.ix_(order[first:], order[strip])]
         np.testing.assert_allclose(X[slots[first:], : expected.shape[1]], expected, atol=1e-12)
-    assert Inverse.of(sparse.csr_array(K - 0.31 * sparse.eye_array(2 * p))) is None
+    assert SparseAnswer(sparse.csr_array(K - 0.31 * sparse.eye_array(2 * p))).inverted[0] is None
 
 
 @pytest.mark.parametrize("distance", [1e-10, -1e-10])

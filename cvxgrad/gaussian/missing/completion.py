@@ -10,7 +10,6 @@ from cvxgrad.data.covariance import Covariance, as_covariance, is_covariance
 from cvxgrad.data.table import Table, as_table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.instance import BoundedModel
 from cvxgrad.gaussian.limits import require_room
 from cvxgrad.gaussian.linalg import scaled
 from cvxgrad.gaussian.missing.imputation import IncompleteRows
@@ -33,7 +32,7 @@ class Completion:
     A point holds the means of x (p,) and of xxᵀ (p, p), flattened together.
     """
 
-    def __init__(self, model: BoundedModel, table: Table) -> None:
+    def __init__(self, model: Any, table: Table) -> None:
         require_room(table.p, "The covariance that EM completes", "Fill in or drop the gaps.")
         seen = ~np.isnan(table.values)
         self.table = table = table.take(seen.any(axis=1))
@@ -50,7 +49,7 @@ class Completion:
         self.center, self.scale = np.asarray(margins.mean), margins.scale
         self.rows = IncompleteRows((table.values - self.center) / self.scale, table.frequencies)
 
-    def under(self, model: BoundedModel) -> "Completion":
+    def under(self, model: Any) -> "Completion":
         """The same rows, with another model that has the same `mean`."""
         other = copy(self)
         other.model = model

@@ -18,7 +18,6 @@ from cvxgrad.data.table import Table
 from cvxgrad.errors import NoMLEError
 from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.fit import GaussianFit
-from cvxgrad.gaussian.instance import BoundedModel
 from cvxgrad.gaussian.linalg import is_definite, rounding_error, scaled
 from cvxgrad.gaussian.missing.collapse import require_no_collapse
 from cvxgrad.gaussian.missing.completion import Completion
@@ -65,7 +64,7 @@ LONGEST_REACH = 1e12
 
 
 @one_thread()
-def fit_em(model: BoundedModel, table: Table, **options: Any) -> GaussianFit:
+def fit_em(model: Any, table: Table, **options: Any) -> GaussianFit:
     """As `model.fit`, for rows whose cells are missing at random."""
     problem = Completion(model, table)
     return with_deviance(problem, stationary_fit(problem, **options))
@@ -109,19 +108,17 @@ def with_deviance(problem: Completion, fit: GaussianFit) -> GaussianFit:
 
 
 @one_thread()
-def certify_em(
-    model: BoundedModel, table: Table, params: Mapping[str, Any], tol: float
-) -> Certificate:
+def certify_em(model: Any, table: Table, params: Mapping[str, Any], tol: float) -> Certificate:
     """As `model.certify`. The mean is taken to be the best one for the given matrix."""
     problem = Completion(model, table)
 
     def step(point: Array) -> tuple[Array, float]:
         instance = model.bind_dense(problem.covariance(point))
-        K = instance.standardized(params)
+        K = instance.standardized(params)[0]
         return problem.expect(problem.split(point)[0], K, instance.sample.scale)[0], 0.0
 
     point = problem.first_moments()
-    if definite := is_definite(model.bind_dense(problem.covariance(point)).standardized(params)):
+    if definite := is_definite(model.bind_dense(problem.covariance(point)).standardized(params)[0]):
         point, _ = expectation_maximisation(step, point, tol=MARGIN**3 * tol)
     instance = model.bind_dense(problem.covariance(point))
     answer = instance.given(params)

@@ -120,7 +120,7 @@ def _longest_difference(W: Array, K: Array) -> float:
 def _calls_for_deflation(steps: list[float], K: Array) -> bool:
     is_slow = len(steps) >= UNDEFLATED and steps[-1] > SLOW_RATE * steps[-2]
     most = CROWDED * K.size
-    return is_slow and most > LEAST_ENTRIES and most > np.count_nonzero(K != 0) > LEAST_ENTRIES
+    return is_slow and most > LEAST_ENTRIES and most > int(np.count_nonzero(K != 0)) > LEAST_ENTRIES
 
 
 def _has_stalled(steps: list[float]) -> bool:

@@ -76,7 +76,7 @@ class Deflation:
     def _outside(self, rows: slice, change: Array | float) -> float:
         """How far these rows of W would typically be from their bounds."""
         excess = self.W[rows] - self.S[rows] + change
-        return float(np.mean((excess - excess.clip(*self.bounds.rows(rows))) ** 2)) ** 0.5
+        return float(np.mean((excess - excess.clip(*self.bounds.at(rows))) ** 2)) ** 0.5
 
 
 def _equation(K: Array, eigenvalues: Array, basis: Array, image: Array) -> tuple[Array, Array]:

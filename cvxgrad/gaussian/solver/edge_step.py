@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import EPS, bands
+from cvxgrad.gaussian.linalg import EPS
 from cvxgrad.gaussian.solver.curvature import curvature
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import tiles
 
 # Pairs that may join in one step, for each column.
 JOINERS = 2
@@ -49,7 +50,7 @@ def coordinates(S: Array, bounds: Bounds, K: Array, W: Array) -> Coordinates:
     p = len(S)
     G = W - S
     present = K != 0
-    lower, upper = bounds.rows(slice(None))
+    lower, upper = bounds.at()
     joining = ((lower > G) | (upper < G)) > present
     if p > THIN_COLUMNS and np.count_nonzero(present) < THIN * p:
         joining = _worst_in_each_row(G, bounds, W, joining, 1)
@@ -78,17 +79,13 @@ def _worst_in_each_row(G: Array, bounds: Bounds, W: Array, joining: Array, count
     """A mask of the `count` joining pairs in each row that would gain most as edges."""
     deviation = np.sqrt(W.diagonal())
     chosen = np.zeros(W.shape, dtype=bool)
-    for band in bands(len(W)):
-        lower, upper = bounds.rows(band)
+    for band in tiles(0, len(W)):
+        lower, upper = bounds.at(band)
         excess = np.where(joining[band], np.maximum(lower - G[band], G[band] - upper), 0.0)
         excess /= np.maximum(deviation[band, None] * deviation - np.abs(W[band]), EPS)
-        rows = np.arange(len(excess))
-        for _ in range(count):
-            worst = excess.argmax(axis=1)
-            joins = excess[rows, worst] > 0
-            chosen[band.start + rows[joins], worst[joins]] = True
-            excess[rows, worst] = 0.0
-    return chosen
+        worst = np.argpartition(-excess, count, axis=1)[:, :count]
+        np.put_along_axis(chosen[band], worst, True, axis=1)
+    return chosen & joining
 
 
 def bounded_step(W: Array, at: Coordinates) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import LARGE, among, inverse, log_det, set_among
+from cvxgrad.gaussian.linalg import among, edges_of, log_det, set_among
 from cvxgrad.gaussian.solver import methods, starts
 from cvxgrad.gaussian.solver.completion import complete
 from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
@@ -45,15 +45,11 @@ def solve(
 def maximize(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool | None = None
 ) -> Progress:
-    """Split the problem into independent blocks, and solve each. A forest has a closed form."""
+    """Split the problem into independent blocks, and solve each."""
     p, settings = len(S), Settings(MARGIN * settings.tol, settings.max_iter)
     if not (p > MAX_UNCOMPILED if compiled is None else compiled):
         return methods.maximize(S, bounds, start, settings, compiled=False)
-    linked = bounds.exclude_zero(S)
-    np.fill_diagonal(linked, False)
-    parts, is_forest = _split(linked)
-    if is_forest and (closed := _closed_form(S, bounds, linked)) is not None:
-        return Progress(closed, 1, True)
+    parts = _split(bounds.exclude_zero(S))
     if parts and len(parts[0]) == p:
         return _large_block(S, bounds, start, settings)
     K, iterations, converged = np.eye(p), 1, True
@@ -65,28 +61,14 @@ def maximize(
     return Progress(K, iterations, converged)
 
 
-def _split(linked: Array) -> tuple[list[Array], bool]:
-    """The blocks of the graph with this mask, and whether it has no cycle."""
+def _split(linked: Array) -> list[Array]:
+    """The blocks of the graph with this mask, without the single columns."""
     from cvxgrad.gaussian.components import blocks, components
 
-    p = len(linked)
-    if np.count_nonzero(linked[0]) == p - 1 > 0:  # This spares listing all p² pairs.
-        return [np.arange(p)], False
-    i, j = np.divmod(np.flatnonzero(linked), p)
-    labels = components(p, i, j)
-    sizes = np.bincount(labels)
-    return blocks(labels, sizes[labels] > 1), len(i) == 2 * (p - np.count_nonzero(sizes))
-
-
-def _closed_form(S: Array, bounds: Bounds, linked: Array) -> Array | None:
-    """The fit on a forest, if it leaves the other pairs within their bounds too."""
-    r = bounds.clipped(np.zeros(S.shape), S) * linked
-    if np.abs(r).max() > 1 - 1 / LARGE or (W := inverse(K := starts.forest_precision(r))) is None:
-        return None
-    lower, upper = bounds.rows(slice(None))
-    outside = ((S + lower > W) | (S + upper < W)) > linked
-    np.fill_diagonal(outside, False)
-    return None if outside.any() else K
+    if len(linked) > 1 and linked[0, 1:].all():  # This spares listing all p² pairs.
+        return [np.arange(len(linked))]
+    labels = components(len(linked), *edges_of(linked))
+    return blocks(labels, np.bincount(labels)[labels] > 1)
 
 
 def _large_block(S: Array, bounds: Bounds, start: Array | None, settings: Settings) -> Progress:

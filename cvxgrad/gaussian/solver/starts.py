@@ -6,7 +6,7 @@ S is a correlation matrix throughout.
 import numpy as np
 
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import SINGULAR, bands, edges_of, inverse, is_definite, off_diagonal
+from cvxgrad.gaussian.linalg import SINGULAR, edges_of, inverse, is_definite, off_diagonal
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import cholesky
 
@@ -48,9 +48,8 @@ def feasible_covariance(S: Array, bounds: Bounds) -> Array | None:
     if signs is not None and (W := _toward_equal_correlations(S, bounds, signs)) is not None:
         return W
     W = bounds.clipped(np.zeros(S.shape), S)
-    if all(np.abs(W[band]).sum(axis=1).max() < 2 - LEAST_VARIANCE for band in bands(len(S))):
+    if np.abs(W).sum(axis=1).max() < 2 - LEAST_VARIANCE:
         return W  # Its diagonal dominates.
-    del W
     t = shrinkage(S, bounds)
     if t < SINGULAR**0.5 and not is_definite(S):
         return None
@@ -66,9 +65,8 @@ def _toward_equal_correlations(S: Array, bounds: Bounds, signs: Array) -> Array 
     else:
         level = off_diagonal(S * np.outer(signs, signs) + bounds.flipped(signs).lower).max()
     for t in (0.1, 1.0):  # The whole way is needed only if S is indefinite.
-        W = (1 - t) * S
-        for band in bands(len(S)):
-            W[band] += t * max(level, 0.0) * signs[band, None] * signs
+        W = np.outer(t * max(level, 0.0) * signs, signs)
+        W += (1 - t) * S
         np.fill_diagonal(W, 1.0)
         if cholesky(W) is not None:
             return W
@@ -87,7 +85,7 @@ def covariance_near(K: Array, S: Array, bounds: Bounds) -> Array | None:
 def allowed_precision(K: Array, S: Array, bounds: Bounds) -> Array:
     """K without its entries of a forbidden sign. It may no longer be positive definite."""
     i, j = edges_of(K)
-    forbidden = np.isinf(bounds.met(i, j, K[i, j]))
+    forbidden = np.isinf(np.where(K[i, j] < 0, *bounds.at(i, j)))
     return without(K, i[forbidden], j[forbidden], S)
 
 
@@ -109,11 +107,7 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
     np.fill_diagonal(nearest, 0.0)
     closest = np.zeros((p, p), dtype=bool)
     closest[np.arange(p), np.abs(nearest).argmax(axis=1)] = True
-    return forest_precision(nearest.clip(SINGULAR - 1, 1 - SINGULAR) * (closest | closest.T))
-
-
-def forest_precision(r: Array) -> Array:
-    """The K whose inverse has a unit diagonal, and is r (p, p) on the edges of r's forest."""
+    r = nearest.clip(SINGULAR - 1, 1 - SINGULAR) * (closest | closest.T)
     K = -r / (1 - r * r)
     np.fill_diagonal(K, 1 - (K * r).sum(axis=1))
     return K

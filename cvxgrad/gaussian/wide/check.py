@@ -13,107 +13,83 @@ and a row sum bounds ‖P‖. Otherwise no bound is claimed.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from cvxgrad.certificate import Certificate, Rule
-from cvxgrad.gaussian.bounds import PairBounds
-from cvxgrad.gaussian.check import Edges, edge_conditions, place
+from cvxgrad.gaussian.bounds import PairBounds, linked
+from cvxgrad.gaussian.check import Answer, Edges, place
 from cvxgrad.gaussian.limits import MAX_DENSE, TooDenseError
-from cvxgrad.gaussian.linalg import rounding_error
+from cvxgrad.gaussian.linalg import edges_of, rounding_error
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.gaussian.wide.factor import Factor
 from cvxgrad.gaussian.wide.pattern import analyse
 from cvxgrad.gaussian.wide.sample import Correlations
 from cvxgrad.gaussian.wide.scan import Outside, scan
-from cvxgrad.util.aliases import Array, Name
+from cvxgrad.util.aliases import Name
 
 # The solver's ordering may have been luckier than the check's.
 MAX_CORE = 1.2 * MAX_DENSE
 
 
 @dataclass(frozen=True, eq=False)
-class Inverse:
-    """K's factor, and W on the diagonal and at the pairs i > j: K's edges, and any others asked."""
+class SparseAnswer(Answer):
+    """An `Answer` whose K is a CSR array. `graph` holds the only pairs with finite bounds."""
 
-    factor: Factor
-    variances: Array
-    i: Array
-    j: Array
-    entries: Array
-    covariances: Array
+    graph: Any = None
 
-    @classmethod
-    def of(cls, K: Any, also: Any = None) -> "Inverse | None":
-        """None unless K is positive definite. `also` is a sparse matrix of more pairs."""
-        p = K.shape[0]
-        listed = sparse.tril(K if also is None else abs(K) + also, -1, format="coo")
-        i, j, every = listed.row.astype(np.int64), listed.col.astype(np.int64), np.arange(p)
-        entries = listed.data if also is None else entries_at(K, i, j)
-        pattern = analyse(p, i, j)
+    @cached_property
+    def inverted(self) -> tuple[Any, float]:
+        """In place of K⁻¹ a `Factor`, which has its entries on K's edges and on the `graph`."""
+        entries, edges = self.K.tocoo(), linked(self.K.shape[0], *self.edges[:2])
+        pattern = analyse(edges if self.graph is None else edges + self.graph)
         if pattern.largest_core > MAX_CORE:
             raise TooDenseError(
                 f"The factor of this matrix has a dense block of {pattern.largest_core:,} columns; "
                 f"the limit is {MAX_DENSE:,}."
             )
-        places = pattern.places(np.concatenate([every, i]), np.concatenate([every, j]))
-        factor = Factor.of(pattern, places, np.concatenate([K.diagonal(), entries]))
-        if factor is None:
-            return None
-        return cls(factor, factor.inverse[places[:p]], i, j, entries, factor.inverse[places[p:]])
-
-
-def entries_at(K: Any, i: Array, j: Array) -> Array:
-    """The entries of a CSR array at a list of pairs."""
-    return K[i, j] if len(i) else np.zeros(0)
+        entries.eliminate_zeros()
+        factor = Factor.of(pattern, pattern.places(*entries.coords), entries.data)
+        return factor, -np.inf if factor is None else factor.log_det
 
 
 def check(
     S: Correlations,
     bounds: PairBounds,
-    K: Any,
-    inverse: Inverse | None,
-    asymmetry: float,
+    answer: SparseAnswer,
     names: Sequence[Name],
-    rules: tuple[Rule, Rule, Rule],
+    rules: Sequence[Rule],
     tol: float,
 ) -> Certificate:
-    """For a symmetric CSR array K, and its `Inverse` on the pairs of any graph in `bounds`."""
-    if inverse is None:
+    """The `answer` must have the graph of the `bounds`."""
+    (W, _), rounding, every = answer.inverted, rounding_error(answer.K), np.arange(len(S))
+    if W is None:
         return Certificate((DEFINITE.measured(np.inf),), -np.inf, np.inf, tol)
-    i, j, entries, diagonal = inverse.i, inverse.j, inverse.entries, K.diagonal()
-    observed, (lower, upper), rounding = S.at(i, j), bounds.at(i, j), rounding_error(K)
-    excess, on = inverse.covariances - observed, entries != 0
-    met = np.where(entries < 0, lower, upper)[on]
-    edges = Edges.of(i[on], j[on], entries[on], diagonal, excess[on], met)
-    if bounds.graph is None:
-        outside = scan(S, bounds, inverse.factor)
-    else:  # No other pair has a finite bound.
-        misses = np.maximum(np.maximum(lower - excess, excess - upper), 0.0)
-        outside = Outside(i, j, misses, np.zeros(len(S)))
-
-    errors, every = np.abs(inverse.variances - 1), np.arange(len(S))
+    _, _, slack, (signs, slackness), primal = Edges.of(S, bounds, answer, names, rules)
+    outside = scan(S, bounds, W) if bounds.graph is None else _outside_on_graph(S, bounds, W)
+    errors = np.abs(W[every, every] - 1)
     rows, columns = np.concatenate([every, outside.i]), np.concatenate([every, outside.j])
     misses = np.concatenate([errors, outside.excess]) + rounding
     dual_feasibility = rules[1].at_worst(misses, lambda k: place(names, rows[k], columns[k]))
-    primal_feasibility, slackness = edge_conditions(edges, rounding, names, rules)
-    conditions = DEFINITE.measured(asymmetry), primal_feasibility, dual_feasibility, slackness
+    conditions = DEFINITE.measured(answer.asymmetry), signs, dual_feasibility, slackness
 
-    linear = diagonal.sum() + 2 * entries[on] @ (observed[on] + edges.bound)
-    primal = inverse.factor.log_det - float(linear)
-    squares = _squared_eigenvalues(diagonal, errors, edges, outside)
+    # The bound on Σ x². Edges are listed in both triangles, and pairs outside in one.
+    (i, j, entries), diagonal = answer.edges, answer.K.diagonal()
+    row_sums = np.bincount(i, np.abs(entries) / np.sqrt(diagonal[i] * diagonal[j]), len(S))
+    on_edges = (diagonal[i] * diagonal[j]) @ slack**2
+    listed = (diagonal[outside.i] * diagonal[outside.j]) @ outside.excess**2
+    unlisted = diagonal.sum() * (diagonal @ outside.rest**2)
+    moves = diagonal**2 @ errors**2 + on_edges + 2 * (listed + unlisted)
+    squares = float((1 + row_sums.max()) ** 2 * moves)
     dual = primal + squares + rounding if squares <= 1 / 4 else np.inf
     return Certificate(conditions, primal, dual, tol)
 
 
-def _squared_eigenvalues(diagonal: Array, errors: Array, edges: Edges, outside: Outside) -> float:
-    """The bound on Σ x², where `errors` are those of W's diagonal."""
-    p = len(diagonal)
-    row_sums = np.bincount(edges.i, edges.partial, p) + np.bincount(edges.j, edges.partial, p)
-    on_edges = (diagonal[edges.i] * diagonal[edges.j]) @ edges.slack**2
-    listed = (diagonal[outside.i] * diagonal[outside.j]) @ outside.excess**2
-    unlisted = diagonal.sum() * (diagonal @ outside.rest**2)
-    moves = diagonal**2 @ errors**2 + 2 * (on_edges + listed + unlisted)
-    return float((1 + row_sums.max()) ** 2 * moves)
+def _outside_on_graph(S: Correlations, bounds: PairBounds, W: Factor) -> Outside:
+    """As `scan`, where no pair off the graph has a finite bound."""
+    i, j = edges_of(bounds.graph)
+    i, j = i[i > j], j[i > j]
+    excess = W[i, j] - S[i, j]
+    return Outside(i, j, np.abs(excess - excess.clip(*bounds.at(i, j))), np.zeros(len(S)))

@@ -49,6 +49,10 @@ class Factor:
         _invert(pattern, lower, values)
         return cls(pattern, lower, values, log_det, cores)
 
+    def __getitem__(self, pairs: tuple[Array, Array]) -> Array:
+        """Wᵢⱼ for a list of pairs within the pattern."""
+        return self.inverse[self.pattern.places(*pairs)]
+
     def columns(self, strip: slice, X: Array) -> Array:
         """Write these columns of W into rows of X, and return for each row of W its row of X.
 

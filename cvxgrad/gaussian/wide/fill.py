@@ -5,13 +5,14 @@ A pair's *level* is the penalty below which its bounds exclude Wᵢⱼ = 0.
 
 import math
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from cvxgrad.gaussian.bounds import PairBounds
+from cvxgrad.gaussian.bounds import PairBounds, linked
 from cvxgrad.gaussian.components import components
 from cvxgrad.gaussian.limits import MAX_DENSE, TooDenseError
+from cvxgrad.gaussian.linalg import edges_of
 from cvxgrad.gaussian.wide.pattern import rough_pattern
 from cvxgrad.gaussian.wide.sample import Correlations
 from cvxgrad.gaussian.wide.scan import KEPT, scan
@@ -38,17 +39,21 @@ class Levels:
 
     @classmethod
     def of(cls, S: Correlations, bounds: PairBounds) -> "Levels":
-        unpenalized = _with_penalty(bounds, 0.0)
         if bounds.graph is None:
+            lower, upper = (
+                side if math.isinf(side) else 0.0 for side in (bounds.lower, bounds.upper)
+            )
+            unpenalized = replace(bounds, lower=lower, upper=upper)
             i, j, *_ = scan(S, unpenalized, weights=1 / np.abs(bounds.units))
         else:
-            i, j = bounds.pairs
+            i, j = edges_of(bounds.graph)
         return cls.among(S, bounds, i, j)
 
     @classmethod
     def among(cls, S: Correlations, bounds: PairBounds, i: Array, j: Array) -> "Levels":
-        """Of these pairs."""
-        levels = _levels(S.at(i, j), bounds.units[i] * bounds.units[j], bounds)
+        """Of those of these pairs that have i > j."""
+        i, j = i[i > j], j[i > j]
+        levels = _levels(S[i, j], bounds.units[i] * bounds.units[j], bounds)
         order = np.argsort(-levels, kind="stable")[: np.count_nonzero(levels)]
         return cls(len(S), i[order], j[order], levels[order])
 
@@ -56,7 +61,8 @@ class Levels:
         """About the least at which the pairs above it leave no dense block beyond `core`."""
 
         def fits(count: int) -> bool:
-            return rough_pattern(self.p, self.i[:count], self.j[:count]).largest_core <= core
+            graph = linked(self.p, self.i[:count], self.j[:count])
+            return rough_pattern(graph).largest_core <= core
 
         if self.p <= core or len(self.levels) <= core:
             return 0.0
@@ -84,12 +90,12 @@ def require_sparse_pilot(S: Correlations, bounds: PairBounds) -> None:
         _refuse(f"joins over {MAX_DENSE:,} columns densely", float(np.quantile(rows, 1 - share)))
 
 
-def refuse(S: Correlations, bounds: PairBounds, i: Array, j: Array, size: int) -> NoReturn:
-    """Raise TooDenseError, as these pairs need a dense block of this size. It names a penalty."""
+def refuse(S: Correlations, bounds: PairBounds, graph: Any, size: int) -> NoReturn:
+    """Raise TooDenseError, as this graph needs a dense block of this size. It names a penalty."""
     finding = f"needs a dense block of about {size:,} columns"
     if bounds.lower == bounds.upper and bounds.graph is not None:
         raise TooDenseError(f"This graph {finding}; the limit is {MAX_DENSE:,}. Remove edges.")
-    _refuse(finding, Levels.among(S, bounds, i, j).least_penalty(MAX_DENSE // 2))
+    _refuse(finding, Levels.among(S, bounds, *edges_of(graph)).least_penalty(MAX_DENSE // 2))
 
 
 def _refuse(finding: str, penalty: float) -> NoReturn:
@@ -105,8 +111,3 @@ def _levels(S: Array, units: Array, bounds: PairBounds) -> Array:
     """For pairs with these correlations and products of units."""
     signed = S / units
     return np.abs(signed) * np.isfinite(np.where(signed > 0, bounds.lower, bounds.upper))
-
-
-def _with_penalty(bounds: PairBounds, alpha: float) -> PairBounds:
-    lower, upper = (alpha if math.isfinite(side) else abs(side) for side in bounds.sides)
-    return replace(bounds, lower=-lower, upper=upper)

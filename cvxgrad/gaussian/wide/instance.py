@@ -10,16 +10,14 @@ from scipy import sparse
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.data.names import positions
 from cvxgrad.errors import InputError
-from cvxgrad.fit import SolverStats
 from cvxgrad.gaussian.bounds import PairBounds
 from cvxgrad.gaussian.check import Answer
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.instance import FAINT, GaussianInstance
 from cvxgrad.gaussian.limits import MAX_DENSE, require_room
 from cvxgrad.gaussian.linalg import scaled
-from cvxgrad.gaussian.wide.check import Inverse, check
+from cvxgrad.gaussian.wide.check import SparseAnswer, check
 from cvxgrad.gaussian.wide.fill import Levels
 from cvxgrad.gaussian.wide.results import Excess, Expanded
 from cvxgrad.gaussian.wide.sample import Correlations, WideCovariance
@@ -29,18 +27,6 @@ from cvxgrad.util.dense import eigh, gram, product
 
 # A path stops where a dense block would have about this many columns, and each fit takes seconds.
 PATH_BLOCK = 2_000
-
-
-@dataclass(frozen=True, eq=False)
-class SparseAnswer(Answer):
-    """An `Answer` whose K is a CSR array. `graph` holds the only pairs with finite bounds."""
-
-    K: Any
-    graph: Any = None
-
-    @cached_property
-    def inverse(self) -> Inverse | None:
-        return Inverse.of(self.K, self.graph)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +45,6 @@ class WideInstance(GaussianInstance):
     def pair_bounds(self) -> PairBounds:
         """The bounds on the correlation scale."""
         bounds = self.model.pair_bounds(self.names)
-        assert bounds is not None
         return replace(bounds, units=bounds.units / self._deviations)
 
     def require_maximum(self) -> None:
@@ -75,26 +60,21 @@ class WideInstance(GaussianInstance):
     def least_penalty(self) -> float:
         return self._levels.least_penalty(PATH_BLOCK)
 
-    def given(self, params: Mapping[str, Any]) -> Answer:
-        units = {"precision": self.sample.scale, "scaled_precision": self._deviations}
-        kind, p = next(iter(params), ""), self.sample.p
-        if len(params) != 1 or kind not in units or not sparse.issparse(params[kind]):
+    def _square(self, value: Any, kind: str) -> Any:
+        p = self.sample.p
+        if kind == "covariance" or not sparse.issparse(value):
             require_room(p, "This answer", "Pass precision= as a scipy sparse array.")
-            return super().given(params)
-        K = sparse.csr_array(params[kind], dtype=float)
+            return super()._square(value, kind)
+        K = sparse.csr_array(value, dtype=float)
         if K.shape != (p, p) or not np.isfinite(K.data).all():
             raise InputError(f"{kind} must hold finite numbers, in the shape {p, p}.")
-        K, root = scaled(K, units[kind]), np.sqrt(np.abs(K.diagonal())) * units[kind]
-        asymmetry = abs(scaled(K - K.T, 1 / np.where(root, root, 1.0))).max()
-        return SparseAnswer((K + K.T) / 2, asymmetry=asymmetry, graph=self.pair_bounds.graph)
+        return K
 
-    def resume(self, fit: Any) -> Answer:
-        self._require_same_columns(fit)
-        K = scaled(fit.sparse_precision, fit.scale)
-        if fit.names != self.names:
-            order = positions(fit.names, self.names)
-            K = K[order][:, order]
-        return SparseAnswer(K)
+    def _answer(self, K: Any) -> Answer:
+        return SparseAnswer(K, graph=self.pair_bounds.graph) if sparse.issparse(K) else Answer(K)
+
+    def _precision_of(self, fit: GaussianFit) -> Any:
+        return scaled(fit.sparse_precision, fit.scale)
 
     def solve(self, start: Answer | None, settings: Settings) -> tuple[Answer, Sequence[float]]:
         bounds, guess = self.pair_bounds, None if start is None else sparse.csr_array(start.K)
@@ -116,37 +96,29 @@ class WideInstance(GaussianInstance):
         if not isinstance(point, SparseAnswer):
             return super().check(point, tol)
         problem, rules = (self.correlations, self.pair_bounds), self.model.notation.conditions
-        found = check(*problem, point.K, point.inverse, point.asymmetry, self.names, rules, tol)
-        found = replace(found, primal=found.primal + self._shift, dual=found.dual + self._shift)
+        found = self._on_scale(check(*problem, point, self.names, rules, tol))
         holds = all(condition.residual <= tol for condition in found.conditions)
         if holds and not found.ok and self.sample.p <= MAX_DENSE:
             # Where K is large, the bound from norms is loose, and a dense factor gives the gap.
             return super().check(Answer(point.K.toarray(), asymmetry=point.asymmetry), tol)
         return found
 
-    def report(self, point: Answer, certificate: Certificate, stats: SolverStats) -> GaussianFit:
-        assert isinstance(point, SparseAnswer)
-        if (inverse := point.inverse) is None:
-            raise self._indefinite(stats)
-        p, deviations, (i, j) = self.sample.p, self._deviations, (inverse.i, inverse.j)
-        observed, K = self.correlations.at(i, j), scaled(point.K, 1 / deviations)
-        params: Mapping[str, Any]
-        multipliers: Mapping[str, Any]
-        if p <= MAX_DENSE:
-            S = self._public_correlations
-            params = Expanded("scaled_precision", K)
-            multipliers = Excess("bounds", point.K, S.values, S.is_root, deviations)
-        else:
-            excess = np.where(inverse.entries, inverse.covariances - observed, 0.0)
-            half = scaled(sparse.csr_array((excess, (i, j)), shape=(p, p)), deviations)
-            params, multipliers = {"scaled_precision": K}, {"bounds": half + half.T}
-        lower, upper = self.pair_bounds.at(i, j)
-        free = p + int(np.count_nonzero((inverse.entries != 0) | (lower == upper)))
-        if self.pair_bounds.lower == self.pair_bounds.upper and self.pair_bounds.graph is None:
-            free = p * (p + 1) // 2
-        trace = point.K.diagonal().sum() + 2 * inverse.entries @ observed
-        value = inverse.factor.log_det - float(trace)
-        return self._fit(point, certificate, stats, params, multipliers, value, free)
+    def _results(self, point: Answer) -> tuple[Mapping[str, Any], Mapping[str, Any], float]:
+        (i, j, entries), (W, _), deviations = point.edges, point.inverted, self._deviations
+        observed, K = self.correlations[i, j], scaled(point.K, 1 / deviations)
+        trace = float(point.K.trace() + entries @ observed)
+        if self.sample.p > MAX_DENSE:
+            excess = sparse.csr_array((W[i, j] - observed, (i, j)), shape=K.shape)
+            return {"scaled_precision": K}, {"bounds": scaled(excess, deviations)}, trace
+        S = self._public_correlations
+        multipliers = Excess("bounds", point.K, S.values, S.is_root, deviations)
+        return Expanded("scaled_precision", K), multipliers, trace
+
+    def _free_entries(self, point: Answer) -> int:
+        p, bounds = self.sample.p, self.pair_bounds
+        if bounds.lower < bounds.upper:
+            return p + len(point.edges[0]) // 2
+        return (p + (p * p if bounds.graph is None else bounds.graph.nnz)) // 2
 
     @cached_property
     def _public_correlations(self) -> Correlations:

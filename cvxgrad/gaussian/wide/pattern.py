@@ -5,7 +5,7 @@ SuperLU orders the columns. In each component the factor starts sparse and may e
 a square matrix for LAPACK.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from scipy.sparse.linalg import spilu
 
 from cvxgrad.gaussian.components import components
 from cvxgrad.gaussian.limits import MAX_DENSE
+from cvxgrad.gaussian.linalg import among, edges_of
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.compiled import kernel, subroutine
 
@@ -64,37 +65,32 @@ class Pattern(NamedTuple):
         return _places(self, np.maximum(ranks[i], ranks[j]), np.minimum(ranks[i], ranks[j]))
 
 
-def analyse(p: int, i: Array, j: Array) -> Pattern:
-    """The pattern for a matrix with entries at these distinct pairs off its diagonal.
+def analyse(graph: Any) -> Pattern:
+    """The pattern for a matrix with the entries of a symmetric CSR mask, its diagonal included.
 
     Minimum degree gives the sparser factor, but is slow where a large core is inevitable.
     """
-    rough = rough_pattern(p, i, j)
+    rough = rough_pattern(graph)
     core, longest = rough.largest_core, np.bincount(rough.ends).max()
-    is_sparse = rough.counts.sum() < 1.2 * (p + len(i))
+    is_sparse = rough.counts.sum() < 1.2 * (len(rough.order) + graph.nnz) / 2
     if is_sparse or core > min(2 * MAX_DENSE, 0.7 * longest):
         return rough
-    return _pattern(p, i, j, "MMD_AT_PLUS_A")
+    return rough_pattern(graph, "MMD_AT_PLUS_A")
 
 
-def rough_pattern(p: int, i: Array, j: Array) -> Pattern:
-    """As `analyse`, from a quick ordering whose cores may be twice as large."""
-    return _pattern(p, i, j, "COLAMD")
-
-
-def _pattern(p: int, i: Array, j: Array, ordering: str) -> Pattern:
-    every = np.arange(p)
-    at = np.concatenate([every, i, j]), np.concatenate([every, j, i])
-    dominant = sparse.csc_array((np.where(at[0] == at[1], 1e3 * p, 1.0), at), shape=(p, p))
+def rough_pattern(graph: Any, ordering: str = "COLAMD") -> Pattern:
+    """As `analyse`, by default from a quick ordering whose cores may be twice as large."""
+    p = graph.shape[0]
+    dominant = sparse.csc_array(graph + 1e3 * p * sparse.eye_array(p))
     # scipy orders only in order to factorise. This incomplete factor drops all but its diagonal.
     options = {"SymmetricMode": True, "DiagPivotThresh": 0.0}
     ranks = spilu(dominant, 1.0, 1.0, permc_spec=ordering, options=options).perm_c
-    labels = components(p, i, j)
+    labels = components(p, *edges_of(graph))
     order = np.lexsort((ranks, labels))
     ends = np.cumsum(np.bincount(labels))[labels[order]]
-    permuted = dominant[order][:, order]
-    graph = permuted.indptr.astype(np.int64), permuted.indices.astype(np.int64)
-    return Pattern(order, ends, *_fill_in(*graph, ends))
+    permuted = among(dominant, order)
+    links = permuted.indptr.astype(np.int64), permuted.indices.astype(np.int64)
+    return Pattern(order, ends, *_fill_in(*links, ends))
 
 
 @kernel

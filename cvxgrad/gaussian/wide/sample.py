@@ -43,8 +43,11 @@ class Correlations:
         np.fill_diagonal(S, 1.0)
         return S.clip(-1.0, 1.0, out=S)
 
-    def at(self, i: Array, j: Array) -> Array:
-        """Sᵢⱼ for a list of pairs."""
+    def diagonal(self) -> Array:
+        return np.ones(len(self))
+
+    def __getitem__(self, pairs: tuple[Array, Array]) -> Array:
+        i, j = pairs
         if not self.is_root:
             return self.values[i, j]
         found = np.empty(len(i))

@@ -5,9 +5,9 @@ that the fit lacks. Correlations are multiplied out in single precision, at twic
 error is bounded, and a pair that lies within that bound of its limit is computed again in doubles.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -53,26 +53,26 @@ def scan(
     # n roundings in a sum of products of unit vectors, and one in each factor, with room to spare.
     error = (S.values.shape[1] + 8) * float(np.finfo(np.float32).eps) if S.is_root else 0.0
     limits = _Limits(bounds.lower, bounds.upper, bounds.units[order], weights[order], error)
-    task, strips, workers = _Task(S, order, limits, factor), tiles(0, p, STRIP), worker_count()
+    strips, workers = tiles(0, p, STRIP), effective_n_jobs(None)
     shares = [strips[k::workers] for k in range(min(workers, len(strips)))]
-    found = parallel_map(
-        partial(_scan_strips, task),
-        shares,
-        description="Pairs",
-        n_jobs=workers,
-        progress=False,
-        prefer="threads",
-    )
-    parts = sorted((part for share in found for part in share), key=lambda part: part[0])
-    a, b, excess, floors = map(np.concatenate, zip(*(part[1] for part in parts), strict=True))
+    found = shared_out(partial(_scan_strips, S, order, limits, factor), shares)
+    in_order = (found[k % workers][k // workers] for k in range(len(strips)))
+    a, b, excess, floors = map(np.concatenate, zip(*in_order, strict=True))
     rest = np.empty(p)
     rest[order] = floors
     return Outside(np.maximum(order[a], order[b]), np.minimum(order[a], order[b]), excess, rest)
 
 
-def worker_count() -> int:
-    """The `n_jobs` of the joblib configuration in force."""
-    return int(effective_n_jobs(None))
+def shared_out(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
+    """The results, from the workers of the joblib configuration in force."""
+    return parallel_map(
+        function,
+        tasks,
+        description="",
+        n_jobs=effective_n_jobs(None),
+        progress=False,
+        prefer="threads",
+    )
 
 
 class _Limits(NamedTuple):
@@ -93,23 +93,17 @@ class _Worst(NamedTuple):
     floors: Array
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    S: Correlations
-    order: Array
-    limits: _Limits
-    factor: Factor | None
-
-
-def _scan_strips(task: _Task, strips: list[slice]) -> list[tuple[int, Outside]]:
-    """Each strip's first column, and its pairs with later columns, in the order of the scan."""
-    S, order, p = task.S, task.order, len(task.S)
-    single = _in_single_precision(S.values, order) if S.is_root else None
-    W, slots = np.empty((1 if task.factor is None else p + 1, STRIP)), np.zeros(p, np.int64)
+def _scan_strips(
+    S: Correlations, order: Array, limits: _Limits, factor: Factor | None, strips: list[slice]
+) -> list[Outside]:
+    """The pairs of each strip's columns with later ones, in the order of the scan."""
+    p = len(S)
+    single = S.values.astype(np.float32)[order] if S.is_root else None
+    W, slots = np.empty((1 if factor is None else p + 1, STRIP)), np.zeros(p, np.int64)
     W[0], found = 0.0, []
     for strip in strips:
-        if task.factor is not None:
-            slots = task.factor.columns(strip, W)
+        if factor is not None:
+            slots = factor.columns(strip, W)
         shape = strip.stop - strip.start, KEPT
         worst = _Worst(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape[0]))
         for band in tiles(strip.start, p, BAND):
@@ -117,18 +111,11 @@ def _scan_strips(task: _Task, strips: list[slice]) -> list[tuple[int, Outside]]:
                 tile = S.values[np.ix_(order[band], order[strip])]
             else:
                 tile = single[band] @ single[strip].T
-            _sift(tile, band.start, strip.start, W, slots, S.values, order, task.limits, worst)
+            _sift(tile, band.start, strip.start, W, slots, S.values, order, limits, worst)
         columns, places = worst.excess.nonzero()
         pairs = worst.rows[columns, places], (strip.start + columns).astype(np.int32)
-        found.append((strip.start, Outside(*pairs, worst.excess[columns, places], worst.floors)))
+        found.append(Outside(*pairs, worst.excess[columns, places], worst.floors))
     return found
-
-
-def _in_single_precision(root: Array, order: Array) -> Array:
-    single = np.empty(root.shape, np.float32)
-    for part in tiles(0, len(root)):
-        single[part] = root[order[part]]
-    return single
 
 
 @subroutine
