@@ -77,16 +77,12 @@ def _labelled(data: Any, by: Any, paired: Any, weights: Any) -> dict[Any, Table]
         if isinstance(paired, bool):
             return as_table(rows, missing="keep", weights=weights, kinds=KINDS)
         table, codes, people = split_off(rows, paired)
-        given = table.origins
-        table = as_table(
-            replace(table, origins=np.arange(len(table))),
-            missing="keep",
-            weights=weights,
-            kinds=KINDS,
+        numbered = replace(table, origins=np.arange(len(table)))
+        kept = as_table(numbered, missing="keep", weights=weights, kinds=KINDS)
+        origins = None if table.origins is None else table.origins[kept.origins]
+        return replace(
+            kept, index=np.array(people, dtype=str)[codes[kept.origins]], origins=origins
         )
-        kept = table.origins
-        index = np.array(people, dtype=str)[codes[kept]]
-        return replace(table, index=index, origins=None if given is None else given[kept])
 
     if by is None:
         if not isinstance(data, Mapping):
@@ -102,13 +98,8 @@ def _aligned(groups: dict[Any, Table], by_index: bool) -> dict[Any, Table]:
     if by_index:
         groups = {label: rows.take(np.argsort(rows.index)) for label, rows in groups.items()}
     first, *others = groups.values()
-    if any(len(rows) != len(first) for rows in others) or (
-        by_index
-        and (
-            len(set(first.index)) < len(first)
-            or any((rows.index != first.index).any() for rows in others)
-        )
-    ):
+    people = [tuple(rows.index if by_index else range(len(rows))) for rows in groups.values()]
+    if len(set(people)) > 1 or len(set(people[0])) < len(first):
         raise InputError("Paired groups must hold the same people, each once. Drop the others.")
     if not first.survey and any((rows.frequencies != first.frequencies).any() for rows in others):
         raise InputError("The rows of a pair must have the same frequency.")
