@@ -46,7 +46,8 @@ def uncertainty(fit: Any, rows: Any, weights: Any, **resampling: Any) -> EdgeUnc
     def influence(part: slice) -> Array:
         s = 2.0 * counts.patterns[part] - 1
         if fit.method == "exact":  # At the maximum, the model's moments are the sample's.
-            return (np.hstack([s, s[:, i] * s[:, j]]) - likelihood.moments) @ slopes
+            moments = couplings.pack(likelihood.means, likelihood.products)
+            return (np.hstack([s, s[:, i] * s[:, j]]) - moments) @ slopes
         errors = s - np.tanh(field + s @ coupling)  # Those of each item's logistic regression.
         return np.hstack([errors, errors[:, i] * s[:, j] + errors[:, j] * s[:, i]]) @ slopes
 
