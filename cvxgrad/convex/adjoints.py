@@ -4,6 +4,7 @@ Each likely formula is tried on two random arrays. Two linear maps that agree th
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -28,7 +29,12 @@ def matching(
 
     `matrices` are constants that it may use. If `symmetric`, its symmetric part may be taken.
     """
-    for formula in _formulas(given[0].shape, results.shape[1:], matrices):
+    for formula in _formulas(results.shape[1:], matrices):
+        try:
+            if formula(given[0]).shape != results.shape[1:]:
+                continue
+        except ValueError:  # The shapes do not suit this formula.
+            continue
         values = np.array([constant(formula(each)) for each in given])
         if (factor := _ratio(results, values)) is not None:
             return factor, formula
@@ -51,36 +57,13 @@ def _ratio(result: Array, value: Array) -> float | None:
     return factor if np.allclose(result, factor * value, rtol=AGREE, atol=0) else None
 
 
-def _formulas(
-    source: tuple[int, ...], target: tuple[int, ...], matrices: Sequence[Any]
-) -> Iterator[Formula]:
-    square = len(target) == 2 and target[0] == target[1]
-    if source == target:
-        yield lambda u: u
-    if len(source) == 2 and source[::-1] == target:
-        yield lambda u: u.T
-    if source and not target:
-        yield cp.sum
-    if not source and target:
-        yield lambda u: u * np.ones(target)
-    if square and not source:
-        yield lambda u: u * np.eye(target[0])
-    if square and source == target[:1]:
-        yield cp.diag
-    for axis in range(2 * (len(source) == 2)):
-        if target == (source[1 - axis],):
-            yield lambda u, axis=axis: cp.sum(u, axis=axis)  # type: ignore[misc]
+def _formulas(shape: tuple[int, ...], matrices: Sequence[Any]) -> Iterator[Formula]:
+    """The likely formulas for a result in this shape, the simplest first."""
+    yield from (lambda u: u, cp.transpose, cp.sum, cp.diag)
+    yield from (partial(cp.sum, axis=axis) for axis in (0, 1))
+    yield lambda u: cp.multiply(u, np.ones(shape))
+    if len(shape) == 2:
+        yield lambda u: cp.multiply(u, np.eye(*shape))
     for C in matrices:
-        yield from _products(C, source, target)
-
-
-def _products(C: Any, source: tuple[int, ...], target: tuple[int, ...]) -> Iterator[Formula]:
-    if C.shape == target and source in ((), target):
-        yield lambda u: cp.multiply(C, u)
-    if C.shape == source and len(source) == 1 and not target:
-        yield lambda u: C @ u
-    for M in (C.T, C) if C.ndim == 2 and len(source) in (1, 2) else ():
-        if M.shape[1] == source[0] and (M.shape[0], *source[1:]) == target:
-            yield lambda u, M=M: M @ u  # type: ignore[misc]
-        if len(source) == 2 and M.shape[0] == source[1] and (source[0], M.shape[1]) == target:
-            yield lambda u, M=M: u @ M  # type: ignore[misc]
+        yield from (partial(cp.multiply, C), C.T.__matmul__, C.__matmul__)
+        yield from (C.T.__rmatmul__, C.__rmatmul__)

@@ -77,7 +77,7 @@ def decompose(
     for variable in variables:
         for constraint in variable.domain:
             builder.add_constraint(constraint, f"{variable.name()}_domain")
-    return builder.finished(sign, problem.objective.expr)
+    return builder.finished(sign, problem)
 
 
 class _Builder:
@@ -222,7 +222,7 @@ class _Builder:
         self.parts[name] = Part(name, source, own, is_constraint, violation, **how)
         self.terms += terms
 
-    def finished(self, sign: float, objective: Any) -> Decomposition:
+    def finished(self, sign: float, source: cp.Problem) -> Decomposition:
         if not (np.isfinite(self.c).all() and np.isfinite(self.d)):
             raise InputError("The objective holds a number that is missing or infinite.")
         terms = tuple(
@@ -230,7 +230,7 @@ class _Builder:
         )
         parts, slots = tuple(self.parts.values()), tuple(self.read.slots.values())
         return Decomposition(
-            self.c, self.d, terms, parts, slots, self.read.size, sign, objective, self.units
+            self.c, self.d, terms, parts, slots, self.read.size, sign, source, self.units
         )
 
 

@@ -12,6 +12,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxgrad.certificate import Rule
 from cvxgrad.convex.printing import Printer
 from cvxgrad.convex.recognition import atom_name
+from cvxgrad.convex.recording import Recording, listed
 from cvxgrad.convex.statements import Kept, Parameters, Statement, references, rewinding
 from cvxgrad.explanation import in_words
 
@@ -26,29 +27,26 @@ def described(constraints: Sequence[Statement], penalties: Sequence[Statement]) 
     rules: list[Rule] = []
     for kind, statements in (("constraint", constraints), ("penalty", penalties)):
         for statement in statements:
+            heading, made = f"your {kind}", _recording(statement).made
             if isinstance(statement, Kept) and statement.recordings:
-                rules += _in_full(f"your {kind}", next(iter(statement.recordings.values())).made)
+                rules += _in_full(heading, made)
             else:
-                names = dict.fromkeys(
-                    name for each in _tried(statement)[1] for name in _names(each)
-                )
+                names = dict.fromkeys(name for each in made for name in _names(each))
                 own = getattr(statement, "__name__", type(statement).__name__)
                 words = [own] * (own != "<lambda>") + list(names)[:MOST_SHOWN]
-                rules.append(in_words(f"your {kind}", ", ".join(words) or "as you wrote it"))
+                rules.append(in_words(heading, ", ".join(words) or "as you wrote it"))
     return tuple(rules)
 
 
 def variable_names(statements: Sequence[Statement]) -> set[str]:
     """The names of the variables that the statements make."""
-    names = set()
-    for statement in statements:
-        if isinstance(statement, Kept) and statement.recordings:
-            recording = next(iter(statement.recordings.values()))
-            p, made = recording.stand_ins, recording.made
-        else:
-            p, made = _tried(statement)
-        names |= {variable.name() for each in made for variable in each.variables()} - set(p)
-    return names
+    return {
+        variable.name()
+        for recording in map(_recording, statements)
+        for each in recording.made
+        for variable in each.variables()
+        if variable.name() not in recording.stand_ins
+    }
 
 
 def _in_full(heading: str, made: Sequence[Any]) -> Iterator[Rule]:
@@ -86,8 +84,10 @@ class _Trial(Parameters):
         return self._expressions.setdefault(name, cp.Variable(shape, name=name))
 
 
-def _tried(statement: Any) -> tuple[Any, Any]:
-    """The first stand-ins that the statement takes, and what it makes of them; or nothing."""
+def _recording(statement: Any) -> Recording:
+    """What it made for a fit; or else of the first stand-ins that it takes; or else nothing."""
+    if isinstance(statement, Kept) and statement.recordings:
+        return next(iter(statement.recordings.values()))
     function = statement.function if isinstance(statement, Kept) else statement
     arrays = [value for value, _ in references(function) if isinstance(value, np.ndarray)]
     sizes = dict.fromkeys(
@@ -95,5 +95,6 @@ def _tried(statement: Any) -> tuple[Any, Any]:
     )
     for columns, axes in product(sizes, product((2, 1, 0), repeat=2)):
         with suppress(Exception):  # A user's function may raise anything at a wrong shape.
-            return (p := _Trial(columns, axes)), rewinding(function, p, None)
-    return (), ()
+            made = rewinding(function, p := _Trial(columns, axes))
+            return Recording(dict(p), tuple(listed(made, not isinstance(made, cp.Expression))))
+    return Recording({}, ())

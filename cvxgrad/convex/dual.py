@@ -8,6 +8,7 @@ so x ≥ 0 gives an inequality, and an l1 penalty a box.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import eq, ge, le
 from typing import Any
 
 import cvxpy as cp
@@ -146,7 +147,7 @@ class Dual:
         c = _gradient(slot, self.problem.c)
         if not c.any():
             return []
-        constants = _arrays(self.problem.objective)[:MOST_CONSTANTS]
+        constants = _arrays(self.problem.source.objective)[:MOST_CONSTANTS]
         for given in constants:
             others = [each for each in constants if each is not given]
             found = matching([given], c[None], others, _is_symmetric(slot))
@@ -179,49 +180,50 @@ class Dual:
         if left and left[0][0] < 0:
             left, cost = ([(-k, e) for k, e in side] for side in (left, cost))
             low, high = -high, -low
-        shape = slot.columns.shape
-        lhs, rhs = total(left, shape), total([(-k, e) for k, e in cost], shape)
-        difference = total(left + cost, shape)
-        first = np.zeros(slot.columns.size, dtype=bool)
-        first[np.unique(slot.columns, return_index=True)[1]] = True
-        held = first.reshape(shape) & (slot.columns >= 0)
-        box = (low == -high) & (high > 0)
+        first = np.zeros(slot.columns.shape, dtype=bool)
+        first.flat[np.unique(slot.columns, return_index=True)[1]] = True
+        held, box = first & (slot.columns >= 0), (low == -high) & (high > 0)
         cases = {
-            "": (low == high, lambda at: at(lhs) == at(rhs)),
-            "_box": (box & np.isfinite(high), lambda at: cp.abs(at(difference)) <= _part(high, at)),
-            "_lower": (
-                ~box & (low < high) & np.isfinite(low),
-                lambda at: at(lhs) >= _plus(at, rhs, low),
-            ),
-            "_upper": (
-                ~box & (low < high) & np.isfinite(high),
-                lambda at: at(lhs) <= _plus(at, rhs, high),
-            ),
+            "": (low == high, low),
+            "_box": (box, high),
+            "_lower": (~box & (low < high), low),
+            "_upper": (~box & (low < high), high),
         }
-        for suffix, (mask, made) in cases.items():
-            if (mask & held).any():
-                yield made(_Entries(mask & held)).set_label(f"stationarity_{slot.name}{suffix}")
+        for suffix, (mask, bounds) in cases.items():
+            if (mask := mask & held & np.isfinite(bounds)).any():
+                made = _relation(suffix, left, cost, bounds, mask)
+                yield made.set_label(f"stationarity_{slot.name}{suffix}")
 
 
-@dataclass(frozen=True, eq=False)
-class _Entries:
-    """Takes the entries at `mask` from an expression."""
+def _relation(
+    kind: str, left: list[Summand], cost: list[Summand], bounds: Array, mask: Array
+) -> Any:
+    """How left + cost stands to its bounds, at the entries of the mask."""
 
-    mask: Array
+    def at(summands: list[Summand]) -> Any:
+        return _entries(total(summands, mask.shape), mask)
 
-    def __call__(self, expression: Any) -> Any:
-        mask = self.mask
-        if mask.all():
-            return expression
-        if mask.ndim == 2 and mask.shape[0] == mask.shape[1]:
-            if (mask == np.eye(len(mask), dtype=bool)).all():
-                return cp.diag(expression)
-            if (mask == ~np.tri(len(mask), dtype=bool)).all():
-                return cp.vec(cp.upper_tri(expression), order="C")
-        index = np.nonzero(mask)
-        if mask.ndim == 1 and np.ptp(index[0]) + 1 == len(index[0]):
-            return expression[int(index[0][0]) : int(index[0][-1]) + 1]
-        return expression[index]
+    bound: Any = bounds if mask.all() else bounds[mask]
+    bound = float(bound.max()) if np.ptp(bound) == 0 else bound
+    if kind == "_box":
+        return cp.abs(at(left + cost)) <= bound
+    right = at([(-k, e) for k, e in cost])
+    compare = {"": eq, "_lower": ge, "_upper": le}[kind]
+    return compare(at(left), right + bound if np.any(bound) else right)
+
+
+def _entries(expression: Any, mask: Array) -> Any:
+    """Its entries at the mask, in the plainest words."""
+    if mask.all():
+        return expression
+    if np.array_equal(mask, np.eye(len(mask))):
+        return cp.diag(expression)
+    if np.array_equal(~mask, np.tri(len(mask))):
+        return cp.vec(cp.upper_tri(expression), order="C")
+    index = np.nonzero(mask)
+    if mask.ndim == 1 and np.ptp(index[0]) + 1 == len(index[0]):
+        return expression[int(index[0][0]) : int(index[0][-1]) + 1]
+    return expression[index]
 
 
 def inner(b: Array, y: Any) -> Any:
@@ -238,15 +240,6 @@ def _summed(values: Any) -> Any:
 
 def _signed(factor: float, value: Any) -> Summand:
     return (-factor, value.args[0]) if type(value).__name__ == "NegExpression" else (factor, value)
-
-
-def _part(bounds: Array, at: _Entries) -> Any:
-    values = bounds[at.mask] if not at.mask.all() else bounds
-    return float(values.max()) if np.ptp(values) == 0 else values
-
-
-def _plus(at: _Entries, rhs: Any, bounds: Array) -> Any:
-    return at(rhs) + _part(bounds, at) if bounds[at.mask].any() else at(rhs)
 
 
 def _is_symmetric(slot: Slot) -> bool:

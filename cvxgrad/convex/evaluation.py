@@ -21,6 +21,9 @@ PRODUCTS = {"multiply", "MulExpression", "DivExpression", "kron", "conv", "convo
 # The step of a finite difference, as a share of the variables' units.
 STEP = 1e-7
 
+# This stands in for an infinity that may be multiplied by 0.
+HUGE = 1e300
+
 # No constraint counts as smaller than this share of what a unit change in the variables does to
 # it. At the default tolerance, that asks for eleven digits of them.
 SMALLEST = 1e-4
@@ -79,8 +82,13 @@ def value_of(expression: Any, point: Point) -> Array:
         return _held(expression)
     values = [value_of(each, point) for each in expression.args]
     if not isinstance(expression, AffAtom):
-        values = _in_domain(expression, [_dense(value) for value in values])
-    return _numeric(expression, values)
+        return _numeric(expression, _in_domain(expression, [_dense(value) for value in values]))
+    found = _numeric(expression, values)
+    if np.isnan(found).any():  # 0 · log 0 is 0, as it is in the terms.
+        finite = [v.clip(-HUGE, HUGE) if isinstance(v, np.ndarray) else v for v in values]
+        found = _numeric(expression, finite)
+        found[np.abs(found) > np.sqrt(HUGE)] *= np.inf
+    return found
 
 
 @np.errstate(all="ignore")

@@ -39,7 +39,9 @@ class _Writer:
     def __init__(self, problem: Decomposition) -> None:
         self.problem, self.dual = problem, Dual(problem)
         self.constraints = [part for part in problem.parts if part.is_constraint]
-        self.printer = Printer([problem.objective, *(part.source for part in self.constraints)])
+        self.printer = Printer(
+            [problem.source.objective, *(part.source for part in self.constraints)]
+        )
         self.arguments = {each: _argument(each) for each in self.dual.multipliers[:MOST_TERMS]}
 
     def rule(self, name: str, *nodes: Any, text: str = "{}", label: str = "") -> Rule:
@@ -48,7 +50,7 @@ class _Writer:
     def explanation(self, title: str) -> Explanation:
         problem, goals = self.problem, ("minimise", "maximise")[:: int(self.problem.sign)]
         labelled = [(part.name, part.source) for part in self.constraints]
-        primal = self._program(goals[0], problem.objective, labelled)
+        primal = self._program(goals[0], problem.source.objective.expr, labelled)
         lagrangian = tuple(self._lagrangian())
         labelled = [(each.label, each) for each in self.dual.constraints]
         dual = self._program(goals[1], self.dual.objective(problem.sign), labelled)

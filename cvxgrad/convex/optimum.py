@@ -20,9 +20,6 @@ from cvxgrad.convex.units import positive
 from cvxgrad.errors import CvxgradError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
 
-# If the check fails, the solver goes on from its answer to this share of the tolerance.
-FINER = 1e-4
-
 BREAKDOWN = (
     "The solver broke down without an answer. The problem may be too badly scaled for double "
     "precision, or have no point inside the domains of its functions."
@@ -38,8 +35,12 @@ NEARLY_DEPENDENT = (
 
 
 class Optimum(NamedTuple):
-    """An answer with the multipliers that its certificate rests on. That may have failed."""
+    """An answer with the multipliers that its certificate rests on. That may have failed.
 
+    `problem` holds the terms that they belong to, which may have been scaled anew.
+    """
+
+    problem: Decomposition
     answer: Answer
     certificate: Certificate
     balanced: Balance
@@ -53,7 +54,24 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
         NoMLEError: if the optimum is not attained.
         NotCertifiedError: if the solver gives no answer, or existence cannot be decided.
     """
+    found = _attempt(problem, settings, start)
+    if found.certificate or problem.size == problem.free or settings.max_iter:
+        return found
+    # The cone forms were scaled by a guess. The answer knows better.
+    sizes = {slot.variable.id: np.abs(slot.read(found.answer.x)) for slot in problem.slots}
+    units = {key: positive(np.where(size > 0, size, size.mean())) for key, size in sizes.items()}
+    rescaled = decompose(problem.source, units, [slot.variable for slot in problem.slots])
+    with suppress(CvxgradError):
+        if (again := _attempt(rescaled, settings, None)).certificate:
+            return again
+    return found
 
+
+def rescaling_optimum(source: Any, problem: Decomposition, settings: Settings, start: Any) -> Any:
+    return (found := optimum(problem, settings, start)).problem, found
+
+
+def _attempt(problem: Decomposition, settings: Settings, start: Array | None) -> Optimum:
     def solve(related: Decomposition) -> Array:
         try:
             return solve_terms(related, Settings(settings.tol)).x
@@ -62,44 +80,18 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
 
     try:
         answer = solve_terms(problem, settings, start)
-    except (NoMLEError, NotCertifiedError) as error:
+    except CvxgradError as error:  # Its verdict needs a second opinion.
         x = solve(penalised(problem, PENALTIES[0], variable_units(problem)))
         require_optimum(problem, x, None, solve)
         raise NotCertifiedError(BREAKDOWN) from error
-    found = _checked(problem, answer, settings.tol)
-    if not found.certificate.ok and settings.max_iter is None:
-        with suppress(CvxgradError):
-            answer = solve_terms(problem, Settings(settings.tol * FINER), answer.x)
-            found = (
-                again if (again := _checked(problem, answer, settings.tol)).certificate else found
-            )
-    bounded = math.isfinite(found.certificate.gap)
-    require_optimum(problem, found.answer.x, found.balanced if bounded else None, solve)
-    if not found.certificate and found.balanced.pivot < DEPENDENT:
-        return found._replace(certificate=replace(found.certificate, notes=(NEARLY_DEPENDENT,)))
-    return found
-
-
-def rescaling_optimum(
-    source: Any, problem: Decomposition, settings: Settings, start: Array | None = None
-) -> tuple[Decomposition, Optimum]:
-    """`optimum`. If that fails, the CVXPY problem `source` is decomposed in the answer's units."""
-    found = optimum(problem, settings, start)
-    if found.certificate.ok or problem.size == problem.free or settings.max_iter:
-        return problem, found
-    sizes = {slot.variable.id: np.abs(slot.read(found.answer.x)) for slot in problem.slots}
-    units = {key: positive(np.where(size > 0, size, size.mean())) for key, size in sizes.items()}
-    rescaled = decompose(source, units, [slot.variable for slot in problem.slots])
-    with suppress(CvxgradError):
-        if (again := optimum(rescaled, settings)).certificate.ok:
-            return rescaled, again
-    return problem, found
-
-
-def _checked(problem: Decomposition, answer: Answer, tol: float) -> Optimum:
     balanced = corrected(problem, answer)
-    certificate = judge(problem, answer.x, balanced, tol)
-    return Optimum(replace(answer, multipliers=balanced.multipliers), certificate, balanced)
+    certificate = judge(problem, answer.x, balanced, settings.tol)
+    require_optimum(problem, answer.x, balanced if math.isfinite(certificate.gap) else None, solve)
+    if not certificate and balanced.pivot < DEPENDENT:
+        certificate = replace(certificate, notes=(NEARLY_DEPENDENT,))
+    return Optimum(
+        problem, replace(answer, multipliers=balanced.multipliers), certificate, balanced
+    )
 
 
 def certificate_at(problem: Decomposition, x: Array, tol: float) -> Certificate:
@@ -107,10 +99,6 @@ def certificate_at(problem: Decomposition, x: Array, tol: float) -> Certificate:
     try:
         found = optimum(problem, Settings(tol))
     except CvxgradError as error:
-        return without_optimum(error, problem.sign, tol)
-    return judge(problem, x, found.balanced, tol)
-
-
-def without_optimum(error: CvxgradError, sign: float, tol: float) -> Certificate:
-    missing = Condition("existence", "an optimum exists, and is found", math.inf)
-    return Certificate((missing,), math.nan, -sign * math.inf, tol, notes=(str(error),))
+        missing = Condition("existence", "an optimum exists, and is found", math.inf)
+        return Certificate((missing,), math.nan, -problem.sign * math.inf, tol, notes=(str(error),))
+    return judge(found.problem, found.problem.pack(problem.unpack(x)), found.balanced, tol)

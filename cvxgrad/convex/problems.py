@@ -11,14 +11,13 @@ from cvxpy.reductions.solution import Solution as Unpacked
 from scipy import sparse
 
 from cvxgrad.certificate import DEFAULT_TOL, Certificate
-from cvxgrad.convex.check import judge
 from cvxgrad.convex.decomposition import decompose
 from cvxgrad.convex.dual import dual_of
 from cvxgrad.convex.notation import explanation_of
-from cvxgrad.convex.optimum import Optimum, rescaling_optimum, without_optimum
+from cvxgrad.convex.optimum import certificate_at, optimum
 from cvxgrad.convex.solver.choice import Settings, solve_program
 from cvxgrad.convex.terms import Decomposition
-from cvxgrad.errors import CvxgradError, InputError, NotCertifiedError
+from cvxgrad.errors import InputError, NotCertifiedError
 from cvxgrad.explanation import Explanation
 from cvxgrad.report.blocks import Grid, Report
 from cvxgrad.report.results import Displayed
@@ -88,14 +87,10 @@ def certify(problem: cp.Problem, tol: float = DEFAULT_TOL) -> Certificate:
     """
     require_fraction("tol", tol, "1e-7")
     terms = _decomposed(problem)
-    if unset := [slot.name for slot in terms.slots if _held(slot.variable) is None]:
+    if unset := [slot.name for slot in terms.slots if value_in(slot.variable) is None]:
         raise InputError(f"The variable {unset[0]!r} has no value. Solve the problem, or set it.")
-    values = {slot.name: _held(slot.variable) for slot in terms.slots}
-    try:
-        terms, found = rescaling_optimum(problem, terms, Settings(float(tol)))
-    except CvxgradError as error:
-        return without_optimum(error, terms.sign, float(tol))
-    return judge(terms, terms.pack(values), found.balanced, float(tol))
+    values = {slot.name: value_in(slot.variable) for slot in terms.slots}
+    return certificate_at(terms, terms.pack(values), float(tol))
 
 
 @one_thread()
@@ -123,17 +118,18 @@ def solve(
     settings = Settings.from_options(float(tol), solver_options if solver == "auto" else None)
     if solver != "auto":
         solve_program(cp.Problem(problem.objective, problem.constraints), solver, solver_options)
-        values = {slot.name: _held(slot.variable) for slot in terms.slots}
+        values = {slot.name: value_in(slot.variable) for slot in terms.slots}
         start = None if any(value is None for value in values.values()) else terms.pack(values)
     try:
-        terms, found = rescaling_optimum(problem, terms, settings, start)
+        terms, answer, certificate, _ = optimum(terms, settings, start)
     except InputError:
         raise InputError(
             "The problem is infeasible: no point satisfies all its constraints and lies in the "
             "domains of its functions. Remove or loosen a constraint."
         ) from None
-    solution = _solution(terms, found)
-    if not (certificate := found.certificate):
+    multipliers = terms.labelled(answer.multipliers)
+    solution = Solution(terms.unpack(answer.x), multipliers, certificate.primal, certificate)
+    if not certificate:
         cause = " ".join(certificate.notes) or (
             "The problem may be beyond double precision, or lack strong duality, as when no point "
             "is strictly inside its constraints."
@@ -152,15 +148,10 @@ def _decomposed(problem: cp.Problem) -> Decomposition:
     return terms
 
 
-def _held(variable: cp.Variable) -> Array | None:
+def value_in(variable: cp.Variable) -> Array | None:
+    """The value that is now in a variable, as a dense array."""
     value = variable.value_sparse if variable.attributes["sparsity"] else variable.value
     return value.toarray() if sparse.issparse(value) else value
-
-
-def _solution(terms: Decomposition, found: Optimum) -> Solution:
-    answer, certificate, _ = found
-    params, multipliers = terms.unpack(answer.x), terms.labelled(answer.multipliers)
-    return Solution(params, multipliers, certificate.primal, certificate)
 
 
 def _unpack(problem: cp.Problem, terms: Decomposition, solution: Solution) -> None:

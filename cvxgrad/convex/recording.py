@@ -1,16 +1,16 @@
 """A statement's CVXPY expressions, kept apart from the function that made them."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import symmetric_wrap
 
 from cvxgrad.convex.recognition import is_symmetric
-from cvxgrad.convex.validation import nodes, require_no_problem, require_values, shown
+from cvxgrad.convex.validation import nodes, require_shape, require_values, shown
 from cvxgrad.errors import InputError
 
 
@@ -22,21 +22,21 @@ class Recording:
     made: tuple[Any, ...]
 
     @classmethod
-    def checked(cls, stand_ins: dict[str, cp.Variable], made: list[Any]) -> "Recording":
-        """Raises InputError, naming a constraint or a penalty that is not convex."""
-        for each in made:
-            require_no_problem(each)
-            kind = "constraint" if isinstance(each, cp.Constraint) else "penalty"
-            convex = each.is_dcp() if kind == "constraint" else each.is_convex()
-            integer = any(
-                v.attributes["boolean"] or v.attributes["integer"] for v in each.variables()
+    def made_by(cls, make: Callable[[Any], Any], p: Mapping[str, Any], constrains: bool) -> Self:
+        """What `make` returns for variables like the expressions `p`, by the same names.
+
+        Raises:
+            InputError: naming a constraint or a penalty that is not convex.
+        """
+        stand_ins = {k: cp.Variable(p[k].shape, k, symmetric=is_symmetric(p[k])) for k in p}
+        made = listed(make(stand_ins), constrains)
+        if len(listed(make(stand_ins), constrains)) != len(made):
+            raise InputError(
+                "A statement made other constraints when it was called again, as if it had used up "
+                "an iterator. Make that iterator a list."
             )
-            if integer or not convex or isinstance(each, cp.FiniteSet):
-                raise InputError(
-                    f"The {kind} {shown(each)} is not convex by CVXPY's rules, so no certificate "
-                    "could cover it. A penalty must be convex, and a constraint must read convex "
-                    "<= concave or affine == affine, all in continuous variables."
-                )
+        for each in made:
+            require_shape(each, "penalty")
         return cls(stand_ins, tuple(made))
 
     def of(self, p: Mapping[str, Any]) -> list[Any]:
@@ -65,29 +65,21 @@ class Recording:
                 node.id = _new_id()
 
 
-def listed(made: Any, constrains: bool | None) -> list[Any]:
+def listed(made: Any, constrains: bool) -> list[Any]:
     """What a statement returned, as a list of its constraints or of its one penalty."""
+    if constrains:
+        constraints = made if isinstance(made, list) else [made]
+        if odd := [each for each in constraints if not isinstance(each, cp.Constraint)]:
+            raise InputError(f"subject_to needs CVXPY constraints; got {odd[0]!r}.")
+        return constraints
     penalty = cp.Constant(made) if isinstance(made, int | float) else made
-    if constrains is None:
-        constrains = not isinstance(penalty, cp.Expression)
-    if not constrains:
-        if not isinstance(penalty, cp.Expression):
-            raise InputError(f"penalized needs a CVXPY expression; got {penalty!r}.")
-        if not penalty.is_scalar():
-            raise InputError(
-                f"A penalty has the shape {penalty.shape}. Make it one number with cp.sum."
-            )
-        return [penalty]
-    constraints = list(made) if isinstance(made, Iterable) else [made]
-    for constraint in constraints:
-        if not isinstance(constraint, cp.Constraint):
-            raise InputError(f"subject_to needs CVXPY constraints; got {constraint!r}.")
-    return constraints
-
-
-def stand_ins(p: Mapping[str, Any]) -> dict[str, cp.Variable]:
-    """For each parameter, a variable with its name and shape, and symmetric if it is."""
-    return {name: cp.Variable(p[name].shape, name, symmetric=is_symmetric(p[name])) for name in p}
+    if not isinstance(penalty, cp.Expression):
+        raise InputError(f"penalized needs a CVXPY expression; got {penalty!r}.")
+    if not penalty.is_scalar():
+        raise InputError(
+            f"A penalty has the shape {penalty.shape}. Make it one number with cp.sum."
+        )
+    return [penalty]
 
 
 def _key(parameter: cp.Parameter) -> tuple[int, str]:
@@ -114,7 +106,7 @@ def _substituted(node: Any, known: dict[int, Any]) -> Any:
         raise InputError(f"A statement cannot hold {shown(node)}: {error}") from error
     if isinstance(new, cp.Constraint):
         new.id = _new_id()
-    new.label = getattr(node, "label", None)
+    new.label = node.label
     known[id(node)] = new
     return new
 

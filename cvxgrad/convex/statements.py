@@ -3,7 +3,7 @@
 import copy
 import pickle
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -80,11 +80,7 @@ class Kept:
         self._function: Statement | bytes = function
         self._values = values
 
-    def __call__(self, p: Parameters) -> Any:
-        made = self.recording(p, None).of(p)
-        return made[0] if len(made) == 1 and hasattr(made[0], "is_convex") else made
-
-    def recording(self, p: Parameters, constrains: bool | None) -> "Recording":
+    def recording(self, p: Parameters, constrains: bool) -> "Recording":
         if p.signature not in self.recordings:
             self.recordings[p.signature] = recorded(self.function, p, constrains).at(self._values)
         return self.recordings[p.signature]
@@ -113,32 +109,23 @@ class Kept:
         return self
 
 
-def keep(statement: Statement, values: dict[Any, Any]) -> Statement:
+def keep(statement: Statement, values: dict[Any, Any]) -> Any:
     """The package's own statements are immutable already, and the families know them by type."""
     ours = type(statement).__module__.startswith("cvxgrad.")
     return statement if ours else Kept(statement, values)
 
 
-def recorded(statement: Statement, p: Parameters, constrains: bool | None) -> "Recording":
-    """What a statement makes of parameters like `p`: constraints, a penalty, or for None either."""
-    from cvxgrad.convex.recording import Recording, stand_ins
+def recorded(statement: Statement, p: Parameters, constrains: bool) -> "Recording":
+    """What a statement makes of parameters like `p`: constraints, or else a penalty."""
+    from cvxgrad.convex.recording import Recording
 
     if isinstance(statement, Kept):
         return statement.recording(p, constrains)
-    named = p.holding(stand_ins(p))
-    first, second = rewinding(statement, named, constrains), rewinding(statement, named, constrains)
-    if len(first) != len(second):
-        raise InputError(
-            "A statement made other constraints when it was called again, as if it had used up "
-            "an iterator. Make that iterator a list."
-        )
-    return Recording.checked(dict(named), first)
+    return Recording.made_by(lambda named: rewinding(statement, p.holding(named)), p, constrains)
 
 
-def rewinding(function: Statement, p: Parameters, constrains: bool | None) -> list[Any]:
+def rewinding(function: Statement, p: Parameters) -> Any:
     """What `function` makes. Afterwards the iterators that it refers to, such as a zip, restart."""
-    from cvxgrad.convex.recording import listed
-
     with _REWINDING:
         iterators = {
             id(value): (value, put)
@@ -149,7 +136,8 @@ def rewinding(function: Statement, p: Parameters, constrains: bool | None) -> li
         try:
             for put, items in found:
                 put(iter(items))
-            return listed(function(p), constrains)
+            made = function(p)
+            return list(made) if isinstance(made, Iterable) else made
         finally:
             for put, items in found:
                 put(iter(items))

@@ -82,7 +82,7 @@ class Part:
 class Decomposition:
     """The primal above. x holds the `free` entries of the slots, and then the auxiliaries.
 
-    The user's CVXPY `objective` is `sign` times this one: 1 to minimise, and −1 to maximise.
+    The objective of the CVXPY problem `source` is `sign` times this one: −1 if it maximises.
     `units()` gives the sizes of the free entries that the cone forms were scaled for.
     """
 
@@ -93,7 +93,7 @@ class Decomposition:
     slots: tuple[Slot, ...]
     free: int
     sign: float
-    objective: Any = None
+    source: Any = None
     units: Callable[[], Array] | None = None
 
     @property

@@ -15,37 +15,37 @@ def require_convex(problem: Any) -> None:
     """Raise `InputError` unless this is a DCP problem in real, continuous variables."""
     if not isinstance(problem, cp.Problem):
         raise InputError(f"Expected a cvxpy.Problem; got a {type(problem).__name__}.")
-    for side in (problem.objective, *problem.constraints):
-        require_no_problem(side)
     require_values(problem.parameters())
-    for variable in problem.variables():
-        if variable.attributes["boolean"] or variable.attributes["integer"]:
+    shape = "convex" if isinstance(problem.objective, cp.Minimize) else "concave"
+    require_shape(problem.objective.expr, "objective", shape)
+    for constraint in problem.constraints:
+        require_shape(constraint, "constraint")
+
+
+def require_shape(part: Any, role: str, shape: str = "convex") -> None:
+    """The same for one constraint, or for an expression that must have this shape."""
+    for node in nodes([part]):
+        if isinstance(node, cp.Problem):
             raise InputError(
-                f"The variable {variable.name()!r} is integer, so the problem is not convex and "
+                f"{shown(part)} holds a problem of its own, from partial_optimize. Write that "
+                "problem's objective and constraints into this one."
+            )
+        if not node.args and node.is_complex():
+            raise InputError(f"{shown(node)} is complex. Write its real and imaginary parts apart.")
+        if isinstance(node, cp.Variable) and any(map(node.attributes.get, ("boolean", "integer"))):
+            raise InputError(
+                f"The variable {node.name()!r} is integer, so the problem is not convex and "
                 "no dual could prove its optimum. Use continuous variables."
             )
-    for leaf in (*problem.variables(), *problem.parameters(), *problem.constants()):
-        if leaf.is_complex():
-            raise InputError(f"{shown(leaf)} is complex. Write its real and imaginary parts apart.")
-    if not problem.objective.is_dcp():
-        shape = "convex" if isinstance(problem.objective, cp.Minimize) else "concave"
+    if not isinstance(part, cp.Constraint) and not getattr(part, f"is_{shape}")():
         raise InputError(
-            f"The objective is not {shape} by CVXPY's rules, because of "
-            f"{shown(_at_fault(problem.objective.expr, shape))}, so no certificate could cover it."
+            f"The {role} {shown(part)} is not {shape} by CVXPY's rules, because of "
+            f"{shown(_at_fault(part, shape))}, so no certificate could cover it."
         )
-    for constraint in problem.constraints:
-        if isinstance(constraint, cp.FiniteSet) or not constraint.is_dcp():
-            raise InputError(
-                f"The constraint {shown(constraint)} is not convex by CVXPY's rules, so no "
-                "certificate could cover it. It must read convex <= concave or affine == affine."
-            )
-
-
-def require_no_problem(side: Any) -> None:
-    if any(isinstance(node, cp.Problem) for node in nodes([side])):
+    if isinstance(part, cp.FiniteSet) or not part.is_dcp():
         raise InputError(
-            f"{shown(side)} holds a problem of its own, from partial_optimize. Write that "
-            "problem's objective and constraints into this one."
+            f"The constraint {shown(part)} is not convex by CVXPY's rules, so no certificate "
+            "could cover it. It must read convex <= concave or affine == affine."
         )
 
 
