@@ -31,7 +31,7 @@ _SIGNS = (
     | {"−": "-", "±": r"\pm ", "·": r"\cdot ", "∘": r"\circ ", "∧": r"\wedge ", "∨": r"\vee "}
     | {"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "⪰": r"\succeq ", "≻": r"\succ ", "∈": r"\in "}
     | {"Σ": r"\sum ", "∇": r"\nabla ", "‖": r"\|", "‖∞": r"\|_\infty ", "∞": r"\infty "}
-    | {"ᵀ": r"^\top ", "*": "^*", "…": r"\dots ", "{": r"\{", "}": r"\}", "   ": r"\quad "}
+    | {"ᵀ": r"^\top ", "…": r"\dots ", "{": r"\{", "}": r"\}", "   ": r"\quad "}
 )
 _OPERATORS = ("log", "det", "exp", "tanh", "max", "min")
 

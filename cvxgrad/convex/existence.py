@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cvxgrad.convex.atoms.cones import ConeAtom
 from cvxgrad.convex.atoms.smooth import Square
 from cvxgrad.convex.balance import Balance, balance
 from cvxgrad.convex.check import feasibility, part_values
 from cvxgrad.convex.conic.cones import Cone, pack
 from cvxgrad.convex.forms import conic_form
-from cvxgrad.convex.linear import Affine, selection
+from cvxgrad.convex.linear import Affine, selection, stacked
 from cvxgrad.convex.solver.cone_program import ConeProgram
 from cvxgrad.convex.solver.cone_program import solve as solve_cones
 from cvxgrad.convex.solver.scales import variable_units
@@ -35,6 +36,12 @@ SMOOTH_PROBE, CURVED_PROBE = 1e-10, 1e-7
 
 # A slope below the first is 0 to the solver's accuracy, and one above the second is not.
 LEVEL, RISING = 1e-9, 1e-7
+
+# A row that a direction moves by less than this share of its terms may be meant to rest.
+RESTING = 1e-6
+
+# A sum below this share of its terms is their rounding.
+ROUNDED = 1e-14
 
 # With more entries than these in its matrices, or in its smooth terms, the cone program
 # would take minutes.
@@ -82,14 +89,19 @@ def require_optimum(
             raise _runaway(problem, found[1], variable_units(problem))
         return
     search = _Search(problem)
-    if balanced is None and (d := search.steepest()) is not None:
-        raise _runaway(problem, d, search.units)
-    if not inside and (d := search.gaining(search.smooth_gain)) is not None:
-        if search.slope > LEVEL and not _never_rises(problem, x, d):
+    d = search.steepest() if balanced is None else None
+    if d is None and not inside:
+        d = search.gaining(search.smooth_gain)
+    if d is not None:
+        if not search.confirms(x, d):
             raise NotCertifiedError(UNDECIDED)
-        raise _runaway(problem, d, search.units)
+        raise _runaway(problem, search.in_x(d), search.units)
     with suppress(NotCertifiedError):  # In doubt, the penalties decide.
-        if search.gaining(search.cone_gain) is None:
+        if (d := search.gaining(search.cone_gain)) is None:
+            return
+        # However small beside the others', a net cost of the variables that move is a rise.
+        costs = search.cost * d * _moving(d)
+        if costs.sum() > 1e-3 * np.abs(costs).sum():
             return
     if found := _unsettled(problem, solve):
         raise _runaway(problem, found[1], search.units)
@@ -173,13 +185,14 @@ class _Search:
     """
 
     def __init__(self, problem: Decomposition) -> None:
-        self.units = units = variable_units(problem)
+        self.problem, self.units = problem, (units := variable_units(problem))
         groups: list[list[Term]] = [[], [], []]
         for term in problem.terms:
             atom, sign = term.atom.recession() if term.atom.smooth else (term.atom, 1.0)
             far = Term(atom, Affine(term.A, np.zeros(term.b.shape)).times(sign))
             groups[2 if term.atom.polyhedral else int(not term.atom.smooth)].append(far)
-        form = conic_form([term for group in groups for term in group], problem.c, units)
+        self.terms = [term for group in groups for term in group]
+        form = conic_form(self.terms, problem.c, units)
         self.A, self.cones = form.A, form.cones
         self.cost = form.cost_gradient(np.zeros(form.A.shape[1]))
         self.cost /= np.abs(self.cost).sum() or 1.0
@@ -195,21 +208,43 @@ class _Search:
         """A direction in which the objective falls linearly."""
         eye = sparse.eye_array(len(self.units), len(self.cost))
         d = self._least(sparse.vstack([eye, -eye]), "nonnegative")
-        return self._in_x(d) if d is not None and self.cost @ d < -RISING else None
+        return d if d is not None and self.cost @ d < -RISING else None
 
     def gaining(self, gain: Array) -> Array | None:
-        """A direction with a positive gain whose `slope` is level, or nearly."""
+        """A direction with a positive gain whose slope is level, or nearly."""
         d = self._least(sparse.csr_array(gain[None]), "zero") if gain.any() else None
-        if d is None or self.cost @ d > RISING:
-            return None
-        # However small beside the others', a net cost of the variables that move is a rise.
-        moving = np.where(_moving(d), d, 0.0)
-        if self.cost @ moving > 1e-3 * np.abs(self.cost) @ np.abs(moving):
-            return None
-        self.slope = float(self.cost @ d)
-        return self._in_x(d)
+        return d if d is not None and self.cost @ d <= RISING else None
 
-    def _in_x(self, d: Array) -> Array:
+    def confirms(self, x: Array, d: Array) -> bool:
+        """The cone program is accurate only beside its largest row, which may be a wild outlier."""
+        if any(term.atom.axes for term in self.terms):
+            return float(self.cost @ d) <= LEVEL or _never_rises(self.problem, x, self.in_x(d))
+        return self._recedes(self.in_x(d)) or self._recedes(self.in_x(self._polished(d)))
+
+    def _polished(self, d: Array) -> Array:
+        """The nearest direction in which the rows that d hardly moves do not move at all."""
+        d = d[: len(self.units)] / np.abs(d[: len(self.units)]).max()
+        used = np.abs(d) > RISING
+        A = stacked([term.argument for term in self.terms]).A.plain[:, used] * self.units[used]
+        sizes = abs(A).sum(axis=1)
+        resting = np.abs(A @ d[used]) < RESTING * sizes
+        R = A.tocsr()[resting].toarray() / sizes[resting, None]
+        d[used] -= np.linalg.lstsq(R, R @ d[used], rcond=ROUNDED)[0]
+        return d * (used & (np.abs(d) > LEVEL))
+
+    def _recedes(self, d: Array) -> bool:
+        """Whether to rounding the objective never rises along d, and yet something moves."""
+        slope, size, moves = self.problem.c @ d, np.abs(self.problem.c) @ np.abs(d), False
+        for term in self.terms:
+            dz, terms = term.argument(d), term.argument.size(np.abs(d))
+            is_cone = isinstance(term.atom, ConeAtom)
+            if is_cone and (np.abs(term.atom.nearest(dz)) > ROUNDED * terms).any():
+                return False
+            slope, size = slope + term.atom.value(dz), size + term.atom.value(terms)
+            moves |= bool((np.abs(dz) > LEVEL * terms).any())
+        return bool(slope <= (ROUNDED if moves else -LEVEL) * size and d.any())
+
+    def in_x(self, d: Array) -> Array:
         return d[: len(self.units)] * self.units
 
     def _least(self, rows: Any, kind: Any) -> Array | None:

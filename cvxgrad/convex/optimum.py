@@ -20,6 +20,9 @@ from cvxgrad.convex.units import positive
 from cvxgrad.errors import CvxgradError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
 
+# If the check fails, the solver goes on from its answer to this share of the tolerance.
+FINER = 1e-4
+
 BREAKDOWN = (
     "The solver broke down without an answer. The problem may be too badly scaled for double "
     "precision, or have no point inside the domains of its functions."
@@ -71,6 +74,7 @@ def rescaling_optimum(source: Any, problem: Decomposition, settings: Settings, s
     return (found := optimum(problem, settings, start)).problem, found
 
 
+@np.errstate(all="ignore")  # What overflows fails the check.
 def _attempt(problem: Decomposition, settings: Settings, start: Array | None) -> Optimum:
     def solve(related: Decomposition) -> Array:
         try:
@@ -80,18 +84,28 @@ def _attempt(problem: Decomposition, settings: Settings, start: Array | None) ->
 
     try:
         answer = solve_terms(problem, settings, start)
-    except CvxgradError as error:  # Its verdict needs a second opinion.
+    except (NoMLEError, NotCertifiedError) as error:
         x = solve(penalised(problem, PENALTIES[0], variable_units(problem)))
         require_optimum(problem, x, None, solve)
         raise NotCertifiedError(BREAKDOWN) from error
+    found = _checked(problem, answer, settings.tol)
+    if not found.certificate and settings.max_iter is None:
+        with suppress(CvxgradError):
+            answer = solve_terms(problem, Settings(settings.tol * FINER), answer.x)
+            if (again := _checked(problem, answer, settings.tol)).certificate:
+                found = again
+    bounded = math.isfinite(found.certificate.gap)
+    require_optimum(problem, found.answer.x, found.balanced if bounded else None, solve)
+    return found
+
+
+def _checked(problem: Decomposition, answer: Answer, tol: float) -> Optimum:
     balanced = corrected(problem, answer)
-    certificate = judge(problem, answer.x, balanced, settings.tol)
-    require_optimum(problem, answer.x, balanced if math.isfinite(certificate.gap) else None, solve)
+    certificate = judge(problem, answer.x, balanced, tol)
     if not certificate and balanced.pivot < DEPENDENT:
         certificate = replace(certificate, notes=(NEARLY_DEPENDENT,))
-    return Optimum(
-        problem, replace(answer, multipliers=balanced.multipliers), certificate, balanced
-    )
+    answer = replace(answer, multipliers=balanced.multipliers)
+    return Optimum(problem, answer, certificate, balanced)
 
 
 def certificate_at(problem: Decomposition, x: Array, tol: float) -> Certificate:

@@ -1,5 +1,7 @@
 """`cg.dual`, `cg.explain`, `cg.certify` and `cg.solve`, on any DCP problem."""
 
+from contextlib import suppress
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scipy import optimize, sparse, special
 
 import cvxgrad as cg
 from tests.convex.compositions import random_problem
+from tests.stress import stated
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.* is being approximated"),
@@ -155,6 +158,21 @@ def test_variables_that_run_away_are_named(name):
     with pytest.raises(cg.NoMLEError, match="∞") as error:
         cg.solve(problem)
     assert set(error.value.columns) == names
+
+
+@pytest.mark.parametrize("seed", [143, 348, 357, 425, 695, 816])
+def test_a_wild_outlier_is_not_taken_for_separation(seed):
+    case = stated.own_likelihood(np.random.default_rng(3_000_000 + seed))
+    assert case.separation() < 0.5
+    with suppress(cg.NotCertifiedError):
+        case.fit()
+
+
+def test_separated_classes_with_wild_outliers_are_not_fitted():
+    near = [[0.6556, 1, 1], [0.714, 1, 2], [0.8357, 1, 0], [1.1742, 1, 1]]
+    far = [[-777174, 966027, 436821], [232127, 239106, -268859], [804577, -414788, 315517]]
+    with pytest.raises((cg.NoMLEError, cg.NotCertifiedError)):
+        cg.solve(minimise(deviance(np.array(near + far) @ b + t, 1.0 * (np.arange(7) < 2))))
 
 
 def test_a_large_semidefinite_program_without_an_optimum_is_not_certified():
