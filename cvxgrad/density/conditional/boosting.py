@@ -95,7 +95,7 @@ def boost(loss: Loss, inputs: Inputs, sample: Sample, budget: Budget) -> tuple[F
                 score += sample.weights[rows] @ logs[rows]
                 np.multiply(gradient, weights, out=sums[:, :outputs])
                 np.multiply(curvature, weights, out=sums[:, outputs:-1])
-                trees.append(_tree(inputs, sums, np.flatnonzero(~rows), loss.step))
+                trees.append(_tree(inputs, sums, rows, loss.step))
                 state += trees[-1](inputs.codes)
             if score > record + least:
                 record, best = score, len(rounds)
@@ -109,12 +109,12 @@ def boost(loss: Loss, inputs: Inputs, sample: Sample, budget: Budget) -> tuple[F
 
 
 def _tree(
-    inputs: Inputs, sums: Array, rows: Array, step: Callable[[Array, Array], Array]
+    inputs: Inputs, sums: Array, held: Array, step: Callable[[Array, Array], Array]
 ) -> Forest:
     from cvxgrad.density.conditional.trees import grow
 
     outputs = sums.shape[1] // 2
-    nodes, totals = grow(*inputs, sums, rows, DEPTH, LEAST_SPLIT, float(FEWEST_PEOPLE))
+    nodes, totals = grow(*inputs, sums, held, DEPTH, LEAST_SPLIT, float(FEWEST_PEOPLE))
     totals = totals[nodes[:, 0] < 0].astype(float)
     steps = step(totals[:, :outputs], totals[:, outputs:-1])
     return Forest(np.zeros(1, np.int64), nodes, steps)

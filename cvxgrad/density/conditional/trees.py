@@ -17,31 +17,32 @@ def grow(
     sizes: Array,
     labelled: Array,
     sums: Array,
-    rows: Array,
+    held: Array,
     depth: int,
     least_gain: float,
     fewest: float,
 ) -> tuple[Array, Array]:
-    """The nodes of a greedy tree on these `rows`, and the total of `sums` in each leaf.
+    """The nodes of a greedy tree on the rows not `held` out, and each one's total of `sums`.
 
     `codes` (n, p) take `sizes` (p,) values. A row of `sums` holds gradients G, as many curvatures
     H, and a count of people. A leaf is worth Σ G² / (H + 1), and has `fewest` people or more.
     """
     most, width = 2 ** (depth + 1), sums.shape[1]
-    nodes, spans = np.zeros((most, 3), np.int64), np.zeros((most, 3), np.int64)
+    nodes, levels = np.zeros((most, 3), np.int64), np.zeros(most, np.int64)
     totals = np.zeros((most, width), np.float32)
     histograms = np.empty((len(sizes), sizes.max(), width), np.float32)
     running = np.empty(width, np.float32)
-    for i in rows:
-        _add(totals[0], sums[i])
-    spans[0, 1], node, count, leaves = len(rows), 0, 1, 0
+    reached = -held.astype(np.int16)  # Each row's node so far.
+    node, count, leaves = 0, 1, 0
     while node < count:
-        first, last, level = spans[node]
+        rows = np.flatnonzero(reached == node)
+        for i in rows:
+            _add(totals[node], sums[i])
         best, feature, test = least_gain, -1, 0
-        if level < depth and totals[node, -1] >= 2 * fewest:
+        if levels[node] < depth and totals[node, -1] >= 2 * fewest:
             for j in range(len(sizes)):
                 histograms[j, : sizes[j]] = 0
-            for i in rows[first:last]:
+            for i in rows:
                 for j in range(len(sizes)):
                     histogram = histograms[j, codes[i, j]]
                     for c in range(width):
@@ -66,17 +67,9 @@ def grow(
             nodes[node, 2] = leaves
             leaves += 1
         else:
-            middle = first
-            for place in range(first, last):
-                i = rows[place]
-                right = _goes_right(codes[i, feature], test)
-                _add(totals[count + right], sums[i])
-                if not right:
-                    rows[place], rows[middle] = rows[middle], i
-                    middle += 1
-            spans[count, 0], spans[count, 1], spans[count, 2] = first, middle, level + 1
-            spans[count + 1, 0], spans[count + 1, 1], spans[count + 1, 2] = middle, last, level + 1
-            nodes[node, 2] = count
+            for i in rows:
+                reached[i] = count + _goes_right(codes[i, feature], test)
+            nodes[node, 2], levels[count : count + 2] = count, levels[node] + 1
             count += 2
         node += 1
     return nodes[:count].copy(), totals[:count]

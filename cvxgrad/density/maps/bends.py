@@ -81,7 +81,7 @@ def _fitted(chain: PartialChain, j: int, factors: Factors) -> PartialChain:
 
 
 def _best_bend(chain: PartialChain, columns: list[int]) -> tuple[int, Factors] | None:
-    """The column and the monomials with the largest gain that leave-one-out validation confirms."""
+    """The column and the monomials with the largest gain, if leave-one-out errors confirm it."""
     size, root = len(chain.names), np.sqrt(chain.weights)[:, None]
     pool = (*combinations_with_replacement(range(size), 2), *((j, j, j) for j in range(size)))
     linear = root * np.column_stack([chain.rows, np.ones(len(root))])
@@ -95,14 +95,13 @@ def _best_bend(chain: PartialChain, columns: list[int]) -> tuple[int, Factors] |
     gram = curved.T @ curved - inside.T @ inside
     entry = _charge(size) / max(chain.n - 2 * size, 1)
     uses = np.array([[j in factors for factors in pool] for j in range(size)])
-    found = [(*_forward(gram, links[j], ~uses[j], entry), j) for j in columns]
-    for gain, chosen, j in sorted(found, reverse=True)[:3]:
-        if gain > LEAST_GAIN:
-            others, target = np.delete(linear, j, axis=1), linear[:, j]
-            ratio = _press(others, target) / _press(np.hstack([others, curved[:, chosen]]), target)
-            if np.log(ratio) / 2 > LEAST_GAIN + len(chosen) * entry:
-                return j, tuple(pool[k] for k in chosen)
-    return None
+    gain, chosen, j = max((*_forward(gram, links[j], ~uses[j], entry), j) for j in columns)
+    if gain <= LEAST_GAIN:
+        return None
+    others, target = np.delete(linear, j, axis=1), linear[:, j]
+    ratio = _press(others, target) / _press(np.hstack([others, curved[:, chosen]]), target)
+    confirmed = np.log(ratio) / 2 > LEAST_GAIN + len(chosen) * entry
+    return (j, tuple(pool[k] for k in chosen)) if confirmed else None
 
 
 def _forward(gram: Array, link: Array, allowed: Array, entry: float) -> tuple[float, list[int]]:

@@ -8,7 +8,6 @@ import numpy as np
 from cvxgrad.density.budget import Budget
 from cvxgrad.density.layers import Affine, Claim, GradientMap
 from cvxgrad.density.maps.column import best_map
-from cvxgrad.density.maps.rotation import independent_axes, negentropy
 from cvxgrad.density.partial import PartialChain
 from cvxgrad.density.support import crowd_means
 from cvxgrad.gradient.terms.profiles import Profile
@@ -23,8 +22,8 @@ FEW_ROWS = 30
 OPTIMISM = 2.0
 # A column with fewer knots has too few people or values to place atoms by.
 FEWEST_KNOTS = 5
-# Nats per row that a look at the quantiles must promise, before rotated margins are fitted.
-LEAST_PROMISE = 0.05
+# The axes are found when one minus the cosine of their turn is this: about a tenth of a degree.
+ICA_STEPS, ICA_TOL = 60, 1e-6
 
 
 def _arcsinh(t: Array) -> tuple[Array, Array]:
@@ -54,13 +53,28 @@ def rotated(chain: PartialChain, budget: Budget) -> PartialChain:
         return chain
     white = chain.then(chain.whitening)
     matrix = np.eye(size)
-    matrix[q:, q:] = independent_axes(white.rows[:, q:], white.weights).T
+    matrix[q:, q:] = _independent_axes(white.rows[:, q:], white.weights).T
     optimism = OPTIMISM * comb(size - q, 2)
     turned = white.then(Affine(np.zeros(size), matrix), optimism=optimism)
-    if negentropy(turned.rows[:, q:]).sum() < LEAST_PROMISE + optimism / chain.n:
-        return chain
     result = _column_maps(turned, range(q, size), "independent axis {1}", budget)
     return chain if result is turned else result
+
+
+def _independent_axes(white: Array, weights: Array) -> Array:
+    """A rotation of whitened rows whose columns are as independent as may be.
+
+    This is Hyvärinen's symmetric FastICA, with the contrast log cosh.
+    """
+    axes, shares = np.eye(white.shape[1]), weights / weights.sum()
+    for _ in range(ICA_STEPS):
+        slopes = np.tanh(white @ axes)
+        left, _, right = np.linalg.svd(
+            white.T * shares @ slopes - axes * (shares @ (1 - slopes**2))
+        )
+        axes, before = left @ right, axes
+        if 1 - np.abs((axes * before).sum(axis=0)).min() < ICA_TOL:
+            break
+    return axes
 
 
 def _column_maps(chain: PartialChain, columns: range, purpose: str, budget: Budget) -> PartialChain:
@@ -71,7 +85,7 @@ def _column_maps(chain: PartialChain, columns: range, purpose: str, budget: Budg
         budget.check()
         column, order = chain.rows[:, j], np.argsort(chain.rows[:, j])
         knots = crowd_means(column[order], chain.heads[order])
-        if len(knots) < FEWEST_KNOTS or len(np.unique(column)) < 12:
+        if len(knots) < FEWEST_KNOTS:
             continue
         if found := best_map(_stretch(knots, chain.heads.sum()), column, chain.weights, needed):
             model, params, df = found

@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxgrad.density.budget import Budget, OutOfTime
 from cvxgrad.density.mixture.clusters import LEAST_DF, Blocks, Clusters, Setting
-from cvxgrad.density.mixture.seeding import k_means
+from cvxgrad.density.mixture.seeding import first_labels
 from cvxgrad.density.mixture.student import StudentMixture, normalize, products
 from cvxgrad.density.partial import PartialChain
 from cvxgrad.util.aliases import Array
@@ -59,7 +59,7 @@ class Validation:
         for fold in range(folds):
             train = chain.folds != fold
             # Whitening would squeeze the clusters together.
-            labels = k_means(chain.rows[train], sizes[-1], rng)
+            labels = first_labels(chain.rows[train], sizes[-1], rng)
             ladders.append(_ladder(white.take(train), labels, sizes, budget))
             laws = [[fit.under(each).predictive() for each in SETTINGS] for fit in ladders[-1]]
             tables.append([[law.logpdf(white.rows[~train]) for law in own] for own in laws])
