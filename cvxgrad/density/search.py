@@ -1,8 +1,9 @@
 """The joint density of smooth columns: the best of several chains, each with its mixture."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 
@@ -12,16 +13,18 @@ from cvxgrad.density.maps.margins import rotated, stretched
 from cvxgrad.density.mixture.clusters import Clusters
 from cvxgrad.density.mixture.sizes import SIZES, Validation, with_background
 from cvxgrad.density.mixture.student import StudentMixture
-from cvxgrad.density.partial import FOLDS, PartialChain, mean_and_error
+from cvxgrad.density.partial import FOLDS, PartialChain
 
-# Rows enough to tell the chains apart, and people enough to hold out for that.
-COMPARING_ROWS, HELD_OUT = 4000, 300
-# On more rows than this, an average over two folds is as good as one over all.
-MANY_ROWS = 32_000
+Recipe = tuple[Callable[[PartialChain, Budget], PartialChain], ...]
+
+# Each one's beginning comes before it.
+RECIPES: tuple[Recipe, ...] = ((stretched,), (bent,), (bent, stretched), (rotated,))
+# Rows enough to tell the recipes apart. The winner is then built again on all the rows.
+COMPARING_ROWS = 5000
+# People enough to hold out: to compare recipes, and to gain all that averaging folds can.
+COMPARING_PEOPLE, AVERAGING_PEOPLE = 300, 15_000
 # The mixtures keep (m + 1)(m + 2) / 2 numbers for each row, and use no more rows than fill this.
 MAX_PRODUCTS = 5 * 10**7
-# A chain replaces an earlier, simpler one only if it leads by this many standard errors.
-LEAST_LEAD = 0.5
 # A validation starts from this many times the clusters that the last found a use for, or a few.
 HEADROOM, FEWEST_SEEDS = 3, 8
 
@@ -30,40 +33,35 @@ def search(
     start: PartialChain, rng: np.random.Generator, budget: Budget
 ) -> tuple[PartialChain, StudentMixture]:
     """The best chain found in the time, ending in a whitening, and its reference."""
-    size, n, some = len(start.names), len(start.rows), slice(COMPARING_ROWS)
-    people = len(np.unique(start.groups[some]))
-    folds = min(FOLDS, math.ceil(HELD_OUT * FOLDS / people))
-    chain, best = start, None
+    size, some, best = len(start.names), start.take(slice(COMPARING_ROWS)), None
+    chains: dict[Recipe, PartialChain] = {(): some}
+    winner: Recipe = ()
 
-    def validated(rows: PartialChain, folds: int) -> Validation:
+    def validated(chain: PartialChain, held_out: int) -> Validation:
         most = max(HEADROOM * best.largest, FEWEST_SEEDS) if best else SIZES[-1]
-        return Validation.of(rows, folds, most, rng, budget)
+        folds = min(FOLDS, math.ceil(held_out * FOLDS / chain.heads.sum()))
+        return Validation.of(chain, folds, most, rng, budget)
 
-    if people >= FOLDS * (size + 2) / (FOLDS - 1):  # Or a fold would leave too few.
+    if len(np.unique(some.groups)) >= FOLDS * (size + 2) / (FOLDS - 1):  # A fold needs them.
         with suppress(OutOfTime):
-            best = validated(start.take(some), folds)
-            for rival in _rivals(start, budget):
-                if rival.normal_score > chain.normal_score:
-                    trial = validated(rival.take(some), folds)
-                    lead, error = mean_and_error(
-                        trial.scores - best.scores, start.weights[best.held]
-                    )
-                    if lead > LEAST_LEAD * error and rival.holds:
-                        chain, best = rival, trial
-            if folds < FOLDS or n > COMPARING_ROWS:
+            best = validated(some, COMPARING_PEOPLE)
+            for recipe in RECIPES:
+                before = chains[recipe[:-1]]
+                if recipe[:-1] and before is some:
+                    continue  # Its first step did nothing, and the second has run alone.
+                rival = chains[recipe] = recipe[-1](before, budget)
+                if rival is not before and rival.normal_score > chains[winner].normal_score:
+                    trial = validated(rival, COMPARING_PEOPLE)
+                    if trial.beats(best) and rival.holds:
+                        winner, best = recipe, trial
+            chain = chains[winner]
+            if len(start.rows) > COMPARING_ROWS:
+                chain = reduce(lambda chain, step: step(chain, budget), winner, start)
+            if len(best.held) < len(chain.rows) and chain.holds:
                 fitting = slice(2 * MAX_PRODUCTS // ((size + 1) * (size + 2)))
-                best = validated(chain.take(fitting), FOLDS if n < MANY_ROWS else 2)
+                best = validated(chain.take(fitting), AVERAGING_PEOPLE)
     if best:
         return best.white, best.mixture(budget)
     white = start.whitened()
-    single = Clusters.of(np.zeros(n), white.rows, white.weights, white.given)
+    single = Clusters.of(np.zeros(len(white.rows)), white.rows, white.weights, white.given)
     return white, with_background([(1.0, single.predictive())])
-
-
-def _rivals(start: PartialChain, budget: Budget) -> Iterator[PartialChain]:
-    """Chains that may do better than none, simplest first."""
-    yield stretched(start, budget)
-    if (straight := bent(start, budget)) is not start:
-        yield straight
-        yield stretched(straight, budget)
-    yield rotated(start, budget)

@@ -14,20 +14,21 @@ from cvxgrad.density.budget import Budget, OutOfTime
 from cvxgrad.density.mixture.clusters import LEAST_DF, Blocks, Clusters, Setting
 from cvxgrad.density.mixture.seeding import first_labels
 from cvxgrad.density.mixture.student import StudentMixture, normalize, products
-from cvxgrad.density.partial import PartialChain
+from cvxgrad.density.partial import PartialChain, mean_and_error
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import tiles
 
 SIZES = np.array([1, 2, 3, 5, 8, 12, 18, 30, 48])
-# Validation chooses one of these for each size: normal, normal and alike, or heavy-tailed.
-SETTINGS = Setting(1000, 3), Setting(1000, 100), Setting(8, 8)
-# Steps of EM at each size, and for a member of the final average. Stopping short of convergence
-# is part of the regularisation.
-STEPS, LAST_STEPS = 4, 8
+# Validation chooses one of these for each size: normal, normal and alike, and two with tails.
+SETTINGS = Setting(1000, 3), Setting(1000, 100), Setting(30, 15), Setting(5, 8)
+# Steps of EM at each size. Stopping short of convergence is part of the regularisation.
+EM_STEPS = 5
 # Steps of EM for the sizes' shares. A size with less than this share is not worth evaluating.
 SHARING_STEPS, LEAST_SHARE = 50, 0.05
 # Nats in all that another setting than the first, or several clusters, may gain by chance.
 OTHER_SETTING, SEVERAL_CLUSTERS = 1.0, 4.0
+# A chain replaces an earlier, simpler one only if it leads by this many standard errors.
+LEAST_LEAD = 0.5
 # The weight of one broad component, which makes the density fall like a power far from the data.
 BACKGROUND = 1e-6
 # Rows to a block of `products`, which then stays in the cache.
@@ -78,12 +79,17 @@ class Validation:
         """The most clusters in any member."""
         return max(len(clusters.counts) for _, clusters in self.members)
 
+    def beats(self, other: Self) -> bool:
+        """Whether it leads another on the same folds."""
+        lead, error = mean_and_error(self.scores - other.scores, self.white.weights[self.held])
+        return lead > LEAST_LEAD * error
+
     def mixture(self, budget: Budget) -> StudentMixture:
         """The average of the members, after each has seen all the rows."""
         blocks, laws = _blocks(self.white), []
         for share, clusters in self.members:
             with suppress(OutOfTime):
-                clusters = _settled(clusters, blocks, LAST_STEPS, budget)
+                clusters = _settled(clusters, blocks, budget)
             laws.append((share, clusters.predictive()))
         return with_background(laws)
 
@@ -120,9 +126,9 @@ def _stacked(table: Array, weights: Array) -> tuple[Array, Array, Array]:
 def _ladder(white: PartialChain, labels: Array, sizes: Array, budget: Budget) -> list[Clusters]:
     """Clusters of each of the rising `sizes`, pruned from those that the rows' `labels` make."""
     blocks, start = _blocks(white), Clusters.of(labels, white.rows, white.weights, white.given)
-    fits = [_settled(start, blocks, STEPS, budget)]
+    fits = [_settled(start, blocks, budget)]
     for size in sizes[::-1]:
-        fits.append(_settled(fits[-1].pruned(size, blocks), blocks, STEPS, budget))
+        fits.append(_settled(fits[-1].pruned(size, blocks), blocks, budget))
     return fits[:0:-1]
 
 
@@ -131,8 +137,8 @@ def _blocks(white: PartialChain) -> Blocks:
     return [(products(white.rows[s]), white.weights[s], white.heads[s]) for s in parts]
 
 
-def _settled(clusters: Clusters, blocks: Blocks, steps: int, budget: Budget) -> Clusters:
-    for _ in range(steps):
+def _settled(clusters: Clusters, blocks: Blocks, budget: Budget) -> Clusters:
+    for _ in range(EM_STEPS):
         budget.check()
         clusters = clusters.improved(blocks)
     return clusters.with_fitted_prior()
