@@ -50,7 +50,7 @@ class Reader:
         if (own := self._columns(expression)) is not None:
             return Affine(selection(own, self.size), np.zeros(expression.shape))
         parts = [
-            self(each) if M is None else self(each).mapped(M, expression.shape)
+            self(each).mapped(M, expression.shape) if isinstance(M, Linear) else self(each).times(M)
             for each, M in linear_parts(expression)
         ]
         return sum(parts[1:], parts[0])
@@ -72,13 +72,15 @@ def constant(expression: cp.Expression) -> Array:
     return np.asarray(value, dtype=float).reshape(expression.shape)
 
 
-def linear_parts(atom: Any) -> Sequence[tuple[cp.Expression, Linear | None]]:
+def linear_parts(atom: Any) -> Sequence[tuple[cp.Expression, Any]]:
     """An affine atom as a sum of matrices, each applied to one of its flattened arguments.
 
-    None stands for the identity.
+    A diagonal one is given by its factors, in the atom's shape or as one number.
     """
 
-    def spread(argument: Any, factor: Any = 1.0) -> tuple[cp.Expression, Linear]:
+    def spread(argument: Any, factor: Any = 1.0) -> tuple[cp.Expression, Any]:
+        if argument.shape == atom.shape:
+            return argument, factor
         index = np.broadcast_to(positions(argument.shape), atom.shape)
         return argument, selection(index, argument.size, factor)
 
@@ -87,9 +89,7 @@ def linear_parts(atom: Any) -> Sequence[tuple[cp.Expression, Linear | None]]:
         return _rearranged(atom)
     match kind:
         case "AddExpression":
-            return [
-                (each, None) if each.shape == atom.shape else spread(each) for each in arguments
-            ]
+            return [spread(argument) for argument in arguments]
         case "NegExpression":
             return [spread(arguments[0], -1.0)]
         case "multiply":

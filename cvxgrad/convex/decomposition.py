@@ -10,6 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from cvxgrad.convex import evaluation, recognition
@@ -104,12 +105,12 @@ class _Builder:
         label, weights = getattr(node, "label", None) or label, np.asarray(weights)
         if node.is_constant():
             self.d += float(np.sum(weights * constant(node)))
-        elif node.is_affine():
+        elif isinstance(node, cp.Variable) or (type(node) is MulExpression and node.is_affine()):
             self._add_linear(weights, self.read(node))
         elif isinstance(node, AffAtom):
             for argument, M in linear_parts(node):
-                inner = weights if M is None else M.adjoint(weights.ravel()).reshape(argument.shape)
-                self.add_objective(argument, inner, label, source)
+                inner = M.adjoint(weights.ravel()) if isinstance(M, Linear) else M * weights
+                self.add_objective(argument, np.reshape(inner, argument.shape), label, source)
         elif isinstance(node, cp.transforms.indicator):
             for constraint in node.args:
                 self.add_constraint(constraint, constraint.label or label or "indicator")
@@ -138,7 +139,7 @@ class _Builder:
         if isinstance(atom, recognition.SYMMETRIC):
             z = z.times(0.5) + z.taken(positions(z.b.shape).T, 0.5)
         if isinstance(atom, Nonnegative) and (vacuous := np.isposinf(z.b)).any():
-            z = z.times(~vacuous).shifted(vacuous)  # An infinite bound becomes 1 ≥ 0.
+            z = z.taken(positions(z.b.shape), ~vacuous).shifted(vacuous)  # They become 1 ≥ 0.
         return Term(atom, z, written)
 
     def _add_cone_form(self, node: Any, weights: Array, name: str, source: Any) -> None:

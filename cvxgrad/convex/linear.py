@@ -174,7 +174,12 @@ class Affine:
         return self.mapped(selection(index, self.b.size, factor), np.shape(index))
 
     def times(self, factor: Any) -> "Affine":
-        return self.taken(positions(self.b.shape), factor)
+        if np.isscalar(factor) and factor == 1:
+            return self
+        A, rows = self.A, np.broadcast_to(factor, self.b.shape).ravel()
+        left = scale_rows(A.left, rows) if A.blocks else None
+        scaled = replace(A, plain=scale_rows(A.plain, rows), left=left)
+        return Affine(scaled, np.asarray(self.b * factor))
 
     def reshaped(self, *shape: int) -> "Affine":
         return Affine(self.A, self.b.reshape(shape))
