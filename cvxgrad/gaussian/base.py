@@ -1,7 +1,6 @@
 """What the Gaussian models share: their data, their limits, and the way to a fit."""
 
 import numbers
-from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
@@ -24,7 +23,7 @@ from cvxgrad.gaussian.limits import MAX_DENSE
 from cvxgrad.gaussian.missing.completion import incomplete_rows
 from cvxgrad.gaussian.missing.em import certify_em, fit_em
 from cvxgrad.gaussian.notation import Notation
-from cvxgrad.gaussian.pairs import named_by
+from cvxgrad.gaussian.pairs import Stated, named_by
 from cvxgrad.model import Model
 from cvxgrad.util.aliases import Name
 from cvxgrad.util.arguments import as_flag, require_choice, require_fraction
@@ -46,7 +45,7 @@ ByColumn = tuple[float, ...] | dict[Name, float]
 
 @dataclass(frozen=True, eq=False)
 class GaussianModel(Model[GaussianFit]):
-    """What all Gaussian models share.
+    """What all Gaussian models share. By itself it is the unrestricted Gaussian.
 
     Attributes:
         mean: the mean if it is known, in the data's units: a number, a sequence, or by name.
@@ -63,18 +62,22 @@ class GaussianModel(Model[GaussianFit]):
         if self.mean is not None:
             vars(self).update(mean=_as_mean(self.mean))
 
-    @abstractmethod
+    def stated(self) -> Stated | None:
+        """The bounds, unless the model makes its own `bounds`."""
+        return None
+
     def bounds(self, names: Sequence[Name]) -> Bounds:
         """L and U for these columns, on the model's scale."""
+        return (self.stated() or Stated(0.0, 0.0)).dense(names)
 
     def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
         """The same with no (p, p) matrix, for wide data. None if the model holds such a matrix."""
-        return None
+        return stated.sparse(names) if (stated := self.stated()) else None
 
     @property
-    @abstractmethod
     def title(self) -> str:
         """The model's name in a summary."""
+        return "Unrestricted Gaussian"
 
     @property
     def notation(self) -> Notation:
@@ -91,7 +94,7 @@ class GaussianModel(Model[GaussianFit]):
 
     def saturated(self) -> "GaussianModel":
         """The unrestricted Gaussian with the same mean, against which a deviance is measured."""
-        return _Saturated(mean=self.mean)
+        return GaussianModel(mean=self.mean)
 
     def bind(self, data: Any, missing: str = "raise", weights: Any = None) -> GaussianInstance:
         require_choice("missing", missing, ("raise", "drop", "em"))
@@ -177,16 +180,6 @@ class GaussianModel(Model[GaussianFit]):
     def explain(self) -> Explanation:
         symbols = notation.symbols(self.standardize) + self._symbols() + self.extension.rules()
         return notation.explain(self.title, self.notation, symbols, bool(self.extension))
-
-
-@dataclass(frozen=True, eq=False)
-class _Saturated(GaussianModel):
-    def bounds(self, names: Sequence[Name]) -> Bounds:
-        return Bounds.uniform(len(names), 0.0, 0.0)
-
-    @property
-    def title(self) -> str:
-        return "Unrestricted Gaussian"
 
 
 def workers(n_jobs: int) -> AbstractContextManager[Any]:

@@ -15,14 +15,11 @@ from cvxgrad.gaussian.linalg import inverse, partial_correlations
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name, Seed
 from cvxgrad.util.arguments import as_generator, require_count
-from cvxgrad.util.dense import cholesky, factor_log_det, gram, product, solve_factor, tiles
+from cvxgrad.util.dense import cholesky, factor_log_det, gram, product, solve_factor
 from cvxgrad.util.frozen import freeze, freeze_fields
 
 # A sum that is this much smaller than its terms is a zero, left inexact by rounding.
 CANCELLED = 1e-13
-
-# Numbers in a block of draws. Ctrl-C is heard between blocks.
-DRAWN_AT_ONCE = 2**22
 
 Columns = Name | Iterable[Name]
 
@@ -72,10 +69,9 @@ class Gaussian:
     def sample(self, n: int, rng: Seed = None) -> Array:
         """`n` independent draws, of shape (n, p)."""
         require_count("n", n, least=0)
-        generator, x = as_generator(rng), np.empty((n, len(self.names)))
-        for rows in tiles(0, n, DRAWN_AT_ONCE // len(self.names) + 1):
-            z = generator.standard_normal(x[rows].shape)
-            np.add(self._solved(z.T, transposed=True).T, self.mean, out=x[rows])
+        z = as_generator(rng).standard_normal((n, len(self.names)))
+        x = self._solved(z.T, transposed=True).T
+        x += self.mean
         return x
 
     def marginal(self, columns: Columns, *more: Name) -> "Gaussian":

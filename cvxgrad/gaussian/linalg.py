@@ -26,7 +26,8 @@ def rounding_error(K: Array) -> float:
     Either changes each entry in its last digits, and those errors add up at random. K is on the
     correlation scale, so that no entry of its inverse is much above 1.
     """
-    return 3 * EPS * float(np.linalg.norm(K.diagonal()))
+    diagonal = K.diagonal()
+    return 3 * EPS * float(diagonal.dot(diagonal)) ** 0.5
 
 
 def is_definite(S: Array) -> bool:

@@ -1,24 +1,22 @@
 """The Gaussian models. Each is the bounded problem with its own bounds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cvxgrad.certificate import Rule
+from cvxgrad.explanation import formula
 from cvxgrad.gaussian import notation
 from cvxgrad.gaussian.base import GaussianModel
-from cvxgrad.gaussian.bounds import Bounds, PairBounds
 from cvxgrad.gaussian.edge_count import fit_edges
 from cvxgrad.gaussian.fit import GaussianFit
 from cvxgrad.gaussian.notation import Notation
-from cvxgrad.gaussian.pairs import Pairwise, as_pairwise, between, between_pairs, negative
+from cvxgrad.gaussian.pairs import Pairwise, Stated, as_pairwise, negative
 from cvxgrad.gaussian.tuning import GaussianTuning
-from cvxgrad.graphs.edges import Edges, adjacency, as_edges
-from cvxgrad.graphs.signs import Signs, as_signs, signs_of
+from cvxgrad.graphs.edges import Edges, as_edges
+from cvxgrad.graphs.signs import Signs, as_signs
 from cvxgrad.inference.tuning import Tunable
-from cvxgrad.util.aliases import Name
 from cvxgrad.util.arguments import require_count
 
 
@@ -64,15 +62,8 @@ class MTP2(_Penalized):
         if self.signs is not None:
             vars(self).update(signs=as_signs(self.signs, "SignedMTP2"))
 
-    def bounds(self, names: Sequence[Name]) -> Bounds:
-        bounds = between(negative(self.alpha), np.inf, names, "alpha")
-        if self.graph is not None:
-            bounds = bounds.restricted(adjacency(self.graph, names))
-        return bounds if self.signs is None else bounds.flipped(signs_of(self.signs, names))
-
-    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
-        signs = None if self.signs is None else signs_of(self.signs, names)
-        return between_pairs(negative(self.alpha), np.inf, names, self.graph, signs)
+    def stated(self) -> Stated:
+        return Stated(negative(self.alpha), np.inf, "alpha", self.graph, self.signs)
 
     @property
     def title(self) -> str:
@@ -88,14 +79,11 @@ class MTP2(_Penalized):
     def _symbols(self) -> tuple[Rule, ...]:
         if self.notation is not notation.BOUNDED:
             return ()
-        rules = [Rule("L, U", "−α and ∞", r"-\alpha,\ \infty")]
+        rules = [formula("L, U", "−α and ∞")]
         if self.signs is not None:
-            words = "between columns of opposite signs"
-            rules.append(Rule("", f"−∞ and α {words}", rf"-\infty,\ \alpha \text{{ {words}}}"))
+            rules.append(formula("", "−∞ and α between columns of opposite signs"))
         if self.graph is not None:
-            rules.append(
-                Rule("", "−∞ and ∞ off the graph", r"-\infty,\ \infty \text{ off the graph}")
-            )
+            rules.append(formula("", "−∞ and ∞ off the graph"))
         return tuple(rules)
 
     def remedy(self, observed: float) -> str:
@@ -114,11 +102,8 @@ class GraphicalModel(GaussianModel):
         super().__post_init__()
         vars(self).update(edges=as_edges(self.edges))
 
-    def bounds(self, names: Sequence[Name]) -> Bounds:
-        return Bounds.uniform(len(names), 0.0, 0.0).restricted(adjacency(self.edges, names))
-
-    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
-        return between_pairs(0.0, 0.0, names, self.edges)
+    def stated(self) -> Stated:
+        return Stated(0.0, 0.0, graph=self.edges)
 
     @property
     def title(self) -> str:
@@ -145,11 +130,8 @@ class GraphicalLasso(_Penalized):
         super().__post_init__()
         vars(self).update(alpha=as_pairwise(self.alpha, "alpha", +1))
 
-    def bounds(self, names: Sequence[Name]) -> Bounds:
-        return between(negative(self.alpha), self.alpha, names, "alpha")
-
-    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
-        return between_pairs(negative(self.alpha), self.alpha, names)
+    def stated(self) -> Stated:
+        return Stated(negative(self.alpha), self.alpha, "alpha")
 
     @property
     def title(self) -> str:
@@ -179,11 +161,8 @@ class BoundedGaussian(GaussianModel):
         vars(self).update(lower=as_pairwise(self.lower, "lower", -1))
         vars(self).update(upper=as_pairwise(self.upper, "upper", +1))
 
-    def bounds(self, names: Sequence[Name]) -> Bounds:
-        return between(self.lower, self.upper, names, "Each bound")
-
-    def pair_bounds(self, names: Sequence[Name]) -> PairBounds | None:
-        return between_pairs(self.lower, self.upper, names)
+    def stated(self) -> Stated:
+        return Stated(self.lower, self.upper)
 
     @property
     def title(self) -> str:

@@ -1,6 +1,7 @@
 """Matrices with an entry for each pair of columns, as users give them: penalties, bounds, K."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from cvxgrad.data.names import as_names, is_unnamed, positions
 from cvxgrad.errors import InputError
 from cvxgrad.gaussian.bounds import Bounds, PairBounds, linked
-from cvxgrad.graphs.edges import Edges
+from cvxgrad.graphs.edges import Edges, adjacency
+from cvxgrad.graphs.signs import Signs, signs_of
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
 from cvxgrad.util.frozen import freeze
@@ -71,29 +73,38 @@ def in_order(square: Array | dict[Name, Array], names: Sequence[Name], what: str
     return matrix[np.ix_(order, order)]
 
 
-def between(lower: Pairwise, upper: Pairwise, names: Sequence[Name], what: str) -> Bounds:
-    """The bounds for these columns."""
-    p = len(names)
-    if isinstance(lower, float) and isinstance(upper, float):
-        return Bounds.uniform(p, lower, upper)
-    return Bounds(*(_matrix(side, names, what) for side in (lower, upper)))
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """Bounds as a model states them, with no data. An error calls them `what`.
 
+    Kᵢⱼ = 0 off the `graph`, and they hold for the columns times their `signs`.
+    """
 
-def between_pairs(
-    lower: Pairwise,
-    upper: Pairwise,
-    names: Sequence[Name],
-    edges: Edges | None = None,
-    signs: Array | None = None,
-) -> PairBounds | None:
-    """The bounds on these `edges`, or on all pairs. None unless both bounds are numbers."""
-    if not (isinstance(lower, float) and isinstance(upper, float)):
-        return None
-    p, graph = len(names), None
-    if edges is not None:
-        ends = np.array(positions(names, [end for edge in edges for end in edge]), dtype=np.int64)
-        graph = linked(p, ends[::2], ends[1::2])
-    return PairBounds(lower, upper, np.ones(p) if signs is None else signs.astype(float), graph)
+    lower: Pairwise
+    upper: Pairwise
+    what: str = "Each bound"
+    graph: Edges | None = None
+    signs: Signs | None = None
+
+    def dense(self, names: Sequence[Name]) -> Bounds:
+        if isinstance(self.lower, float) and isinstance(self.upper, float):
+            bounds = Bounds.uniform(len(names), self.lower, self.upper)
+        else:
+            bounds = Bounds(*(_matrix(side, names, self.what) for side in (self.lower, self.upper)))
+        if self.graph is not None:
+            bounds = bounds.restricted(adjacency(self.graph, names))
+        return bounds if self.signs is None else bounds.flipped(signs_of(self.signs, names))
+
+    def sparse(self, names: Sequence[Name]) -> PairBounds | None:
+        """None unless both bounds are numbers."""
+        if not (isinstance(self.lower, float) and isinstance(self.upper, float)):
+            return None
+        p, graph = len(names), None
+        if self.graph is not None:
+            ends = np.array(positions(names, [end for edge in self.graph for end in edge]), int)
+            graph = linked(p, ends[::2], ends[1::2])
+        units = np.ones(p) if self.signs is None else signs_of(self.signs, names).astype(float)
+        return PairBounds(self.lower, self.upper, units, graph)
 
 
 def _matrix(value: Pairwise, names: Sequence[Name], what: str) -> Array:

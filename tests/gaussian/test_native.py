@@ -177,6 +177,11 @@ def test_a_sparse_graph_needs_few_rows(assert_optimal, p):
     assert fit.deviance is None
 
 
+def test_a_large_graph_on_few_rows_is_swept(one_factor):
+    pairs = np.argwhere(np.triu(np.random.default_rng(0).random((300, 300)) < 0.13, 1))
+    assert cg.GraphicalModel(pairs).fit(one_factor(60, 300)).solver_stats.iterations < 50
+
+
 def test_the_four_cycle_on_two_dimensions():
     """With S of rank 2, the fit exists unless the lines are in the cycle's order."""
     cycle = cg.GraphicalModel([(0, 1), (1, 2), (2, 3), (3, 0)])

@@ -1,8 +1,8 @@
 """What the Gaussian searches share: each chooses a convex model, which is then fitted as usual."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
 from cvxgrad.data.covariance import Covariance, is_covariance
@@ -36,10 +36,10 @@ FitType = TypeVar("FitType", bound=SearchFit)
 
 @dataclass(frozen=True)
 class Choice:
-    """A convex model, and what the fit should say of how it was found."""
+    """A convex model, and what makes its fields a fit that says how it was found."""
 
     model: GaussianModel
-    findings: Mapping[str, Any] = field(default_factory=dict)
+    result: Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,8 @@ class GaussianSearch(Search, Generic[FitType]):
         return {"mean": self.mean, "standardize": self.standardize}
 
     @abstractmethod
-    def _choose(self, sample: Covariance) -> Choice: ...
-
-    @abstractmethod
-    def _result(self, completed: bool, **parts: Any) -> FitType:
-        """The fit with these fields. `completed` tells that the choice saw filled-in data."""
+    def _choose(self, sample: Covariance, observed: bool) -> Choice:
+        """Nothing is proven of the choice unless all of the sample was `observed`."""
 
     @one_thread()
     def fit(
@@ -79,10 +76,9 @@ class GaussianSearch(Search, Generic[FitType]):
                 data = as_rows(data, missing=gaps, weights=weights, keep=named_by(self))
                 weights = None
             sample = plain.bind(data, missing, weights).sample
-            choice = self._choose(sample)
+            choice = self._choose(sample, observed=True)
             fit = choice.model.fit(sample, **options)
-        parts = field_values(fit) | dict(choice.findings)
-        return self._result(table is not None, **parts, search=self)
+        return choice.result(**field_values(fit), search=self)
 
     def _first_completion(self, rows: Completion) -> Covariance:
         lasso = GraphicalLasso(FIRST_ALPHA, mean=self.mean)
@@ -98,7 +94,7 @@ class GaussianSearch(Search, Generic[FitType]):
         sample = self._first_completion(rows)
         tried: dict[Any, tuple[Choice, GaussianFit]] = {}
         while len(tried) < MAX_ROUNDS:
-            choice = self._choose(sample)
+            choice = self._choose(sample, observed=False)
             fit = stationary_fit(rows.under(choice.model), **options)
             chosen = tuple(fit.edges), getattr(choice.model, "signs", None)
             if chosen in tried:

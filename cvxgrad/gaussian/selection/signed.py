@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ class SignedMTP2(GaussianSearch[SignedFit]):
     def _unsigned(self) -> MTP2:
         return MTP2(self.alpha, self.graph, **self._shared())
 
-    def _choose(self, sample: Covariance) -> Choice:
+    def _choose(self, sample: Covariance, observed: bool) -> Choice:
         instance = self._unsigned().bind(sample)
         R, bounds = instance.correlation, instance.bounds
         _require_maximum(instance)
@@ -95,11 +96,8 @@ class SignedMTP2(GaussianSearch[SignedFit]):
             signs, optimal = found.signs, found.optimal
         else:
             signs, optimal = tree_signs(_association(R, bounds)), False
-        return Choice(replace(self._unsigned(), signs=tuple(signs)), {"signs_optimal": optimal})
-
-    def _result(self, completed: bool, **parts: Any) -> SignedFit:
-        parts["signs_optimal"] &= not completed
-        return SignedFit(**parts)
+        model = replace(self._unsigned(), signs=tuple(signs))
+        return Choice(model, partial(SignedFit, signs_optimal=optimal and observed))
 
 
 def best_signs(R: Array, bounds: Bounds, budget: int | None = None) -> SignSearch:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,7 @@ class Stepwise(GaussianSearch[StepwiseFit]):
         if self.initial is not None:
             vars(self).update(initial=as_edges(self.initial))
 
-    def _choose(self, sample: Covariance) -> Choice:
+    def _choose(self, sample: Covariance, observed: bool) -> Choice:
         mask, price, most = self._plan(sample)
         n, R, names = float(sample.n or 0), sample.correlation(), sample.names
         graph, steps = Graph.fitted(R, mask, names=names), []
@@ -162,8 +163,8 @@ class Stepwise(GaussianSearch[StepwiseFit]):
 
     def _choice(self, mask: Array, names: Sequence[Name], steps: list[Step], most: int) -> Choice:
         limited = most < len(mask) - 1 and mask.sum(axis=1).max() > most
-        findings = {"steps": tuple(steps), "max_degree": most if limited else None}
-        return Choice(self._model(mask, names), findings)
+        result = partial(StepwiseFit, steps=tuple(steps), max_degree=most if limited else None)
+        return Choice(self._model(mask, names), result)
 
     def _first_mask(self, sample: Covariance) -> Array:
         p = sample.p
@@ -193,9 +194,6 @@ class Stepwise(GaussianSearch[StepwiseFit]):
         room = mask.sum(axis=1) <= max_degree
         addable = ~mask & np.outer(room, room)
         return {"both": mask | addable, "forward": addable, "backward": mask}[self.direction]
-
-    def _result(self, completed: bool, **parts: Any) -> StepwiseFit:
-        return StepwiseFit(**parts)
 
 
 def _step(before: Array, after: Array, gain: float, price: float, names: Sequence[Name]) -> Step:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -41,11 +41,9 @@ class ChowLiu(GaussianSearch[TreeFit]):
     tree of the absolute correlations.
     """
 
-    def _choose(self, sample: Covariance) -> Choice:
-        return Choice(GraphicalModel(tree_edges(sample), **self._shared()))
-
-    def _result(self, completed: bool, **parts: Any) -> TreeFit:
-        return TreeFit(**parts, tree_optimal=not completed)
+    def _choose(self, sample: Covariance, observed: bool) -> Choice:
+        model = GraphicalModel(tree_edges(sample), **self._shared())
+        return Choice(model, partial(TreeFit, tree_optimal=observed))
 
 
 def tree_edges(sample: Covariance) -> Edges:

@@ -33,9 +33,9 @@ LEAST_ENTRIES, UNDEFLATED, SLOW_RATE, DEFLATED_RELAXATION = 100_000, 4, 0.5, 1.4
 # With more than this share of its entries, few directions are slow, and deflation does not pay.
 CROWDED = 0.25
 
-# Sweeps go on for at least this share of `patience`. Before that their rate is a poor guide, and
-# the edges have not settled, which would slow Newton's method.
-TRIAL = 0.2
+# On a sparse graph, Newton's method costs about this many sweeps. They go on for at least this
+# share of that, as their rate is a poor guide before, and unsettled edges slow Newton's method.
+PATIENCE, TRIAL = 150, 0.2
 
 # Where K is large, Newton's conjugate gradients are quick only up to this degree.
 FOREST_DEGREE = 3
@@ -51,13 +51,13 @@ PROBES = 8
 
 
 def ascend(
-    S: Array, bounds: Bounds, W: Array, K: Array, settings: Settings, patience: int, exact: bool
+    S: Array, bounds: Bounds, W: Array, K: Array, settings: Settings, exact: bool
 ) -> Progress | None:
     """Sweep from a feasible W and a K whose support is tried first. Both are overwritten.
 
-    Gives up once more than `patience` further sweeps seem to be needed on a sparse graph. Unless
-    `exact`, columns are over-relaxed and solved only as well as the last sweep's steps warrant.
-    That can cost a nearly singular W its positive definiteness, and then None is returned.
+    Gives up once Newton's method seems the quicker way on. Unless `exact`, columns are over-relaxed
+    and solved only as well as the last sweep's steps warrant. That can cost a nearly singular W its
+    positive definiteness, and then None is returned.
     """
     relaxation, deflation = Relaxation(1.0 if exact else LARGEST_RELAXATION), None
     goal, slack = settings.tol / 10, 0.0 if exact else 1e-2
@@ -72,7 +72,7 @@ def ascend(
             if shortfall <= 1:
                 return Progress(K, len(steps), True)
             goal = 0.7 * step / shortfall
-        if len(steps) == settings.max_iter or _is_hopeless(steps, goal, K, patience):
+        if len(steps) == settings.max_iter or _is_hopeless(steps, goal, K):
             symmetrize(K)
             return Progress(K, len(steps), False)
         if deflation is None and not exact and _calls_for_deflation(steps, K):
@@ -127,14 +127,14 @@ def _has_stalled(steps: list[float]) -> bool:
     return min(steps[-STALLED:]) > min(steps[:-STALLED], default=math.inf) / 2
 
 
-def _is_hopeless(steps: list[float], goal: float, K: Array, patience: int) -> bool:
+def _is_hopeless(steps: list[float], goal: float, K: Array) -> bool:
     """Whether W has no more digits to gain, or Newton's method would reach the `goal` sooner."""
     if steps[-1] < EPS or (steps[-1] < NOISE and _has_stalled(steps)):
         return True
-    if len(steps) < TRIAL * patience:
+    if len(steps) < TRIAL * PATIENCE:
         return False
     degree = np.count_nonzero(K != 0) / len(K) - 1
     sparse = SPARSE_DEGREE if K.diagonal().max() < LARGE else FOREST_DEGREE
-    allowed, half = patience * max(1.0, degree / sparse) ** 2, len(steps) // 2
+    allowed, half = PATIENCE * max(1.0, degree / sparse) ** 2, len(steps) // 2
     rate = math.log(steps[-1 - half] / steps[-1]) / half  # That of the later sweeps.
     return len(steps) >= TRIAL * allowed and rate * allowed < math.log(steps[-1] / goal)

@@ -3,7 +3,7 @@
     | The block             | Method                   | If that does not converge |
     |-----------------------|--------------------------|---------------------------|
     | No bounds at all      | K = S⁻¹                  |                           |
-    | Up to 40 columns      | Newton, on the primal    | Sweeps, from its last K   |
+    | Up to 40 columns      | Newton, on the primal    |                           |
     | More than 40 columns  | Sweeps, on the dual      | Newton, from their last K |
 
 Correlations near 1 slow the sweeps but not Newton's method, and many edges slow Newton's method.
@@ -21,10 +21,6 @@ from cvxgrad.gaussian.solver.newton import make_definite, newton
 from cvxgrad.gaussian.solver.progress import Progress
 from cvxgrad.util.aliases import Array
 
-# On a sparse graph, Newton's method costs about this many sweeps. They stop once they seem to need
-# more, unless Newton's method has failed already: they then get the second number.
-PATIENCE, LAST_PATIENCE = 150, 1_000
-
 
 def maximize(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
@@ -34,38 +30,30 @@ def maximize(
         return Progress(K, 1, True)
     if start is not None:
         start = starts.allowed_precision(start, S, bounds)
-    swept = _sweeps(S, bounds, start, settings, PATIENCE) if compiled else None
-    if swept is not None and _is_final(swept, settings):
-        return swept
+    swept = _sweeps(S, bounds, start, settings) if compiled else None
     if swept is None:
-        swept = Progress(starts.first_precision(S, bounds) if start is None else start, 0, False)
-    if compiled and _is_beyond_newton(swept.K):
+        K = starts.first_precision(S, bounds) if start is None else start
+        return newton(S, bounds, K, settings)
+    if swept.converged or swept.iterations == settings.max_iter:
+        return swept
+    if _is_beyond_newton(swept.K):
         make_definite(swept.K)
         return swept
-    stepped = newton(S, bounds, swept.K, settings).after(swept)
-    if swept.iterations or _is_final(stepped, settings):
-        return stepped
-    last = _sweeps(S, bounds, stepped.K, settings, LAST_PATIENCE)
-    return last.after(stepped) if last and last.converged else stepped
+    stepped = newton(S, bounds, swept.K, settings)
+    return stepped._replace(iterations=swept.iterations + stepped.iterations)
 
 
-def _sweeps(
-    S: Array, bounds: Bounds, start: Array | None, settings: Settings, patience: int
-) -> Progress | None:
-    """None if there is no feasible W to start from, or even exact steps leave it indefinite."""
+def _sweeps(S: Array, bounds: Bounds, start: Array | None, settings: Settings) -> Progress | None:
+    """None if there is no simple feasible W, or even exact steps leave it indefinite."""
     from cvxgrad.gaussian.solver.ascent import ascend
 
     for exact in (False, True):
         if (W := starts.first_covariance(S, bounds, start)) is None:
             break
         K = np.eye(len(S)) if start is None else start.copy()
-        if end := ascend(S, bounds, W, K, settings, patience, exact):
+        if end := ascend(S, bounds, W, K, settings, exact):
             return end
     return None
-
-
-def _is_final(progress: Progress, settings: Settings) -> bool:
-    return progress.converged or progress.iterations >= (settings.max_iter or np.inf)
 
 
 def _is_beyond_newton(K: Array) -> bool:

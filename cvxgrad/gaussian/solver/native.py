@@ -47,15 +47,14 @@ def maximize(
 ) -> Progress:
     """Split the problem into independent blocks, and solve each."""
     p, settings = len(S), Settings(MARGIN * settings.tol, settings.max_iter)
-    if not (p > MAX_UNCOMPILED if compiled is None else compiled):
-        return methods.maximize(S, bounds, start, settings, compiled=False)
-    parts = _split(bounds.exclude_zero(S))
+    compiled = p > MAX_UNCOMPILED if compiled is None else compiled
+    parts = _split(bounds.exclude_zero(S)) if compiled else [np.arange(p)]
     if parts and len(parts[0]) == p:
-        return _large_block(S, bounds, start, settings)
+        return _solve_block(S, bounds, start, settings, compiled)
     K, iterations, converged = np.eye(p), 1, True
     for part in parts:
         guess = None if start is None else among(start, part)
-        end = _large_block(among(S, part), bounds.among(part), guess, settings)
+        end = _solve_block(among(S, part), bounds.among(part), guess, settings, compiled)
         set_among(K, part, end.K)
         iterations, converged = max(iterations, end.iterations), converged and end.converged
     return Progress(K, iterations, converged)
@@ -71,9 +70,11 @@ def _split(linked: Array) -> list[Array]:
     return blocks(labels, np.bincount(labels)[labels] > 1)
 
 
-def _large_block(S: Array, bounds: Bounds, start: Array | None, settings: Settings) -> Progress:
+def _solve_block(
+    S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
+) -> Progress:
     """Sweeps need a feasible W. Where S is singular and must be matched, that takes a search."""
-    may_be_tight = not bounds.is_penalty and starts.open_signs(bounds) is None
+    may_be_tight = compiled and not bounds.is_penalty and starts.open_signs(bounds) is None
     if may_be_tight and starts.first_covariance(S, bounds, start) is None:
         start = complete(S, bounds).K
-    return methods.maximize(S, bounds, start, settings, compiled=True)
+    return methods.maximize(S, bounds, start, settings, compiled)

@@ -24,12 +24,12 @@ def sweep_path(S: Array, unit: Bounds, alphas: Array, tol: float) -> tuple[Array
     """
     found, sweeps = np.empty((len(alphas), *S.shape)), np.zeros(len(alphas), dtype=np.int64)
     K, W, before = np.eye(len(S)), np.eye(len(S)), np.eye(len(S))
-    for k, alpha in enumerate(alphas):
+    for k, alpha in enumerate(alphas.tolist()):
         reach = (alpha - alphas[k - 1]) / (alphas[k - 1] - alphas[k - 2]) if k > 1 else 0.0
-        bounds = Bounds(alpha * unit.lower, alpha * unit.upper)
-        W, before = bounds.clipped(W + min(reach, 1.0) * (W - before), S), W
+        lower, upper = alpha * unit.lower, alpha * unit.upper
+        W, before = W + min(reach, 1.0) * (W - before), W
         goal, count = LAST_STEP * tol / (len(S) * K.diagonal().max()), 1
-        while not (step := sweep(S, bounds.lower, bounds.upper, W, K, 1.0, 0.0)) <= goal:
+        while not (step := sweep(S, lower, upper, W, K, 1.0, 0.0)) <= goal:
             if np.isnan(step) or (count := count + 1) > MAX_SWEEPS:
                 return found[:k], sweeps[:k]
         symmetrize(K)

@@ -13,11 +13,6 @@ class Progress(NamedTuple):
     converged: bool
     values: tuple[float, ...] = ()
 
-    def after(self, earlier: "Progress") -> "Progress":
-        """This progress, with the work that led up to it."""
-        iterations = earlier.iterations + self.iterations
-        return Progress(self.K, iterations, self.converged, self.values)
-
 
 def accuracy_needed(K: Array, tol: float) -> float:
     """How near its bounds K⁻¹ must be. The duality gap is about the square of ‖K‖ times that."""

@@ -37,13 +37,9 @@ def open_signs(bounds: Bounds) -> Array | None:
 
 
 def first_covariance(S: Array, bounds: Bounds, start: Array | None) -> Array | None:
-    """A feasible W that takes no search: near the inverse of `start` if possible."""
-    W = None if start is None else covariance_near(start, S, bounds)
-    return feasible_covariance(S, bounds) if W is None else W
-
-
-def feasible_covariance(S: Array, bounds: Bounds) -> Array | None:
-    """A positive definite W within the bounds, if one of four simple kinds is."""
+    """A positive definite W within the bounds: near the inverse of `start`, or of a simple kind."""
+    if start is not None and (W := covariance_near(start, S, bounds)) is not None:
+        return W
     signs = open_signs(bounds)
     if signs is not None and (W := _toward_equal_correlations(S, bounds, signs)) is not None:
         return W
