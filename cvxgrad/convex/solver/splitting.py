@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxgrad.convex.conic.cones import pack, unpack
 from cvxgrad.convex.solver.anderson import Anderson
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.scales import objective_scale, variable_units
@@ -75,7 +76,7 @@ def attempts(problem: Decomposition, settings: Settings, start: Array | None) ->
         if iteration == revision:
             revision = int(REVISION_GROWTH * revision) + FIRST_REVISION
             rho = metric.revised(earlier, point)
-            root, maps = np.sqrt(rho), [block.proximal_map(rho) for block in stack.blocks]
+            root, maps = np.sqrt(rho), [b.proximal_map(rho[b.rows]) for b in stack.blocks]
             system.set_stiffness(rho)
             anderson.forget()
             s = root * point.z + point.y / root
@@ -126,15 +127,14 @@ def _first_point(stack: Stack, problem: Decomposition, x: Array, units: Array) -
     """At x, except that a log det which is not definite there starts from a diagonal matrix."""
     z, y = stack.A @ x + stack.b, np.zeros(len(stack.b))
     for block in stack.log_dets:
-        Z = block.argument(z)
+        Z = unpack(z[block.rows])
         if not np.isfinite(block.atom.value(Z)):
             # In tr(SZ) − w log det Z, the best diagonal Z is w / Sᵢᵢ.
             slopes = stack.A.size(np.abs(problem.c)) / stack.A.size(np.ones(len(x))) ** 2
-            diagonal = block.atom.weight / block.argument(slopes).diagonal()
-            usual = block.argument(stack.A.size(units) + np.abs(stack.b)).diagonal()
+            diagonal = block.atom.weight / unpack(slopes[block.rows]).diagonal()
+            usual = unpack((stack.A.size(units) + np.abs(stack.b))[block.rows]).diagonal()
             Z = np.diag(np.where(np.isfinite(diagonal), diagonal, usual))
-        z[block.rows] = block.packed(Z)
-        y[block.rows] = block.copies * block.packed(block.atom.gradient(Z))
+        z[block.rows], y[block.rows] = pack(Z), pack(block.atom.gradient(Z))
     return _Point(z, y)
 
 
@@ -144,8 +144,10 @@ def _answer(stack: Stack, x: Array, point: _Point, iterations: int) -> Answer:
     alone = np.diff(A.indptr) == 1
     if stack.A.blocks:
         alone &= np.diff(stack.A.left.indptr) == 0
-    kinked = np.concatenate([np.full(len(b.kept), not b.atom.smooth) for b in stack.blocks])
+    kinked = np.concatenate(
+        [np.full(b.rows.stop - b.rows.start, not b.atom.smooth) for b in stack.blocks]
+    )
     held = np.flatnonzero(alone & kinked & (point.z == 0))
     x[A.indices[A.indptr[held]]] = 0.0 - stack.b[held] / A.data[A.indptr[held]]
-    multipliers = tuple(block.shared(point.y) for block in stack.blocks)
+    multipliers = tuple(block.argument(point.y[block.rows]) for block in stack.blocks)
     return Answer(x, multipliers, "splitting", iterations)

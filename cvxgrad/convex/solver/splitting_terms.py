@@ -6,6 +6,7 @@ held at a kink is then made stiffer and a slack row softer, so that the linear s
 onto the active set.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,8 @@ from scipy import sparse
 from cvxgrad.convex.atoms.base import Atom
 from cvxgrad.convex.atoms.cones import Semidefinite, Zero
 from cvxgrad.convex.atoms.log_det import LogDet
-from cvxgrad.convex.linear import Linear, positions, selection
+from cvxgrad.convex.conic.cones import pack, packing, unpack
+from cvxgrad.convex.linear import Affine, Linear
 from cvxgrad.convex.recognition import SYMMETRIC
 from cvxgrad.convex.terms import Term
 from cvxgrad.util.aliases import Array
@@ -30,88 +32,63 @@ EQUALITY_GAIN = 1e5
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One term's `rows` in the stack. Of a symmetric matrix they hold one triangle.
-
-    Attributes:
-        kept: the flat positions in the term's argument that the rows hold.
-        index: for each entry of the argument, its place among those.
-        copies: for each row, how many entries it stands for.
-    """
+    """One term's `rows` in the stack. They hold a symmetric matrix as `pack` does."""
 
     atom: Atom
+    shape: tuple[int, ...]
     rows: slice
-    kept: Array
-    index: Array
-    copies: Array
-
-    @classmethod
-    def of(cls, term: Term, start: int) -> "Block":
-        index = positions(term.b.shape)
-        kept = index.ravel()
-        if isinstance(term.atom, SYMMETRIC):
-            i, j = np.triu_indices(len(index))
-            kept = index[i, j]
-            index[i, j] = index[j, i] = np.arange(len(kept))
-        rows = slice(start, start + len(kept))
-        return cls(term.atom, rows, kept, index, np.bincount(index.ravel()).astype(float))
 
     @property
     def is_congruent(self) -> bool:
         """Whether Z ↦ DZD changes the atom by a constant, so that ρᵢⱼ may be any dᵢdⱼ."""
         return isinstance(self.atom, LogDet | Semidefinite)
 
-    @property
-    def _axes(self) -> tuple[int, ...]:
-        return tuple(range(self.index.ndim - self.atom.axes, self.index.ndim))
-
     def argument(self, z: Array) -> Array:
-        """This term's part of a stacked z, in its own shape."""
-        return z[self.rows].take(self.index)
+        """The term's argument or multiplier, from its rows."""
+        return unpack(z) if isinstance(self.atom, SYMMETRIC) else z.reshape(self.shape)
 
-    def shared(self, y: Array) -> Array:
-        """The same of a multiplier or a stiffness, which a row sums over its copies."""
-        return (y[self.rows] / self.copies).take(self.index)
+    def packed(self, Z: Array) -> Array:
+        return pack(Z) if isinstance(self.atom, SYMMETRIC) else np.ravel(Z)
 
-    def packed(self, z: Array) -> Array:
-        return np.take(z, self.kept)
+    def averaged(self, values: Array) -> Array:
+        """The mean over the rows that the atom takes together, at each of them."""
+        together = values.reshape(math.prod(self._outer_shape), -1)
+        return np.repeat(together.mean(axis=1), together.shape[1])
+
+    @property
+    def _outer_shape(self) -> tuple[int, ...]:
+        return self.shape[: len(self.shape) - self.atom.axes]
 
     def allowed(self, rho: Array) -> Array:
         """Stiffnesses near these, under which the atom still has its proximal map."""
-        rho = self.shared(rho)
         if self.is_congruent:
-            return self.copies * self.packed(np.sqrt(np.outer(rho.diagonal(), rho.diagonal())))
-        return self.copies * self.packed(np.exp(self.averaged(np.log(rho))))
-
-    def averaged(self, values: Array) -> Array:
-        """The mean over the entries that the atom takes together, at each of them."""
-        return np.broadcast_to(values.mean(axis=self._axes, keepdims=True), values.shape)
+            roots = np.sqrt(unpack(rho).diagonal())
+            return np.outer(roots, roots)[np.tril_indices(len(roots))]
+        return np.exp(self.averaged(np.log(rho)))
 
     def proximal_map(self, rho: Array) -> Any:
         """v ↦ the rows z that minimise f(z) + Σ ρ (z − v)² / 2."""
         if self.is_congruent:
-            root = np.sqrt(rho[self.rows] / self.copies)
-            return lambda v: self.packed(self.atom.prox((root * v).take(self.index), 1.0)) / root
-        steps = 1 / self.shared(rho).max(axis=self._axes)
-        return lambda v: self.packed(self.atom.prox(v.take(self.index), steps))
+            root = np.sqrt(rho)
+            return lambda v: pack(self.atom.prox(unpack(root * v), 1.0)) / root
+        steps = 1 / rho.reshape(*self._outer_shape, -1).max(axis=-1)
+        return lambda v: self.packed(self.atom.prox(self.argument(v), steps))
 
 
 class Stack:
     """The rows Ax + b of all the terms. The `leading` blocks set the scale."""
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
-        self.blocks: list[Block] = []
-        for term in terms:
-            self.blocks.append(Block.of(term, self.blocks[-1].rows.stop if self.blocks else 0))
-        pairs = list(zip(self.blocks, terms, strict=True))
-        self.b = np.concatenate([block.packed(term.b) for block, term in pairs])
-        plain = [term.A.plain[block.kept] for block, term in pairs]
-        self.A = Linear(sparse.vstack(plain, format="csr"))
-        for block, term in pairs:
-            if term.A.blocks:
-                index = np.full(len(self.b), -1)
-                index[block.rows] = block.kept
-                placed = selection(index, term.b.size).plain @ term.A.left
-                self.A += Linear(0 * self.A.plain, placed, term.A.blocks, term.A.right)
+        maps = list(map(_rows, terms))
+        ends = np.cumsum([0, *(len(z.b) for z in maps)])
+        spans = map(slice, ends, ends[1:])
+        self.blocks = [Block(t.atom, t.b.shape, k) for t, k in zip(terms, spans, strict=True)]
+        self.b = np.concatenate([z.b for z in maps])
+        self.A = Linear(sparse.vstack([z.A.plain for z in maps], format="csr"))
+        for z, start in zip(maps, ends, strict=False):
+            if z.A.blocks:
+                placed = sparse.eye_array(len(self.b), len(z.b), k=-start, format="csr") @ z.A.left
+                self.A += Linear(0 * self.A.plain, placed, z.A.blocks, z.A.right)
         self.log_dets = [block for block in self.blocks if isinstance(block.atom, LogDet)]
         self.leading = np.zeros(len(self.b), dtype=bool)
         for block in self.log_dets or self.blocks:
@@ -121,14 +98,13 @@ class Stack:
         """ρ before any gain. `least` is the curvature of a variable that no log det holds."""
         rho = np.zeros(len(self.b))
         for block in self.log_dets:
-            diagonal = np.abs(block.shared(y).diagonal() / block.argument(z).diagonal()) ** 0.5
-            rho[block.rows] = block.copies * block.packed(np.outer(diagonal, diagonal))
+            rho[block.rows] = block.allowed(np.abs(y[block.rows] / z[block.rows]))
         curvature = self.A.adjoint_size(rho, 2)
         compliance = self._squares(1 / np.where(curvature > 0, curvature, least))
         felt = 1 / np.where(compliance > 0, compliance, compliance.mean())
         for block in self.blocks:
             if block not in self.log_dets:
-                rho[block.rows] = block.allowed(felt)
+                rho[block.rows] = block.allowed(felt[block.rows])
         return rho
 
     def gains(self, dz: Array, dy: Array, rho: Array) -> Array:
@@ -139,10 +115,16 @@ class Stack:
             if isinstance(block.atom, Zero):
                 gains[block.rows] = EQUALITY_GAIN
             elif block not in self.log_dets:
-                ratio = block.averaged(block.shared(pushed)) / block.averaged(block.shared(moved))
-                gains[block.rows] = np.sqrt(block.packed(ratio)).clip(1 / MAX_GAIN, MAX_GAIN)
+                ratio = block.averaged(pushed[block.rows]) / block.averaged(moved[block.rows])
+                gains[block.rows] = np.sqrt(ratio).clip(1 / MAX_GAIN, MAX_GAIN)
         return gains
 
     def _squares(self, x: Array) -> Array:
         """Σⱼ Aᵢⱼ² xⱼ, or for a dense block a bound on it."""
         return self.A.size(np.sqrt(x)) ** 2 if self.A.blocks else self.A.plain.power(2) @ x
+
+
+def _rows(term: Term) -> Affine:
+    if isinstance(term.atom, SYMMETRIC):
+        return term.argument.mapped(Linear(packing(len(term.b))), (-1,))
+    return term.argument.reshaped(-1)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxgrad.convex.conic.cones import Cone
+from cvxgrad.convex.conic.cones import Cone, blocks, pack, unpack
 from cvxgrad.convex.conic.form import ConicForm, Witness
 from cvxgrad.convex.solver import cone_program
 from cvxgrad.convex.solver.cone_program import FEASIBILITY, ConeProgram, Solution
 from cvxgrad.convex.solver.quadratic import Expansion
 from cvxgrad.errors import InputError, NoMLEError, NotCertifiedError
 from cvxgrad.util.aliases import Array
+from cvxgrad.util.dense import ridged_cholesky
 from cvxgrad.util.foreign import require_moderate
 
 # A parameter with next to no curvature is scaled as if it could move this many times its own size.
@@ -21,6 +22,10 @@ FARTHEST = 1e3
 
 # A step this short, in units of its curvature, may be the last one.
 SHORT = 1e-4
+
+# A program is ill-conditioned if Clarabel leaves a larger residual than the first, or if its scaled
+# curvature has a smaller pivot than the second. Whitening makes it dense, which limits its size.
+ACCURATE, SMALL_PIVOT, MAX_WHITENED = 1e-9, 1e-4, 300
 
 
 def conic_step(
@@ -52,6 +57,8 @@ def conic_step(
     if "Infeasible" in found.status or np.isnan(found.x).any():
         raise NotCertifiedError(f"A Newton step broke down, with Clarabel's status {found.status}.")
     require_moderate(found.x, found.multipliers)
+    if len(origin) <= MAX_WHITENED:
+        found = _whitened(program, found)
     if program.is_polyhedral and np.abs(found.x[:size]).max() < SHORT:
         found = _polished(program, found)
     move, y = found.x * units, found.multipliers / lengths
@@ -101,6 +108,36 @@ def _placed(blocks: list[tuple[Any, Array, Array]], *shape: int) -> Any:
         placed.append((entries.data, rows[entries.row], columns[entries.col]))
     data, *places = map(np.concatenate, zip(*placed, strict=True))
     return sparse.csc_array((data, places), shape)
+
+
+def _whitened(program: ConeProgram, found: Solution) -> Solution:
+    """If the program is ill-conditioned, solve it again in variables with the curvature I."""
+    Q = program.Q.toarray()
+    root = ridged_cholesky(Q + np.diag(1 - Q.diagonal()))  # A flat variable keeps its unit.
+    if found.error < ACCURATE and root.diagonal().min() > SMALL_PIVOT:
+        return found
+    B = np.linalg.inv(root).T
+    A, b = program.A @ B, program.b
+    turns = [_turn(cone, A[rows], b[rows]) for cone, rows in blocks(program.cones)]
+    T = sparse.block_diag([np.zeros((0, 0)), *turns], "csr")
+    Q, A = sparse.csc_array(B.T @ Q @ B), sparse.csc_array(T @ A)
+    other = cone_program.solve(ConeProgram(Q, program.q @ B, A, T @ b, program.cones))
+    if "Solved" in other.status and other.error < max(found.error, FEASIBILITY):
+        return other._replace(x=B @ other.x, multipliers=other.multipliers @ T)
+    return found
+
+
+def _turn(cone: Cone, A: Array, b: Array) -> Any:
+    """A map of the cone onto itself that gives b − Ax size 1, for a matrix in b's eigenvectors."""
+    if cone.kind == "psd":
+        values, V = np.linalg.eigh(unpack(b))
+        moves = np.linalg.norm((V.T @ unpack(A.T) @ V).diagonal(0, 1, 2), axis=0)
+        V /= np.sqrt(np.abs(values) + moves + np.finfo(float).tiny)
+        return pack(V.T @ unpack(np.eye(cone.size)) @ V).T
+    lengths = np.linalg.norm(A, axis=1)
+    if cone.kind not in ("zero", "nonnegative"):
+        lengths[:] = lengths.max()
+    return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0))
 
 
 def _polished(program: ConeProgram, found: Solution) -> Solution:

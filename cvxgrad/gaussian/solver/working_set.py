@@ -8,11 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import block_diag
 
-from cvxgrad.convex.atoms.cones import Semidefinite
-from cvxgrad.convex.linear import Affine, Linear
+from cvxgrad.convex.linear import Affine, selection
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.convex.solver.methods import by_newton
 from cvxgrad.convex.terms import Answer, Decomposition, Term
@@ -30,10 +27,6 @@ MAX_ROUNDS = 8
 # square. So it is asked for this much more.
 MARGIN = 1e-3
 
-# The curvature's condition number is that of K squared. Above this entry of K, the variables are
-# therefore whitened, unless there are so many that the dense constraints would be slow.
-ILL_CONDITIONED, MAX_WHITENED = 1e4, 300
-
 
 def answers(
     own: Decomposition, S: Array, bounds: Bounds, K: Array, settings: Settings
@@ -43,46 +36,22 @@ def answers(
     involved = sum((t.A.adjoint_size(np.ones(t.b.size)) for t in own.terms), np.abs(own.c)) > 0
     x, kept = placed(own, K), (K != 0) | involved[columns] | (L == U)
     for _ in range(MAX_ROUNDS):
-        free = np.setdiff1d(np.arange(own.size), columns[~kept])
-        if len(free) > min(MAX_ENTRIES, MAX_NUMBERS / S.size):
+        free = np.ones(own.size, dtype=bool)
+        free[columns[~kept]] = False
+        if free.sum() > min(MAX_ENTRIES, MAX_NUMBERS / S.size):
             return
         unbounded = Bounds(np.where(kept, L, 0.0), np.where(kept, U, 0.0))
-        found = _solved(with_likelihood(own, S, unbounded), x, free, settings)
-        yield found
-        x = found.x
+        problem = _restricted(with_likelihood(own, S, unbounded), free)
+        found = by_newton(problem, replace(settings, tol=MARGIN * settings.tol), x[free]).answer
+        x[free] = found.x
+        yield replace(found, x=x.copy())
         if (W := inverse(x[columns])) is None:
             return
         kept |= (W < S + L) | (W > S + U)
 
 
-def _solved(problem: Decomposition, x: Array, free: Array, settings: Settings) -> Answer:
-    """Newton's method from x, in variables u with x = basis · u that move only x[free]."""
-    basis, start = sparse.eye_array(problem.size, format="csr")[:, free], x[free]
-    columns, turns = problem.slots[0].columns, {}
-    if x[columns].max() > ILL_CONDITIONED and len(free) <= MAX_WHITENED:
-        root = _curvature_root(x, columns, free)
-        basis, start = basis @ sparse.csr_array(np.linalg.inv(root)), root @ start
-        # A matrix inequality is turned to its eigenvectors, where scaling its rows conditions it.
-        matrices = [term for term in problem.terms if isinstance(term.atom, Semidefinite)]
-        turns = {term: np.linalg.eigh(term.argument(x))[1] for term in matrices}
-
-    def in_u(term: Term) -> Term:
-        z = Affine(term.A.after(Linear(basis)), term.b)
-        if (Q := turns.get(term)) is not None:
-            z = z.mapped(Linear(sparse.csr_array(np.kron(Q.T, Q.T))), Q.shape)
-        return Term(term.atom, z)
-
-    changed = replace(problem, c=problem.c @ basis, terms=tuple(map(in_u, problem.terms)))
-    found = by_newton(changed, replace(settings, tol=MARGIN * settings.tol), start).answer
-    pairs = zip(problem.terms, found.multipliers, strict=True)
-    ys = tuple(turns[term] @ y @ turns[term].T if term in turns else y for term, y in pairs)
-    return replace(found, x=basis @ found.x, multipliers=ys)
-
-
-def _curvature_root(x: Array, columns: Array, free: Array) -> Array:
-    """A triangular R whose RᵀR is the curvature in x[free], and 1 for a user's variables."""
-    entries = free[free <= columns.max()]
-    whitening = np.linalg.inv(np.linalg.cholesky(x[columns]))
-    changes = whitening @ (columns == entries[:, None, None]) @ whitening.T
-    root = np.linalg.qr(changes.reshape(len(entries), -1).T, mode="r")
-    return block_diag(root, np.eye(len(free) - len(entries)))
+def _restricted(problem: Decomposition, free: Array) -> Decomposition:
+    """The problem in x[free], with the other entries at 0."""
+    spread = selection(np.where(free, np.cumsum(free) - 1, -1), int(free.sum()))
+    terms = tuple(Term(term.atom, Affine(term.A.after(spread), term.b)) for term in problem.terms)
+    return replace(problem, c=problem.c[free], terms=terms, free=int(free[: problem.free].sum()))
