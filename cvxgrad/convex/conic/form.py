@@ -133,12 +133,19 @@ def degrees_of_freedom(
 
     `held` masks coordinates that the family itself holds at a bound.
     """
-    from cvxgrad.convex.conic.normals import normals, rank
-
     free = np.ones(len(theta), dtype=bool) if held is None else ~held
+    binding = [
+        (form, witness)
+        for form, witness in zip(forms, witnesses, strict=True)
+        if witness.multipliers.any() or any(cone.kind == "zero" for cone in form.cones)
+    ]
+    if not binding:
+        return int(free.sum())
+    from cvxgrad.convex.conic.normals import RANK_TOLERANCE, normals
+
     each = [
         normals(form.A, form.cones, form.size, form.slack(theta, w.auxiliaries), w.multipliers)
-        for form, w in zip(forms, witnesses, strict=True)
-        if w.multipliers.any() or any(cone.kind == "zero" for cone in form.cones)
+        for form, w in binding
     ]
-    return int(free.sum()) - (rank(np.vstack(each)[:, free]) if each else 0)
+    values = np.linalg.svd(np.vstack(each)[:, free], compute_uv=False)
+    return int(free.sum() - (values > RANK_TOLERANCE).sum())

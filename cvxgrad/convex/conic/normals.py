@@ -17,16 +17,6 @@ RANK_TOLERANCE = 1e-6
 NEGLIGIBLE = 1e-6
 
 
-def rank(N: Array) -> int:
-    """The rank of some unit normals."""
-    # Most normals hold a single coordinate, which needs no factorisation.
-    large = np.abs(N) > RANK_TOLERANCE
-    single = (np.count_nonzero(N, axis=1) == 1) & large.any(axis=1)
-    pinned = large[single].any(axis=0)
-    rest = N[np.ix_(large[:, ~pinned].any(axis=1), ~pinned)]
-    return int(pinned.sum() + (np.linalg.svd(rest, compute_uv=False) > RANK_TOLERANCE).sum())
-
-
 def normals(A: Any, cones: Sequence[Cone], size: int, s: Array, y: Array) -> Array:
     """The unit normals of s = b − Az in the cones, on θ = z[:size], less what the rest absorbs."""
     choice = sparse.block_diag([_normals(cone, s[k], y[k]) for cone, k in blocks(cones)], "csr")

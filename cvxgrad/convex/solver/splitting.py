@@ -68,14 +68,19 @@ def attempts(problem: Decomposition, settings: Settings, start: Array | None) ->
     stack, units = Stack(problem.terms), variable_units(problem)
     x = np.zeros(problem.size) if start is None else start
     fitted, point = stack.A @ x + stack.b, _first_point(stack, problem, x, units)
-    metric = _Metric(stack, objective_scale(problem, x, units) / problem.size / units**2)
+    least, factor = objective_scale(problem, x, units) / problem.size / units**2, 1.0
     system, anderson = System(stack.A), Anderson(len(stack.b))
     goal, best, progress = MARGIN * settings.tol, np.inf, 0
     revision, earlier, far = 0, point, RUNAWAY * max(units.max(), np.abs(point.z).max())
     for iteration in range(settings.max_iter or MAX_ITERATIONS):
         if iteration == revision:
             revision = int(REVISION_GROWTH * revision) + FIRST_REVISION
-            rho = metric.revised(earlier, point)
+            rho = stack.stiffness(*point, least)
+            if iteration:
+                dz, dy = point.z - earlier.z, point.y - earlier.y
+                # The geometric mean of the old factor and the curvature seen damps the changes.
+                factor = np.sqrt(factor * (_curvature_seen(stack, dz, dy, rho) or factor))
+                rho *= factor * stack.gains(dz, dy, factor * rho)
             root, maps = np.sqrt(rho), [b.proximal_map(rho[b.rows]) for b in stack.blocks]
             system.set_stiffness(rho)
             anderson.forget()
@@ -103,24 +108,10 @@ def attempts(problem: Decomposition, settings: Settings, start: Array | None) ->
     yield Attempt(_answer(stack, x, point, iteration + 1), False)
 
 
-class _Metric:
-    """The stiffness, with a common factor that follows the curvature of the leading terms."""
-
-    def __init__(self, stack: Stack, least: Array) -> None:
-        self._stack, self._least, self._factor = stack, least, 1.0
-
-    def revised(self, earlier: _Point, point: _Point) -> Array:
-        stack = self._stack
-        rho = stack.stiffness(*point, self._least)
-        if earlier is point:
-            return rho
-        dz, dy = point.z - earlier.z, point.y - earlier.y
-        pushed, moved = (np.sum(each, where=stack.leading) for each in (dy**2 / rho, dz**2 * rho))
-        if pushed > 0 and moved > 0:
-            # The geometric mean of the old factor and the curvature seen damps the changes.
-            self._factor = np.sqrt(self._factor * np.sqrt(pushed / moved))
-        rho *= self._factor
-        return rho * stack.gains(dz, dy, rho)
+def _curvature_seen(stack: Stack, dz: Array, dy: Array, rho: Array) -> float | None:
+    """The curvature that the leading terms showed in the last step, over ρ, if they moved."""
+    pushed, moved = (np.sum(each, where=stack.leading) for each in (dy**2 / rho, dz**2 * rho))
+    return np.sqrt(pushed / moved) if pushed > 0 and moved > 0 else None
 
 
 def _first_point(stack: Stack, problem: Decomposition, x: Array, units: Array) -> _Point:
