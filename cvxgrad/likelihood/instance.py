@@ -6,13 +6,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxgrad.certificate import Certificate
 from cvxgrad.convex.dual import dual_of
-from cvxgrad.convex.optimum import Optimum, certificate_at, rescaling_optimum
+from cvxgrad.convex.optimum import Optimum, certificate_at, optimum
+from cvxgrad.convex.problems import value_in
 from cvxgrad.convex.solver.choice import Settings
-from cvxgrad.convex.terms import Decomposition
 from cvxgrad.errors import InputError
 from cvxgrad.fit import SolverStats
 from cvxgrad.likelihood.fit import LikelihoodFit
@@ -24,11 +23,10 @@ from cvxgrad.util.aliases import Array
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """The variables as one vector. The native solver adds what it `found`, and on which terms."""
+    """The variables as one vector. The native solver adds what it `found`."""
 
     x: Array | None
     found: Optimum | None = None
-    terms: Decomposition | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +46,7 @@ class LikelihoodInstance:
     def read(self, problem: cp.Problem) -> Point:
         if isinstance(problem.objective, cp.Minimize):
             raise InputError("A Likelihood reads its answer from the primal. Solve that instead.")
-        return self.given({each.name(): _value(each) for each in problem.variables()})
+        return self.given({each.name(): value_in(each) for each in problem.variables()})
 
     def given(self, params: Mapping[str, Any]) -> Point:
         shapes = self._shapes
@@ -72,9 +70,8 @@ class LikelihoodInstance:
         return Point(self.program.terms.pack(fit.params) if shapes == self._shapes else None)
 
     def solve(self, start: Point | None, settings: Settings) -> tuple[Point, Sequence[float]]:
-        x = None if start is None else start.x
-        terms, found = rescaling_optimum(self.program.problem, self.program.terms, settings, x)
-        return Point(found.answer.x, found, terms), found.answer.values
+        found = optimum(self.program.terms, settings, None if start is None else start.x)
+        return Point(found.answer.x, found), found.answer.values
 
     def check(self, point: Point, tol: float) -> Certificate:
         if point.found is not None:
@@ -83,10 +80,9 @@ class LikelihoodInstance:
         return certificate_at(self.program.terms, point.x, tol)
 
     def report(self, point: Point, certificate: Certificate, stats: SolverStats) -> LikelihoodFit:
-        solved = point if point.found else self.solve(None, Settings(certificate.tol))[0]
-        found, terms = solved.found, solved.terms
-        assert point.x is not None and found is not None and terms is not None
-        program = replace(self.program, rescaled=terms)
+        assert point.x is not None
+        found = point.found or optimum(self.program.terms, Settings(certificate.tol))
+        program, terms = replace(self.program, rescaled=found.problem), found.problem
         params = {name: value[()] for name, value in terms.unpack(point.x).items()}
         df, active = degrees_of_freedom(program, found)
         penalty = None
@@ -113,8 +109,3 @@ class LikelihoodInstance:
     @property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         return {slot.name: slot.columns.shape for slot in self.program.terms.slots}
-
-
-def _value(variable: cp.Variable) -> Any:
-    value = variable.value_sparse if variable.attributes["sparsity"] else variable.value
-    return value.toarray() if sparse.issparse(value) else value

@@ -209,11 +209,14 @@ def _columns(data: Any) -> Iterator[tuple[Any, Any]]:
 
 def _gaps(cells: Any) -> Array:
     """For each row, whether it has a missing cell."""
-    from pandas import isna
-
     if sparse.issparse(cells):
         return np.isnan(_numbers(cells))
-    gaps = isna(np.ma.getdata(cells)) | np.ma.getmask(cells)
+    values = np.ma.getdata(cells)
+    if values.dtype.kind == "O":
+        gaps = np.vectorize(lambda cell: str(cell) in ("None", "nan", "<NA>"), [bool])(values)
+    else:
+        gaps = np.isnan(values) if values.dtype.kind == "f" else np.zeros(values.shape, dtype=bool)
+    gaps |= np.ma.getmask(cells)
     return gaps.any(axis=tuple(range(1, gaps.ndim)))
 
 

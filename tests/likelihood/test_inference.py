@@ -102,6 +102,17 @@ def test_a_category_that_nobody_chose_has_an_interval_of_some_width():
     assert upper[0] == approx(1 - 0.05 ** (1 / 60), rel=0.6)  # The exact binomial bound.
 
 
+def test_a_count_of_zero_times_the_log_of_zero_is_zero():
+    def shares(counts):
+        p = cp.Variable(4, name="p")
+        return counts @ cp.log(p), [cp.sum(p) == 1]
+
+    upper = cg.Likelihood(shares).fit(np.array([0.0, 1, 5, 30])).intervals()["p"][1]
+    assert -2 * 36 * np.log(1 - upper[0]) == approx(stats.chi2(1).ppf(0.95), rel=0.1)
+    fit = cg.Likelihood(shares).fit(np.eye(4)[[1, 2, 3] * 20])
+    assert fit.logpdf(np.eye(4)) == approx([-np.inf, *[-np.log(3)] * 3])
+
+
 def test_a_kinked_loss_is_bootstrapped():
     median = cg.Likelihood(lambda y: -cp.abs(y - cp.Variable(name="median")))
     fit = median.fit(stats.norm.ppf((np.arange(101) + 0.5) / 101))
