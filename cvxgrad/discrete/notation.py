@@ -13,16 +13,16 @@ ENTROPY = formula("minimise", "Σ q log q, over distributions q")
 BINARY_ENTROPIES = formula("minimise", "−mean Σᵢ H(uᵢ), over −1 ≤ u ≤ 1")
 
 EXACT_SYMBOLS = (
-    formula("m, T", "the sample's means of sᵢ and of sᵢsⱼ"),
+    formula("m, T", "the sample means of sᵢ and of sᵢsⱼ"),
     formula("μ, M", "the same means under q, which is the fitted law at the optimum"),
 )
 PSEUDO_SYMBOLS = (
-    formula("u", "each answer's mean; at the optimum uᵢ = tanh(hᵢ + Σⱼ Jᵢⱼsⱼ)"),
+    formula("u", "the mean of each answer; at the optimum uᵢ = tanh(hᵢ + Σⱼ Jᵢⱼsⱼ)"),
     in_words("H(u)", "the entropy of a spin with mean u"),
-    formula("m, T", "the sample's means of sᵢ and of 2sᵢsⱼ"),
-    formula("μ, M", "its means of uᵢ and of uᵢsⱼ + uⱼsᵢ"),
+    formula("m, T", "the sample means of sᵢ and of 2sᵢsⱼ"),
+    formula("μ, M", "the sample means of uᵢ and of uᵢsⱼ + uⱼsᵢ"),
 )
-SIGNS = formula("σ", "each item's sign, ±1")
+SIGNS = formula("σ", "the sign of each item, ±1")
 
 TABLE_SYMBOLS = (
     in_words(
@@ -34,7 +34,7 @@ TABLE_SYMBOLS = (
 )
 
 EXTENDED = formula(
-    "r", "your penalties, and ∞ off your constraints; in the dual it tilts the sample's side"
+    "r", "your penalties, and ∞ off your constraints; in the dual it tilts the side of the sample"
 )
 
 

@@ -134,3 +134,12 @@ def test_twelve_items_keep_their_margins(truth):
     fit = cg.DiscreteMTP2().fit(rows)
     assert np.exp(fit.logpdf(fit.cells)) @ fit.cells == pytest.approx(rows.mean(axis=0))
     assert fit.loglik > cg.Ising().fit(rows).loglik and cg.check_mtp2(fit)
+
+
+def test_twelve_items_that_mostly_disagree(shared):
+    """Many inequalities are then tight, and small violations of them are slow to go."""
+    scores = np.genfromtxt(shared("personality.csv"), delimiter=",", skip_header=1)[:, :12]
+    rows = (scores > np.median(scores, axis=0)).astype(int)
+    fit = cg.DiscreteMTP2().fit(rows)
+    assert np.exp(fit.logpdf(fit.cells)) @ fit.cells == pytest.approx(rows.mean(axis=0))
+    assert cg.check_mtp2(fit)

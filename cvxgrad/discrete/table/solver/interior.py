@@ -16,7 +16,8 @@ from cvxgrad.discrete.table.lattice import Lattice
 from cvxgrad.discrete.table.solver.systems import Systems
 from cvxgrad.util.aliases import Array
 
-MAX_STEPS = 250
+# Inexact steps that have not finished by the first count are stuck, and exact ones start afresh.
+MAX_INEXACT_STEPS, MAX_STEPS = 120, 250
 
 # Where to stop: in the gap, in the summed residual, and in the most negative log odds ratio.
 # The gap's square root is the error in θ when an inequality is tight with no multiplier.
@@ -36,8 +37,11 @@ MAX_RISE = 2.0
 # The secant ends no lower than this share of a probability, since t + Aᵀλ may be negative.
 LOWEST_SECANT = 0.3
 
-# The target gap stays above this share of the residual, or the steps would stall on the boundary.
-MIN_GAP_SHARE = 1e-3
+# Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
+# rounding. A proximal term on λ caps a diamond's weight at a multiple of its mass. That lets
+# violations linger, so the multiple doubles while they exceed the gap. Conjugate gradients slow
+# down as its square root, so for them it stays at the first.
+FIRST_WEIGHT, MAX_WEIGHT = 3e3, 1e8
 
 # Probabilities are kept above this, so that their reciprocals are finite.
 SMALLEST = 1e-200
@@ -59,15 +63,17 @@ def maximize(
         return np.log(shares), np.zeros(len(diamonds)), [float(shares @ np.log(shares))]
     systems = Systems(diamonds)
     point = best = _start(lattice)
-    least, patience, values = np.inf, PATIENCE, []
-    for _ in range(max_steps or MAX_STEPS):
-        point = _step(point, shares, diamonds, systems)
+    least, patience, weight, values = np.inf, PATIENCE, FIRST_WEIGHT, []
+    for count in range(max_steps or MAX_STEPS):
+        if count == MAX_INEXACT_STEPS and not systems.exact:
+            point, systems.exact = _start(lattice), True
+        point = _step(point, shares, diamonds, systems, weight)
         probabilities = np.exp(point.theta)
         values.append(float(shares @ point.theta - np.log(probabilities.sum())))
         gap, violation = point.masses @ point.slacks, -diamonds.log_odds(point.theta).min()
         residual = np.abs(shares + diamonds.transfer(point.masses) - probabilities).sum()
-        if violation > gap:
-            systems.raise_weight()
+        if systems.exact and violation > max(gap, VIOLATION):
+            weight = min(2 * weight, MAX_WEIGHT)
         errors = gap, residual, violation
         error = float(np.max(errors))
         patience = PATIENCE if error < least / 2 or least > NEARLY else patience - 1
@@ -87,12 +93,14 @@ def _start(lattice: Lattice) -> Iterate:
     return Iterate(theta, diamonds.log_odds(theta), masses)
 
 
-def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems) -> Iterate:
+def _step(
+    point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems, weight: float
+) -> Iterate:
     s, masses = point.slacks, point.masses
     probabilities = np.maximum(np.exp(point.theta), SMALLEST)
     residual = shares + diamonds.transfer(masses) - probabilities
     drift = diamonds.log_odds(point.theta) - s
-    cap = systems.max_weight * (probabilities[diamonds.corners].mean(axis=0) + masses)
+    cap = weight * (probabilities[diamonds.corners].mean(axis=0) + masses)
     weights = masses / (s + masses / cap)
     # The secant of exp up to t + Aᵀλ: its tangent gives steps too long upward, too short downward.
     secant = probabilities * exprel(np.log(np.maximum(1 + residual / probabilities, LOWEST_SECANT)))
@@ -109,10 +117,7 @@ def _step(point: Iterate, shares: Array, diamonds: Diamonds, systems: Systems) -
     predictor = direction(-masses * s)
     primal, dual = _longest_step(s, predictor.slacks), _longest_step(masses, predictor.masses)
     predicted_gap = (s + primal * predictor.slacks) @ (masses + dual * predictor.masses)
-    target = max(
-        gap * max((predicted_gap / gap) ** 3, 1e-3),
-        min(gap / 2, MIN_GAP_SHARE * np.abs(residual).sum()),
-    )
+    target = gap * max((predicted_gap / gap) ** 3, 1e-3)
     move = direction(
         target / len(s) - masses * s - min(primal, dual) * predictor.slacks * predictor.masses
     )

@@ -16,11 +16,6 @@ from cvxgrad.discrete.table.diamonds import Diamonds
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import threads_for
 
-# Most tight diamonds depend on the others, and their weights λ/s would swamp the small cells in
-# rounding. A proximal term on λ caps a diamond's weight at this multiple of its mass. Conjugate
-# gradients slow down as its square root, so for them it starts lower, and rises when it has to.
-MAX_WEIGHT, FIRST_ITERATED_WEIGHT = 1e4, 300.0
-
 # Conjugate gradients are tried if a factor costs as much as this many of their iterations.
 MIN_ITERATIONS = 500
 
@@ -30,9 +25,6 @@ ITERATION_WORK = 50
 # Conjugate gradients cut the residual by this factor. The next step corrects what is left.
 REDUCTION = 1e-2
 
-# Inexact steps that have not finished by now give way to exact ones.
-MAX_ITERATED_STEPS = 150
-
 # This is added to a unit diagonal, so that rounding cannot make a pivot negative.
 RIDGE = 1e-14
 
@@ -41,7 +33,7 @@ FIRST, SECOND = np.triu_indices(4, k=1)
 
 
 class Systems:
-    """Solves the system of each step in turn."""
+    """Solves the system of each step in turn: if `exact`, by a factor."""
 
     def __init__(self, diamonds: Diamonds) -> None:
         self._corners, self._size = diamonds.corners.ravel(), diamonds.size
@@ -53,16 +45,7 @@ class Systems:
         self._band = int((self._rows - self._columns).max()) + 1
         self._work = diamonds.size * self._band**2 // 2
         self._max_iterations = self._work // (ITERATION_WORK * len(entries))
-        self._iterated_steps = MAX_ITERATED_STEPS if self._max_iterations > MIN_ITERATIONS else 0
-        self._weight = FIRST_ITERATED_WEIGHT
-
-    @property
-    def max_weight(self) -> float:
-        return self._weight if self._iterated_steps else MAX_WEIGHT
-
-    def raise_weight(self) -> None:
-        """Allow larger weights, which remove violations faster."""
-        self._weight = min(2 * self._weight, MAX_WEIGHT)
+        self.exact = self._max_iterations <= MIN_ITERATIONS
 
     def solver(self, diagonal: Array, weights: Array) -> Callable[[Array], Array]:
         """The inverse of diag(diagonal) + Aᵀ diag(weights) A, as a function."""
@@ -70,7 +53,7 @@ class Systems:
         scale = 1 / np.sqrt(diagonal + np.bincount(self._corners, np.tile(weights, 4), self._size))
         entries = scale[self._rows] * scale[self._columns]
         entries *= np.bincount(self._entry, products.ravel())
-        solve = self._iterated(entries) if self._iterated_steps else self._factored(entries)
+        solve = self._factored(entries) if self.exact else self._iterated(entries)
         return lambda right: scale * solve(scale * right)
 
     def _factored(self, entries: Array) -> Callable[[Array], Array]:
@@ -87,7 +70,6 @@ class Systems:
         Symmetric Gauss-Seidel preconditions the matrix by F Fᵀ, where F = I + L. Since the matrix
         is F + Fᵀ − I, a product then takes just two triangular solves (Eisenstat's trick).
         """
-        self._iterated_steps -= 1
         shape, last = (self._size, self._size), np.zeros(self._size)
         L = sparse.csc_array((entries, (self._rows, self._columns)), shape=shape)
         F = splu(L + sparse.eye_array(self._size, format="csc"), "NATURAL", diag_pivot_thresh=0)
@@ -99,8 +81,7 @@ class Systems:
         def solve(right: Array) -> Array:
             matrix, most = LinearOperator(shape, product, dtype=float), self._max_iterations
             last[:], unfinished = cg(matrix, F.solve(right), last, rtol=REDUCTION, maxiter=most)
-            if unfinished:
-                self._iterated_steps = 0
+            self.exact |= bool(unfinished)
             return F.solve(last, "T")
 
         return solve
