@@ -124,28 +124,27 @@ def entitle(ax: Axes, *lines: str) -> None:
     ax.set_title(text, fontsize=TITLE_SIZE, color=INK, **PLAIN)
 
 
-def dress(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
-    """Label the axes, and lighten their frame."""
+def dress(ax: Axes, x: str = "", y: str = "", title: str = "") -> Figure:
+    """Label the axes, lighten their frame, and return their figure."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color(GREY)
     ax.tick_params(which="both", color=GREY, labelsize=SMALL_SIZE)
     ax.set_xlabel(x, fontsize=LABEL_SIZE, **PLAIN)
     ax.set_ylabel(y, fontsize=LABEL_SIZE, **PLAIN)
     entitle(ax, title)
+    return figure_of(ax)
 
 
-def name_rows(ax: Axes, labels: Sequence[str]) -> None:
-    """Label the heights 0, 1, 2, ... from the top down."""
-    ax.set_yticks(range(len(labels)), labels, **PLAIN)
+def named_rows(ax: Axes | None, labels: Sequence[str]) -> Axes:
+    """The user's axes or new ones, with the heights 0, 1, 2, ... labelled from the top down."""
+    ax = panel(ax, (6.6, height_of(len(labels))))
+    shown = labels if len(labels) <= MAX_NAMED_ROWS else []
+    ax.set_yticks(range(len(shown)), shown, **PLAIN)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", color=PALE, linewidth=0.6)
     ax.set_axisbelow(True)
-
-
-def rows_panel(ax: Axes | None, count: int) -> Axes:
-    """Axes tall enough for `count` named rows."""
-    return panel(ax, (6.6, height_of(count)))
+    return ax
 
 
 def height_of(count: int) -> float:
@@ -153,13 +152,11 @@ def height_of(count: int) -> float:
     return 1.4 + float(np.interp(count, [3, 15, MAX_NAMED_ROWS], [0.8, 3.6, 9.0]))
 
 
-def key(owner: Axes | Figure, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
-    """Add a legend. Its text is set afterwards, as matplotlib hides labels that start with _."""
-    handles = [handle for handle, _ in entries]
+def key(owner: Axes | Figure, handles: Sequence[Artist], **options: Any) -> None:
+    """Add a legend of these artists, whose labels stay text."""
     options = {"frameon": False, "fontsize": SMALL_SIZE, "title_fontsize": SMALL_SIZE} | options
-    legend = owner.legend(handles, [" "] * len(entries), **options)
-    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=label, **PLAIN)
+    labels = [str(handle.get_label()) for handle in handles]
+    plt.setp(owner.legend(handles, labels, **options).get_texts(), **PLAIN)
 
 
 def counted(count: int, noun: str) -> str:

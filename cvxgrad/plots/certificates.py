@@ -68,9 +68,8 @@ def certificate(fit: Any, *, axes: Any = None) -> Figure:
         found[1].scatter(x, y, min(12, 150 / p), color="white", linewidths=0)
     figure = canvas.figure_of(found[0])
     if axes is None:
-        figure.suptitle(
-            f"{_verdict(fit.certificate)}\n{_reading(fit, len(both))}", fontsize=10, **PLAIN
-        )
+        title = f"{_verdict(fit.certificate)}\nWhite is zero. {_reading(fit, len(both))}"
+        figure.suptitle(title, fontsize=10, **PLAIN)
     return figure
 
 
@@ -81,7 +80,7 @@ def residuals(fit: Any, *, ax: Axes | None = None) -> Figure:
     rows = proof.rows
     sizes = np.array([row.residual for row in rows])
     top = 100 * max(proof.tol, sizes[np.isfinite(sizes)].max(initial=0.0))
-    ax = canvas.rows_panel(ax, len(rows))
+    ax = canvas.named_rows(ax, [canvas.short(row.name, 36) for row in rows])
     ax.set(xscale="log", xlim=(FLOOR / 3, top * 300))
     ax.axvspan(FLOOR / 3, proof.tol, color=BLUE, alpha=0.07, linewidth=0)
     ax.axvline(proof.tol, color=GREY, linestyle="--", linewidth=1)
@@ -90,9 +89,7 @@ def residuals(fit: Any, *, ax: Axes | None = None) -> Figure:
     for k, (size, end) in enumerate(zip(sizes, ends, strict=True)):
         text = f"{size:.1e}" if size else "0"
         ax.annotate(text, (end, k), (7, 0), textcoords="offset points", va="center", fontsize=8)
-    canvas.name_rows(ax, [canvas.short(row.name, 36) for row in rows])
-    canvas.dress(ax, f"residual (dashed: the tolerance, {proof.tol:g})", title=_verdict(proof))
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, f"residual (dashed: the tolerance, {proof.tol:g})", "", _verdict(proof))
 
 
 def _matrices(fit: GaussianFit | IsingFit) -> list[tuple[str, Array]]:
@@ -112,13 +109,13 @@ def _verdict(proof: Certificate) -> str:
 def _reading(fit: Any, overlaps: int) -> str:
     """What the two matrices show together."""
     if not overlaps:
-        return "White is zero. Off the diagonal, no cell is coloured in both."
+        return "Off the diagonal, no cell is coloured in both."
     edges = "edges (dots)" if len(fit.names) <= MAX_NAMED else "edges"
     if not fit.certificate.ok:
-        return f"White is zero. On the {edges}, the multipliers should be at their bounds."
+        return f"On the {edges}, the multipliers should be at their bounds."
     if fit.model.extension:
-        return f"White is zero. On the {edges}, your constraints and penalties move the bounds."
-    return f"White is zero. On the {edges}, the multipliers are at their bounds."
+        return f"On the {edges}, your constraints and penalties move the bounds."
+    return f"On the {edges}, the multipliers are at their bounds."
 
 
 def _related_together(strengths: Array) -> Array:

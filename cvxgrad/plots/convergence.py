@@ -4,11 +4,9 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from cvxgrad.errors import InputError
 from cvxgrad.fit import Fit
@@ -32,19 +30,17 @@ def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
     """
     runs = _runs(fits)
     histories = [_history(fit) for _, fit in runs]
-    ax = canvas.panel(ax, (6.2, 4.0))
-    entries: list[tuple[Artist, str]] = []
+    ax, lines, rings = canvas.panel(ax, (6.2, 4.0)), [], []
+    ring: dict[str, Any] = {"marker": "o", "ms": 8, "mfc": "white", "linestyle": ""}
     for (label, fit), (steps, gaps), colour in zip(runs, histories, cycle(SERIES)):
-        (line,) = ax.plot(steps, gaps, color=colour, marker="o", markersize=4, linewidth=1.6)
-        unrecorded = len(steps) == 1 < steps[0] and fit.solver_stats.gap_before_polish is None
-        entries.append((line, label + " (only the end is recorded)" * bool(unrecorded)))
-        if fit.solver_stats.gap_before_polish is not None:
-            ax.plot(steps[:1], gaps[:1], "o", color=colour, markerfacecolor="white", markersize=8)
-    if any(fit.solver_stats.gap_before_polish is not None for _, fit in runs):
-        ring = Line2D([], [], ls="", marker="o", color=GREY, markerfacecolor="white", markersize=8)
-        entries.append((ring, "before polishing"))
+        polished = fit.solver_stats.gap_before_polish is not None
+        note = " (only the end is recorded)" if len(steps) == 1 < steps[0] and not polished else ""
+        lines += ax.plot(steps, gaps, "o-", color=colour, ms=4, linewidth=1.6, label=label + note)
+        if polished:
+            ax.plot(steps[:1], gaps[:1], color=colour, **ring)
+            rings = [Line2D([], [], color=GREY, label="before polishing", **ring)]
     allowed = max(fit.certificate.tol * max(1.0, abs(fit.objective)) for _, fit in runs)
-    entries.append((ax.axhline(allowed, color=GREY, linestyle="--", linewidth=1), "tolerance"))
+    tolerance = ax.axhline(allowed, color=GREY, linestyle="--", linewidth=1, label="tolerance")
     ax.set_yscale("log")
     last = max(steps[-1] for steps, _ in histories)
     if last > MAX_LINEAR:
@@ -52,11 +48,10 @@ def gap(fits: Any, *, ax: Axes | None = None) -> Figure:
         ticks = [0, 5, *np.outer(10 ** np.arange(1, len(str(last))), [1, 3]).ravel()]
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.locator_params(axis="x", integer=True)
     ax.set_xlim(-0.4, last * (1.3 if last > MAX_LINEAR else 1.03) + 0.4)
-    canvas.dress(ax, "iteration", "dual bound − objective", "The gap closing")
-    canvas.key(ax, entries, loc="best")
-    return canvas.figure_of(ax)
+    canvas.key(ax, [*lines, *rings, tolerance], loc="best")
+    return canvas.dress(ax, "iteration", "dual bound − objective", "The gap closing")
 
 
 def _runs(fits: Any) -> list[tuple[str, Fit]]:

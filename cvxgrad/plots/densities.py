@@ -52,19 +52,17 @@ def density(
     law, chosen = Law.of(fit, data, columns, 2)
     if len(chosen) > 2:
         raise InputError(f"density draws one or two columns, not {len(chosen)}. Use pairs.")
-    masses = _masses(levels)
-    draws = law.draws
+    masses, limits = _masses(levels), [_limits(law, column) for column in chosen]
     ax = canvas.panel(ax, (5.6, 4.6))
-    ax.set_xlim(_limits(law, chosen[0]))
+    ax.set_xlim(limits[0])
     if len(chosen) == 1:
         canvas.key(ax, _curve(ax, law, chosen[0]), loc="upper right")
     else:
-        ax.set_ylim(_limits(law, chosen[1]))
-        entries = _contours(ax, law, draws[:, chosen], chosen, masses)
-        canvas.key(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
+        ax.set_ylim(limits[1])
+        marks = _contours(ax, law, chosen, masses)
+        canvas.key(ax, marks, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
     y = "density" if len(chosen) == 1 else law.label(chosen[1])
-    canvas.dress(ax, law.label(chosen[0]), y, f"Density {law.note}".strip())
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, law.label(chosen[0]), y, f"Density {law.note}".strip())
 
 
 def pairs(
@@ -88,8 +86,7 @@ def pairs(
             ax.spines["left"].set_visible(False)
         else:
             ax.set_ylim(limits[i])
-            both = [chosen[j], chosen[i]]
-            entries = _contours(ax, law, law.draws[:, both], both, masses)
+            marks = _contours(ax, law, [chosen[j], chosen[i]], masses)
         bottom, left = i == count - 1, j == 0
         canvas.dress(ax, law.label(chosen[j]) * int(bottom), law.label(chosen[i]) * int(left))
         ax.locator_params(nbins=4)
@@ -97,16 +94,16 @@ def pairs(
     total = len(getattr(fit, "variables", fit.names))
     part = f"({count} of {total} columns)" * (count < total)
     title = " ".join(filter(None, ["Density", law.note, part]))
-    canvas.key(figure, entries, loc="upper right", title=title, fontsize=canvas.LABEL_SIZE)
+    canvas.key(figure, marks, loc="upper right", title=title, fontsize=canvas.LABEL_SIZE)
     return figure
 
 
-def scatter_rows(ax: Axes, points: Array, colour: str = INK) -> Artist:
+def scatter_rows(ax: Axes, points: Array, colour: str = INK, label: str = "data") -> Artist:
     """Draw points (n, 2): smaller and fainter when they are many, or the axes are small."""
     crowd = np.log(max(len(points), 1) / np.prod(canvas.inches(ax)))
     size, alpha = np.interp(crowd, [1, 7], [14, 1.0]), np.interp(crowd, [1, 7], [0.8, 0.3])
     ax.scatter(points[:, 0], points[:, 1], size, color=colour, alpha=alpha, linewidths=0, zorder=3)
-    return Line2D([], [], linestyle="", marker="o", markersize=3.5, color=colour)
+    return Line2D([], [], linestyle="", marker="o", markersize=3.5, color=colour, label=label)
 
 
 def _masses(levels: Any) -> Array:
@@ -132,7 +129,7 @@ def _spread(draws: Array) -> float:
     return float(np.ptp(np.quantile(draws, [0.16, 0.84])) / 2 or np.ptp(draws) / 6)
 
 
-def _curve(ax: Axes, law: Law, column: int) -> list[tuple[Artist, str]]:
+def _curve(ax: Axes, law: Law, column: int) -> list[Artist]:
     """One column's density across the limits of `ax`, over the data's histogram."""
     span, draws = ax.get_xlim(), law.draws[:, column]
     counts, edges = np.histogram(draws, 4 * MESH, span)
@@ -141,34 +138,31 @@ def _curve(ax: Axes, law: Law, column: int) -> list[tuple[Artist, str]]:
         heights = np.exp(logpdf(x[:, None]))
     else:
         heights = gaussian_filter(counts / (len(draws) * step), NARROW * _spread(draws) / step)
-    (line,) = ax.plot(x, heights, color=BLUE, linewidth=1.8)
-    entries: list[tuple[Artist, str]] = [(line, "fit")]
+    marks: list[Artist] = [*ax.plot(x, heights, color=BLUE, linewidth=1.8, label="fit")]
     if law.rows is not None:
         bins = int(np.clip(1.6 * np.sqrt(len(law.rows)), 10, 60))
         shares = law.rows.frequencies / law.rows.n
         mass, edges = np.histogram(law.rows.values[:, column], bins, span, weights=shares)
-        bars = ax.stairs(mass / np.diff(edges), edges, fill=True, fc=PALE, ec=GREY, linewidth=0.6)
-        entries.append((bars, "data"))
+        bars = mass / np.diff(edges)
+        marks.append(ax.stairs(bars, edges, fill=True, fc=PALE, ec=GREY, lw=0.6, label="data"))
     ax.set_ylim(bottom=0)
-    return entries
+    return marks
 
 
-def _contours(
-    ax: Axes, law: Law, draws: Array, columns: list[int], masses: Array
-) -> list[tuple[Artist, str]]:
+def _contours(ax: Axes, law: Law, columns: list[int], masses: Array) -> list[Artist]:
     """The regions of highest density that hold these masses, and the data's points."""
-    mesh, heights, at_draws = _surface(draws, law.margin(columns))
+    mesh, heights, at_draws = _surface(law.draws[:, columns], law.margin(columns))
     cuts, first = np.unique(np.quantile(at_draws, 1 - masses), return_index=True)
     fills = [to_rgba(BLUE, alpha) for alpha in np.geomspace(0.08, 0.45, len(cuts) + 1)[1:]]
     ax.contourf(*mesh, heights, [*cuts, max(heights.max(), cuts[-1]) + 1], colors=fills)
     ax.contour(*mesh, heights, cuts, colors=BLUE, linewidths=0.7, linestyles="solid")
-    entries: list[tuple[Artist, str]] = [
-        (Patch(facecolor=fill, edgecolor=BLUE, linewidth=0.7), f"{100 * mass:g}%")
+    marks: list[Artist] = [
+        Patch(facecolor=fill, edgecolor=BLUE, linewidth=0.7, label=f"{100 * mass:g}%")
         for fill, mass in zip(fills[::-1], masses[first][::-1], strict=True)
     ]
     if law.rows is not None:
-        entries.append((scatter_rows(ax, law.rows.values[:, columns]), "data"))
-    return entries
+        marks.append(scatter_rows(ax, law.rows.values[:, columns]))
+    return marks
 
 
 def _surface(draws: Array, logpdf: Any) -> tuple[Array, Array, Array]:

@@ -111,7 +111,7 @@ class Drawing:
         self.ax.set(xlim=xlim, ylim=ylim)
         self.ax.set_axis_off()
 
-    def _lines(self, weights: Array, segments: Any) -> LineCollection:
+    def _lines(self, weights: Array, segments: Any, label: str = "") -> LineCollection:
         """Edges of these weights. The more there are in the graph, the fainter the weak ones."""
         sizes, count = np.abs(weights) / self.strongest, len(self.network.ends)
         widest = np.interp(len(self.points), [8, 60, 500], [5.5, 4.0, 2.2])
@@ -124,7 +124,7 @@ class Drawing:
             "solid" if weight > 0 else (0, (4 / width, 1.3 / width))
             for weight, width in zip(weights, widths, strict=True)
         ]
-        return LineCollection(segments, linewidths=widths, colors=colours, linestyles=dashes)
+        return LineCollection(segments, lw=widths, colors=colours, linestyles=dashes, label=label)
 
     def _edges(self) -> None:
         ends, weights = self.network.ends[-MAX_EDGES:], self.network.weights[-MAX_EDGES:]
@@ -187,35 +187,32 @@ class Drawing:
             shown[j] = clear.all() and len(clear) < HUBS
         return shown
 
-    def _samples(self) -> list[tuple[Artist, str]]:
+    def _samples(self) -> list[Artist]:
         """A thin and a thick line, for each sign that the edges have."""
         if not self.network.quantity or not len(self.network.weights):
             return []
         thin, thick = (float(f"{self.strongest * share:.1g}") for share in (0.2, 1))
         weights = np.array([-thick, -thin, thin, thick])
         weights = weights[np.isin(np.sign(weights), np.sign(self.network.weights))]
-        labels = [f"{weight:g}".replace("-", "−") for weight in weights]
-        return [(self._lines(weights[[k]], []), label) for k, label in enumerate(labels)]
+        return [self._lines(np.array([w]), [], f"{w:g}".replace("-", "−")) for w in weights]
 
     def _legend(self) -> None:
         """Under the graph: sample edges; then the mark of a reversed column, and the groups."""
         if samples := self._samples():
             self._key(samples, title=self.network.quantity)
-        entries: list[tuple[Artist, str]] = []
+        entries: list[Artist] = [_marker(group, 7) for group in sorted(set(self.groups.values()))]
         if self.network.reversed.any():
-            box = Patch(facecolor=PALE, edgecolor=INK, linestyle="--", linewidth=0.9)
-            dot = Line2D([], [], linestyle="", marker="o", color=INK, markerfacecolor="white")
-            entries.append((box if self._boxed else dot, "reversed"))
-        for group in sorted(set(self.groups.values())):
-            entries.append((_marker(group, 7), canvas.short(group.label, 32)))
+            box = Patch(facecolor=PALE, edgecolor=INK, linestyle="--", lw=0.9, label="reversed")
+            dot = Line2D([], [], linestyle="", marker="o", c=INK, mfc="white", label="reversed")
+            entries.insert(0, box if self._boxed else dot)
         if entries and (first := self.ax.get_legend()):
             self.ax.add_artist(first).set_clip_on(False)  # Or the second would replace it.
         if entries:
             self._key(entries, borderaxespad=4.2 if samples else 0.5)
 
-    def _key(self, entries: list[tuple[Artist, str]], **options: Any) -> None:
+    def _key(self, entries: list[Artist], **options: Any) -> None:
         room = 72 * canvas.inches(self.ax)[0] / (canvas.LETTER * canvas.SMALL_SIZE)
-        letters = [6 + len(text) for _, text in entries]
+        letters = [6 + len(str(entry.get_label())) for entry in entries]
         one_row = "title" in options or sum(letters) <= room
         across = len(entries) if one_row else max(2, int(room / max(letters)))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": across}
@@ -223,5 +220,5 @@ class Drawing:
 
 
 def _marker(group: Group, size: float) -> Line2D:
-    style: dict[str, Any] = {"marker": group.marker, "markersize": size, "markeredgewidth": 0.5}
-    return Line2D([0], [0], linestyle="", color=group.colour, markeredgecolor=INK, **style)
+    style: dict[str, Any] = {"marker": group.marker, "ms": size, "mew": 0.5, "mec": INK}
+    return Line2D([0], [0], ls="", color=group.colour, label=canvas.short(group.label, 32), **style)

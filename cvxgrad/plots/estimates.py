@@ -1,9 +1,9 @@
 """Estimates with their intervals, fits by their scores, and a fitted table."""
 
+from operator import getitem
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -54,23 +54,20 @@ def intervals(result: Any, *, top: int = 40, ax: Axes | None = None) -> Figure:
     finite = finite[np.isfinite(finite)]
     limits = finite.min() - 0.1 * np.ptp(finite), finite.max() + 0.1 * np.ptp(finite)
     rows, named = range(len(shown)), len(shown) <= MAX_NAMED_ROWS
-    ax = canvas.rows_panel(ax, len(shown))
+    ax = canvas.named_rows(ax, labels)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(rows, *np.clip([lower[shown], upper[shown]], *limits), color=BLUE, lw=2, alpha=0.5)
     ax.margins(x=0 if np.isinf([lower[shown], upper[shown]]).any() else 0.05)  # Open ends run off.
     ax.plot(estimate[shown], rows, "o", color=BLUE, markersize=4.5 if named else 1.5)
-    canvas.name_rows(ax, labels if named else [])
-    ax.set_ylim(len(shown) - 0.4, -0.6)
     biased = getattr(result, "biased", False) or getattr(result, "penalized", False)
     part = f": the {chosen} {len(shown)} of {len(estimate):,}" * (len(shown) < len(estimate))
     title = ("95% ranges of variability" if biased else "95% intervals") + part
-    canvas.dress(ax, quantity.replace("_", " "), title=title)
     if named and "frequency" in columns:
         shares = ax.secondary_yaxis("right", frame_on=False)
         shares.set_yticks(rows, [f"{columns['frequency'][k]:.0%}" for k in shown])
         shares.tick_params(length=0, labelsize=canvas.SMALL_SIZE)
         shares.set_ylabel("refits that have the edge", fontsize=canvas.LABEL_SIZE)
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, quantity.replace("_", " "), title=title)
 
 
 def estimates(fit: Fit, *, axes: Any = None) -> Figure:
@@ -100,41 +97,35 @@ def criteria(result: Comparison, *, by: str | None = None, ax: Axes | None = Non
     scores = [getattr(entry, by) for entry in result.entries]
     behind = [abs(score - best) if np.isfinite(score) else np.nan for score in scores]
     errors = [(entry.held_out_error or 0) * (by == "held_out") for entry in result.entries]
-    ax = canvas.rows_panel(ax, len(result))
+    ax = canvas.named_rows(ax, [canvas.short(entry.model, 40) for entry in result.entries])
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.errorbar(behind, range(len(result)), xerr=errors, fmt="o", color=BLUE)
     for k in np.flatnonzero(np.isnan(behind)).tolist():
         ax.text(1, k, "∞", ha="right", va="center", transform=ax.get_yaxis_transform())
-    canvas.name_rows(ax, [canvas.short(entry.model, 40) for entry in result.entries])
     measure = "mean held-out log-density" if by == "held_out" else HEADINGS[by]
-    canvas.dress(ax, f"behind the best, in {measure}", title="Comparison of fits")
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, f"behind the best, in {measure}", title="Comparison of fits")
 
 
 def table(fit: TableFit, *, ax: Axes | None = None) -> Figure:
     """Each cell's count in the sample and in the fit: by name, or for many cells as points."""
     canvas.require(fit, TableFit, "a fit of DiscreteMTP2")
-    counts: Any = float(fit.nobs or 1) * np.column_stack(
-        [np.exp(fit.log_probabilities), fit.shares]
-    )
-    title = f"MTP2 table: deviance {fit.deviance:.4g}"
-    if len(counts) > MAX_ROWS:
-        ax = canvas.panel(ax, (5.0, 4.8))
-        ax.plot([0, counts.max()], [0, counts.max()], color=GREY, linewidth=1)
-        scatter_rows(ax, counts, BLUE)
+    rows = float(fit.nobs or 1)
+    fitted, observed = rows * np.exp(fit.log_probabilities), rows * fit.shares
+    if len(fitted) > MAX_ROWS:
+        ax, most = canvas.panel(ax, (5.0, 4.8)), max(fitted.max(), observed.max())
+        ax.plot([0, most], [0, most], color=GREY, linewidth=1)
+        scatter_rows(ax, np.column_stack([fitted, observed]), BLUE)
         ax.set_yscale("symlog", linthresh=1)
-        canvas.dress(ax, "fitted count", "observed count", title)
+        across, up = "fitted count", "observed count"
     else:
-        order = np.lexsort(fit.cells.T[::-1])
-        counts, codes = counts[order], fit.cells[order]
-        ax, rows = canvas.rows_panel(ax, len(counts) + 2), range(len(counts))
-        (seen,) = ax.plot(counts[:, 1], rows, "o", color=INK, markersize=8, markerfacecolor="none")
-        (fitted,) = ax.plot(counts[:, 0], rows, "o", color=BLUE, markersize=4.5)
-        cells = [[item[k] for item, k in zip(fit.levels, cell, strict=True)] for cell in codes]
-        canvas.name_rows(ax, [canvas.short(canvas.joined(cell), 44) for cell in cells])
-        canvas.dress(ax, "count", canvas.short(canvas.joined(fit.names), 16 + 3 * len(rows)), title)
-        entries: list[tuple[Artist, str]] = [(seen, "observed"), (fitted, "fitted")]
-        canvas.key(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
+        order, places = np.lexsort(fit.cells.T[::-1]), range(len(fitted))
+        labels = [canvas.joined(map(getitem, fit.levels, cell)) for cell in fit.cells[order]]
+        ax = canvas.panel(ax, (6.6, canvas.height_of(len(labels) + 2)))
+        canvas.named_rows(ax, [canvas.short(label, 44) for label in labels])
+        dots = ax.plot(observed[order], places, "o", color=INK, ms=8, mfc="none", label="observed")
+        dots += ax.plot(fitted[order], places, "o", color=BLUE, ms=4.5, label="fitted")
+        canvas.key(ax, dots, loc="upper left", bbox_to_anchor=(1, 1))
+        across, up = "count", canvas.short(canvas.joined(fit.names), 16 + 3 * len(places))
     ax.set_xscale("symlog", linthresh=1)
     ax.autoscale_view()
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, across, up, f"MTP2 table: deviance {fit.deviance:.4g}")

@@ -1,7 +1,6 @@
 """Tests and checks: a statistic against its null law, and the inequalities that fail."""
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtrc, chdtri
@@ -20,21 +19,18 @@ def null_distribution(test: RatioTest, *, ax: Axes | None = None) -> Figure:
     if test.simulated is None:
         df = max(test.df or 0, 1)
         edges = np.linspace(0, chdtri(df, 1e-3), 80)
-        shares, label = -np.diff(chdtrc(df, edges)), f"χ² on {test.df} df"
+        shares, label = -np.diff(chdtrc(df, edges)), f"under the hypothesis: χ² on {test.df} df"
     else:
         draws = test.simulated
         bins = int(np.clip(np.sqrt(len(draws)), 5, 40))
         counts, edges = np.histogram(draws.clip(0), bins, (0, max(draws.max(), 1.0)))
-        shares, label = counts / len(draws), f"{len(draws):,} draws"
+        shares, label = counts / len(draws), f"under the hypothesis: {len(draws):,} draws"
     ax = canvas.panel(ax, (5.8, 3.6))
-    law = ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.5)
-    line = ax.axvline(test.statistic, color=ORANGE, linewidth=2)
+    law = ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.5, label=label)
+    line = ax.axvline(test.statistic, color=ORANGE, lw=2, label=f"observed: {test.statistic:.4g}")
+    canvas.key(ax, [law, line], loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
     title = f"Test of {test.hypothesis}: p = {test.pvalue:.2g}"
-    canvas.dress(ax, "twice the log-likelihood ratio", "density", title)
-    entries: list[tuple[Artist, str]] = [(law, f"under the hypothesis: {label}")]
-    entries.append((line, f"observed: {test.statistic:.4g}"))
-    canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, "twice the log-likelihood ratio", "density", title)
 
 
 def violations(verdict: Verdict, *, ax: Axes | None = None) -> Figure:
@@ -44,7 +40,7 @@ def violations(verdict: Verdict, *, ax: Axes | None = None) -> Figure:
     for violation in verdict.violations:
         worst.setdefault(violation.columns, violation.size)
     sizes = np.array(list(worst.values())[:MAX_ROWS])
-    ax = canvas.rows_panel(ax, len(sizes))
+    ax = canvas.named_rows(ax, [canvas.short(canvas.joined(c), 44) for c in worst][:MAX_ROWS])
     if verdict.ok:
         text = f"Inequalities checked: {verdict.checked:,}. None fails."
         ax.text(0.5, 0.5, text, ha="center", va="center", color=INK, transform=ax.transAxes)
@@ -54,7 +50,5 @@ def violations(verdict: Verdict, *, ax: Axes | None = None) -> Figure:
         longest = 1.2 * sizes[~infinite].max(initial=0.0) or 1.0
         bars = ax.barh(range(len(sizes)), np.where(infinite, longest, sizes), 0.65, color=ORANGE)
         ax.bar_label(bars, np.where(infinite, "∞", ""), padding=3)
-        canvas.name_rows(ax, [canvas.short(canvas.joined(c), 44) for c in list(worst)[:MAX_ROWS]])
     part = f" (the worst {MAX_ROWS})" * (len(worst) > MAX_ROWS)
-    canvas.dress(ax, f"size of the violation{part}", title=verdict.report().title)
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, f"size of the violation{part}", title=verdict.report().title)

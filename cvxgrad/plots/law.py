@@ -58,19 +58,8 @@ class Law:
 
     @cached_property
     def draws(self) -> Array:
-        """(DRAWS, p), the same every time. Covariates are drawn from the data's rows."""
-        variables = _variables(self.source)
-        if len(variables) == len(self.names):
-            return self.source.sample(DRAWS, rng=0)
-        known = [j for j, name in enumerate(self.names) if name not in variables]
-        if self.rows is None:
-            wanted = listing(self.names[j] for j in known)
-            raise InputError(f"This density depends on {wanted}. Pass the rows, as data=.")
-        generator, shares = np.random.default_rng(0), self.rows.frequencies
-        draws = generator.choice(self.rows.values, DRAWS, p=shares / shares.sum())
-        responses = self.source.sample(DRAWS, generator, covariates=draws[:, known])
-        draws[:, positions(self.names, variables)] = responses
-        return draws
+        """(DRAWS, p), the same every time."""
+        return made_rows(self.source, DRAWS, self.rows, np.random.default_rng(0))
 
     def margin(self, columns: Sequence[int]) -> Callable[[Array], Array] | None:
         """The log-density of these columns at points (n, k), or None if it has no formula."""
@@ -83,6 +72,19 @@ class Law:
 
     def label(self, column: int) -> str:
         return canvas.column_label(self.names[column])
+
+
+def made_rows(source: Any, n: int, real: Table | None, rng: np.random.Generator) -> Array:
+    """`n` draws. If `source` has covariates, those are drawn from the `real` rows."""
+    variables = positions(source.names, _variables(source))
+    if not (known := [j for j in range(len(source.names)) if j not in variables]):
+        return source.sample(n, rng)
+    if real is None:
+        wanted = listing(source.names[j] for j in known)
+        raise InputError(f"This density depends on {wanted}. Pass the rows, as data=.")
+    made = rng.choice(real.values, n, p=real.frequencies / real.frequencies.sum())
+    made[:, variables] = source.sample(n, rng, covariates=made[:, known])
+    return made
 
 
 def _variables(source: Any) -> tuple[Name, ...]:

@@ -58,12 +58,10 @@ def warp(
     if len(chosen) == 1:
         x = _pulled(law.source, chosen, np.linspace(-3, 3, POINTS)[:, None])
         ax.plot(x[:, chosen], law.source.transform(x)[:, chosen], color=BLUE, linewidth=1.8)
-        canvas.dress(ax, labels[0], "reference", f"The map {law.note}".strip() + rest)
-        return canvas.figure_of(ax)
+        return canvas.dress(ax, labels[0], "reference", f"The map {law.note}".strip() + rest)
     forward = direction == "forward"
-    lines = (_pushed if forward else _pulled)(law.source, chosen, _grid(disc=not forward))[
-        :, chosen
-    ]
+    mapped = _pushed if forward else _pulled
+    lines = mapped(law.source, chosen, _grid(disc=not forward))[:, chosen]
     for family, colour in zip(lines.reshape(2, LINES, POINTS, 2), (BLUE, ORANGE), strict=True):
         widths = np.where(np.arange(LINES) == LINES // 2, 1.6, 0.7)
         ax.add_collection(LineCollection(list(family), colors=colour, linewidths=widths, alpha=0.7))
@@ -72,14 +70,12 @@ def warp(
         rim = _pulled(law.source, chosen, REACH * np.column_stack([np.cos(turn), np.sin(turn)]))
         ax.plot(*rim[:, chosen].T, color=GREY, linewidth=0.7)
     if law.rows is not None:
-        scatter_rows(
-            ax, (law.source.transform(law.rows) if forward else law.rows.values)[:, chosen]
-        )
+        rows = law.source.transform(law.rows) if forward else law.rows.values
+        scatter_rows(ax, rows[:, chosen])
     ax.autoscale_view()
     title = "A grid on the data, mapped" if forward else "The reference's grid, pulled back"
     across, up = (f"reference for {label}" if forward else label for label in labels)
-    canvas.dress(ax, across, up, f"{title} {law.note}".strip() + rest)
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, across, up, f"{title} {law.note}".strip() + rest)
 
 
 def qq(fit: Any, data: Any = None, *, columns: Any = None) -> Figure:
@@ -100,11 +96,9 @@ def qq(fit: Any, data: Any = None, *, columns: Any = None) -> Figure:
         points = np.column_stack([paired.expected[:, j], paired.observed[:, j]])
         ax.plot(*[np.sort(points[:, 0])[[0, -1]]] * 2, color=GREY, linewidth=1)
         scatter_rows(ax, points, BLUE)
-        canvas.dress(ax, title=canvas.column_label(paired.names[j]))
-    figure, total = canvas.figure_of(found[0]), len(paired.names)
-    part = f": the worst {len(chosen)} of {total} columns" * (
-        columns is None and total > len(chosen)
-    )
+        figure = canvas.dress(ax, title=canvas.column_label(paired.names[j]))
+    is_part = columns is None and len(paired.names) > len(chosen)
+    part = f": the worst {len(chosen)} of {len(paired.names)} columns" * is_part
     figure.suptitle(f"Against {paired.against}{part}", fontsize=canvas.TITLE_SIZE, **canvas.PLAIN)
     figure.supxlabel("expected", fontsize=canvas.LABEL_SIZE)
     figure.supylabel("observed", fontsize=canvas.LABEL_SIZE)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from networkx import to_scipy_sparse_array
 from scipy import sparse
 
 from cvxgrad.errors import InputError
@@ -34,29 +35,22 @@ class Network:
         """Raises InputError if `result` has no graph."""
         if isinstance(result, Bootstrap) and isinstance(result.fit, GraphFit | DAGFit):
             title = f"Edges in at least half of {result.draws:,} bootstrap refits"
-            shares = np.where(result.matrix >= 0.5, result.matrix, 0.0)
-            return cls._weighted(result, shares, title, "share of refits")
-        if isinstance(result, GraphFit):
-            quantity = result.strength_name.replace("_", " ")
-            return cls._weighted(result, result.sparse_strengths, result.title, quantity)
-        if isinstance(result, DAGFit):
-            names = result.names
-            ends = np.array([[names.index(end) for end in edge] for edge in result.edges], int)
-            plain = np.zeros(len(names), bool)
-            return cls(
-                names, ends.reshape(-1, 2), np.ones(len(ends)), "Graphical g-model", "", plain
+            quantity = "share of refits"
+            edges = sparse.triu(np.where(result.matrix >= 0.5, result.matrix, 0.0), k=1)
+        elif isinstance(result, GraphFit):
+            title, quantity = result.title, result.strength_name.replace("_", " ")
+            edges = sparse.triu(result.sparse_strengths, k=1)
+        elif isinstance(result, DAGFit):
+            title, quantity = "Graphical g-model", ""
+            edges = to_scipy_sparse_array(result.graph, result.names, weight=None, format="coo")
+        else:
+            raise InputError(
+                f"A {type(result).__name__} has no graph. Gaussian, Ising and DAG fits have one."
             )
-        raise InputError(
-            f"A {type(result).__name__} has no graph. Gaussian, Ising and DAG fits have one."
-        )
-
-    @classmethod
-    def _weighted(cls, result: Any, matrix: Any, title: str, quantity: str) -> "Network":
-        upper = sparse.triu(matrix, k=1, format="coo")
-        ends, weights = np.column_stack([upper.row, upper.col]), upper.data
-        order = np.argsort(np.abs(weights), kind="stable")
+        order = np.argsort(np.abs(edges.data), kind="stable")
+        ends = np.column_stack([edges.row, edges.col])[order]
         signs = np.broadcast_to(getattr(result, "signs", 1), len(result.names))
-        return cls(result.names, ends[order], weights[order], title, quantity, signs < 0)
+        return cls(result.names, ends, edges.data[order], title, quantity, signs < 0)
 
     @property
     def strongest(self) -> float:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -69,35 +68,33 @@ def _coefficients(ax: Axes, result: PenaltyPath) -> None:
     ax.add_collection(LineCollection(rest, colors=GREY, linewidths=0.7, alpha=fade))
     ax.axhline(0, color=GREY, linewidth=0.8)
     marker = "o" if len(result.alphas) < 3 else ""
-    entries: list[tuple[Artist, str]] = []
+    lines = []
     for k, curve, colour in zip(shown, curves, SERIES[:MAX_NAMED], strict=False):
-        (line,) = ax.plot(result.alphas, curve, color=colour, linewidth=1.8, marker=marker)
-        entries.append((line, label(k)))
+        lines += ax.plot(result.alphas, curve, color=colour, lw=1.8, marker=marker, label=label(k))
     quantity = getattr(result.best, "strength_name", "estimate").replace("_", " ")
     which = f"The strongest {len(shown)} of " * (len(shown) < count)
     noun = "edge" if isinstance(result.best, GraphFit) else "parameter"
     canvas.dress(ax, "penalty α", quantity, f"{which}{canvas.counted(count, noun)} along the path")
-    if entries:
-        canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+    if lines:
+        canvas.key(ax, lines, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
 
 
 def _scores(ax: Axes, result: PenaltyPath) -> None:
     alphas, scores, counts, noun = result.alphas, result.scores, result.edge_counts, "edge"
     if counts is None:
         counts, noun = [fit.df for fit in result.fits], "free parameter"
+    label = measure = "held-out loss" if result.criterion == "cv" else NAMES[result.criterion]
     if result.errors is not None:
         ax.fill_between(alphas, scores - result.errors, scores + result.errors, color=PALE)
-    (line,) = ax.plot(alphas, scores, color=BLUE, marker="o", markersize=3, linewidth=1.6)
+        label += " ± 1 standard error"
+    lines = ax.plot(alphas, scores, "o-", color=BLUE, markersize=3, linewidth=1.6, label=label)
     ax.plot(result.alpha, scores[result.index], "o", color=BLUE, markersize=8)
-    measure = "held-out loss" if result.criterion == "cv" else NAMES[result.criterion]
     second = "" if result.beta is None else f", β = {result.beta:.3g}"
     best = f"α = {result.alpha:.3g}{second}, {canvas.counted(counts[result.index], noun)}"
     canvas.dress(ax, "penalty α", measure, f"Best by {NAMES[result.criterion]}: {best}")
     twin = ax.twinx()
-    (steps,) = twin.plot(alphas, counts, color=GREY, drawstyle="steps-mid", linewidth=1.2)
+    lines += twin.step(alphas, counts, where="mid", color=GREY, linewidth=1.2, label=f"{noun}s")
     canvas.dress(twin, y=f"{noun}s")
     twin.spines["right"].set_visible(True)
     twin.locator_params(axis="y", integer=True)
-    band = " ± 1 standard error" * (result.errors is not None)
-    entries: list[tuple[Artist, str]] = [(line, measure + band), (steps, f"{noun}s")]
-    canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+    canvas.key(ax, lines, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -32,11 +31,10 @@ def scan(result: Scan, *, top: int = 15, axes: Any = None) -> Figure:
     colours = [ORANGE if row.adjusted_pvalue <= LEVEL else BLUE for row in best]
     left.barh(range(len(best)), [row.delta_aic for row in best], 0.65, color=colours)
     left.axvline(0, color=GREY, linewidth=0.8)
-    canvas.name_rows(left, [canvas.joined(row.columns) for row in best])
+    canvas.named_rows(left, [canvas.joined(row.columns) for row in best])
     title = f"Lowest {len(best)} of {canvas.counted(len(result), 'triplet')}"
-    canvas.dress(left, "ΔAIC against the normal model", title=title)
     _pvalues(right, result)
-    return canvas.figure_of(left)
+    return canvas.dress(left, "ΔAIC against the normal model", title=title)
 
 
 def triplet(row: Triplet, *, ax: Axes | None = None) -> Figure:
@@ -49,19 +47,18 @@ def triplet(row: Triplet, *, ax: Axes | None = None) -> Figure:
     first, second, third = map(canvas.column_label, row.columns)
     above = values[:, 0] > row.data.mean[0]
     ax = canvas.panel(ax, (5.2, 4.8))
-    entries: list[tuple[Artist, str]] = []
+    dots = []
     halves = [(above, ORANGE, "above", row.correlation_above)]
     halves += [(~above, BLUE, "below", row.correlation_below)]
     for half, colour, where, r in halves:
         points = values[half, 1:]
-        entries.append((scatter_rows(ax, points, colour), f"{first} {where} its mean: r = {r:.2f}"))
+        dots.append(scatter_rows(ax, points, colour, f"{first} {where} its mean: r = {r:.2f}"))
         if len(points) > 1 and np.ptp(points[:, 0]) > 0:
             line = np.polynomial.Polynomial.fit(points[:, 0], points[:, 1], 1)
             ax.plot(*line.linspace(2), color=colour, linewidth=2, zorder=4)
+    canvas.key(ax, dots, loc="upper center", bbox_to_anchor=(0.5, -0.13))
     title = f"θ = {row.theta:.3f}, adjusted p = {row.adjusted_pvalue:.2g}"
-    canvas.dress(ax, second, third, title)
-    canvas.key(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.13))
-    return canvas.figure_of(ax)
+    return canvas.dress(ax, second, third, title)
 
 
 def _pvalues(ax: Axes, result: Scan) -> None:
@@ -72,15 +69,12 @@ def _pvalues(ax: Axes, result: Scan) -> None:
     expected = -np.log10(ranks / (count + 1))
     # The k-th smallest of n independent uniforms is Beta(k, n + 1 − k).
     low, high = -np.log10(betaincinv(ranks, count + 1 - ranks, [[0.975], [0.025]]))
-    band = ax.fill_between(expected, low, high, color=PALE, linewidth=0)
+    label = "95% of independent null tests"
+    band = ax.fill_between(expected, low, high, color=PALE, linewidth=0, label=label)
     ax.plot([0, expected[0]], [0, expected[0]], color=GREY, linewidth=1)
     clear = result.figures["adjusted_pvalue"][rows] <= LEVEL
     ax.scatter(expected, observed, 14, np.where(clear, ORANGE, BLUE), linewidths=0, zorder=3)
     title = f"{len(result.significant()):,} significant at {LEVEL:.0%}, allowing for {count:,}"
     canvas.dress(ax, "expected −log₁₀ p", "observed −log₁₀ p", title)
-    entries: list[tuple[Artist, str]] = [
-        (Patch(color=ORANGE), "significant"),
-        (Patch(color=BLUE), "not significant"),
-        (band, "95% of independent null tests"),
-    ]
-    canvas.key(ax, entries, loc="upper left")
+    colours = Patch(color=ORANGE, label="significant"), Patch(color=BLUE, label="not significant")
+    canvas.key(ax, [*colours, band], loc="upper left")

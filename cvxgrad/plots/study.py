@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -36,27 +35,23 @@ def centrality(result: Any, *, measures: Any = None, axes: Any = None) -> Figure
     names = [tables[0].names[j] for j in highest]
     size = (1.45 + 1.2 / len(measures), canvas.height_of(len(names)))
     found = canvas.panels(axes, len(measures), size, across=len(measures))
-    entries: list[tuple[Artist, str]] = []
     for k, (each, table, value) in enumerate(zip(results, tables, values, strict=True)):
         order, colour = positions(table.names, names), SERIES[k % len(SERIES)]
+        marker, label = MARKERS[k % len(MARKERS)], labels[k] or f"fit {k + 1}"
         rows = np.arange(len(names)) + 0.4 * (k - (len(results) - 1) / 2) / len(results)
         ranges = each.intervals() if isinstance(each, Bootstrap) else {}
         for ax, name in zip(found, measures, strict=True):
             if name in ranges:
                 ax.hlines(rows, *np.array(ranges[name])[:, order], color=colour, alpha=0.45)
-            marker = MARKERS[k % len(MARKERS)]
-            (dots,) = ax.plot(value[name][order], rows, marker, color=colour, markersize=4)
-        entries.append((dots, labels[k] or f"fit {k + 1}"))
+            ax.plot(value[name][order], rows, marker, color=colour, markersize=4, label=label)
     for ax, name in zip(found, measures, strict=True):
-        canvas.name_rows(ax, canvas.shortened(names, 24))
-        canvas.dress(ax, name.replace("_", " "))
+        canvas.named_rows(ax, canvas.shortened(names, 24))
+        figure = canvas.dress(ax, name.replace("_", " "))
         ax.tick_params(labelleft=ax is found[0])
         ax.locator_params(axis="x", nbins=3)
-    figure = canvas.figure_of(found[0])
-    if len(entries) > 1:
-        canvas.key(
-            found[0], entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=1 + len(entries) // 3
-        )
+    if len(results) > 1:
+        dots, across = found[0].lines[-len(results) :], 1 + len(results) // 3
+        canvas.key(found[0], dots, loc="lower left", bbox_to_anchor=(0, 1), ncols=across)
     if axes is None:
         part = f": the highest {len(names)}" * (len(names) < len(tables[0].names))
         title = "Centrality" + ", with 95% bootstrap ranges" * bool(ranges) + part
@@ -73,20 +68,18 @@ def _centrality_of(result: Any) -> Centrality:
 def stability(result: Stability, *, ax: Axes | None = None) -> Figure:
     """Each measure's mean correlation with the full fit's, and its 95% range, by rows dropped."""
     canvas.require(result, Stability, "the result of stability")
-    ax = canvas.panel(ax, (6.6, 4.2))
-    entries: list[tuple[Artist, str]] = []
+    ax, lines = canvas.panel(ax, (6.6, 4.2)), []
     styles = zip(result.correlations.items(), SERIES, MARKERS, strict=False)
     for (name, values), colour, marker in styles:
         lower, upper = np.quantile(values, [0.025, 0.975], axis=1)
         ax.fill_between(result.dropped, lower, upper, color=colour, alpha=0.1, linewidth=0)
-        (line,) = ax.plot(result.dropped, values.mean(axis=1), color=colour, marker=marker, ms=5)
-        entries.append((line, f"{name.replace('_', ' ')}: {result.coefficients[name]:.2f}"))
+        label = f"{name.replace('_', ' ')}: {result.coefficients[name]:.2f}"
+        lines += ax.plot(result.dropped, values.mean(1), c=colour, marker=marker, ms=5, label=label)
     ax.axhline(result.threshold, color=GREY, linestyle="--", linewidth=1)
     ax.set_ylim(min(0.0, ax.get_ylim()[0]), 1.02)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    canvas.dress(ax, "rows dropped", "correlation with the full fit", "Stability")
-    canvas.key(ax, entries, loc="lower left", title="coefficient", alignment="left")
-    return canvas.figure_of(ax)
+    canvas.key(ax, lines, loc="lower left", title="coefficient", alignment="left")
+    return canvas.dress(ax, "rows dropped", "correlation with the full fit", "Stability")
 
 
 def differences(result: Differences, *, ax: Axes | None = None) -> Figure:

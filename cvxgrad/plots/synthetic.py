@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -15,6 +14,7 @@ from cvxgrad.fit import Sampler
 from cvxgrad.plots import canvas
 from cvxgrad.plots.canvas import BLUE, ORANGE
 from cvxgrad.plots.densities import MAX_COLUMNS, USUAL_COLUMNS, scatter_rows
+from cvxgrad.plots.law import made_rows
 from cvxgrad.util.aliases import Array, Seed
 from cvxgrad.util.arguments import as_generator
 
@@ -52,18 +52,19 @@ def synthetic(fit: Any, data: Any = None, *, columns: Any = None, rng: Seed = 0)
         x, y = min(i, j), max(i, j)
         scales[x].mark(ax.xaxis)
         if i == j:
-            _histograms(
-                ax, scales[i], [(colour, rows[:, chosen[i]]) for _, colour, rows in samples]
-            )
+            for label, colour, rows in samples:
+                bars = scales[i].histogram(rows[:, chosen[i]])
+                ax.stairs(*bars, color=colour, fill=label == "real", alpha=0.6, linewidth=1.6)
+            ax.set_yticks([])
         else:
             _, colour, rows = samples[0 if i > j else -1]
             points = [scales[k].spread(rows[:shown, chosen[k]], generator) for k in (x, y)]
             scatter_rows(ax, np.column_stack(points), colour)
             scales[y].mark(ax.yaxis)
         canvas.dress(ax, scales[x].label, "" if i == j else scales[y].label)
-    entries = [(Patch(color=colour), label) for label, colour, _ in samples]
+    patches = [Patch(color=colour, label=label) for label, colour, _ in samples]
     part = f"{count} of {len(fit.names)} columns" if count < len(fit.names) else None
-    canvas.key(figure, entries, loc="outside upper center", ncols=2, title=part)
+    canvas.key(figure, patches, loc="outside upper center", ncols=2, title=part)
     return figure
 
 
@@ -71,20 +72,14 @@ def _samples(
     fit: Any, data: Any, columns: tuple[Column, ...], rng: np.random.Generator
 ) -> list[tuple[str, str, Array]]:
     """The label, the colour and the rows, in random order, of the real sample and the made one."""
-    variables = positions(fit.names, getattr(fit, "variables", fit.names))
-    given = [j for j in range(len(columns)) if j not in variables]
     if data is None:
-        if given:
-            raise InputError("This density depends on covariates. Pass the rows, as data=.")
-        return [("made", BLUE, fit.sample(ROWS, rng))]
+        return [("made", BLUE, made_rows(fit, ROWS, None, rng))]
     table = aligned_table(data, columns, "keep", unknown=np.nan)
     if table.weights is None:
         real = rng.permutation(table.values)[:ROWS]
     else:
         real = rng.choice(table.values, ROWS, p=table.weights / table.weights.sum())
-    made = rng.choice(real, ROWS)
-    made[:, variables] = fit.sample(ROWS, rng, made[:, given] if given else None)
-    return [("real", ORANGE, real), ("made", BLUE, made)]
+    return [("real", ORANGE, real), ("made", BLUE, made_rows(fit, ROWS, table, rng))]
 
 
 class Scale:
@@ -110,6 +105,9 @@ class Scale:
             return values
         return np.where(np.isnan(values), len(self.levels) - 1, self.column.codes(values))
 
+    def histogram(self, values: Array) -> tuple[Array, Array]:
+        return np.histogram(self.place(values), self.edges)[0] / len(values), self.edges
+
     def spread(self, values: Array, rng: np.random.Generator) -> Array:
         return self.place(values) + rng.uniform(-0.3, 0.3, len(values)) * bool(self.levels)
 
@@ -124,12 +122,3 @@ class Scale:
             crowded = axis.axis_name == "x" and len("".join(self.levels)) > 14
             tilt = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
             axis.set_ticks(range(len(self.levels)), self.levels, **tilt, **canvas.PLAIN)
-
-
-def _histograms(ax: Axes, scale: Scale, samples: list[tuple[str, Array]]) -> None:
-    for colour, values in samples:
-        shares = np.histogram(scale.place(values), scale.edges)[0] / len(values)
-        ax.stairs(
-            shares, scale.edges, color=colour, fill=colour == ORANGE, alpha=0.6, linewidth=1.6
-        )
-    ax.set_yticks([])
