@@ -54,6 +54,9 @@ MAX_CONE_ENTRIES = 5_000_000
 # step or a cone program in its entries is still affordable.
 LARGE_MATRIX, MAX_MATRIX = 8, 50
 
+# With this few variables, Newton's method is the quicker on a log det of any order up to that.
+FEW_VARIABLES = 200
+
 # Tolerances are relative to the objective's size at the start. If that changes by more than this
 # factor on the way, the method runs again from its answer.
 RESCALE, MAX_RUNS = 100, 4
@@ -94,6 +97,9 @@ def _methods(problem: Decomposition, start: Array | None) -> list[Callable[..., 
         return [_by_splitting]
     if any(isinstance(term.atom, LogDet) for term in problem.terms):
         # As a cone, log det would take twice the order.
+        is_smooth = all(term.atom.smooth for term in problem.terms if term.atom.axes == 2)
+        if is_smooth and problem.size <= FEW_VARIABLES:
+            return [by_newton, _by_splitting]
         return [_by_splitting, by_newton]
     return [_by_splitting, *_second_order_methods(problem, start)]
 

@@ -122,9 +122,19 @@ def _whitened(program: ConeProgram, found: Solution) -> Solution:
     T = sparse.block_diag([np.zeros((0, 0)), *turns], "csr")
     Q, A = sparse.csc_array(B.T @ Q @ B), sparse.csc_array(T @ A)
     other = cone_program.solve(ConeProgram(Q, program.q @ B, A, T @ b, program.cones))
-    if "Solved" in other.status and other.error < max(found.error, FEASIBILITY):
-        return other._replace(x=B @ other.x, multipliers=other.multipliers @ T)
-    return found
+    if "Solved" not in other.status or other.error >= max(found.error, FEASIBILITY):
+        return found
+    # Where constraints hold the flat directions, whitening stretches them and hides a violation.
+    if _violation(program, B @ other.x) > max(_violation(program, found.x), ACCURATE):
+        return found
+    return other._replace(x=B @ other.x, multipliers=other.multipliers @ T)
+
+
+def _violation(program: ConeProgram, x: Array) -> float:
+    """The worst among the cones that are measured."""
+    s = program.b - program.A @ x
+    each = np.array([cone.violation(s[rows]) for cone, rows in blocks(program.cones)])
+    return float(each.max(initial=0.0, where=np.isfinite(each)))
 
 
 def _turn(cone: Cone, A: Array, b: Array) -> Any:
