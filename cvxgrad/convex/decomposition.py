@@ -46,13 +46,6 @@ from cvxgrad.util.aliases import Array
 
 FINITE_ON_EDGE = (Nonnegative, Entropy, RelativeEntropy)
 
-CONES: dict[str, Any] = {
-    "zero": Zero,
-    "nonnegative": Nonnegative,
-    "second_order": SecondOrder,
-    "exponential": Exponential,
-}
-
 
 def decompose(
     problem: cp.Problem, units: Mapping[int, Any] | None = None, first: Sequence[cp.Variable] = ()
@@ -106,7 +99,7 @@ class _Builder:
         if node.is_constant():
             self.d += float(np.sum(weights * constant(node)))
         elif isinstance(node, cp.Variable) or (type(node) is MulExpression and node.is_affine()):
-            self._add_linear(weights, self.read(node))
+            self._add_linear(weights, self.read(node))  # An atom often holds the same product.
         elif isinstance(node, AffAtom):
             for argument, M in linear_parts(node):
                 inner = M.adjoint(weights.ravel()) if isinstance(M, Linear) else M * weights
@@ -139,7 +132,8 @@ class _Builder:
         if isinstance(atom, recognition.SYMMETRIC):
             z = z.times(0.5) + z.taken(positions(z.b.shape).T, 0.5)
         if isinstance(atom, Nonnegative) and (vacuous := np.isposinf(z.b)).any():
-            z = z.taken(positions(z.b.shape), ~vacuous).shifted(vacuous)  # They become 1 ≥ 0.
+            # Each z ≥ 0 that an infinite bound makes vacuous becomes 1 ≥ 0.
+            z = z.taken(positions(z.b.shape), ~vacuous).shifted(vacuous)
         return Term(atom, z, written)
 
     def _add_cone_form(self, node: Any, weights: Array, name: str, source: Any) -> None:
@@ -252,15 +246,20 @@ def _cone_terms(form: ConicForm, z: Affine) -> list[Term]:
     for (kind, size), run in groupby(form.blocks(), lambda each: (each[0].kind, each[0].size)):
         cones, rows = zip(*run, strict=True)
         s = slack.taken(np.arange(rows[0].start, rows[-1].stop).reshape(-1, size))
-        if kind == "psd":
-            order = cones[0].order
-            unpack = Linear(packing(order).T.tocsr())
-            each = (s.taken(row).mapped(unpack, (order, order)) for row in positions(s.b.shape))
-            terms += [Term(Semidefinite(), matrix) for matrix in each]
-        elif kind == "power":
-            terms.append(Term(Power(exponents=np.array([c.exponents for c in cones])), s))
-        else:
-            terms.append(Term(CONES[kind](), s if CONES[kind].axes else s.reshaped(-1)))
+        match kind:
+            case "zero" | "nonnegative":
+                terms.append(Term(Zero() if kind == "zero" else Nonnegative(), s.reshaped(-1)))
+            case "second_order":
+                terms.append(Term(SecondOrder(), s))
+            case "exponential":
+                terms.append(Term(Exponential(), s))
+            case "power":
+                terms.append(Term(Power(exponents=np.array([c.exponents for c in cones])), s))
+            case "psd":
+                order = cones[0].order
+                unpack = Linear(packing(order).T.tocsr())
+                each = (s.taken(row).mapped(unpack, (order, order)) for row in positions(s.b.shape))
+                terms += [Term(Semidefinite(), matrix) for matrix in each]
     return terms
 
 

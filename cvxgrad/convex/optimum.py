@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,10 +68,6 @@ def optimum(problem: Decomposition, settings: Settings, start: Array | None = No
         if (again := _attempt(rescaled, settings, None)).certificate:
             return again
     return found
-
-
-def rescaling_optimum(source: Any, problem: Decomposition, settings: Settings, start: Any) -> Any:
-    return (found := optimum(problem, settings, start)).problem, found
 
 
 @np.errstate(all="ignore")  # What overflows fails the check.

@@ -142,6 +142,10 @@ RUNAWAYS = {
     "many rows": (minimise(deviance(np.tile(X, (200, 1)) @ b, np.tile(SEPARATED, 200))), {"b"}),
     "unpenalised": (minimise(deviance(X @ b, SEPARATED) + cp.norm1(b[1:])), {"b"}),
     "no counts": (minimise(cp.sum(cp.exp(x + RARE * t)) - 195 * x), {"t"}),
+    "the baseline level": (
+        minimise(cp.sum(cp.exp(x + (1 - RARE) * t)) - 195 * (x + t)),
+        {"x", "t"},
+    ),
     "singular": (minimise(cp.trace(SINGULAR @ K) - cp.log_det(K)), {"K"}),
     "linear": (minimise(x + t, t >= 0), {"x"}),
     "log": (cp.Problem(cp.Maximize(cp.log(x))), {"x"}),
