@@ -84,7 +84,8 @@ class Recipe:
             raise InputError(
                 f"The columns are {listing(table.names)}, not {listing(self.names)} as before."
             )
-        for row, j in np.argwhere(~table.select(self.empty).missing)[:1]:
+        if self.empty and not (gaps := table.select(self.empty).missing).all():
+            row, j = np.argwhere(~gaps)[0]
             raise InputError(
                 f"Column {self.empty[j]!r} is empty at first, but not in {table.place(row)}. "
                 "Choose the columns with columns=."

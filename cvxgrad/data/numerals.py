@@ -18,7 +18,6 @@ DIGITS = {
     for mark, other in (".,", ",.")
 }
 NUMERAL = re.compile(r"\d|inf", re.IGNORECASE)
-USUAL = re.compile(r"-?\d+(?:[.,]\d+)?", re.ASCII)
 DRESSED = re.compile(r"(\(|[+-]|) ?[$€£¥]?(-?)(.*?) ?([%$€£¥]?)(\)|-|)", re.DOTALL)
 SPELLINGS = str.maketrans({"−": "-", "–": "-", "’": "'"})
 SAMPLE_CELLS = 200
@@ -47,7 +46,7 @@ def parse(cell: str, decimal: str) -> float | None:
     if text in ("-inf", "-infinity"):
         return -math.inf
     # Normalising would turn 10² into 102.
-    if len(text) > MAX_NUMBER_LENGTH or (not cell.isascii() and any(map(_is_figure, cell))):
+    if len(text) > MAX_NUMBER_LENGTH or "No" in map(unicodedata.category, cell):
         return None
     before, minus, digits, unit, after = DRESSED.fullmatch(text).groups()  # type: ignore[union-attr]
     sign = before + minus + after
@@ -60,17 +59,9 @@ def parse(cell: str, decimal: str) -> float | None:
     return (value if sign in ("", "+") else -value) / (100 if unit == "%" else 1)
 
 
-def _is_figure(character: str) -> bool:
-    return character.isnumeric() and not character.isdecimal()
-
-
 def is_number(cell: str) -> bool:
     """Whether `cell` is a number under either decimal mark."""
-    if USUAL.fullmatch(cell):
-        return True
-    if not NUMERAL.search(cell):
-        return False
-    return parse(cell, ".") is not None or parse(cell, ",") is not None
+    return bool(NUMERAL.search(cell)) and any(parse(cell, mark) is not None for mark in ".,")
 
 
 def is_estimate(cell: str) -> bool:

@@ -27,10 +27,8 @@ def mixed_correlations(table: Table, ordered: Sequence[bool]) -> tuple[Array, tu
     Missing cells are NaN. The row and column of a constant are zero.
     """
     values, weights = table.values, table.frequencies
-    seen = ~np.isnan(values) & (weights > 0)[:, None]
-    varies = np.where(seen, values, np.inf).min(axis=0) < np.where(seen, values, -np.inf).max(
-        axis=0
-    )
+    counted = values[weights > 0]
+    varies = np.fmin.reduce(counted) < np.fmax.reduce(counted)
     is_item = np.asarray(ordered, dtype=bool)
     items = {j: Item.of(values[:, j], weights) for j in np.flatnonzero(varies & is_item).tolist()}
     measured = np.flatnonzero(varies & ~is_item)

@@ -103,7 +103,7 @@ def test_rank_correlations_agree_with_scipy_under_ties_and_weights(method):
 
 
 @pytest.mark.parametrize("n", [2, 65, 300])
-def test_kendall_by_bits_agrees_with_scipy_under_ties(n):
+def test_kendall_agrees_with_scipy_under_ties(n):
     rows = np.random.default_rng(n).normal(size=(n, 12))
     rows[2:, ::2] = rows[2:, ::2].round(2)
     tau = pd.DataFrame(rows).corr("kendall").to_numpy()

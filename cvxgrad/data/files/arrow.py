@@ -20,14 +20,15 @@ READ_BUFFER = 1 << 16  # Without one, a whole row group of Parquet is read at on
 
 
 def split_text(
-    text: str, separator: str, decimal: str | None, width: int
+    data: bytes, separator: str, decimal: str | None, width: int
 ) -> tuple[list[Cells], list[int]]:
     """The columns, and the rows that have no value at all; none unless all lines are this wide."""
     names = list(map(str, range(width)))
     # pyarrow would take 0x1F for a number, and cannot know that 1.042 may be one in the thousands.
-    as_text = ("x" in text and re.search("0x[0-9a-fA-F]", text)) or (not decimal and "." in text)
-    block = min(max(BLOCK_BYTES, BLOCK_ROWS * text.find("\n")), 1 << 30)
-    threaded, quoted = len(text) > 2 * block, '"' in text
+    hexadecimal = b"x" in data and re.search(rb"0x[0-9a-fA-F]", data)
+    as_text = hexadecimal or (not decimal and b"." in data)
+    block = min(max(BLOCK_BYTES, BLOCK_ROWS * data.find(b"\n")), 1 << 30)
+    threaded, quoted = len(data) > 2 * block, b'"' in data
     reading = csv.ReadOptions(column_names=names, block_size=block, use_threads=threaded)
     parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=quoted)
     parsing.ignore_empty_lines = False
@@ -40,7 +41,7 @@ def split_text(
         strings_can_be_null=True,
     )
     try:
-        table = csv.read_csv(pa.py_buffer(text.encode()), reading, parsing, converting)
+        table = csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
     except ValueError:
         return [], []
     return list(map(arrow_cells, table.columns)), _empty_rows(table)

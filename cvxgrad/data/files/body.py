@@ -4,47 +4,34 @@ import itertools
 
 import numpy as np
 
-from cvxgrad.data.cells import Cells, Sheet
+from cvxgrad.data.cells import Cells
 from cvxgrad.data.files.header import Fitness, Header, skipped, squared, value_tests
-from cvxgrad.data.files.records import MARGIN_LINES, Layout, Piece, Record, filled
+from cvxgrad.data.files.records import MARGIN_LINES, Piece, Record, filled
 from cvxgrad.data.levels import known_ranks
-from cvxgrad.data.numerals import decimal_mark, is_missing, is_number
+from cvxgrad.data.numerals import is_missing, is_number
 from cvxgrad.data.totals import SUMMARY
 from cvxgrad.errors import InputError
 
-SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 50
+SAMPLE_ROWS = 100
 
 
-def usual_decimal(rows: list[Record], layout: Layout) -> str | None:
-    """The decimal mark that these rows show, or None. A workbook's numbers are no text."""
-    cells = (cell for row in rows[:SAMPLE_ROWS] for cell in row.cells[:SAMPLE_COLUMNS])
-    return layout.decimal or decimal_mark(cells)
-
-
-def piece_of(
-    records: list[Record], header: Header, layout: Layout, decimal: str | None, last: bool
-) -> Piece:
+def piece_of(records: list[Record], header: Header, last: bool) -> Piece:
     """Raises InputError for a row whose cells cannot be told apart."""
-    rows, notices = filled(records), header.notices
+    rows = filled(records)
+    notices: tuple[str, ...] = ()
     if second := _second_table(rows):
-        notices += (f"Read the first table only. Another starts in line {rows[second].line}.",)
+        notices = (f"Read the first table only. Another starts in line {rows[second].line}.",)
         rows, last = rows[:second], True
     if last:
         rows, notes = without_footer(rows)
         notices += notes
-    width = len(header.names)
-    inside = (record for record in records if rows and rows[0].line < record.line < rows[-1].line)
-    blank = [
-        record for record in inside if len(record.cells) > 1 and not "".join(record.cells).strip()
-    ]
-    rows = sorted(squared(rows) + blank)
-    even = [row.cells if len(row.cells) == width else _fit(row, width, layout) for row in rows]
+    inside = (row for row in records if rows and rows[0].line < row.line < rows[-1].line)
+    blank = [row for row in inside if len(row.cells) > 1 and not "".join(row.cells).strip()]
+    rows, width = sorted(squared(rows) + blank), len(header.names)
+    even = [row.cells if len(row.cells) == width else _fit(row, header) for row in rows]
     cells = list(map(Cells.of, zip(*even, strict=True) if even else [()] * width))
     lines = np.array([row.line for row in rows], int)
-    sheet = Sheet(header.names, cells, lines, layout.decimal, decimal)
-    return Piece(
-        sheet, last, notices, header.labels, lines.searchsorted([row.line for row in blank])
-    )
+    return header.piece(cells, lines, last, notices, lines.searchsorted([x.line for x in blank]))
 
 
 def _second_table(rows: list[Record]) -> int | None:
@@ -84,12 +71,12 @@ def _is_note(record: Record, usual: Record) -> bool:
     return " " in first and short and not any(map(is_number, rest))
 
 
-def _fit(row: Record, width: int, layout: Layout) -> list[str]:
-    line, cells = row
-    if "".join(cells[width:]).strip() or (layout.separator == " " and len(cells) < width):
+def _fit(row: Record, header: Header) -> list[str]:
+    (line, cells), width, separator = row, len(header.names), header.layout.separator
+    if "".join(cells[width:]).strip() or (separator == " " and len(cells) < width):
         hint = {" ": "Write a missing value as NA.", ",": "A comma inside a cell needs quotes."}
         raise InputError(
             f"Line {line} has {len(cells)} cells, in a table of {width} columns. "
-            + hint.get(layout.separator or "", "Correct that line.")
+            + hint.get(separator or "", "Correct that line.")
         )
     return (cells + [""] * width)[:width]

@@ -9,9 +9,9 @@ from typing import Any
 
 import chardet
 
-from cvxgrad.data.files.body import piece_of, usual_decimal
+from cvxgrad.data.files.body import piece_of
 from cvxgrad.data.files.header import find_header
-from cvxgrad.data.files.records import END_LINES, Layout, Piece, Record, filled
+from cvxgrad.data.files.records import Layout, Piece, Record, filled
 from cvxgrad.data.files.text import text_pieces
 from cvxgrad.errors import InputError
 from cvxgrad.report.text import listing
@@ -86,10 +86,8 @@ def _workbook(path: Path, layout: Layout) -> Piece:
         for line, row in enumerate(rows, found.start[0] + 1)
         if line > layout.skip
     ]
-    head = filled(records)[:END_LINES]
-    header = find_header(head, layout)
-    body = [record for record in records if record.line >= head[header.start].line]
-    piece = piece_of(body, header, layout, usual_decimal(head[header.start :], layout), last=True)
+    header = find_header(filled(records), layout)
+    piece = piece_of([record for record in records if record.line >= header.line], header, True)
     notice = f"Read the sheet {found.name!r}, of {listing(names)}."
     return piece._replace(notices=(notice,) * (wanted is None and len(names) > 1) + piece.notices)
 

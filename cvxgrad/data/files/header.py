@@ -1,42 +1,54 @@
 """Which of a file's first records are a title, which name the columns, and which are data."""
 
 import itertools
-import math
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgrad.data.files.records import MARGIN_LINES, Layout, Record
+from cvxgrad.data.cells import Sheet
+from cvxgrad.data.files.records import END_LINES, MARGIN_LINES, Layout, Piece, Record
 from cvxgrad.data.levels import known_ranks, plain
-from cvxgrad.data.numerals import MISSING_NUMBER, is_estimate, is_missing, is_number, parse
+from cvxgrad.data.numerals import decimal_mark, is_estimate, is_missing, is_number, parse
 from cvxgrad.errors import InputError
-from cvxgrad.util.aliases import Name
+from cvxgrad.util.aliases import Array, Name
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 30, 200
 FULL = 0.6  # The first row of data has values in this share of the columns.
 UNLIKELY = 1e-3
-YEAR = re.compile(r"(18|19|20)\d\d")
+YEARS = range(1800, 2100)
+INDEX = re.compile(r"date|datetime|time|index", re.IGNORECASE)
 UNIT = re.compile(r"[(\[].*[)\]]|.{0,2}[/%°].*|[a-zµ]{1,3}|-+")
 # Qualtrics marks every column in a third header row. These are its own, and no questions.
-IMPORT_ID = re.compile(r"""\{["']ImportId["']: ?["']([^"']*)""")
+IMPORT_ID = re.compile(r"""\{["']ImportId["']: ?["']""")
 QUALTRICS_OWN = re.compile(
-    r"startDate|endDate|status|ipAddress|progress|duration|finished|recordedDate|_?re\w+Id|"
-    r"recipient\w+|externalDataReference|location\w+|distributionChannel|userLanguage"
+    rf"{IMPORT_ID.pattern}(startDate|endDate|status|ipAddress|progress|duration|finished|"
+    r"recordedDate|_?re\w+Id|recipient\w+|externalDataReference|location\w+|distributionChannel|"
+    r"userLanguage)\b"
 )
 
 Test = Callable[[str], bool]
 
 
 class Header(NamedTuple):
-    """`start` is the position of the first record of data, and `labels` are as in `Piece`."""
+    """What the first records show. The data starts in `line`, and has the `decimal` mark, if any.
 
+    `labels` are as in `Piece`.
+    """
+
+    layout: Layout
     names: tuple[Name, ...]
-    start: int
+    line: int
+    decimal: str | None
     notices: tuple[str, ...]
-    labels: tuple[Name, ...] = ()
+    labels: Sequence[Name]
+
+    def piece(self, cells: Any, lines: Array, last: bool, notices: Any, blank: Any) -> Piece:
+        sheet = Sheet(self.names, cells, lines, self.layout.decimal, self.decimal)
+        return Piece(sheet, last, self.notices + notices, self.labels, blank)
 
 
 class Fitness(NamedTuple):
@@ -56,30 +68,31 @@ def find_header(records: list[Record], layout: Layout) -> Header:
     """From the first filled records of a file. Raises InputError if they leave it open."""
     if not records:
         raise InputError("The file is empty: it has no rows.")
+    records = records[:END_LINES]
     tests = value_tests(records)
     fitness = [Fitness.of(record, tests) for record in records[: MARGIN_LINES + 1]]
     rows = _header_rows(records, layout, tests, fitness)
-    if not rows:
-        start = _first_with_values(records, fitness)
-        notice = "The file has no header, so its columns are numbered from 0."
-        names: tuple[Name, ...] = tuple(range(usual_width(squared(records[start:]))))
-        return Header(names, start, (*skipped(records[:start]), notice))
-    start = rows[-1] + 1
-    while start < len(fitness) - 1 and _is_annotation(records[start], fitness[start], start > 1):
+    start = rows[-1] + 1 if rows else _first_with_values(records, fitness)
+    while rows and start < len(fitness) - 1 and _is_annotation(records, start, fitness[start]):
         start += 1
-    if start == len(records):
+    if not (body := squared(records[start:])):
         raise InputError("The file has a header, but no rows.")
-    cells = _names([records[i].cells for i in rows], squared(records[start:]))
-    names = tuple(name or f"column {j + 1}" for j, name in enumerate(cells))
-    # A column with no name at the left of a table holds its row names.
-    labels = [
-        name for name, _ in itertools.takewhile(lambda x: not x[1], zip(names, cells, strict=True))
-    ]
+    notices = skipped([record for i, record in enumerate(records[:start]) if i not in rows])
+    names: tuple[Name, ...] = tuple(range(_usual_width(body)))
+    labels: list[Name] = []
+    if rows:
+        cells = _names([records[i].cells for i in rows], body)
+        names = tuple(name or f"column {j + 1}" for j, name in enumerate(cells))
+        # A column with no name at the left of a table holds its row names.
+        labels += names[: len(list(itertools.takewhile(operator.not_, cells)))]
+    else:
+        notices += ("The file has no header, so its columns are numbered from 0.",)
     for record in records[:start]:
-        marks = zip(names, map(IMPORT_ID.match, record.cells), strict=False)
-        labels += [name for name, mark in marks if mark and QUALTRICS_OWN.fullmatch(mark[1])]
-    others = [record for i, record in enumerate(records[:start]) if i not in rows]
-    return Header(names, start, skipped(others), tuple(labels))
+        marks = zip(names, record.cells, strict=False)
+        labels += [name for name, cell in marks if QUALTRICS_OWN.match(cell)]
+    sample = (cell for record in body for cell in record.cells[:SAMPLE_COLUMNS])
+    decimal = layout.decimal or decimal_mark(sample)
+    return Header(layout, names, body[0].line, decimal, notices, labels)
 
 
 def _header_rows(
@@ -130,7 +143,7 @@ def value_tests(records: list[Record]) -> dict[int, Test]:
             tests[j] = is_estimate
         elif cells and known_ranks(seen):
             tests[j] = lambda cell, seen=seen: known_ranks({*seen, cell}) is not None  # type: ignore[misc]
-        elif len(seen) < len(cells):
+        elif len(seen) < min(len(cells), len(cells) / 2 + 1):
             # A word that occurs twice is data, even if the rows are sorted by it.
             times = Counter(plain(cell) for row in records for cell in row.cells[j : j + 1])
             seen |= {word for word in times if times[word] > 1}
@@ -180,20 +193,13 @@ def _names_the_index(records: list[Record], i: int) -> bool:
     return alone and full and repeats and not any(map(is_number, above[0].cells))
 
 
-def _is_annotation(record: Record, fitness: Fitness, several: bool) -> bool:
+def _is_annotation(records: list[Record], i: int, fitness: Fitness) -> bool:
     """Whether a record just below the header holds units, a rule, or the name of the index."""
-    if fitness.values:
-        return False
-    cells = {cell.casefold() for cell in record.filled}
-    if all(set(cell) <= set("-=:") for cell in cells):
-        return True
-    if (
-        several
-        and record.filled == record.cells[:1]
-        and cells <= {"date", "datetime", "time", "index"}
-    ):
-        return True
-    return not cells <= MISSING_NUMBER and fitness.words > (0 if _is_units(record) else 1)
+    record = records[i]
+    rule = not "".join(record.filled).strip("-=:")
+    index = i > 1 and record.filled == record.cells[:1] and INDEX.fullmatch(record.cells[0])
+    words = fitness.words > (0 if _is_units(record) else 1)
+    return not fitness.values and bool(rule or index or words)
 
 
 def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) -> bool:
@@ -209,61 +215,46 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
     numbered = all(re.search(r"\d", label) for label in labels[:SAMPLE_ROWS])
     if 0 not in columns and distinct and numbered and not re.search(r"\d", corner):
         return True  # The corner is unlike the dates or the numbered names below it.
-    if _are_years(cells) and not _are_years([cell for cell in rest[0].cells if is_number(cell)]):
+    grid = np.array([_numbers(record, columns) for record in (first, *rest)])
+    own, below = grid[0], grid[1:]
+    seen = np.isfinite(own)
+    years = (np.isin(grid[:2], YEARS) | ~seen).all(axis=1)
+    steps, next_steps = np.diff(grid[:2, seen])
+    even = len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0])
+    answers = np.isin(own, below).all() and len(np.unique(below)) < SAMPLE_ROWS
+    if (years[0] and not years[1]) or (even and not answers and (steps != next_steps).any()):
         return True
-    sample = rest[: 10 * SAMPLE_ROWS]
-    steps = _steps(first.cells)
-    if len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0]):
-        below = {cell.strip() for record in sample for cell in record.cells[:SAMPLE_COLUMNS]}
-        answers = set(cells) <= below and len(below) < SAMPLE_ROWS
-        if not answers and not np.array_equal(steps, _steps(rest[0].cells)):
-            return True
     if words and not known_ranks(words):
-        raise _open_header(first, f"holds {words[0]!r} among numbers", "Correct that cell, or if")
-    return distinct and len(cells) > 1 and _stands_apart(first, sample, columns)
+        raise InputError(
+            f"Line {first.line} holds {words[0]!r} among numbers. Correct that cell, or if it "
+            "names the columns, use header=True."
+        )
+    return distinct and len(cells) > 1 and _stands_apart(own, below, first.line)
 
 
-def _stands_apart(first: Record, rest: list[Record], columns: list[int]) -> bool:
+def _stands_apart(own: Array, below: Array, line: int) -> bool:
     """Whether the first row holds whole numbers outside the range of every column below them."""
-    chance, far = 1.0, True
-    for j in columns:
-        own, *below = _numbers([(record.cells[j : j + 1] or [""])[0] for record in (first, *rest)])
-        values = np.array([value for value in below if not math.isnan(value)])
-        if not own.is_integer() or not len(values) or values.min() <= own <= values.max():
-            return False
-        chance *= (np.sum(values % 1 == 0) + 1) / (len(values) + 1) * 2 / (len(values) + 1)
-        far &= abs(own - np.median(values)) > 3 * np.ptp(values)
-    if chance < UNLIKELY**2 or (far and chance < UNLIKELY and not _all_whole(rest, columns)):
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    if not ((own == np.rint(own)) & ((own < low) | (own > high))).all():
+        return False
+    sizes, wholes = np.isfinite(below).sum(axis=0), (below == np.rint(below)).sum(axis=0)
+    chance = np.prod((wholes + 1) / (sizes + 1) * 2 / (sizes + 1))
+    far = (np.abs(own - np.nanmedian(below, axis=0)) > 3 * (high - low)).all()
+    if chance < UNLIKELY**2 or (far and chance < UNLIKELY and (wholes < sizes).any()):
         return True
-    if far and len(rest) >= 10:
-        raise _open_header(
-            first, "is unlike the rows below it", "If it is data, use header=False. If"
+    if far and len(below) >= 10:
+        raise InputError(
+            f"Line {line} is unlike the rows below it. If it is data, use header=False. If it "
+            "names the columns, use header=True."
         )
     return False
 
 
-def _all_whole(records: list[Record], columns: list[int]) -> bool:
-    cells = (record.cells[j] for record in records for j in columns if j < len(record.cells))
-    return not (_numbers(list(cells)) % 1 > 0).any()
-
-
-def _open_header(first: Record, finding: str, opening: str) -> InputError:
-    return InputError(
-        f"Line {first.line} {finding}. {opening} it names the columns, use header=True."
-    )
-
-
-def _are_years(cells: list[str]) -> bool:
-    return all(YEAR.fullmatch(cell.strip()) for cell in cells if is_number(cell))
-
-
-def _numbers(cells: list[str]) -> np.ndarray:
-    return np.array([parse(cell.replace(",", "."), ".") for cell in cells], dtype=float)
-
-
-def _steps(cells: list[str]) -> np.ndarray:
-    values = _numbers(cells[:SAMPLE_COLUMNS])
-    return np.diff(values[np.isfinite(values)])
+def _numbers(record: Record, columns: list[int]) -> Array:
+    """Its cells in these columns, with NaN for any that is no finite number."""
+    cells = ("".join(record.cells[j : j + 1]).replace(",", ".") for j in columns)
+    numbers = np.array([parse(cell, ".") for cell in cells], dtype=float)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def _names(rows: list[list[str]], body: list[Record]) -> list[str]:
@@ -271,7 +262,7 @@ def _names(rows: list[list[str]], body: list[Record]) -> list[str]:
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     names = rows[0] if len(rows) == 1 else _joined(rows)
     sample = body[:SAMPLE_ROWS]
-    width = usual_width(sample)
+    width = _usual_width(sample)
     if names[0] == "#" and len(names) == width + 1:
         del names[0]
     names[0] = names[0].removeprefix("# ")
@@ -290,16 +281,12 @@ def _joined(rows: list[list[str]]) -> list[str]:
         if all(row[1:]) and len(set(row)) == len(row):
             return row
     # A merged cell leaves blanks to its right.
-    upper: list[list[str]] = [list(itertools.accumulate(row, _or_last)) for row in rows[:-1]]
+    upper: Any = [itertools.accumulate(row, lambda last, cell: cell or last) for row in rows[:-1]]
     columns = itertools.zip_longest(*upper, rows[-1], fillvalue="")
     return [" ".join(filter(None, parts)) for parts in columns]
 
 
-def _or_last(last: str, cell: str) -> str:
-    return cell or last
-
-
-def usual_width(records: list[Record]) -> int:
+def _usual_width(records: list[Record]) -> int:
     return sorted(len(record.cells) for record in records)[len(records) // 2]
 
 

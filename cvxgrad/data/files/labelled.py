@@ -47,14 +47,10 @@ def _labelled(values: np.ndarray, labels: dict[Any, str], measure: str, checked:
     if not codes or len(set(words)) < len(codes) or not (checked or _has_no_codes(values)):
         return numbers
     order = plain_order(words)
+    rating = measure == "ordinal" or (measure != "nominal" and len(words) <= MAX_ORDERED)
     if order and len(words) == 2 and order != words:  # 1 = Yes and 2 = No.
         column = Column.of_levels("", "ordered", order, "category")
-    elif (
-        order
-        or len(words) == 2
-        or measure == "ordinal"
-        or (measure != "nominal" and len(words) <= MAX_ORDERED)
-    ):
+    elif order or len(words) == 2 or rating:
         column = Column("", "ordered", words, tuple(codes), "category")
     else:
         column = Column.of_levels("", "category", words, "category")

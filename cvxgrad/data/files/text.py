@@ -14,8 +14,7 @@ from typing import IO
 
 import numpy as np
 
-from cvxgrad.data.cells import Sheet
-from cvxgrad.data.files.body import piece_of, usual_decimal, without_footer
+from cvxgrad.data.files.body import piece_of, without_footer
 from cvxgrad.data.files.header import Header, find_header, skipped
 from cvxgrad.data.files.records import (
     END_LINES,
@@ -32,47 +31,51 @@ from cvxgrad.errors import InputError
 SAMPLE_CHARACTERS, SAMPLE_CELLS = 4000, 200
 SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
 SHORT_TEXT = 50_000  # Python reads this many characters in less time than pyarrow takes to load.
-TAIL_CHARACTERS = 20_000
+TAIL_BYTES = 20_000
 HEAD_CHARACTERS, MIN_HEAD_LINES = 250_000, 12  # Fewer lines show as much, if they are long.
 
 
 def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
     """The table in a text: in one piece if it is wanted `whole`, or else in several."""
-    for _ in itertools.islice(file, layout.skip):
-        pass
+    _seek_line(file, layout.skip + 1)
     lines = [*file.readlines(HEAD_CHARACTERS), *itertools.islice(file, MIN_HEAD_LINES)]
     if any("\0" in line for line in lines[:END_LINES]):
         raise InputError("The file holds NUL bytes, so it is not text, nor in a known format.")
     separator = layout.separator or _find_separator(lines[:END_LINES])
-    layout, first = replace(layout, separator=separator), layout.skip + 1
-    rows = filled(_split("".join(lines[: 4 * END_LINES]), first, separator))[:END_LINES]
-    header = find_header(rows, layout)
-    decimal = usual_decimal(rows[header.start :], layout)
-    line = rows[header.start].line
-    rest = itertools.chain(lines[line - first :], file)
-
-    def block() -> str:
-        """Enough lines for a piece, and those that follow until a quoted cell ends."""
-        text = "".join(itertools.islice(rest, piece_rows(len(header.names))))
-        if '"' in text and text.count('"') % 2:
-            for more in itertools.islice(rest, MARGIN_LINES):
-                text += more
-                if more.count('"') % 2:
-                    break
-        return text
-
-    text = "".join([*lines[line - first :], file.read()]) if whole else block()
+    layout = replace(layout, separator=separator)
+    head = "".join(lines[: 2 * END_LINES])  # Every other line may be blank.
+    header = find_header(filled(_split(head, layout.skip + 1, separator)), layout)
+    _seek_line(file, line := header.line)
+    data = _completed("".join(itertools.islice(file, piece_rows(len(header.names)))), file)
+    size = len(data)
+    blocks = iter(lambda: _completed(file.read(size) + file.readline(), file), b"")
+    if whole:
+        data = b"".join([data, *blocks])
     while True:
-        following = "" if whole else block()
-        # The last piece must hold any notes whole.
-        if last := following.count("\n") < 2 * MARGIN_LINES:
-            text += following
-        plain = len(text) > SHORT_TEXT and _plain_piece(text, line, header, layout, decimal, last)
-        piece = plain or piece_of(_records(text, line, separator), header, layout, decimal, last)
-        yield piece
+        following = next(blocks, b"")
+        if last := 2 * len(following) < size:  # So the last piece holds any notes whole.
+            data += following
+        piece = _plain_piece(data, line, header, last) if len(data) > SHORT_TEXT else None
+        yield (piece := piece or piece_of(_records(data, line, separator), header, last))
         if piece.last:
             return
-        line, text = line + text.count("\n"), following
+        line, data = line + data.count(b"\n"), following
+
+
+def _seek_line(file: IO[str], line: int) -> None:
+    file.seek(0)
+    for _ in itertools.islice(file, line - 1):
+        pass
+
+
+def _completed(text: str, file: IO[str]) -> bytes:
+    """Whole lines, and those that follow until a quoted cell ends, in UTF-8."""
+    if '"' in text and text.count('"') % 2:
+        for line in itertools.islice(file, MARGIN_LINES):
+            text += line
+            if line.count('"') % 2:
+                break
+    return text.encode()
 
 
 def _split(text: str, start: int, separator: str) -> list[Record]:
@@ -91,8 +94,9 @@ def _split(text: str, start: int, separator: str) -> list[Record]:
     return records
 
 
-def _records(text: str, start: int, separator: str) -> list[Record]:
+def _records(data: bytes, start: int, separator: str) -> list[Record]:
     """`_split`, but an open quotation, which would swallow rows, raises InputError."""
+    text = data.decode()
     records = _split(text, start, separator)
     tail = text.split("\n", records[-1].line - start)[-1] if records else ""
     if tail.rstrip("\n").count("\n") and tail.count('"') % 2:
@@ -100,36 +104,34 @@ def _records(text: str, start: int, separator: str) -> list[Record]:
     return records
 
 
-def _plain_piece(
-    text: str, start: int, header: Header, layout: Layout, decimal: str | None, last: bool
-) -> Piece | None:
+def _plain_piece(data: bytes, start: int, header: Header, last: bool) -> Piece | None:
     """`piece_of`, far quicker; None unless each line above any notes is a plain row."""
     from cvxgrad.data.files.arrow import split_text
 
-    separator, quoted, footer = layout.separator or ",", '"' in text, ""
+    separator, quoted, footer = header.layout.separator or ",", b'"' in data, b""
     if separator == " ":
-        text = "\n".join(" ".join(row.split()) for row in text.split("\n"))
-    elif quoted and ' "' in text and re.search(rf'[\n{re.escape(separator)}] +"', text):
+        data = b"\n".join(b" ".join(row.split()) for row in data.split(b"\n"))
+    elif quoted and b' "' in data and re.search(rf'[\n{re.escape(separator)}] +"'.encode(), data):
         return None  # After a space, pyarrow takes a quote for a letter.
     if last:
-        size = max(TAIL_CHARACTERS, 4 * text.find("\n"))
-        tail = text[text.rfind("\n", 0, max(len(text) - size, 0)) + 1 :]
-        records = _split(tail, 0, separator)
+        size = max(TAIL_BYTES, 4 * data.find(b"\n"))
+        tail = data[data.rfind(b"\n", 0, max(len(data) - size, 0)) + 1 :]
+        records = _split(tail.decode(), 0, separator)
         kept, _ = without_footer(filled(records))
-        if 2 * len(kept) <= len(records) or tail.count('"') % 2:
+        if 2 * len(kept) <= len(records) or tail.count(b'"') % 2:
             return None
-        footer = "\n".join(tail.split("\n")[kept[-1].line + 1 :])
-    cells, gaps = split_text(text.removesuffix(footer), separator, decimal, len(header.names))
+        footer = b"\n".join(tail.split(b"\n")[kept[-1].line + 1 :])
+        data = data.removesuffix(footer)
+    cells, gaps = split_text(data, separator, header.decimal, len(header.names))
     rows = len(cells[0].values) if cells else 0
-    if not rows or (quoted and rows != text.count("\n", 0, len(text) - len(footer) - 1) + 1):
+    lines = data.split(b"\n") if gaps else []
+    if not rows or (quoted and rows != data.count(b"\n", 0, -1) + 1):
         return None
-    lines = text.split("\n") if gaps else []
     if any(not lines[i].strip() for i in gaps):
         return None
-    blank = [i for i in gaps if not lines[i].strip('\t;|, "')]
+    blank = [i for i in gaps if not lines[i].strip(b'\t;|, "')]
     notes = skipped(filled(_records(footer, start + rows, separator)), "below the table")
-    sheet = Sheet(header.names, cells, start + np.arange(rows), layout.decimal, decimal)
-    return Piece(sheet, last, header.notices + notes, header.labels, blank)
+    return header.piece(cells, start + np.arange(rows), last, notes, blank)
 
 
 def _find_separator(lines: list[str]) -> str:
