@@ -14,12 +14,12 @@ from cvxgrad.util.aliases import Array
 
 def arrow_cells(column: Any, ordered: bool = False) -> Cells:
     """The cells of a column of any type. If it is `ordered`, its dictionary gives the order."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
         return Cells(_floats(column), dtype="int" if pa.types.is_integer(kind) else "float")
     if pa.types.is_nested(kind):
         return Cells.of(list(map(str, column.to_pylist())))
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_dictionary(kind):
         words = [*map(as_label, column.dictionary.to_pylist()), None]
         declared = Column.of_levels("", "ordered", as_levels(words), "category")
@@ -36,9 +36,8 @@ def arrow_cells(column: Any, ordered: bool = False) -> Cells:
 
 def _floats(column: Any) -> Array:
     """With NaN for nulls. `to_numpy` would import pandas."""
-    batches = pa.table([column.cast(pa.float64(), safe=False)], [""]).to_batches()
-    chunks = (np.asarray(batch.to_tensor(null_to_nan=True))[:, 0] for batch in batches)
-    return np.concatenate([np.empty(0), *chunks])
+    batch = pa.record_batch([column.cast(pa.float64(), safe=False)], [""])
+    return np.asarray(batch.to_tensor(null_to_nan=True))[:, 0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -153,6 +153,10 @@ class Sheet:
         names = tuple(self.names[j] for j in chosen)
         return replace(self, names=names, cells=[self.cells[j] for j in chosen])
 
+    def take(self, rows: Any) -> "Sheet":
+        cells = [cells._replace(values=cells.values[rows]) for cells in self.cells]
+        return replace(self, cells=cells, lines=None if self.lines is None else self.lines[rows])
+
     def read(self, declared: Declared) -> dict[str, Any]:
         """The fields of a Table. Raises InputError, naming the cell, for a word among numbers."""
         if len({len(cells.values) for cells in self.cells}) > 1:
@@ -175,8 +179,8 @@ class Sheet:
         if cells.words is None:
             cells = cells._replace(values=_without(cells.values, gaps))
             if not order and kind in (None, "measurement", "label"):
-                own_kind = cells.declared.kind if cells.declared else "unexamined"
-                return cells.values, Column(name, kind or own_kind, dtype=cells.dtype)
+                column = Column(name, kind or "unexamined", dtype=cells.dtype)
+                return cells.values, column if kind else cells.declared or column
             cells = _as_words(cells._replace(declared=None), order or ())
         many = len(cells.words or ()) > MAX_CATEGORIES and not order and not cells.declared
         if many and kind in (None, "label") and not _meant_as_numbers(name, cells):

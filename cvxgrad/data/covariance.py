@@ -13,7 +13,6 @@ from cvxgrad.data import matrices
 from cvxgrad.data.alignment import align
 from cvxgrad.data.cells import Declared
 from cvxgrad.data.columns import Column
-from cvxgrad.data.convert import column_names
 from cvxgrad.data.correlations import estimate
 from cvxgrad.data.lazy import from_chunks
 from cvxgrad.data.memory import to_table
@@ -268,8 +267,7 @@ def _square(matrix: Any) -> tuple[Array, tuple[Name, ...]]:
             f"A covariance matrix is square, but this has shape {S.shape}. "
             "For rows of data, use Covariance.from_rows(rows)."
         )
-    labelled = hasattr(matrix, "index") and column_names(matrix)
-    if labelled and set(labels := list(matrix.index)) == set(names):
+    if table.index is not None and set(labels := list(table.index)) == set(names):
         S = S[positions(labels, names)]
     return S, names
 

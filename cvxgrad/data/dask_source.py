@@ -1,6 +1,7 @@
 """Dask arrays and frames as a source of parts. Dask's own scheduler does all the running."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -19,15 +20,16 @@ def partitions(data: Any, weights: Any = None) -> tuple[Any, Callable[..., Any]]
     """The `Source` for a Dask collection, with optional weights, one for each row."""
     data = _by_rows(data)
     parts = list(zip(_parts(data))) if weights is None else _weighted(data, weights)
-
-    def fold(function: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
-        step, join = dask.delayed(function), dask.delayed(merge)
-        return fold_in_pairs(parts, lambda index, part: step(index, *part), join).compute()
-
+    fold = partial(_fold, parts)
     if _is_array(data):  # It loses no column, so none of its rows need be read to show them.
         return np.empty((0, data.shape[1]), data.dtype), fold
     computed = (part.compute() for part in _parts(data))
     return next(filter(len, computed), data._meta), fold
+
+
+def _fold(parts: list[Any], function: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
+    step, join = dask.delayed(function), dask.delayed(merge)
+    return fold_in_pairs(parts, lambda index, part: step(index, *part), join).compute()
 
 
 def map_partitions(

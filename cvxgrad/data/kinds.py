@@ -35,14 +35,15 @@ def examine(values: Array, known: Sequence[Column], labels: bool) -> tuple[Colum
     size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // max(len(places), 1))
     sample = values[:: len(values) // size or 1][:, places]
     whole = ((sample == np.rint(sample)) | np.isnan(sample)).all(axis=0)
-    sampled = len(sample) < len(values)
-    spans = -np.subtract(*extremes(values)) if whole.any() and sampled else np.zeros(0)
-    for k, j in enumerate(places):
-        columns[j] = Column(known[j].name, dtype="int" if known[j].dtype == "int" else "float")
-        if len(values) and whole[k] and len(levels := _distinct(sample[:, k])) <= MAX_RATING:
-            # A sample that has every whole number between the extremes has all the levels.
-            complete = not sampled or len(levels) == spans[j] + 1
-            columns[j] = _by_levels(columns[j], levels if complete else _distinct(values[:, j]))
+    seen = {j: _distinct(sample[:, k]) for k, j in enumerate(places) if whole[k] and len(values)}
+    few = {j: levels for j, levels in seen.items() if len(levels) <= MAX_RATING}
+    if few and len(sample) < len(values):
+        # A sample that has every whole number between the extremes has all the levels.
+        spans = -np.subtract(*extremes(values))
+        few |= {j: _distinct(values[:, j]) for j in few if len(few[j]) != spans[j] + 1}
+    for j in places:
+        column = Column(known[j].name, dtype="int" if known[j].dtype == "int" else "float")
+        columns[j] = _by_levels(column, few[j]) if j in few else column
     searched = enumerate(places[:LABEL_COLUMNS] if labels and len(values) else [])
     verdicts = {j: _verdict(columns[j], values[:, j], sample, k, whole[k]) for k, j in searched}
     # Where every column counts its rows, they are ranks.

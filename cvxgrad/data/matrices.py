@@ -26,17 +26,11 @@ def looks_like_covariance(values: Array) -> bool:
     scale = np.sqrt(values.diagonal())
     with np.errstate(invalid="ignore", over="ignore"):
         R = values / scale / scale[:, None]
-        gaps = np.isnan(R)
-        if gaps.any() and (p < 3 or not (_is_triangle(gaps) or _is_triangle(gaps.T))):
-            return False
-        R = np.where(gaps, R.T, R)
+        if p > 2 and np.isnan(R).any():
+            R, _ = mirrored(R)
         # Rows near a large constant are nearly symmetric too, but no more so than they vary.
         rounding = MAX_ROUNDING * min(1.0, 2 * np.ptp(R))
         return bool(np.abs(R - R.T).max() < rounding and np.abs(R).max() <= 1 + ASYMMETRY)
-
-
-def _is_triangle(mask: Array) -> bool:
-    return np.array_equal(mask, np.tri(len(mask), k=-1, dtype=bool))
 
 
 def padded(matrix: Any) -> Any:

@@ -363,3 +363,15 @@ def test_pairwise_correlations_use_every_pair():
     assert found.matrix[1, 2] == pytest.approx(pair.matrix[0, 1])
     assert (found.n, found.method) == (160, "polychoric")
     assert_allclose(cg.Covariance.from_rows(Z, missing="pairwise").matrix, Z.cov(ddof=0))
+
+
+def test_a_later_declaration_leaves_a_doubt_open(given):
+    frame = Z.assign(paid=rng.choice(10**6, N, replace=False))
+    with pytest.raises(cg.InputError, match="'paid' may be a label"):
+        cg.MTP2().fit(cg.Table(given(frame), missing_values=[-99]))
+
+
+def test_an_infinity_beside_a_case_number_is_named(given):
+    frame = with_code(Z, np.inf, 1).assign(X=np.sort(rng.choice(2 * N, N, replace=False)))
+    with pytest.raises(cg.InputError, match="'b' has inf"):
+        cg.MTP2().fit(given(frame))

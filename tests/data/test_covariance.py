@@ -40,6 +40,7 @@ def test_a_known_mean_replaces_the_sample_mean():
         [[1, 0.5, 0.25], [1, 0.4], [1]],
         R + 0.005 * np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]]) * 1e-5,
         pd.DataFrame(R, index=list("abc"), columns=list("abc")).loc[["c", "a", "b"]],
+        cg.Table(R),
         stats.Covariance.from_precision(np.linalg.inv(R)),
     ],
 )

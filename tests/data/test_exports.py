@@ -59,6 +59,13 @@ def test_rows_that_are_sorted_by_their_words_are_no_title(read):
     assert_holds(read(frame.to_csv(index=False)), RETURNS[["AAA"]])
 
 
+def test_text_that_seldom_repeats_does_not_move_the_header(read):
+    frame = pd.DataFrame({"team": [f"T{k // 4}" for k in range(40)], "AAA": RETURNS["AAA"]})
+    for name in ("who", "born", "town"):
+        frame[name] = [f"{name}{min(k, 38)}" for k in range(40)]
+    assert_holds(read(frame.to_csv(index=False)), RETURNS[["AAA"]])
+
+
 def test_a_row_of_means_is_skipped_whichever_columns_are_chosen(read):
     rows = pd.concat([RETURNS.set_index(DAYS), RETURNS.mean().round(3).to_frame("Mean").T])
     assert_holds(read(rows.to_csv(), columns=["AAA", "CCC"]), RETURNS[["AAA", "CCC"]])

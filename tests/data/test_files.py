@@ -53,6 +53,7 @@ FORMS = {
     "sep line": lambda text: "sep=;\n" + text.replace(",", ";"),
     "units": lambda text: below_header(text, "cm,kg,yr"),
     "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,\n", 3) + " \n",
+    "many empty lines": lambda text: "\n" * 200 + text,
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "indented": lambda text: "".join(f",{line}\n" for line in text.split()),
     "notes": lambda text: text + "\nSource: our own survey\n",

@@ -215,11 +215,11 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
     numbered = all(re.search(r"\d", label) for label in labels[:SAMPLE_ROWS])
     if 0 not in columns and distinct and numbered and not re.search(r"\d", corner):
         return True  # The corner is unlike the dates or the numbered names below it.
-    grid = np.array([_numbers(record, columns) for record in (first, *rest)])
-    own, below = grid[0], grid[1:]
-    seen = np.isfinite(own)
-    years = (np.isin(grid[:2], YEARS) | ~seen).all(axis=1)
-    steps, next_steps = np.diff(grid[:2, seen])
+    grid = np.array([_numbers(record) for record in (first, *rest)])
+    top = grid[:2, np.isfinite(grid[0])]
+    years = [np.isin(row, YEARS).all() for row in top]
+    steps, next_steps = np.diff(top)
+    own, below = grid[0, columns], grid[1:, columns]
     even = len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0])
     answers = np.isin(own, below).all() and len(np.unique(below)) < SAMPLE_ROWS
     if (years[0] and not years[1]) or (even and not answers and (steps != next_steps).any()):
@@ -250,10 +250,10 @@ def _stands_apart(own: Array, below: Array, line: int) -> bool:
     return False
 
 
-def _numbers(record: Record, columns: list[int]) -> Array:
-    """Its cells in these columns, with NaN for any that is no finite number."""
-    cells = ("".join(record.cells[j : j + 1]).replace(",", ".") for j in columns)
-    numbers = np.array([parse(cell, ".") for cell in cells], dtype=float)
+def _numbers(record: Record) -> Array:
+    """Its first cells, with NaN for any that is no finite number."""
+    numbers, cells = np.full(SAMPLE_COLUMNS, np.nan), record.cells[:SAMPLE_COLUMNS]
+    numbers[: len(cells)] = [parse(cell.replace(",", "."), ".") for cell in cells]
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 

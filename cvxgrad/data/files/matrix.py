@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from cvxgrad.data.cells import MAX_CATEGORIES, Cells, Declared, Sheet
-from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.records import Piece
 from cvxgrad.data.levels import plain_order
 from cvxgrad.data.matrices import looks_like_covariance
@@ -32,16 +31,13 @@ def square_table(piece: Piece, required: bool) -> Table | None:
     It is one if its rows are labelled with its columns' names, if its entries could be
     covariances, or if it is `required` to be.
     """
-    sheet = piece.sheet
-    size = len(sheet.cells[0].values)
-    if not required and not size - EXTRA_ROWS <= len(sheet.names) <= 2 * size + EXTRA_ROWS:
+    size, width = len(piece.sheet.cells[0].values), len(piece.sheet.names)
+    if not required and not size - EXTRA_ROWS <= width <= 2 * size + EXTRA_ROWS:
         return None
-    text = [
-        j for j, name in enumerate(sheet.names) if name in piece.labels or is_text(sheet.cells[j])
-    ]
-    labels = _row_labels(sheet, text)
-    rows = np.delete(np.arange(size), np.asarray(piece.blank, int)).tolist()
-    columns = [j for j in range(len(sheet.names)) if j not in text]
+    sheet = piece.filled
+    text = [j for j in range(width) if sheet.names[j] in piece.labels or is_text(sheet.cells[j])]
+    labels, rows = _row_labels(sheet, text), list(range(size - len(piece.blank)))
+    columns = [j for j in range(width) if j not in text]
     pairs, by_name = _pairs(sheet, labels, rows, columns)
     columns = [j for j in columns if not is_empty(sheet.cells[j])]
     numbered = len(pairs) > 1 and not by_name
@@ -74,12 +70,8 @@ def square_table(piece: Piece, required: bool) -> Table | None:
     if not (required or by_name or looks_like_covariance(S)):
         return None
     notices += (f"Set aside {listing(odd)}, beside the matrix.",) * bool(odd)
+    notices += ("Read the file as a covariance or correlation matrix, not as rows.",)
     return Table.of(values=S, names=tuple(names), notices=piece.notices + notices, pinned=True)
-
-
-def as_matrix(table: Table, n: float | None, repair: bool) -> Covariance:
-    notice = "Read the file as a covariance or correlation matrix, not as rows."
-    return Covariance(table.values, n, table.names, repair=repair, notices=(*table.notices, notice))
 
 
 def _words(cells: Cells) -> list[str]:
@@ -123,9 +115,8 @@ def _pairs(
     by_key = {loose_key(NUMBERING.sub("", labels[i], 1)): i for i in rows}
     keys = {j: loose_key(NUMBERING.sub("", str(sheet.names[j]), 1)) for j in columns}
     named = [(by_key[key], j) for j, key in keys.items() if key in by_key and not key.isdecimal()]
-    if len(by_key) == len(rows) and len({i for i, _ in named}) == len(named) > max(
-        1, len(rows) / 2
-    ):
+    one_to_one = len(by_key) == len(rows) and len(dict(named)) == len(named)
+    if one_to_one and len(named) > max(1, len(rows) / 2):
         return named, True
     numbered = [j for j, key in keys.items() if key.isdecimal()]
     rows = [i for i in rows if not STATISTIC.fullmatch(labels[i])]
@@ -137,20 +128,18 @@ def _pairs(
 
 def _entries(sheet: Sheet, pairs: list[tuple[int, int]], names: tuple) -> tuple[np.ndarray, bool]:
     """The matrix, and whether it is written as in a paper: with stars, brackets, or no 0 in .45."""
-    rows, columns, printed = [i for i, _ in pairs], [], False
-    for i, j in pairs:
-        cells = sheet.cells[j] if j >= 0 else Cells(np.full(len(sheet.cells[0].values), np.nan))
+    sheet, columns, printed = sheet.take([i for i, _ in pairs]), [], False
+    for k, (_, j) in enumerate(pairs):
+        cells = sheet.cells[j] if j >= 0 else Cells(np.full(len(pairs), np.nan))
         if cells.words is not None:
             words = [str(word).strip() for word in cells.labels()]
             bare = [STARS.sub("", word) for word in words]
-            if BRACKETS.fullmatch(bare[i]) or not re.search(r"\d", bare[i]):
-                bare[i] = ""
+            if BRACKETS.fullmatch(bare[k]) or not re.search(r"\d", bare[k]):
+                bare[k] = ""
             printed |= bare != words
-            columns.append(Cells.of([bare[row] for row in rows]))
-        else:
-            columns.append(cells._replace(values=cells.values[rows]))
-    lines = None if sheet.lines is None else sheet.lines[rows]
-    square = replace(sheet, names=names, cells=columns, lines=lines)
+            cells = Cells.of(bare)
+        columns.append(cells)
+    square = replace(sheet, names=names, cells=columns)
     return from_sheet(square, Declared(kinds={None: "measurement"})).values, printed
 
 

@@ -19,7 +19,7 @@ from cvxgrad.data.cleaning import set_aside
 from cvxgrad.data.convert import is_dask
 from cvxgrad.data.covariance import Covariance
 from cvxgrad.data.files.formats import pieces
-from cvxgrad.data.files.matrix import as_matrix, is_empty, is_text, square_table
+from cvxgrad.data.files.matrix import is_empty, is_text, square_table
 from cvxgrad.data.files.records import Layout, Piece
 from cvxgrad.data.items import COUNT_NAMES, POSSIBLE_COUNT_NAMES
 from cvxgrad.data.lazy import LazyRows, Source, in_parts
@@ -93,14 +93,9 @@ class TableFile:
 
     @classmethod
     def of(cls, path: Path, columns: Sequence[Name] | None = None, **options: Any) -> "TableFile":
-        def taken(kind: Any) -> dict[str, Any]:
-            return {
-                name: options.pop(name) for name in kind.__dataclass_fields__ if name in options
-            }
-
-        return cls(
-            path, columns, Layout(**taken(Layout)), Declared.of(**taken(Declared)), **options
-        )
+        given = {name: options.pop(name) for name in Layout.__annotations__ if name in options}
+        declared = Declared.of(*(options.pop(name, None) for name in Declared.__annotations__))
+        return cls(path, columns, Layout(**given), declared, **options)
 
     def pieces(self, whole: bool) -> Any:
         return closing(pieces(self.path, self.layout, whole, self.declared.missing_values))
@@ -119,12 +114,9 @@ class TableFile:
             if square is not None:
                 chosen = loose_positions(square.names, self.columns or square.names)
                 square = square.take(chosen).select([square.names[j] for j in chosen])
-                return as_matrix(square, self.n, self.repair)
-        table = self.table(piece, self.declared)
-        if piece.last:
-            return self.shown(table)
-        head = self.shown(table)
-        return LazyRows(Source(head, partial(self.fold, head)))
+                return Covariance(square, self.n, repair=self.repair, notices=square.notices)
+        head = self.shown(self.table(piece, self.declared))
+        return head if piece.last else LazyRows(Source(head, partial(self.fold, head)))
 
     def fold(self, head: Table, function: Any, merge: Any) -> Any:
         """The `fold` of a long file, which is read again each time. `head` is its first part."""
@@ -144,7 +136,7 @@ class TableFile:
 
     def table(self, piece: Piece, declared: Declared, earlier: Any = None) -> Table:
         """The columns that are asked for, without totals. `earlier` is as in `without_totals`."""
-        sheet, blank = piece.sheet, np.asarray(piece.blank, int)
+        sheet, blank = piece.sheet, piece.blank
         declared = declared.under(sheet.names)
         if self.columns is None:
             labels: dict[Name, Any] = dict.fromkeys(piece.labels, "label")
@@ -203,21 +195,16 @@ def _filled_columns(sheet: Sheet) -> list[int]:
 
 def _transposed(piece: Piece) -> Piece:
     """The rows as columns. Of the columns of text at the left, the first names them."""
-    sheet = piece.sheet
-    sheet = sheet.select(_filled_columns(sheet))
-    rows = np.delete(np.arange(len(sheet.cells[0].values)), np.asarray(piece.blank, int))
+    sheet = piece.filled.select(_filled_columns(piece.sheet))
     start = next((j for j, cells in enumerate(sheet.cells) if not is_text(cells)), 1)
     start = start or int(not is_unnamed(sheet.names))
-    labels = sheet.cells[0].labels()
-    names = tuple(str(labels[i]).strip() if start else k for k, i in enumerate(rows))
-    body = sheet.select(range(start, len(sheet.names)))
-    if all(cells.words is None for cells in body.cells):
-        dtype = "int" if all(cells.dtype == "int" for cells in body.cells) else "float"
-        values = np.stack([cells.values for cells in body.cells], axis=1)
-        turned = [Cells(values[i], dtype=dtype) for i in rows]
+    labels, body = sheet.cells[0].labels(), sheet.cells[start:]
+    names = tuple(str(label).strip() if start else k for k, label in enumerate(labels))
+    if all(cells.words is None for cells in body):
+        dtype = "int" if all(cells.dtype == "int" for cells in body) else "float"
+        turned = [Cells(row, dtype=dtype) for row in np.transpose([x.values for x in body])]
     else:
-        cells = list(zip(*(each.labels() for each in body.cells), strict=True))
-        turned = [Cells.of(cells[i]) for i in rows]
+        turned = list(map(Cells.of, zip(*map(Cells.labels, body), strict=True)))
     return Piece(replace(sheet, names=names, cells=turned, lines=None), notices=piece.notices)
 
 

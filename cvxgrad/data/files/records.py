@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cvxgrad.data.cells import Sheet
 from cvxgrad.errors import InputError
 from cvxgrad.util.aliases import Name
@@ -67,6 +69,12 @@ class Piece(NamedTuple):
     notices: tuple[str, ...] = ()
     labels: Sequence[Name] = ()
     blank: Any = ()
+
+    @property
+    def filled(self) -> Sheet:
+        """The sheet without those rows."""
+        rows = np.arange(len(self.sheet.cells[0].values))
+        return self.sheet.take(np.delete(rows, self.blank)) if len(self.blank) else self.sheet
 
 
 def piece_rows(width: int) -> int:

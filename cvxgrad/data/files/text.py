@@ -39,12 +39,12 @@ def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
     """The table in a text: in one piece if it is wanted `whole`, or else in several."""
     _seek_line(file, layout.skip + 1)
     lines = [*file.readlines(HEAD_CHARACTERS), *itertools.islice(file, MIN_HEAD_LINES)]
-    if any("\0" in line for line in lines[:END_LINES]):
+    shown = list(itertools.islice(filter(str.strip, lines), END_LINES))
+    if any("\0" in line for line in shown):
         raise InputError("The file holds NUL bytes, so it is not text, nor in a known format.")
-    separator = layout.separator or _find_separator(lines[:END_LINES])
-    layout = replace(layout, separator=separator)
-    head = "".join(lines[: 2 * END_LINES])  # Every other line may be blank.
-    header = find_header(filled(_split(head, layout.skip + 1, separator)), layout)
+    separator = layout.separator or _find_separator(shown)
+    head = _split("".join(lines[: END_LINES + lines.count("\n")]), layout.skip + 1, separator)
+    header = find_header(filled(head), replace(layout, separator=separator))
     _seek_line(file, line := header.line)
     data = _completed("".join(itertools.islice(file, piece_rows(len(header.names)))), file)
     size = len(data)
@@ -136,7 +136,7 @@ def _plain_piece(data: bytes, start: int, header: Header, last: bool) -> Piece |
 
 def _find_separator(lines: list[str]) -> str:
     """The separator that leaves the most numbers whole, and the fewest run together."""
-    lines = [line[:SAMPLE_CHARACTERS].rstrip("\n") + "\n" for line in lines if line.strip()]
+    lines = [line[:SAMPLE_CHARACTERS].rstrip("\n") + "\n" for line in lines]
     lines = lines[len(lines) // 2 :]  # Below any title.
     lines = lines[-max(2, SAMPLE_CHARACTERS // max(map(len, lines), default=1)) :]
 
