@@ -32,7 +32,7 @@ SAMPLE_CHARACTERS, SAMPLE_CELLS = 4000, 200
 SEPARATORS = "\t;|, "  # In order of preference. A space stands for any run of white space.
 SHORT_TEXT = 50_000  # Python reads this many characters in less time than pyarrow takes to load.
 TAIL_BYTES = 20_000
-HEAD_CHARACTERS, MIN_HEAD_LINES = 250_000, 12  # Fewer lines show as much, if they are long.
+HEAD_CHARACTERS, MIN_HEAD_LINES = 100_000, 12  # Fewer lines show as much, if they are long.
 
 
 def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
@@ -43,7 +43,7 @@ def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
     if any("\0" in line for line in shown):
         raise InputError("The file holds NUL bytes, so it is not text, nor in a known format.")
     separator = layout.separator or _find_separator(shown)
-    head = _split("".join(lines[: END_LINES + lines.count("\n")]), layout.skip + 1, separator)
+    head = _split("".join(lines), layout.skip + 1, separator)
     header = find_header(filled(head), replace(layout, separator=separator))
     _seek_line(file, line := header.line)
     data = _completed("".join(itertools.islice(file, piece_rows(len(header.names)))), file)
@@ -53,7 +53,7 @@ def text_pieces(file: IO[str], layout: Layout, whole: bool) -> Iterator[Piece]:
         data = b"".join([data, *blocks])
     while True:
         following = next(blocks, b"")
-        if last := 2 * len(following) < size:  # So the last piece holds any notes whole.
+        if last := len(following) < size:  # So the last piece holds any notes whole.
             data += following
         piece = _plain_piece(data, line, header, last) if len(data) > SHORT_TEXT else None
         yield (piece := piece or piece_of(_records(data, line, separator), header, last))
