@@ -103,15 +103,14 @@ def _check_cells(counts: Counts, tie: float) -> Verdict:
 
 def _open_pairs(lattice: Lattice, logs: Array) -> Array:
     """(2, k) rows whose meet or join is absent, with the most mass first. A lattice has none."""
-
-    def by_mass(pairs: Array) -> Array:
-        return np.argsort(-logs[pairs].sum(axis=0), kind="stable")
-
-    found = map(lattice.open_pairs, range(len(lattice.shape)))
-    pairs = np.hstack([each[:, by_mass(each)[:MAX_OPEN_PAIRS]] for each in found])
-    flat = np.unique(pairs.min(axis=0) * len(logs) + pairs.max(axis=0))
-    pairs = np.array(np.divmod(flat, len(logs)))
-    return pairs[:, by_mass(pairs)]
+    found = []
+    for pairs in map(lattice.open_pairs, range(len(lattice.shape))):
+        if pairs.shape[1] > MAX_OPEN_PAIRS:
+            heaviest = np.argpartition(-logs[pairs].sum(axis=0), MAX_OPEN_PAIRS)[:MAX_OPEN_PAIRS]
+            pairs = pairs[:, heaviest]
+        found.append(pairs.min(axis=0) * len(logs) + pairs.max(axis=0))
+    pairs = np.array(np.divmod(np.unique(np.concatenate(found)), len(logs)))
+    return pairs[:, np.argsort(-logs[pairs].sum(axis=0), kind="stable")]
 
 
 def check_pairwise(model: PairwiseModel, signed: bool = False) -> Verdict:

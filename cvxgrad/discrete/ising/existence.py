@@ -22,7 +22,7 @@ from cvxgrad.discrete.ising.likelihood import Likelihood
 from cvxgrad.errors import NoMLEError
 from cvxgrad.report.text import listing
 from cvxgrad.util.aliases import Array, Name
-from cvxgrad.util.dense import gram
+from cvxgrad.util.dense import gram, tiles
 
 # Patterns compared in one matrix product.
 CHUNK = 2**12
@@ -90,18 +90,16 @@ def pair_tables(patterns: Array, weights: Array) -> Array:
     """[a, b, i, j]: the weight of the rows that give the answer a to item i and b to item j."""
     p = patterns.shape[1]
     tables = np.zeros((2 * p, 2 * p))
-    for start in range(0, len(patterns), CHUNK):
-        rows = slice(start, start + CHUNK)
-        answers = np.hstack([patterns[rows] == 0, patterns[rows] == 1]) * np.sqrt(
-            weights[rows, None]
-        )
-        tables += gram(answers)
+    for rows in tiles(0, len(patterns), CHUNK):
+        answers = np.hstack([patterns[rows] == 0, patterns[rows] == 1])
+        tables += gram(answers * np.sqrt(weights[rows, None]))
     return tables.reshape(2, p, 2, p).transpose(0, 2, 1, 3)
 
 
-def spans(occurs: Array, couplings: Couplings) -> bool:
+def spans(patterns: Array, couplings: Couplings) -> bool:
     """Whether the statistics of the patterns that occur lie in no plane, which proves a maximum."""
     masks = np.append(0, couplings.masks)
+    occurs = np.bincount(walsh.indices(patterns), minlength=2**couplings.p)
     products = walsh.moments(occurs.astype(float))[masks[:, None] ^ masks]
     return np.linalg.matrix_rank(products, hermitian=True) == len(masks)
 

@@ -68,10 +68,8 @@ class IsingInstance:
         if not self.exact:
             spins = 2.0 * self.counts.patterns - 1
             return PseudoLikelihood(self.couplings, shares @ spins, spins, shares)
-        return ExactLikelihood.of(self.couplings, self._on_all_patterns(shares))
-
-    def _on_all_patterns(self, values: Array) -> Array:
-        return np.bincount(walsh.indices(self.counts.patterns), values, 2**self.counts.p)
+        table = np.bincount(walsh.indices(self.counts.patterns), shares, 2**self.counts.p)
+        return ExactLikelihood.of(self.couplings, table)
 
     @cached_property
     def forms(self) -> tuple[ConicForm, ...]:
@@ -110,13 +108,9 @@ class IsingInstance:
         """Decide existence without a user's terms. Where that takes a search, its last θ."""
         if error := existence.pair_error(self.counts, self.couplings):
             raise error
-        ones = np.ones(len(self.counts.patterns))
-        if self.couplings.alpha:
+        if self.couplings.alpha or (self.exact and self.couplings.signs.all()):
             return None
-        if self.exact and (
-            self.couplings.signs.all()
-            or existence.spans(self._on_all_patterns(ones), self.couplings)
-        ):
+        if self.exact and existence.spans(self.counts.patterns, self.couplings):
             return None
         return existence.require_no_runaway(self._even(), self.counts.names)
 
@@ -191,12 +185,8 @@ class IsingInstance:
         unbounded = replace(self.likelihood, couplings=every)
         local = unbounded.at(every.pack(point.field, point.coupling))
         misfit = every.unpack(-local.gradient)[1]
-        multipliers = {"coupling": misfit + couplings.unpack(extra.tilt)[1]}
+        excess = misfit + couplings.unpack(extra.tilt)[1]
         held = couplings.has_kink & (couplings.clipped(theta) == 0)
-        df = int(np.count_nonzero(~held))
-        if self.forms:
-            multipliers |= extra.labelled
-            df = degrees_of_freedom(theta, self.forms, point.witnesses, held)
         explained = None
         if isinstance(local, PseudoExpansion):
             means = unbounded.means
@@ -208,12 +198,12 @@ class IsingInstance:
             columns=counts.columns,
             levels=counts.levels,
             params={"field": point.field, "coupling": point.coupling} | extra.variables,
-            multipliers=multipliers,
+            multipliers={"coupling": excess} | extra.labelled,
             # Each pair appears in two of the pseudo-likelihood's regressions.
             misfit=misfit if self.exact else misfit / 2,
             loglik=counts.n * mean_loglik if self.exact else None,
             explained=explained,
-            df=df,
+            df=degrees_of_freedom(theta, self.forms, point.witnesses, held),
             nobs=counts.n,
             certificate=certificate,
             solver_stats=stats,
