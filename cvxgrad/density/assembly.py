@@ -1,14 +1,14 @@
 """The default search: which columns get a joint density, and in which order the others follow."""
 
-from itertools import compress
+from dataclasses import replace
 
 import numpy as np
 
 from cvxgrad.data.columns import Column
-from cvxgrad.data.matrices import correlation
 from cvxgrad.density.budget import Budget
 from cvxgrad.density.conditional.features import Features, Form
-from cvxgrad.density.conditional.fitting import NEARLY_EXACT, fit_conditional
+from cvxgrad.density.conditional.fitting import fit_conditional
+from cvxgrad.density.conditional.law import Conditional
 from cvxgrad.density.conditional.margin import Margin
 from cvxgrad.density.density import ChainDensity
 from cvxgrad.density.existence import require_density
@@ -26,9 +26,8 @@ SMOOTH_SHARE = 2 / 3
 # The density at a rounded row stands for its cell's mean only if they differ by fewer nats.
 CELL_TOL = 0.005
 CHECKED_ROWS = 1000
-# A column is a small difference of others if its regression on them, all standardised, has
-# coefficients this large. The ridge keeps them small where the others are collinear themselves.
-MAGNIFYING, RIDGE = 4.0, 1e-4
+# Drawn values may have this many times the variance of the real ones. So may their scores.
+WIDEST = 1.35
 
 
 def assemble(
@@ -57,38 +56,56 @@ def assemble(
     later = [j for j in others if j not in first]
     for j in later:
         margins[j] = Margin.of(values[:, j], sample, columns[j].kind, edged=True)
-    later, conditionals = _in_order(later, margins, values), []
-    features = Features(len(values))
-    for j in first + later if later else ():
-        if j in later:
-            budget.bar.update()
-            conditional, own = fit_conditional(margins[j], values[:, j], features, sample, budget)
-            conditionals.append(conditional)
-            proofs += [proof.about(columns[j].name) for proof in own]
-        features.add(margins[j], values[:, j], margins[j].cells(values[:, j]))
+    # Labels first, then numbers by how many values they take, so that totals follow their parts.
+    later.sort(key=lambda j: (margins[j].ordered, len(np.unique(values[:, j]))))
+    conditionals, own, unstable = _in_turn(margins, first, later, sample, rng, budget)
+    if unstable:
+        # Put first, a small difference of large columns lets one of those follow from it instead.
+        later.sort(key=lambda j: (margins[j].ordered, j not in unstable))
+        conditionals, own, _ = _in_turn(margins, first, later, sample, rng, budget)
+    proofs += [proof.about(columns[j].name) for j in later for proof in own[j]]
     order = (*first, *later)
     density = TableDensity(columns, tuple(margins), order, given, joint, tuple(conditionals))
     return density, tuple(proofs)
 
 
-def _in_order(columns: list[int], margins: list[Margin], values: Array) -> list[int]:
-    """Labels first, then numbers by how many values they take, so that totals follow their parts.
+def _in_turn(
+    margins: list[Margin],
+    first: list[int],
+    later: list[int],
+    sample: Sample,
+    rng: np.random.Generator,
+    budget: Budget,
+) -> tuple[list[Conditional], dict[int, list[Proof]], list[int]]:
+    """The laws of the `later` columns, their proofs, and those that lost an exact relation.
 
-    But a small difference of large columns, or of their logarithms, would magnify their errors. Put
-    before them, it lets one of those follow from it instead.
+    Such a relation may magnify the errors of earlier laws. Rows drawn along the way show that.
     """
-    columns = sorted(columns, key=lambda j: len(np.unique(values[:, j])))
-    numbers = [j for j in columns if margins[j].ordered]
-    early: set[int] = set()
-    for which in (0, -1) if len(numbers) > 2 else ():
-        Z = np.array([Form.all(margins[j])[which].of(values[:, j]) for j in numbers])
-        R = correlation(np.cov(Z)) + RIDGE * np.eye(len(Z))
-        # Row j is (−β, 1, 0, ...) / σ, for the regression of column j on those before it.
-        inverse = np.linalg.inv(np.linalg.cholesky(R))
-        sizes = np.linalg.norm(np.tril(inverse, -1), axis=1) / inverse.diagonal()
-        nearly_exact = inverse.diagonal() ** -2 < NEARLY_EXACT
-        early.update(compress(numbers, nearly_exact & (sizes > MAGNIFYING)))
-    return sorted(columns, key=lambda j: (margins[j].ordered, j not in early))
+    if not later:
+        return [], {}, []
+    some = rng.choice(sample.values, CHECKED_ROWS, p=sample.weights / sample.weights.sum())
+    earlier = [margins[j] for j in first]
+    real, made = (Features.of(earlier, rows[:, first]) for rows in (sample.values, some))
+    laws, proofs, unstable = [], {}, []
+    for j in later:
+        budget.bar.update()
+        margin, x, u = margins[j], sample.values[:, j], rng.random(CHECKED_ROWS)
+        for features in (real, replace(real, values=[])):
+            law, proofs[j] = fit_conditional(margin, x, features, sample, budget)
+            drawn = law.given(margin, made).quantile(u, 1 - u)
+            if not (law.has_exact_relation and _too_wide(margin, drawn, some[:, j])):
+                break
+            unstable.append(j)
+        laws.append(law)
+        real.add(margin, x, margin.cells(x))
+        made.add(margin, drawn, margin.cells(drawn))
+    return laws, proofs, unstable
+
+
+def _too_wide(margin: Margin, drawn: Array, real: Array) -> bool:
+    """By both values and scores: heavy tails upset the first test, and bounds the second."""
+    views = Form(margin, logged=False).of, lambda x: margin.cells(x).middle
+    return all(np.var(view(drawn)) > WIDEST * np.var(view(real)) for view in views)
 
 
 def _joint(

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, gammainc, log_expit, logit, ndtr
+from scipy.special import expit, log_expit, logit, ndtr, pdtrc
 
 from cvxgrad.density.people import Sample
 from cvxgrad.density.support import (
@@ -106,9 +106,9 @@ class Margin:
         for _ in range(HEAPING_ROUNDS):
             heaped = (people >= FEWEST_PEOPLE) & ~own
             if heaped.any():
-                expected = margin.people * margin._probabilities(levels[heaped])
-                # Poisson's tail, for a count in which a visit is only a share of a person.
-                heaped[heaped] = gammainc(heads[heaped], expected) < SURPRISE
+                # Someone with several visits may have several values, and counts for each.
+                expected = people.sum() * margin._probabilities(levels[heaped])
+                heaped[heaped] = pdtrc(people[heaped] - 1, expected) < SURPRISE
             if not heaped.any():
                 break
             own |= heaped
