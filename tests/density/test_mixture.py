@@ -37,3 +37,5 @@ def test_a_mixture_is_scipys_and_its_scores_invert(given):
 
     assert mixture.logpdf(rows) == pytest.approx(np.log(density(3) / (density(1) if given else 1)))
     assert sweep(mixture, sweep(mixture, rows), inverse=True) == pytest.approx(rows, abs=1e-7)
+    far = np.array([[0, 37.1, 0], [0, -40, 36], [1, 1e6, -1e300]])
+    assert np.isfinite(sweep(mixture, far, inverse=True)).all()

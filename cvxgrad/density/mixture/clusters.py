@@ -92,13 +92,11 @@ class Clusters:
         moments[:, j, k] = moments[:, k, j] = sums * (1 + m / df)
         kept = people >= min(LEAST_COUNT, people.max())
         centers, scatters = _centred(moments[kept], self.given)
-        return replace(self, counts=counts[kept], centers=centers, scatters=scatters)
-
-    def with_fitted_prior(self) -> Self:
-        """One step of EM for Ψ, which is the harmonic mean of the scales."""
-        typical = np.linalg.inv(np.linalg.inv(self.scales).mean(axis=0))
-        floor = LEAST_VARIANCE * np.eye(len(typical))
-        return replace(self, typical=(typical + typical.T) / 2 + floor)
+        # Ψ is the harmonic mean of the scales.
+        inverse = mixture.inverse_factors[kept]
+        typical = np.linalg.inv((inverse.mT @ inverse).mean(axis=0))
+        typical = (typical + typical.T) / 2 + LEAST_VARIANCE * np.eye(m)
+        return type(self)(counts[kept], centers, scatters, typical, self.given, self.setting)
 
     def predictive(self) -> StudentMixture:
         """The law of a new row, which allows for the error in the estimates."""

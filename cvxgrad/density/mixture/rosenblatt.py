@@ -48,18 +48,18 @@ class LineMixture(NamedTuple):
         mean = (self.weights * self.centers).sum(axis=0)
         squares = self.widths**2 / self.tails.df + (self.centers - mean) ** 2
         spread = np.sqrt((self.weights * squares).sum(axis=0))
-
-        def place(u: Array, rows: Array) -> Array:
-            reach = np.arcsinh(FARTHEST / spread[rows])
-            return mean[rows] + spread[rows] * np.sinh(np.clip(u, -reach, reach))
+        reach = np.arcsinh(FARTHEST / spread)
 
         def error(u: Array, rows: Array) -> Array:
-            return self.score(place(u, rows), rows) - y[rows]
+            within = np.clip(u, -reach[rows], reach[rows])
+            x = mean[rows] + spread[rows] * np.sinh(within)
+            # Beyond the farthest point it goes on rising, so that every y has a root.
+            return self.score(x, rows) - y[rows] + (u - within)
 
         rows, guess = np.arange(len(y)), np.arcsinh(y)
         bracket = bracket_root(error, guess - 0.5, guess + 0.5, args=(rows,)).bracket
         root = find_root(error, bracket, args=(rows,), tolerances={"fatol": SCORE_TOL})
-        return place(root.x, rows)
+        return mean + spread * np.sinh(np.clip(root.x, -reach, reach))
 
 
 def sweep(mixture: StudentMixture, rows: Array, *, inverse: bool = False) -> Array:

@@ -141,4 +141,4 @@ def _settled(clusters: Clusters, blocks: Blocks, budget: Budget) -> Clusters:
     for _ in range(EM_STEPS):
         budget.check()
         clusters = clusters.improved(blocks)
-    return clusters.with_fitted_prior()
+    return clusters
