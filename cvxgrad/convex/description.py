@@ -96,5 +96,5 @@ def _recording(statement: Any) -> Recording:
     for columns, axes in product(sizes, product((2, 1, 0), repeat=2)):
         with suppress(Exception):  # A user's function may raise anything at a wrong shape.
             made = rewinding(function, p := _Trial(columns, axes))
-            return Recording(dict(p), tuple(listed(made, not isinstance(made, cp.Expression))))
+            return Recording(dict(p), tuple(listed(made, None)))
     return Recording({}, ())

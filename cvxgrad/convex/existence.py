@@ -97,11 +97,7 @@ def require_optimum(
             raise NotCertifiedError(UNDECIDED)
         raise _runaway(problem, search.in_x(d), search.units)
     with suppress(NotCertifiedError):  # In doubt, the penalties decide.
-        if (d := search.gaining(search.cone_gain)) is None:
-            return
-        # However small beside the others', a net cost of the variables that move is a rise.
-        costs = search.cost * d * _moving(d)
-        if costs.sum() > 1e-3 * np.abs(costs).sum():
+        if (d := search.gaining(search.cone_gain)) is None or search.has_net_cost(d):
             return
     if found := _unsettled(problem, solve):
         raise _runaway(problem, found[1], search.units)
@@ -215,10 +211,16 @@ class _Search:
         d = self._least(sparse.csr_array(gain[None]), "zero") if gain.any() else None
         return d if d is not None and self.cost @ d <= RISING else None
 
+    def has_net_cost(self, d: Array) -> bool:
+        """However small beside the others', a net cost of the variables that move is a rise."""
+        costs = self.cost * d * _moving(d)
+        return bool(costs.sum() > 1e-3 * np.abs(costs).sum())
+
     def confirms(self, x: Array, d: Array) -> bool:
         """The cone program is accurate only beside its largest row, which may be a wild outlier."""
         if any(term.atom.axes for term in self.terms):
-            return float(self.cost @ d) <= LEVEL or _never_rises(self.problem, x, self.in_x(d))
+            is_level = float(self.cost @ d) <= LEVEL or _never_rises(self.problem, x, self.in_x(d))
+            return is_level and not self.has_net_cost(d)
         return self._recedes(self.in_x(d)) or self._recedes(self.in_x(self._polished(d)))
 
     def _polished(self, d: Array) -> Array:

@@ -22,7 +22,9 @@ class Recording:
     made: tuple[Any, ...]
 
     @classmethod
-    def made_by(cls, make: Callable[[Any], Any], p: Mapping[str, Any], constrains: bool) -> Self:
+    def made_by(
+        cls, make: Callable[[Any], Any], p: Mapping[str, Any], constrains: bool | None
+    ) -> Self:
         """What `make` returns for variables like the expressions `p`, by the same names.
 
         Raises:
@@ -65,9 +67,9 @@ class Recording:
                 node.id = _new_id()
 
 
-def listed(made: Any, constrains: bool) -> list[Any]:
+def listed(made: Any, constrains: bool | None) -> list[Any]:
     """What a statement returned, as a list of its constraints or of its one penalty."""
-    if constrains:
+    if constrains or (constrains is None and not isinstance(made, cp.Expression | int | float)):
         constraints = made if isinstance(made, list) else [made]
         if odd := [each for each in constraints if not isinstance(each, cp.Constraint)]:
             raise InputError(f"subject_to needs CVXPY constraints; got {odd[0]!r}.")

@@ -80,7 +80,11 @@ class Kept:
         self._function: Statement | bytes = function
         self._values = values
 
-    def recording(self, p: Parameters, constrains: bool) -> "Recording":
+    def __call__(self, p: Parameters) -> Any:
+        made = self.recording(p, None).of(p)
+        return made[0] if len(made) == 1 and hasattr(made[0], "is_convex") else made
+
+    def recording(self, p: Parameters, constrains: bool | None) -> "Recording":
         if p.signature not in self.recordings:
             self.recordings[p.signature] = recorded(self.function, p, constrains).at(self._values)
         return self.recordings[p.signature]
@@ -109,14 +113,14 @@ class Kept:
         return self
 
 
-def keep(statement: Statement, values: dict[Any, Any]) -> Any:
+def keep(statement: Statement, values: dict[Any, Any]) -> Statement:
     """The package's own statements are immutable already, and the families know them by type."""
     ours = type(statement).__module__.startswith("cvxgrad.")
     return statement if ours else Kept(statement, values)
 
 
-def recorded(statement: Statement, p: Parameters, constrains: bool) -> "Recording":
-    """What a statement makes of parameters like `p`: constraints, or else a penalty."""
+def recorded(statement: Statement, p: Parameters, constrains: bool | None) -> "Recording":
+    """What a statement makes of parameters like `p`: constraints, a penalty, or for None either."""
     from cvxgrad.convex.recording import Recording
 
     if isinstance(statement, Kept):
@@ -137,7 +141,8 @@ def rewinding(function: Statement, p: Parameters) -> Any:
             for put, items in found:
                 put(iter(items))
             made = function(p)
-            return list(made) if isinstance(made, Iterable) else made
+            has_items = isinstance(made, Iterable) and getattr(made, "ndim", 1) > 0
+            return list(made) if has_items else made
         finally:
             for put, items in found:
                 put(iter(items))

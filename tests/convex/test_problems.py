@@ -224,6 +224,12 @@ def test_an_optimum_that_exists_is_found(name):
     assert ours == pytest.approx(problem.solution.opt_val, abs=2e-5)
 
 
+@pytest.mark.parametrize("weight", [1e-12, 1e-16])
+def test_a_faint_norm_is_not_taken_for_no_penalty(weight):
+    with suppress(cg.NotCertifiedError):
+        cg.solve(minimise(-cp.log(v[0]) + weight * cp.norm(v) + cp.abs(v[1] - 1)))
+
+
 def test_a_distant_optimum_is_not_taken_for_a_runaway():
     assert cg.solve(minimise(cp.inv_pos(x) + 1e-8 * x)).params["x"] == pytest.approx(1e4, rel=1e-3)
 

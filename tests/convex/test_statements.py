@@ -105,6 +105,7 @@ def inner_problem(p):
         ("subject_to", lambda p: p["precision"][0, 0] <= cp.Variable(name="precision"), "called"),
         ("penalized", lambda p: cp.Parameter(name="w") * p["precision"][0, 0], "'w' has no value"),
         ("penalized", lambda p: cp.von_neumann_entr(p["precision"]), "von_neumann_entr.*convex"),
+        ("penalized", lambda p: np.array(0.0), "CVXPY expression"),
         ("penalized", inner_problem, "partial_optimize"),
     ],
 )
