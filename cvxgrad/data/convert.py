@@ -174,6 +174,8 @@ def _series_cells(series: Any, name: Name) -> Cells:
 
     from cvxgrad.data.arrow import arrow_cells
 
+    if series.dtype.is_integer():  # Arrow has none of 128 bits.
+        return Cells(series.cast(nw.Float64).to_numpy(), dtype="int")
     native, enum = series.to_native(), series.dtype == nw.Enum
     if "IntervalIndex" in str(type(getattr(getattr(native, "dtype", None), "categories", None))):
         series = nw.from_native(native.cat.rename_categories(str), series_only=True)  # From `cut`.

@@ -165,7 +165,7 @@ class Covariance:
             raise InputError("To be merged, each Covariance needs its n and its mean.")
         remainder = np.zeros(self.p) if self.mean_remainder is None else self.mean_remainder
         n = self.n * self.weight_unit
-        return Moments(n, self.mean, remainder, n * self.matrix)
+        return Moments(n, self.mean, remainder, n * self.matrix, self.scale > 0)
 
     def select(self, names: Iterable[Name]) -> "Covariance":
         """The covariance of these columns, in this order."""

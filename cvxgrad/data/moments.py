@@ -17,12 +17,14 @@ class Moments:
 
     The mean is kept as `origin + offset`, a point near the data and a small correction, so that
     the difference of two means near 1e9 is still exact. `scatter` is (p, p), or its diagonal.
+    `varies` tells a constant from a column whose squares underflow.
     """
 
     n: float
     origin: Array
     offset: Array
     scatter: Array
+    varies: Array
 
     @classmethod
     def of(cls, values: Array, weights: Array, *, full: bool) -> "Moments":
@@ -37,7 +39,8 @@ class Moments:
             if (weights != 1).any():
                 centred *= np.sqrt(weights)[:, None]
             scatter = gram(centred) if full else np.einsum("ij,ij->j", centred, centred)
-        return cls(n, origin, offset, scatter)
+        varies = (scatter.diagonal() if full else scatter) != 0
+        return cls(n, origin, offset, scatter, varies if varies.all() else centred.any(axis=0))
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
@@ -48,7 +51,7 @@ class Moments:
             shift = between**2 if self.scatter.ndim == 1 else np.outer(between, between)
             scatter = shift + self.scatter + other.scatter
             offset = self.offset + step * (other.n / n)
-        return Moments(n, self.origin, offset, scatter)
+        return Moments(n, self.origin, offset, scatter, self.varies | other.varies | (step != 0))
 
     def weighted(self, factor: float) -> "Moments":
         """With every weight multiplied by `factor`."""

@@ -93,13 +93,12 @@ class Rows(ABC):
         function, size = partial(Moments.of, full=full), max(BLOCK_ROWS, self.p)
         blocks = partial(_reduce_blocks, function, Moments.merge, size, 1.0)
         moments = self.reduce_tables(blocks, Moments.merge).weighted(1 / self.divisor)
-        # Squares that underflow leave a spread of 0, so the column's level is judged instead.
-        sizes = np.where(moments.scale == 0, np.abs(moments.mean).clip(max=1), moments.scale)
-        extreme = ~(sizes <= MAX_SCALE) | ((sizes > 0) & (sizes < MIN_SCALE))
+        scale, vanished = moments.scale, moments.varies & (np.abs(moments.origin) < MIN_SCALE)
+        extreme = ~(scale <= MAX_SCALE) | ((scale < MIN_SCALE) & (vanished | (scale > 0)))
         if extreme.any():
             columns = listing(self.names[j] for j in np.flatnonzero(extreme))
             raise InputError(
-                f"The scale of {columns} is outside {MIN_SCALE:g} to {MAX_SCALE:g}, "
+                f"The spread of {columns} is outside {MIN_SCALE:g} to {MAX_SCALE:g}, "
                 "too extreme to square. Change its units."
             )
         return moments

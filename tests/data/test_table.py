@@ -115,6 +115,16 @@ def test_a_spread_that_cannot_be_squared_is_not_mistaken_for_a_constant(unit):
         cg.Covariance.from_rows(FRAME * [1, unit, 1])
 
 
+def test_a_vanishing_spread_about_zero_is_no_constant():
+    with pytest.raises(cg.InputError, match="'b' is outside"):
+        cg.MTP2().fit(FRAME.assign(b=[0, 0, 1e-170, -1e-170] * 5))
+
+
+def test_integers_of_128_bits_are_read_beside_words():
+    frame = pl.DataFrame({"a": pl.Series([1, 5, 2], dtype=pl.Int128), "b": ["no", "yes", "no"]})
+    assert as_table(frame)["a"].tolist() == [1, 5, 2]
+
+
 def test_blocks_add_up_to_the_whole():
     table = as_table(X, weights=np.arange(1, 21))
     total, products = table.reduce(lambda x, w: (w.sum(), x.T * w @ x), size=3)

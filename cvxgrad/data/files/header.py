@@ -19,7 +19,7 @@ from cvxgrad.util.aliases import Array, Name
 SAMPLE_ROWS, SAMPLE_COLUMNS = 30, 200
 FULL = 0.6  # The first row of data has values in this share of the columns.
 UNLIKELY = 1e-3
-YEARS = range(1800, 2100)
+YEAR = re.compile(r"(18|19|20)\d\d")
 INDEX = re.compile(r"date|datetime|time|index", re.IGNORECASE)
 UNIT = re.compile(r"[(\[].*[)\]]|.{0,2}[/%°].*|[a-zµ]{1,3}|-+")
 # Qualtrics marks every column in a third header row. These are its own, and no questions.
@@ -215,25 +215,26 @@ def _is_numeric_header(first: Record, rest: list[Record], columns: list[int]) ->
     numbered = all(re.search(r"\d", label) for label in labels[:SAMPLE_ROWS])
     if 0 not in columns and distinct and numbered and not re.search(r"\d", corner):
         return True  # The corner is unlike the dates or the numbered names below it.
-    grid = np.array([_numbers(record) for record in (first, *rest)])
-    top = grid[:2, np.isfinite(grid[0])]
-    years = [np.isin(row, YEARS).all() for row in top]
-    steps, next_steps = np.diff(top)
-    own, below = grid[0, columns], grid[1:, columns]
-    even = len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0])
-    answers = np.isin(own, below).all() and len(np.unique(below)) < SAMPLE_ROWS
-    if (years[0] and not years[1]) or (even and not answers and (steps != next_steps).any()):
+    if _are_years(cells) and not _are_years(rest[0].filled):
         return True
+    grid = np.array([_numbers(record) for record in (first, *rest)])
+    steps, next_steps = (np.diff(row[np.isfinite(row)]) for row in grid[:2])
+    if len(steps) >= 2 and steps[0] > 0 and np.allclose(steps, steps[0]):
+        below = {cell.strip() for record in rest for cell in record.cells[:SAMPLE_COLUMNS]}
+        answers = set(cells) <= below and len(below) < SAMPLE_ROWS
+        if not answers and not np.array_equal(steps, next_steps):
+            return True
     if words and not known_ranks(words):
         raise InputError(
             f"Line {first.line} holds {words[0]!r} among numbers. Correct that cell, or if it "
             "names the columns, use header=True."
         )
-    return distinct and len(cells) > 1 and _stands_apart(own, below, first.line)
+    return distinct and len(cells) > 1 and _stands_apart(grid[:, columns], first.line)
 
 
-def _stands_apart(own: Array, below: Array, line: int) -> bool:
+def _stands_apart(grid: Array, line: int) -> bool:
     """Whether the first row holds whole numbers outside the range of every column below them."""
+    own, below = grid[0], grid[1:]
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
     if not ((own == np.rint(own)) & ((own < low) | (own > high))).all():
         return False
@@ -248,6 +249,10 @@ def _stands_apart(own: Array, below: Array, line: int) -> bool:
             "names the columns, use header=True."
         )
     return False
+
+
+def _are_years(cells: list[str]) -> bool:
+    return all(YEAR.fullmatch(cell) for cell in cells if is_number(cell))
 
 
 def _numbers(record: Record) -> Array:
