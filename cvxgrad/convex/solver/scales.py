@@ -39,6 +39,8 @@ def variable_units(problem: Decomposition) -> Array:
 def objective_scale(problem: Decomposition, x: Array, units: Array) -> float:
     """The size of the objective's terms at x. A logarithm counts as at least its weight."""
     total = float(np.abs(problem.c) @ (np.abs(x) if x.any() else units))
+    if x.any() and any(isinstance(term.atom, LogDet) for term in problem.terms):
+        total = abs(float(problem.c @ x))  # Where K is large, the entries of tr(SK) cancel.
     for term in problem.terms:
         if not isinstance(term.atom, ConeAtom):
             value = abs(term.atom.value(term.argument(x)))
