@@ -125,7 +125,7 @@ def _whitened(program: ConeProgram, found: Solution) -> Solution:
     if "Solved" not in other.status or other.error >= max(found.error, FEASIBILITY):
         return found
     # Where constraints hold the flat directions, whitening stretches them and hides a violation.
-    if _violation(program, B @ other.x) > max(_violation(program, found.x), ACCURATE):
+    if found.error < FEASIBILITY and _violation(program, B @ other.x) > ACCURATE:
         return found
     return other._replace(x=B @ other.x, multipliers=other.multipliers @ T)
 
