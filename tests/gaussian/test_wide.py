@@ -73,12 +73,13 @@ def test_the_sparse_factor_gives_numpys_inverse(p, degree):
     W, (found, log_det) = np.linalg.inv(K.toarray()), SparseAnswer(K).inverted
     assert log_det == pytest.approx(np.linalg.slogdet(K.toarray())[1])
     np.testing.assert_allclose(found[K.nonzero()], W[K.nonzero()])
-    order, X = found.pattern.order, np.empty((2 * p + 1, STRIP))
+    order, X = found.pattern.order, np.empty((2 * p, STRIP))
     for first in range(0, 2 * p, STRIP):
         strip = slice(first, min(first + STRIP, 2 * p))
-        slots = found.columns(strip, X)
+        live = found.columns(strip, X)
         expected = W[np.ix_(order[first:], order[strip])]
-        np.testing.assert_allclose(X[slots[first:], : expected.shape[1]], expected, atol=1e-12)
+        written = np.where(live[:, None], X, 0.0)[first:, : expected.shape[1]]
+        np.testing.assert_allclose(written, expected, atol=1e-12)
     assert SparseAnswer(sparse.csr_array(K - 0.31 * sparse.eye_array(2 * p))).inverted[0] is None
 
 

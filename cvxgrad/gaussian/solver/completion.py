@@ -4,8 +4,6 @@ The problem for S + ridge I always has a maximum. The ridge shrinks until the fi
 definite without it. If it never is, K grows along a direction in which the likelihood is unbounded.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cvxgrad.convex.solver.choice import Settings
@@ -25,13 +23,6 @@ ROUGH = Settings(tol=1e-2)
 FALLING = 5
 
 
-class Completion(NamedTuple):
-    """A definite K with allowed signs. If `found`, K⁻¹ stays definite within the bounds."""
-
-    K: Array
-    found: bool
-
-
 def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
     """Every W within the bounds has an eigenvalue of at most this, if K ⪰ 0 has allowed signs.
 
@@ -40,25 +31,22 @@ def margin_bound(S: Array, bounds: Bounds, K: Array) -> float:
     return (float(np.vdot(S, K)) + bounds.penalty(K)) / float(K.trace())
 
 
-def complete(S: Array, bounds: Bounds, margin: float = RIDGES[-1]) -> Completion:
-    """Search until a W is found, or K proves that any W has an eigenvalue below `margin`."""
+def complete(S: Array, bounds: Bounds, margin: float = RIDGES[-1]) -> tuple[Array, bool]:
+    """Search until a W is found, or K proves that any W has an eigenvalue below `margin`.
+
+    Returns a definite K with allowed signs, and whether K⁻¹ stays definite within the bounds.
+    """
     K, bound = None, np.inf
     for ridge in RIDGES:
-        problem = _with_ridge(S, bounds, ridge)
-        K = methods.maximize(*problem, K, ROUGH, len(S) > MAX_UNCOMPILED).K
+        ridged = (S + ridge * np.eye(len(S))) / (1 + ridge)  # A correlation matrix again.
+        shrunk = Bounds(bounds.lower / (1 + ridge), bounds.upper / (1 + ridge))
+        K = methods.maximize(ridged, shrunk, K, ROUGH, len(S) > MAX_UNCOMPILED).K
         W = starts.covariance_near(K / (1 + ridge), S, bounds)
         if W is not None and is_definite(W):
-            return Completion(K / (1 + ridge), True)
+            return K / (1 + ridge), True
         make_definite(K)
         earlier, bound = bound, margin_bound(S, bounds, K)
         if bound < min(margin, earlier / FALLING):
             break
     assert K is not None
-    return Completion(K, False)
-
-
-def _with_ridge(S: Array, bounds: Bounds, ridge: float) -> tuple[Array, Bounds]:
-    """The problem for S + ridge I, rescaled to a correlation matrix."""
-    shrunk = S / (1 + ridge)
-    np.fill_diagonal(shrunk, 1.0)
-    return shrunk, Bounds(bounds.lower / (1 + ridge), bounds.upper / (1 + ridge))
+    return K, False

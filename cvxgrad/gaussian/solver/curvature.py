@@ -69,45 +69,39 @@ class ImplicitCurvature:
         from cvxgrad.gaussian.solver.edge_products import hessian_product
 
         self.W, self.edges = W, (i, j, sign)
-        self.diagonal = (W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j]) ** 2
+        self.roots = np.abs(W[i, i] - 2 * sign * W[i, j] + sign**2 * W[j, j])
         self.block = cholesky(W * W, overwrite=True)
         self.goal = 0.0
         self.times = partial(hessian_product, W, i, j, sign, np.empty_like(W))
         self.factorized: FactorizedCurvature | None = None
 
-    def _preconditioned(self, residual: Array) -> Array:
-        p, result = len(self.W), residual / self.diagonal
+    def _whitened(self, x: Array, *, transposed: bool = False) -> Array:
+        """C⁻¹x or C⁻ᵀx, for the preconditioner CCᵀ."""
+        p, result = len(self.W), x / self.roots
         if self.block is not None:
-            half = blas.dtrsv(self.block, residual[:p], lower=True)
-            result[:p] = blas.dtrsv(self.block, half, lower=True, trans=True)
+            result[:p] = blas.dtrsv(self.block, x[:p], lower=True, trans=transposed)
         return result
 
     def solve(self, residual: Array, free: Array) -> Array:
         """As `FactorizedCurvature.solve`, by a factorisation if it must and can.
 
-        scipy's `cg` will not do: it stops on the plain norm of the residual, which does not see
-        the edges between nearly equal columns.
+        The system is whitened first, since the plain norm of a residual, on which `cg` stops, does
+        not see the edges between nearly equal columns.
         """
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        def image(x: Array) -> Array:
+            return self._whitened(free * self.times(self._whitened(x, transposed=True)))
+
         if self.factorized is not None:
             return self.factorized.solve(residual, free)
-        step, left = np.zeros(len(free)), free * residual
-        direction = self._preconditioned(left)
-        norm = float(left @ direction)
-        goal = min(self.goal, LEAST_GAIN**2 * norm) if self.goal else CG_ACCURACY**2 * norm
-        self.goal = self.goal or goal
-        for _ in range(MAX_PRODUCTS):
-            if norm <= goal:
-                return step
-            image = free * self.times(direction)
-            if not (bend := direction @ image) > 0:
-                return step
-            step += norm / bend * direction
-            left -= norm / bend * image
-            easier = self._preconditioned(left)
-            previous, norm = norm, float(left @ easier)
-            direction = easier + norm / previous * direction
-        if not is_factorizable(len(self.W), len(free)):
-            return step
+        right = self._whitened(free * residual)
+        self.goal = self.goal or CG_ACCURACY * float(np.linalg.norm(right))
+        goal = min(self.goal, LEAST_GAIN * float(np.linalg.norm(right)))
+        H = LinearOperator((len(free), len(free)), image, dtype=float)
+        x, has_failed = cg(H, right, atol=goal, maxiter=MAX_PRODUCTS)
+        if not (has_failed and is_factorizable(len(self.W), len(free))):
+            return self._whitened(x, transposed=True)
         self.factorized = FactorizedCurvature(self.W, *self.edges)
         return self.factorized.solve(residual, free)
 

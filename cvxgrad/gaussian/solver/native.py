@@ -76,5 +76,5 @@ def _solve_block(
     """Sweeps need a feasible W. Where S is singular and must be matched, that takes a search."""
     may_be_tight = compiled and not bounds.is_penalty and starts.open_signs(bounds) is None
     if may_be_tight and starts.first_covariance(S, bounds, start) is None:
-        start = complete(S, bounds).K
+        start, _ = complete(S, bounds)
     return methods.maximize(S, bounds, start, settings, compiled)

@@ -54,31 +54,22 @@ class Factor:
         return self.inverse[self.pattern.places(*pairs)]
 
     def columns(self, strip: slice, X: Array) -> Array:
-        """Write these columns of W into rows of X, and return for each row of W its row of X.
+        """Write these columns of W into X (p, width), and return the mask of the rows written.
 
-        All is in the factor's order, and rows above the strip are left out. X is scratch of shape
-        (p + 1, width). Its row 0 stands for all the rows of zeros.
+        All is in the factor's order. The other rows are 0, or above the strip.
         """
-        first, width = strip.start, strip.stop - strip.start
-        end = int(self.pattern.ends[strip.stop - 1])
-        slots = np.zeros(len(self.pattern.order), np.int64)
-        slots[strip] = np.arange(1, width + 1)
-        X[: width + 1] = np.eye(width + 1, X.shape[1], k=-1)
-        used = _forward(self.pattern, self.lower, first, end, X, slots, width + 1)
+        first, end = strip.start, int(self.pattern.ends[strip.stop - 1])
+        live = np.zeros(len(self.pattern.order), dtype=bool)
+        X[strip], live[strip] = np.eye(strip.stop - first, X.shape[1]), True
+        _forward(self.pattern, self.lower, first, end, X, live)
         for start, stop in self.cores:
             if start < end and stop > first:
-                own, W = slots[start:stop], _core(self.pattern, self.inverse, start, stop)
-                reached, skipped = np.flatnonzero(own), max(first - start, 0)
-                if 2 * len(reached) < len(own):
-                    block = W[reached, skipped:].T @ X[own[reached]]
-                else:  # Gathering rows of W would cost more than multiplying by zeros.
-                    block = W[skipped:] @ X[own]
-                fresh = skipped + np.flatnonzero(own[skipped:] == 0)
-                own[fresh] = used + np.arange(len(fresh))
-                X[own[skipped:]] = block
-                used += len(fresh)
-        _backward(self.pattern, self.lower, first, end, X, slots, used)
-        return slots
+                W, top = _core(self.pattern, self.inverse, start, stop), max(first, start)
+                reached = np.flatnonzero(live[start:stop])
+                X[top:stop] = W[reached, top - start :].T @ X[start + reached]
+                live[top:stop] = True
+        _backward(self.pattern, self.lower, first, end, X, live)
+        return live
 
 
 def _core(pattern: Pattern, values: Array, first: int, end: int) -> Array:
@@ -137,7 +128,9 @@ def _invert(pattern: Pattern, L: Array, W: Array) -> None:
 
 
 @subroutine
-def _subtract(X: Array, target: int, factor: float, source: int) -> None:
+def _subtract(X: Array, live: Array, target: int, factor: float, source: int) -> None:
+    if not live[target]:
+        X[target], live[target] = 0.0, True
     for c in range(uint64(X.shape[1])):
         X[target, c] -= factor * X[source, c]
 
@@ -153,35 +146,22 @@ def _divide(X: Array, row: int, divisor: float) -> bool:
 
 
 @lean_kernel
-def _forward(
-    pattern: Pattern, L: Array, first: int, end: int, X: Array, slots: Array, used: int
-) -> int:
-    """X ← L⁻¹X on the sparse columns. Rows take slots as they are reached. Returns the count."""
+def _forward(pattern: Pattern, L: Array, first: int, end: int, X: Array, live: Array) -> None:
+    """X ← L⁻¹X on the sparse columns."""
     _, _, starts, sizes, rows = pattern
     for k in range(first, end):
-        if slots[k] and sizes[k] and _divide(X, slots[k], L[starts[k]]):
+        if live[k] and sizes[k] and _divide(X, k, L[starts[k]]):
             for m in range(starts[k] + 1, starts[k] + sizes[k]):
-                if not slots[rows[m]]:
-                    X[used] = 0.0
-                    slots[rows[m]] = used
-                    used += 1
-                _subtract(X, slots[rows[m]], L[m], slots[k])
-    return used
+                _subtract(X, live, np.int64(rows[m]), L[m], k)
 
 
 @lean_kernel
-def _backward(
-    pattern: Pattern, L: Array, first: int, end: int, X: Array, slots: Array, used: int
-) -> None:
+def _backward(pattern: Pattern, L: Array, first: int, end: int, X: Array, live: Array) -> None:
     """X ← L⁻ᵀX on the sparse columns."""
     _, _, starts, sizes, rows = pattern
     for k in range(end - 1, first - 1, -1):
         for m in range(starts[k] + 1, starts[k] + sizes[k]):
-            if slots[rows[m]]:
-                if not slots[k]:
-                    X[used] = 0.0
-                    slots[k] = used
-                    used += 1
-                _subtract(X, slots[k], L[m], slots[rows[m]])
-        if slots[k] and sizes[k] and not _divide(X, slots[k], L[starts[k]]):
-            slots[k] = 0
+            if live[rows[m]]:
+                _subtract(X, live, k, L[m], np.int64(rows[m]))
+        if live[k] and sizes[k]:
+            live[k] = _divide(X, k, L[starts[k]])

@@ -103,7 +103,7 @@ def _scan_strips(
     W[0], found = 0.0, []
     for strip in strips:
         if factor is not None:
-            slots = factor.columns(strip, W)
+            slots = factor.columns(strip, W[1:]) * np.arange(1, p + 1)  # Row 0 is zeros.
         shape = strip.stop - strip.start, KEPT
         worst = _Worst(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape[0]))
         for band in tiles(strip.start, p, BAND):
