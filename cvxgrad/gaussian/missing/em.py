@@ -23,7 +23,6 @@ from cvxgrad.gaussian.missing.collapse import require_no_collapse
 from cvxgrad.gaussian.missing.completion import Completion
 from cvxgrad.gaussian.missing.information import MAX_NEWTON_COLUMNS, Information
 from cvxgrad.inference.em import (
-    ROUNDING,
     STATIONARY_CLAIM,
     STATIONARY_NOTE,
     Leap,
@@ -171,16 +170,16 @@ class _Iteration:
     def run(self, point: Array, stages: Sequence[tuple[int, float]]) -> tuple[Array, list[float]]:
         """Run EM until its steps, magnified as the latest fit requires, are below `tol`."""
         values: list[float] = []
+        suits_newton = len(self.answer.K) <= MAX_NEWTON_COLUMNS and not self.model.extension
         try:
             for steps, roughest in stages:
-                newton = bool(values) and self._suits_newton()
                 point, more = expectation_maximisation(
                     self._step,
                     point,
                     tol=self.tol,
                     max_steps=steps,
                     distance=self._distance,
-                    extrapolate=self._newton if newton else self._squarem,
+                    extrapolate=self._newton if values and suits_newton else self._squarem,
                     may_fall=bool(self.model.extension),
                     drift=self._drift,
                 )
@@ -228,10 +227,6 @@ class _Iteration:
         at_old = old.bounds.penalty(before.K) + old.bounds.penalty(scaled(K, 1 / ratio))
         return (at_new - at_old) / 4
 
-    def _leap(self, mean: Array, covariance: Array, length: float) -> Leap:
-        rounding = ROUNDING + rounding_error(self.answer.K)
-        return Leap(self.problem.point(mean, covariance), length, rounding)
-
     def _squarem(self, a: Array, b: Array, c: Array, reach: float) -> Leap:
         """In the root of the covariance: a line in the moments soon leaves the definite ones."""
 
@@ -240,12 +235,10 @@ class _Iteration:
             variances, axes = np.linalg.eigh(covariance)
             return np.vstack([mean, (axes * np.sqrt(np.maximum(variances, 0.0) + RIDGE)) @ axes.T])
 
-        end, length, _ = squarem(as_root(a), as_root(b), as_root(c), reach)
-        return self._leap(end[0], end[1:] @ end[1:].T - RIDGE * np.eye(len(end) - 1), length)
-
-    def _suits_newton(self) -> bool:
-        """Whether the problem is small, and has no parts of the user's own."""
-        return len(self.answer.K) <= MAX_NEWTON_COLUMNS and not self.model.extension
+        leap = squarem(as_root(a), as_root(b), as_root(c), reach)
+        mean, root = leap.point[0], leap.point[1:]
+        covariance = root @ root.T - RIDGE * np.eye(len(root))
+        return Leap(self.problem.point(mean, covariance), leap.length)
 
     def _newton(self, a: Array, b: Array, c: Array, reach: float) -> Leap:
         """From the last M step, which was taken at `b`."""
@@ -257,6 +250,5 @@ class _Iteration:
             scaled(K, units),
             scaled(np.where(np.isinf(slopes), 0.0, slopes), 1 / units),
             known=self.model.mean is not None,
-            drifts=self.model.standardize,
         )
-        return self._leap(*local.moments_after(2 * reach), min(reach, LONGEST_REACH))
+        return Leap(self.problem.point(*local.moments_after(2 * reach)), min(reach, LONGEST_REACH))

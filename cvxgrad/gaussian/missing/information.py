@@ -22,19 +22,11 @@ MAX_NEWTON_COLUMNS = 40
 class Information:
     """The quadratic model of the likelihood at N(mean, K⁻¹), along K's nonzero entries.
 
-    `slopes` (p, p) is the gradient of the penalty. If it `drifts`, it grows with the fitted
-    deviations of its two columns. The mean stays where it is if it is `known`.
+    `slopes` (p, p) is the gradient of the penalty. The mean stays where it is if it is `known`.
     """
 
     def __init__(
-        self,
-        rows: IncompleteRows,
-        mean: Array,
-        K: Array,
-        slopes: Array,
-        *,
-        known: bool,
-        drifts: bool,
+        self, rows: IncompleteRows, mean: Array, K: Array, slopes: Array, *, known: bool
     ) -> None:
         p = len(K)
         principal, roots, _ = np.linalg.svd(np.linalg.cholesky(K))
@@ -46,15 +38,14 @@ class Information:
 
         basis = self._basis(K != 0, known)
         shares, axes = np.linalg.eigh(basis.T @ self._missing() @ basis)
-        self.directions = basis @ axes
-        self.curvature = np.diag(np.abs(1 - shares)) - (self._feedback(slopes) if drifts else 0)
+        self.directions, self.curvatures = basis @ axes, np.abs(1 - shares)
         first, excess = self._moments(np.zeros((p, p + 1)))
         excess += self.L.T @ slopes @ self.L - np.eye(p)
         self.gradient = -np.column_stack([excess / 2, first]).ravel() @ self.directions
 
     def moments_after(self, reach: float) -> tuple[Array, Array]:
         """The mean and covariance after about `reach` steps of EM, which tend to Newton's step."""
-        step = np.linalg.solve(self.curvature + np.eye(len(self.gradient)) / reach, self.gradient)
+        step = self.gradient / (self.curvatures + 1 / reach)
         first, second = self._moments((self.directions @ step).reshape(len(self.L), -1))
         covariance = self.back.T @ (second - np.outer(first, first)) @ self.back
         return self.mean + first @ self.back, (covariance + covariance.T) / 2
@@ -68,14 +59,6 @@ class Information:
         basis[:, :p, : len(i)] = 2**0.5 * symmetric.reshape(p, p, -1)
         basis[:, p, len(i) :] = np.eye(p)
         return basis.reshape(p * (p + 1), -1)[:, : len(i) if known else None]
-
-    def _feedback(self, slopes: Array) -> Array:
-        """How each direction changes the gradient along each, by changing the deviations."""
-        p, back = len(slopes), self.back
-        A = self.directions.T.reshape(-1, p, p + 1)[:, :, :p]
-        charged = (self.L @ A @ self.L.T * slopes).sum(axis=2)
-        shrunk = (A @ back * back).sum(axis=1) / (back * back).sum(axis=0)
-        return charged @ shrunk.T / 2
 
     def _missing(self) -> Array:
         """The missing information, as a quadratic form in the entries of D."""

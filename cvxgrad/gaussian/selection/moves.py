@@ -77,7 +77,7 @@ class NewtonSteps:
         step = near.signal[k] / variance * (half + half.T)
         return near.log_det - log_det(near.K - step, overwrite=True)
 
-    def statistics(self, batch: Array) -> Array:
+    def statistics(self, batch: Array | slice) -> Array:
         """The score or Wald statistics for one row: about the size of each change."""
         return self.near.signal[batch] ** 2 / self._variances(batch)[0]
 
@@ -96,7 +96,7 @@ class NewtonSteps:
         bounds = np.where(near.adds[batch], gained, -_below_tangent(-length))
         return np.fmin(bounds, UNBOUNDED * length)
 
-    def _variances(self, batch: Array) -> tuple[Array, Array]:
+    def _variances(self, batch: Array | slice) -> tuple[Array, Array]:
         """The variances of the signals, and the steps half solved."""
         W, (rows, columns) = self.near.W, self.support
         i, j, adds = self.near.i[batch], self.near.j[batch], self.near.adds[batch]

@@ -214,10 +214,9 @@ def _promising(
     sample = rows.completed(fit)
     graph = Graph(mask, fit.standardized_precision, fit.objective)
     near = Neighbours(sample.correlation(), graph, movable)
-    steps, every = NewtonSteps(near), np.arange(len(near.i))
-    change = np.zeros(len(every))
-    for batch in tiles(0, len(every)):
-        change[batch] = rows.table.n * steps.statistics(every[batch])
+    steps, change = NewtonSteps(near), np.zeros(len(near.i))
+    for batch in tiles(0, len(change)):
+        change[batch] = rows.table.n * steps.statistics(batch)
     share = np.maximum(rows.together[near.i, near.j], LEAST_SHARE)
     likely, hoped = (
         np.where(near.adds, change / part - price, price - change * part)

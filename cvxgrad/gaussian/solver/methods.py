@@ -1,10 +1,10 @@
 """Which method solves one dense block of a problem that has a maximum.
 
-    | The block             | Method                   | If that does not converge |
-    |-----------------------|--------------------------|---------------------------|
-    | No bounds at all      | K = S⁻¹                  |                           |
-    | Up to 40 columns      | Newton, on the primal    |                           |
-    | More than 40 columns  | Sweeps, on the dual      | Newton, from their last K |
+    | The block             | Method                                               |
+    |-----------------------|------------------------------------------------------|
+    | No bounds at all      | K = S⁻¹                                              |
+    | Up to 40 columns      | Newton, on the primal                                |
+    | More than 40 columns  | Sweeps, on the dual; if they stall, Newton goes on   |
 
 Correlations near 1 slow the sweeps but not Newton's method, and many edges slow Newton's method.
 """

@@ -24,10 +24,6 @@ FULL_STEP = 0.04
 NOISE = 1e-8
 MAX_STALLS = 4
 
-# Fitted variances this many times too large mean that K is nearly singular. Newton's steps would
-# creep along that boundary, so K is first moved away from it.
-INFLATED = 2.0
-
 
 def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
     """Maximise from a K whose signs are allowed. It need not be definite, and is overwritten."""
@@ -38,11 +34,6 @@ def newton(S: Array, bounds: Bounds, K: Array, settings: Settings) -> Progress:
         log_det, linear = log_det + p * math.log(p / linear), p
     values, smallest, stalls = [log_det - linear], np.inf, 0
     for _ in range(min(settings.max_iter or MAX_STEPS, MAX_STEPS)):
-        if W.trace() > INFLATED * p:
-            # The mean of the best steps in each Kᵢᵢ alone gains, since log det is concave.
-            ridge = np.maximum(1 - 1 / W.diagonal(), 0.0) / p
-            K.ravel()[:: p + 1] += ridge
-            (W, log_det), linear = make_definite(K), linear + ridge.sum()
         at = coordinates(S, bounds, K, W)
         if at.residual <= accuracy_needed(K, tol):
             return Progress(K, len(values) - 1, True, tuple(values))
