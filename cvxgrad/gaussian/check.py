@@ -29,10 +29,13 @@ from cvxgrad.gaussian.linalg import (
 )
 from cvxgrad.gaussian.notation import DEFINITE
 from cvxgrad.util.aliases import Array, Name
-from cvxgrad.util.dense import product, ridged_cholesky
+from cvxgrad.util.dense import product, ridged_cholesky, tiles
 
 # The share of the tolerance by which the upper bound may be raised, to save a factorisation.
 NEGLIGIBLE = 1e-2
+
+# Rows that are compared with their bounds at once, so that the temporaries stay small.
+BAND = 64
 
 # From this many columns on, K is inverted block by block, unless one block has this share of them.
 LEAST_SPLIT, LARGEST_SHARE = 200, 0.9
@@ -162,9 +165,11 @@ def _with_variances_of(S: Array, W: Array) -> Array:
 
 def _outside(W: Array, S: Array, bounds: Bounds) -> tuple[float, tuple[int, int]]:
     """How far W is outside its bounds at most, and where. An entry that is NaN is the furthest."""
-    excess, (lower, upper) = W - S, bounds.at()
-    variances, misses = np.abs(excess.diagonal()), excess - upper
-    np.maximum(misses, np.subtract(lower, excess, out=excess), out=misses)
+    misses = W - S
+    variances = np.abs(misses.diagonal())
+    for band in tiles(0, len(S), BAND):
+        excess, (lower, upper) = misses[band], bounds.at(band)
+        np.maximum(excess - upper, lower - excess, out=excess)
     misses.ravel()[:: len(S) + 1] = variances
     k = int(misses.argmax())
     return misses.item(k), divmod(k, len(S))
