@@ -141,6 +141,16 @@ def test_the_check_rejects_an_answer_that_lacks_one_far_away_edge():
     assert found.primal < best.objective <= found.dual
 
 
+@pytest.mark.parametrize("kept", [0, 1_099])
+def test_the_check_rejects_an_answer_that_lacks_edges_of_a_given_graph(kept):
+    rows, pairs = chain(200, 1_101), list(nx.path_graph(1_101).edges)
+    lacking = cg.MTP2(graph=pairs[:kept]).fit(rows)
+    for model in (cg.MTP2(graph=pairs), cg.GraphicalModel(pairs)):
+        found = model.certify(rows, precision=lacking.sparse_precision)
+        assert found.failures[0].name[:3] == "(b)"
+        assert found.primal < model.fit(rows).objective <= found.dual
+
+
 @pytest.mark.parametrize("error", [1e-6, 1e-4, 1e-2, 1.0])
 def test_the_sparse_dual_value_bounds_the_optimum(rows, fit, error):
     K = fit.sparse_precision.copy()
