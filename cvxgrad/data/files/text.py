@@ -154,11 +154,14 @@ def _find_separator(lines: list[str]) -> str:
         return even, total if even or total > 0 or separator != " " else -np.inf
 
     scores = {separator: score(separator) for separator in SEPARATORS}
-    # A later separator may lie within cells, as in "plot 3", if an earlier one parts all alike.
-    for k, mark in enumerate(SEPARATORS[:-1]):
-        even, total = scores.get(mark, (False, 0))
-        if even and len(lines) > 2 and (total >= 0 or mark != ","):
-            scores = {x: scores[x] for x in scores if scores[x][0] or x in SEPARATORS[:k]}
-        if total >= len(lines) and all(mark.replace(",", ", ") in line for line in lines):
-            scores.pop(" ", None)
-    return max(scores, key=lambda separator: scores[separator][1])
+    totals = {separator: total for separator, (_, total) in scores.items()}
+    # A space may lie within cells, as in "plot 3", if something else parts every line alike.
+    for mark in ("\t", ";", "|", ", ", ","):
+        even, total = scores[mark[0]]
+        telling = mark != "," and total >= len(lines) and all(mark in line for line in lines)
+        if telling or (even and total >= 0 and not scores[" "][0] and len(lines) > 2):
+            totals.pop(" ", None)
+    # A tab seldom lies within cells, so one that parts every line alike beats marks that do not.
+    if scores["\t"][0] and len(lines) > 2:
+        totals = {mark: total for mark, total in totals.items() if scores[mark][0]}
+    return max(totals, key=lambda separator: totals[separator])
