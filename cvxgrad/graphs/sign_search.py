@@ -125,9 +125,9 @@ class _Search:
 
     def run(self) -> bool:
         """Search, and return whether the best signs are proven."""
-        # In Prim's order each variable is tied strongly to one before it, which prunes early.
-        order = [0, *(child for _, child in spanning_tree(np.abs(self.association)))]
-        root = (np.arange(len(order)) == 0).astype(int)
+        order = _strongest_first(np.abs(self.association))
+        root = np.zeros(len(order), dtype=int)
+        root[order[0]] = 1
         bound = self.evaluate(root, self.best)
         if len(order) > ALWAYS_PROVEN and not self.closes(bound):
             self.local_search()
@@ -196,3 +196,14 @@ def _flips(agreement: Array) -> Array:
     across = ((flips @ agreement) * ~flips).sum(axis=1)
     total = ((flips @ np.abs(agreement)) * ~flips).sum(axis=1)
     return flips[np.argsort(across / np.maximum(total, np.finfo(float).tiny), kind="stable")]
+
+
+def _strongest_first(strength: Array) -> list[int]:
+    """Order the variables so that each is tied most to those before it, which prunes early."""
+    order = [int(strength.sum(axis=1).argmax())]
+    ties = np.zeros(len(strength))
+    for _ in range(len(strength) - 1):
+        ties += strength[order[-1]]
+        ties[order[-1]] = -np.inf
+        order.append(int(ties.argmax()))
+    return order
