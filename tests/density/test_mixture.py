@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from cvxgrad.density.mixture.rosenblatt import sweep
-from cvxgrad.density.mixture.sizes import _stacked
+from cvxgrad.density.mixture.stacking import check, stacked
 from cvxgrad.density.mixture.student import StudentMixture
 from cvxgrad.density.mixture.tails import Tails
 
@@ -13,8 +13,17 @@ from cvxgrad.density.mixture.tails import Tails
 def test_the_shares_are_the_known_ones_and_a_useless_size_goes():
     """Of two candidates that share no row, the best weights are the shares of the rows."""
     logs = np.where(np.arange(400) < 300, [[0.0], [-500], [-3]], [[-500], [0.0], [-3]])
-    _, shares, _ = _stacked(logs[:, None], np.ones(400))
-    assert shares == pytest.approx([0.75, 0.25, 0], abs=1e-12)
+    shares, _, proof = stacked(logs, np.ones(400))
+    assert shares == pytest.approx([0.75, 0.25, 0], abs=1e-12) and proof.certificate.ok
+
+
+def test_the_check_rejects_other_shares_and_bounds_their_loss():
+    logs = np.where(np.arange(400) < 300, [[0.0], [-np.inf]], [[-np.inf], [0.0]])
+    even = np.full(400, 1 / 400)
+    best, wrong = (check(logs, even, np.array(shares)) for shares in ([0.75, 0.25], [0.7, 0.3]))
+    assert best.ok and not wrong.ok
+    assert wrong.primal < best.primal < wrong.dual
+    assert not check(logs, even, np.array([1.5, 0.5])).ok
 
 
 def test_student_tails_agree_with_scipy():

@@ -13,7 +13,8 @@ import numpy as np
 from cvxgrad.density.budget import Budget, OutOfTime
 from cvxgrad.density.mixture.clusters import LEAST_DF, Blocks, Clusters, Setting
 from cvxgrad.density.mixture.seeding import first_labels
-from cvxgrad.density.mixture.student import StudentMixture, normalize, products
+from cvxgrad.density.mixture.stacking import stacked
+from cvxgrad.density.mixture.student import StudentMixture, products
 from cvxgrad.density.partial import PartialChain, mean_and_error
 from cvxgrad.util.aliases import Array
 from cvxgrad.util.dense import tiles
@@ -23,10 +24,8 @@ SIZES = np.array([1, 2, 3, 5, 8, 12, 18, 30, 48])
 SETTINGS = Setting(1000, 3), Setting(1000, 100), Setting(30, 15), Setting(5, 8)
 # Steps of EM at each size. Stopping short of convergence is part of the regularisation.
 EM_STEPS = 5
-# Steps of EM for the sizes' shares. A size with less than this share is not worth evaluating.
-SHARING_STEPS, LEAST_SHARE = 50, 0.05
-# Nats in all that another setting than the first, or several clusters, may gain by chance.
-OTHER_SETTING, SEVERAL_CLUSTERS = 1.0, 4.0
+# Nats in all that another setting than the first may gain by chance.
+OTHER_SETTING = 1.0
 # A chain replaces an earlier, simpler one only if it leads by this many standard errors.
 LEAST_LEAD = 0.5
 # The weight of one broad component, which makes the density fall like a power far from the data.
@@ -65,14 +64,19 @@ class Validation:
             laws = [[fit.under(each).predictive() for each in SETTINGS] for fit in ladders[-1]]
             tables.append([[law.logpdf(white.rows[~train]) for law in own] for own in laws])
         held = np.concatenate([np.flatnonzero(chain.folds == fold) for fold in range(folds)])
-        settings, shares, scores = _stacked(np.concatenate(tables, axis=2), chain.weights[held])
+        table: Array = np.concatenate(tables, axis=2)  # Sizes, settings and rows.
+        weights = chain.weights[held]
+        totals = table @ weights
+        totals[:, 0] += OTHER_SETTING
+        settings = totals.argmax(axis=1)
+        shares, scores, proof = stacked(table[range(len(sizes)), settings], weights)
         members = []
         for k in np.flatnonzero(shares):
             own = ladders if k else ladders[:1]  # Single clusters would all agree.
             members += [
                 (shares[k] / len(own), fits[k].under(SETTINGS[settings[k]])) for fits in own
             ]
-        return cls(white, members, held, scores + white.credits[held])
+        return cls(white.then(claims=(proof,)), members, held, scores + white.credits[held])
 
     @property
     def largest(self) -> int:
@@ -102,25 +106,6 @@ def with_background(laws: list[tuple[float, StudentMixture]]) -> StudentMixture:
         np.ones(1), np.zeros((1, m)), np.eye(m)[None], np.full(1, LEAST_DF), given
     )
     return StudentMixture.average([*laws, (BACKGROUND, broad)])
-
-
-def _stacked(table: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Each size's best setting, its share of the best average, and that average's log-densities.
-
-    `table` has the log-densities of held-out rows: (sizes, settings, n).
-    """
-    totals = table @ weights
-    totals[:, 0] += OTHER_SETTING
-    settings = totals.argmax(axis=1)
-    densities = table[range(len(table)), settings]
-    offsets, shares = normalize(densities), np.ones(len(table))
-    for _ in range(SHARING_STEPS):
-        shares *= densities @ (weights / (shares @ densities)) / weights.sum()
-    shares[shares < LEAST_SHARE] = 0
-    shares /= shares.sum()
-    if weights @ np.log(shares @ densities / densities[0]) < SEVERAL_CLUSTERS:
-        shares = np.eye(len(table))[0]
-    return settings, shares, offsets + np.log(shares @ densities)
 
 
 def _ladder(white: PartialChain, labels: Array, sizes: Array, budget: Budget) -> list[Clusters]:
