@@ -63,6 +63,10 @@ class Cone:
         """The number of rows of a semidefinite cone's matrices."""
         return math.isqrt(2 * self.size)
 
+    @property
+    def is_polyhedral(self) -> bool:
+        return self.kind in ("zero", "nonnegative")
+
     def violation(self, s: Array) -> float:
         """How far s must move toward the cone's middle to be in it; 0 if it is.
 

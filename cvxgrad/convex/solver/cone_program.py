@@ -27,6 +27,9 @@ FEASIBILITY = 1e-10
 # An answer with a larger residual may be hiding that there is no feasible point.
 CREDIBLE = 1e-5
 
+# Rows with no part in a contradiction are left with multipliers below one of these shares.
+NEGLIGIBLE = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4)
+
 
 class Solution(NamedTuple):
     """`status` is in Clarabel's words, and `error` is the largest residual."""
@@ -39,7 +42,7 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class ConeProgram:
-    """Minimise ½ xᵀQx + qᵀx with b − Ax in the cones. Q and A are sparse."""
+    """Minimise ½ xᵀQx + qᵀx with b − Ax in the cones. Q and A are both dense or both sparse."""
 
     Q: Any
     q: Array
@@ -49,11 +52,25 @@ class ConeProgram:
 
     @property
     def is_polyhedral(self) -> bool:
-        return all(cone.kind in ("zero", "nonnegative") for cone in self.cones)
+        return all(cone.is_polyhedral for cone in self.cones)
 
     def rows_of(self, *kinds: str) -> Array:
         """A mask of the rows in cones of these kinds."""
         return np.array([cone.kind in kinds for cone in self.cones], dtype=bool)[self._cone_index]
+
+    def is_refuted_by(self, multipliers: Array) -> bool:
+        """Whether these y, in the dual cones, show that no x is feasible: Aᵀy = 0 and bᵀy < 0.
+
+        Each entry of Aᵀy is judged by its own terms. One that is merely small, as for a variable in
+        the wrong units, shows only that the feasible points are far away.
+        """
+        for share in NEGLIGIBLE:
+            y = multipliers * (np.abs(multipliers) > share * np.abs(multipliers).max())
+            sizes = abs(self.A).T @ np.abs(y)
+            imbalance = (np.abs(self.A.T @ y) * _reciprocal(sizes, 0.0)).max(initial=0.0)
+            if imbalance < CREDIBLE and -self.b @ y > imbalance * (np.abs(self.b) @ np.abs(y)):
+                return True
+        return False
 
     def scaled(self, largest: Array) -> tuple["ConeProgram", Array, Array]:
         """The program in x / units with its rows divided by lengths; the units; and the lengths.
@@ -61,7 +78,7 @@ class ConeProgram:
         A variable's unit gives it a curvature of 1, but is at most `largest`. One with no curvature
         takes its unit from the rows that it shares with the others. Rows get length 1.
         """
-        stiffness, squares = self.Q.diagonal(), self.A.power(2)
+        stiffness, squares = self.Q.diagonal(), self.A**2
         curved = stiffness > 0
         units = curved / np.maximum(stiffness, largest**-2.0)
         sizes = _reciprocal(self._by_cone(squares @ units), 0.0) @ squares
@@ -105,7 +122,7 @@ def _clarabel(program: ConeProgram) -> Solution:
     settings.max_threads = 1  # By default it takes every core, in a worker process too.
     if not program.is_polyhedral:
         settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
-    Q, A = sparse.triu(program.Q, format="csc"), program.A.tocsc()
+    Q, A = sparse.triu(program.Q, format="csc"), sparse.csc_array(program.A)
     cones = list(map(_clarabel_cone, program.cones))
     try:
         require_moderate(Q.data, program.q, A.data, program.b)
