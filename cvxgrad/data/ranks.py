@@ -43,7 +43,7 @@ def _spearman(ranks: Array, table: Table) -> Array:
 def _kendall(ranks: Array, table: Table) -> Array:
     from cvxgrad.data.concordance import concordances
 
-    return np.sin(np.pi / 2 * correlation(concordances(ranks, table.frequencies)))
+    return np.sin(np.pi / 2 * correlation(concordances(ranks, table.weights)))
 
 
 def _allowing_for_ties(
