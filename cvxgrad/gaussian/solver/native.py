@@ -7,7 +7,7 @@ import numpy as np
 from cvxgrad.certificate import DEFAULT_TOL
 from cvxgrad.convex.solver.choice import Settings
 from cvxgrad.gaussian.bounds import Bounds
-from cvxgrad.gaussian.linalg import among, edges_of, log_det, set_among
+from cvxgrad.gaussian.linalg import LARGE, among, edges_of, inverse, log_det, set_among
 from cvxgrad.gaussian.solver import methods, starts
 from cvxgrad.gaussian.solver.completion import complete
 from cvxgrad.gaussian.solver.curvature import MAX_UNCOMPILED
@@ -73,8 +73,29 @@ def _split(linked: Array) -> list[Array]:
 def _solve_block(
     S: Array, bounds: Bounds, start: Array | None, settings: Settings, compiled: bool
 ) -> Progress:
-    """Sweeps need a feasible W. Where S is singular and must be matched, that takes a search."""
+    """Sweeps need a feasible W. Where S is singular and must be matched, that takes a search.
+
+    On a stated tree they can be slow, and there is a closed form.
+    """
+    if compiled and not bounds.is_uniform and (K := _tree_fit(S, bounds)) is not None:
+        return Progress(K, 1, True)
     may_be_tight = compiled and not bounds.is_penalty and starts.open_signs(bounds) is None
     if may_be_tight and starts.first_covariance(S, bounds, start) is None:
         start, _ = complete(S, bounds)
     return methods.maximize(S, bounds, start, settings, compiled)
+
+
+def _tree_fit(S: Array, bounds: Bounds) -> Array | None:
+    """The closed form, if this connected block is a tree and its other pairs keep their bounds."""
+    linked = bounds.exclude_zero(S)
+    np.fill_diagonal(linked, False)
+    if np.count_nonzero(linked) != 2 * (len(S) - 1):
+        return None
+    r = bounds.clipped(np.zeros(S.shape), S) * linked
+    if np.abs(r).max() > 1 - 1 / LARGE or (W := inverse(K := starts.forest_precision(r))) is None:
+        return None
+    W -= S
+    lower, upper = bounds.at()
+    outside = ((lower > W) | (upper < W)) & ~linked
+    np.fill_diagonal(outside, False)
+    return None if outside.any() else K

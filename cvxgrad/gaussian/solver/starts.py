@@ -103,7 +103,11 @@ def first_precision(S: Array, bounds: Bounds) -> Array:
     np.fill_diagonal(nearest, 0.0)
     closest = np.zeros((p, p), dtype=bool)
     closest[np.arange(p), np.abs(nearest).argmax(axis=1)] = True
-    r = nearest.clip(SINGULAR - 1, 1 - SINGULAR) * (closest | closest.T)
+    return forest_precision(nearest.clip(SINGULAR - 1, 1 - SINGULAR) * (closest | closest.T))
+
+
+def forest_precision(r: Array) -> Array:
+    """The K whose inverse has a unit diagonal, and is r (p, p) on the edges of r's forest."""
     K = -r / (1 - r * r)
     np.fill_diagonal(K, 1 - (K * r).sum(axis=1))
     return K
