@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import cvxgrad as cg
 from cvxgrad.gaussian.bounds import Bounds
+from cvxgrad.gaussian.solver import ascent
 from cvxgrad.gaussian.solver.curvature import ImplicitCurvature
 from cvxgrad.gaussian.solver.native import solve
 
@@ -227,3 +228,18 @@ def test_an_exact_covariance_gives_back_its_graph(p, seed):
     assert np.array_equal(cg.MTP2().fit(cg.Covariance(np.linalg.inv(K))).precision != 0, K != 0)
     chain = (0.3 * (seed + 1)) ** np.abs(np.subtract.outer(range(p), range(p)))
     assert len(cg.MTP2().fit(cg.Covariance(chain)).edges) == p - 1
+
+
+def test_a_stated_tree_takes_no_sweeps():
+    fit = cg.ChowLiu().fit(noise(50, 120).cumsum(axis=1))
+    assert fit.certificate.ok
+    assert fit.solver_stats.iterations == 1
+
+
+def test_mixing_reaches_the_same_fit_in_fewer_sweeps(monkeypatch):
+    rows = noise(12, 600)
+    mixed = cg.MTP2().fit(rows)
+    monkeypatch.setattr(ascent, "MIXED_COLUMNS", np.inf)
+    plain = cg.MTP2().fit(rows)
+    assert mixed.solver_stats.iterations < 0.75 * plain.solver_stats.iterations
+    np.testing.assert_allclose(mixed.precision, plain.precision, atol=1e-5)

@@ -2,7 +2,8 @@
 
 Once the support has settled, a sweep is a Gauss-Seidel pass over the rows of W and another over
 its columns. So over-relaxation takes the square root of the number of sweeps, and its best factor
-follows from the rate that is observed, by Young's formula. Large slow problems are deflated.
+follows from the rate that is observed, by Young's formula. Large slow problems are deflated, or
+mixed if they are too sparse for that.
 """
 
 import math
@@ -14,6 +15,7 @@ from cvxgrad.gaussian.bounds import Bounds
 from cvxgrad.gaussian.linalg import EPS, LARGE
 from cvxgrad.gaussian.solver.columns import sweep, symmetrize
 from cvxgrad.gaussian.solver.curvature import SPARSE_DEGREE
+from cvxgrad.gaussian.solver.mixing import Mixing
 from cvxgrad.gaussian.solver.progress import Progress, accuracy_needed
 from cvxgrad.util.aliases import Array
 
@@ -32,6 +34,12 @@ LEAST_ENTRIES, UNDEFLATED, SLOW_RATE, DEFLATED_RELAXATION = 100_000, 4, 0.5, 1.4
 
 # With more than this share of its entries, few directions are slow, and deflation does not pay.
 CROWDED = 0.25
+
+# Mixing pays beyond this many columns, after so many sweeps, if the factor has grown this large.
+MIXED_COLUMNS, UNMIXED, MIXED_RELAXATION = 500, 24, 1.7
+
+# It comes once in so many sweeps, as over-relaxed steps oscillate in between.
+PERIOD = 6
 
 # On a sparse graph, Newton's method costs about this many sweeps. They go on for at least this
 # share of that, as their rate is a poor guide before, and unsettled edges slow Newton's method.
@@ -62,6 +70,7 @@ def ascend(
     relaxation, deflation = Relaxation(1.0 if exact else LARGEST_RELAXATION), None
     goal, slack = settings.tol / 10, 0.0 if exact else 1e-2
     steps: list[float] = []
+    mixing: Mixing | None = None
     while not math.isnan(
         step := sweep(S, bounds.lower, bounds.upper, W, K, relaxation.factor, slack)
     ):
@@ -78,11 +87,16 @@ def ascend(
         if deflation is None and not exact and _calls_for_deflation(steps, K):
             from cvxgrad.gaussian.solver.deflation import Deflation
 
+            mixing = None
             deflation, relaxation.factor = Deflation(S, bounds, W, K), DEFLATED_RELAXATION
-        if deflation is None or _has_stalled(steps):
+        if not (deflation or mixing) or _has_stalled(steps):
             relaxation.observe(step)
-        elif len(steps) % 3 == 0:  # A correction costs more than a sweep.
+            pays = deflation is None and _calls_for_mixing(steps, len(S), relaxation.factor)
+            mixing = Mixing(W, K) if pays else None
+        elif deflation and len(steps) % 3 == 0:  # A correction costs more than a sweep.
             deflation.correct(step)
+        elif mixing and len(steps) % PERIOD == 0:
+            mixing.mix()
         if not exact:  # Over-relaxation magnifies the errors of inexact steps.
             slack = (2 - relaxation.factor) ** 3 * step
     return None
@@ -121,6 +135,11 @@ def _calls_for_deflation(steps: list[float], K: Array) -> bool:
     is_slow = len(steps) >= UNDEFLATED and steps[-1] > SLOW_RATE * steps[-2]
     most = CROWDED * K.size
     return is_slow and most > LEAST_ENTRIES and most > int(np.count_nonzero(K != 0)) > LEAST_ENTRIES
+
+
+def _calls_for_mixing(steps: list[float], p: int, factor: float) -> bool:
+    is_slow = len(steps) >= UNMIXED and factor > MIXED_RELAXATION
+    return is_slow and p > MIXED_COLUMNS and not _has_stalled(steps)
 
 
 def _has_stalled(steps: list[float]) -> bool:
