@@ -106,8 +106,11 @@ def require_optimum(
 def _never_rises(problem: Decomposition, x: Array, d: Array) -> bool:
     """Whether the objective is no higher very far along d, and the constraints still hold."""
     near, far = (problem.c @ at + part_values(problem, at).sum() for at in (x, x + FAR * d))
-    outside = feasibility(problem, x + FAR * d, np.abs(x + FAR * d) + variable_units(problem))
-    return bool(far <= near + RISING * max(1.0, abs(near))) and outside.residual < 1e-5
+    return bool(far <= near + RISING * max(1.0, abs(near))) and _is_feasible(problem, x + FAR * d)
+
+
+def _is_feasible(problem: Decomposition, x: Array) -> bool:
+    return feasibility(problem, x, np.abs(x) + variable_units(problem)).residual < 1e-5
 
 
 def _unsettled(
@@ -220,7 +223,9 @@ class _Search:
         """The cone program is accurate only beside its largest row, which may be a wild outlier."""
         if any(term.atom.axes for term in self.terms):
             is_level = float(self.cost @ d) <= LEVEL or _never_rises(self.problem, x, self.in_x(d))
-            return is_level and not self.has_net_cost(d)
+            # Cones that are badly scaled admit false directions, which show only well beyond x.
+            far = x + FAR * max(1.0, np.abs(x / self.units).max()) * self.in_x(d)
+            return is_level and _is_feasible(self.problem, far) and not self.has_net_cost(d)
         return self._recedes(self.in_x(d)) or self._recedes(self.in_x(self._polished(d)))
 
     def _polished(self, d: Array) -> Array:

@@ -66,8 +66,8 @@ def test_the_rows_that_clarabel_finds_give_the_exact_optimum(seed):
     assert guessed is None or guessed.x == pytest.approx(exact.x)
 
 
-@pytest.mark.parametrize("units", [1e6, 1e8, 1e12])
-def test_squares_of_large_residuals_are_not_called_infeasible(units):
+@pytest.mark.parametrize("units", [1e3, 1e5, 1e6, 1e8, 1e12])
+def test_squares_of_large_residuals_are_called_neither_infeasible_nor_unbounded(units):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 2)), units * rng.normal(size=40)
     b, u = cp.Variable(2), cp.Variable(40)
