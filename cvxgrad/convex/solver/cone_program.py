@@ -27,6 +27,10 @@ FEASIBILITY = 1e-10
 # An answer with a larger residual may be hiding that there is no feasible point.
 CREDIBLE = 1e-5
 
+# With more entries than this in its curvature, a program is first tried with settings that halve
+# the time. That answer is kept if its residuals are below the second figure.
+LARGE, GOOD_ENOUGH = 100_000, 1e-8
+
 # Rows with no part in a contradiction are left with multipliers below one of these shares.
 NEGLIGIBLE = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4)
 
@@ -104,6 +108,8 @@ def solve(program: ConeProgram) -> Solution:
     A badly scaled objective can hide that there is no feasible point, or make it seem so. In doubt,
     the constraints are therefore tried alone.
     """
+    if program.Q.size > LARGE and (found := _clarabel(program, hasty=True)).error < GOOD_ENOUGH:
+        return found
     found = _clarabel(program)
     if found.error < CREDIBLE and "Infeasible" not in found.status:
         return found
@@ -113,14 +119,17 @@ def solve(program: ConeProgram) -> Solution:
     return _breakdown(program) if "PrimalInfeasible" in found.status else found
 
 
-def _clarabel(program: ConeProgram) -> Solution:
+def _clarabel(program: ConeProgram, hasty: bool = False) -> Solution:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = ACCURACY
     settings.tol_feas = FEASIBILITY
     settings.chordal_decomposition_enable = False  # It would only estimate the multipliers.
     settings.max_threads = 1  # By default it takes every core, in a worker process too.
-    if not program.is_polyhedral:
+    if hasty:
+        settings.iterative_refinement_enable = settings.equilibrate_enable = False
+        settings.tol_feas = GOOD_ENOUGH
+    elif not program.is_polyhedral:
         settings.max_step_fraction = 0.9  # Shorter steps stay central, and end with more digits.
     Q, A = sparse.triu(program.Q, format="csc"), sparse.csc_array(program.A)
     cones = list(map(_clarabel_cone, program.cones))

@@ -54,7 +54,8 @@ def conic_step(
     largest = FARTHEST * np.maximum(np.abs(origin), 1.0)
     program, units, lengths = _program(origin, local, forms, columns).scaled(largest)
     found = _exact(program, program.b <= FEASIBILITY) or _interior(program, forms)
-    if np.abs(found.x[:size]).max(initial=0.0) < SHORT:
+    # A user's rows are counted as binding by their slack, so it must vanish in the last step.
+    if any(form.read for form in forms) and np.abs(found.x[:size]).max(initial=0.0) < SHORT:
         found = _polished(program, found, lengths)
     move, y = found.x * units, found.multipliers / lengths
     is_zero = np.abs(origin + move) <= active_set.EXACT * np.maximum(np.abs(origin), units)
